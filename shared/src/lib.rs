@@ -1,0 +1,14 @@
+//! Every rule and planner of kubectl-kcp, as pure functions: no network, files, clock or async.
+//!
+//! A planner reads a [`snapshot::Snapshot`] of objects and returns a [`plan::Plan`] of
+//! [`finding::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
+//! the same change in the same words.
+
+pub mod corefile;
+pub mod finding;
+pub mod object;
+pub mod patch;
+pub mod plan;
+pub mod snapshot;
+pub mod text;
+pub mod version;

@@ -1,0 +1,200 @@
+//! A plan: the verdict on one subject in one cluster, its findings, and the steps to take.
+//!
+//! Steps carry all that the executor needs, so the executor knows no subject.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    finding::Finding,
+    object::ObjectRef,
+    patch::{ConditionalPatch, Edit},
+};
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    UpToDate,
+    Ready,
+    Blocked,
+    Skipped,
+    /// The question itself cannot be answered.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Plan {
+    pub subject: &'static str,
+    /// The kubeconfig context or Cluster API cluster; empty for files.
+    pub cluster: String,
+    pub status: Status,
+    /// The verdict in one line.
+    pub summary: String,
+    /// What was found and chosen, for scripts. Each subject documents its own.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub facts: Value,
+    pub findings: Vec<Finding>,
+    pub steps: Vec<Step>,
+}
+
+impl Plan {
+    /// A plan whose status follows from its content. A blocked plan keeps no steps, so that no
+    /// script can run half of one.
+    pub fn new(
+        subject: &'static str,
+        summary: impl Into<String>,
+        mut findings: Vec<Finding>,
+        mut steps: Vec<Step>,
+    ) -> Self {
+        findings.sort_by_key(|finding| finding.severity);
+        let status = if findings.iter().any(Finding::is_error) {
+            steps.clear();
+            Status::Blocked
+        } else if steps.is_empty() {
+            Status::UpToDate
+        } else {
+            Status::Ready
+        };
+        Self { subject, cluster: String::new(), status, summary: summary.into(), facts: Value::Null, findings, steps }
+    }
+
+    pub fn skipped(subject: &'static str, summary: impl Into<String>, findings: Vec<Finding>) -> Self {
+        Self { status: Status::Skipped, ..Self::new(subject, summary, findings, Vec::new()) }
+    }
+
+    pub fn unknown(subject: &'static str, summary: impl Into<String>, findings: Vec<Finding>) -> Self {
+        Self { status: Status::Unknown, ..Self::new(subject, summary, findings, Vec::new()) }
+    }
+}
+
+/// Steps run in order. The first that fails ends the run, but for those marked `always`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    #[serde(flatten)]
+    pub action: Action,
+    pub description: String,
+    pub object: ObjectRef,
+    /// Set when the step is for another cluster than the one that the command connects to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// Numbers, from 1, of the steps without which the server would refuse this one. A step with
+    /// none goes through a dry run before the first write.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<usize>,
+    /// Steps that undo the damage if this one fails.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub on_failure: Vec<Step>,
+    /// Runs even after an earlier step failed, provided that the steps it depends on were done.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    #[serde(skip)]
+    pub disclosure: Disclosure,
+    /// The object before and after the step, for diffs and `-o manifests`.
+    #[serde(skip)]
+    pub before: Option<Value>,
+    #[serde(skip)]
+    pub after: Option<Value>,
+    /// The object is our own bookkeeping, which belongs in no diff and no Git repository.
+    #[serde(skip)]
+    pub bookkeeping: bool,
+}
+
+/// Whether a step's patch or manifest may be printed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Disclosure {
+    #[default]
+    Public,
+    /// It holds a Corefile with credentials: a diff may be shown, with those masked.
+    Masked,
+    Secret,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Action {
+    Create {
+        manifest: Value,
+    },
+    Patch(ConditionalPatch),
+    /// Server-side apply.
+    Apply {
+        manifest: Value,
+    },
+    /// Deletes the object that was read, and not a later one of the same name.
+    Delete {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uid: Option<String>,
+    },
+    /// Writes every object of the step's kind back unchanged, to store it in the current version.
+    RewriteAll,
+    Wait {
+        #[serde(flatten)]
+        until: Wait,
+        /// Later steps are unsafe without it, so `--wait=false` does not skip it.
+        required: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "for", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Wait {
+    /// Every pod of the Deployment is of its latest template and available. With `steady`, they
+    /// must also run on for a while without a restart.
+    Rollout { steady: bool },
+    /// The object reports this condition as `True`.
+    Condition { condition: String },
+    /// The server admits this object in a dry run, which proves that its API and webhooks answer.
+    Admitted { manifest: Value },
+}
+
+impl Step {
+    pub fn new(description: impl Into<String>, object: &ObjectRef, action: Action) -> Self {
+        Self {
+            action,
+            description: description.into(),
+            object: object.clone(),
+            cluster: None,
+            depends_on: Vec::new(),
+            on_failure: Vec::new(),
+            always: false,
+            disclosure: Disclosure::Public,
+            before: None,
+            after: None,
+            bookkeeping: false,
+        }
+    }
+
+    pub fn create(description: impl Into<String>, object: &ObjectRef, manifest: Value) -> Self {
+        Self { after: Some(manifest.clone()), ..Self::new(description, object, Action::Create { manifest }) }
+    }
+
+    /// The step that makes `edit`, unless that changes nothing.
+    pub fn patch(description: impl Into<String>, object: &ObjectRef, edit: Edit) -> Option<Self> {
+        if edit.is_empty() {
+            return None;
+        }
+        let (patch, before, after) = edit.finish();
+        Some(Self { before: Some(before), after: Some(after), ..Self::new(description, object, Action::Patch(patch)) })
+    }
+
+    pub fn wait(description: impl Into<String>, object: &ObjectRef, until: Wait, required: bool) -> Self {
+        Self::new(description, object, Action::Wait { until, required })
+    }
+
+    pub fn is_wait(&self) -> bool {
+        matches!(self.action, Action::Wait { .. })
+    }
+}
+
+/// Makes each step depend on the last earlier one that writes the same object.
+pub fn chain_by_object(steps: &mut [Step]) {
+    let mut last_write = std::collections::HashMap::new();
+    for (index, step) in steps.iter_mut().enumerate() {
+        let key = (step.cluster.clone(), step.object.clone());
+        let earlier = if step.is_wait() { last_write.get(&key).copied() } else { last_write.insert(key, index + 1) };
+        step.depends_on.extend(earlier.filter(|number| !step.depends_on.contains(number)));
+    }
+}
