@@ -1,1 +1,23 @@
+//! The harness behind the end-to-end tests and benchmarks: real etcd, kube-apiserver, kubeadm and
+//! kubectl on loopback.
+//!
+//! Helpers panic with the cause when a step fails, as an assertion would.
 
+mod api;
+mod cluster;
+pub mod http;
+mod kubeadm;
+pub mod pki;
+mod port;
+mod process;
+pub mod timing;
+pub mod tools;
+mod users;
+mod wait;
+
+pub use api::paths;
+pub use cluster::Cluster;
+pub use port::Port;
+pub use process::{Daemon, Output, Run};
+pub use tools::{Kubernetes, repository_path, shared_path};
+pub use wait::{wait_for, wait_until};

@@ -1,0 +1,29 @@
+//! The benchmarks behind docs/performance.md. Run them with `tests/bench [NAME…]`.
+
+use std::process::ExitCode;
+
+/// Each benchmark's name, and the function that runs it and prints its figures.
+const BENCHMARKS: &[(&str, fn())] = &[
+    // One a line, in the order of docs/performance.md.
+];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    if wanted == ["--list"] {
+        println!("{}", names.join("\n"));
+        return ExitCode::SUCCESS;
+    }
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("no benchmark is named `{unknown}`; there are: {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("## {name}\n");
+            run();
+            println!();
+        }
+    }
+    ExitCode::SUCCESS
+}

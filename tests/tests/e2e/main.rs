@@ -1,0 +1,3 @@
+//! End-to-end tests. They are modules of one target because each target is a link step.
+
+mod harness;
