@@ -1,5 +1,7 @@
 //! CoreDNS's configuration file: reading it, checking it and migrating it between releases.
 
+pub mod check;
+pub mod knowledge;
 pub mod lexer;
 pub mod secrets;
 pub mod source;

@@ -1,0 +1,326 @@
+//! Words the findings about plugins. Nothing here runs for a sound Corefile.
+//!
+//! A message names no line and not the release being checked, so the same fault reads the same
+//! before and after an edit or an upgrade.
+
+use super::{
+    Build, Context, Release, codes,
+    sources::{Variables, Word},
+    values,
+};
+use crate::{
+    corefile::knowledge::{
+        Behaviour, KnownPlugin,
+        grammar::{Form, Grammar, Reads, Standing},
+        kind::Kind,
+        pattern::{Mismatch, Tail},
+    },
+    finding::{Finding, Severity},
+};
+
+const DECLARE: &str =
+    "if the image has this plugin, declare it with --extra-plugins or the annotation kubectl-kcp/extra-plugins";
+const OWN_LINE: &str = "put the `}` on a line of its own";
+/// Lines longer than this are not tried against other releases.
+const MAX_COMPARED_WORDS: usize = 256;
+
+fn distance(word: &str, name: &str) -> usize {
+    if word.len().abs_diff(name.len()) > 3 || word.len() > 64 {
+        return usize::MAX;
+    }
+    strsim::osa_distance(&word.to_lowercase(), &name.to_lowercase())
+}
+
+/// The name that `word` is most likely a misspelling of.
+pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+    let allowed = (word.len() + 1) / 4 + usize::from(word.len() == 2);
+    let scored = names.map(|name| (distance(word, name), name));
+    scored.filter(|&(distance, _)| distance <= allowed.min(3)).min().map(|(_, name)| name)
+}
+
+fn did_you_mean(name: &str) -> String {
+    format!("did you mean `{name}`?")
+}
+
+/// "a, b or c"
+pub fn any_of(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} or {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// Says when `what` came or went, if another release accepts it.
+pub fn absence(release: Release, what: &str, accepts: impl Fn(Release) -> bool) -> Option<Finding> {
+    let releases = release.knowledge.releases();
+    let (earlier, later) = releases.split_at(releases.partition_point(|&version| version <= release.version));
+    let accepts = |&version: &_| accepts(Release { version, ..release });
+    if let Some(since) = later.iter().copied().find(accepts) {
+        return Some(codes::TOO_NEW.error(format!("{what} needs {since} or later")));
+    }
+    let gone = releases.get(earlier.iter().rposition(accepts)? + 1)?;
+    Some(codes::REMOVED.error(format!("{what} was removed in {gone}")))
+}
+
+/// Turns "was removed in" into words that suit a value.
+pub fn of_value(finding: Finding) -> Finding {
+    match finding.message.rsplit_once(" was removed in ") {
+        Some((what, gone)) => Finding { message: format!("{what} is not accepted since {gone}"), ..finding },
+        None => finding,
+    }
+}
+
+fn not_checked(finding: Finding, why: &str) -> Finding {
+    let message = format!("not checked, as {why}: {}", finding.message);
+    Finding { code: codes::NOT_CHECKED, severity: Severity::Warning, message, ..finding }
+}
+
+const BEYOND_DATA: &str = "the release is newer than the data";
+
+pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context) -> Finding {
+    let knowledge = context.knowledge;
+    if let Some(plugin) = known
+        && let Some(finding) =
+            absence(context.release(), &format!("plugin {name}"), |other| plugin.releases.contains(other.version))
+    {
+        return Finding { fix: knowledge.grammar(plugin).hint(plugin.name()).map(str::to_owned), ..finding };
+    }
+    let finding = codes::UNKNOWN_PLUGIN.error(format!("unknown plugin {name}"));
+    if name.text.len() > 1 && name.text.ends_with('{') {
+        return finding.with_fix("put a space before the `{`");
+    } else if name.text.contains(['.', ':']) {
+        return finding.with_fix("if this starts a server block, a `}` is missing above it");
+    } else if name.text.is_empty() || !name.text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+        return finding;
+    }
+    let built_in = knowledge.plugins().iter().filter(|plugin| plugin.releases.contains(context.version));
+    let names = built_in.clone().map(KnownPlugin::name).chain(context.extra_plugins.iter().map(String::as_str));
+    let similar = nearest(name.text, names.chain(["import"]));
+    let owner = || {
+        let mut owners =
+            built_in.clone().filter(|plugin| knowledge.has_option(plugin.name(), name.text, context.version));
+        let example = owners.next()?.name();
+        let owner = if owners.next().is_some() { "a plugin".into() } else { format!("`{example}`") };
+        Some(format!("this is an option of {owner}: check the braces around it"))
+    };
+    // Real external plugins, such as `kubernetai`, come as close as two edits to a built-in name.
+    let near_miss = similar.is_some_and(|similar| distance(name.text, similar) <= 1);
+    if !near_miss && context.build == Build::Custom {
+        not_checked(finding, "the image may be a custom build").with_fix(DECLARE)
+    } else if !near_miss && context.release().is_beyond_data() {
+        not_checked(finding, BEYOND_DATA).with_fix(DECLARE)
+    } else {
+        finding.with_fix(similar.map(did_you_mean).or_else(owner).unwrap_or(DECLARE.into()))
+    }
+}
+
+/// One plugin on one release.
+#[derive(Clone, Copy)]
+pub struct Subject<'s> {
+    pub release: Release<'s>,
+    pub plugin: &'s str,
+    pub grammar: &'s Grammar,
+}
+
+impl Subject<'_> {
+    /// "`plugin`", or "`option` in `plugin`".
+    pub fn title(&self, option: Option<&str>) -> String {
+        match option {
+            None => format!("`{}`", self.plugin),
+            Some("") => format!("an entry of `{}`", self.plugin),
+            Some(option) => format!("`{option}` in `{}`", self.plugin),
+        }
+    }
+
+    /// A release that we have not seen may well accept what the newest one does not.
+    pub fn soften(&self, finding: Finding) -> Finding {
+        let certain = [codes::REMOVED, codes::SYNTAX].contains(&finding.code);
+        if finding.is_error() && !certain && self.release.is_beyond_data() {
+            not_checked(finding, BEYOND_DATA)
+        } else {
+            finding
+        }
+    }
+
+    fn hint(&self, option: &str) -> Option<String> {
+        self.grammar.hint(option).map(str::to_owned)
+    }
+
+    fn has_option(&self, name: &str, release: Release) -> bool {
+        release.knowledge.has_option(self.plugin, name, release.version)
+    }
+
+    fn option_elsewhere(&self, word: Word) -> Option<Finding> {
+        let name = &self.grammar.options.iter().find(|form| form.is_named(word.text))?.name;
+        if self.has_option(name, self.release) {
+            return None;
+        }
+        let finding = absence(self.release, &self.title(Some(name)), |other| self.has_option(name, other))?;
+        Some(Finding { fix: self.hint(name).filter(|_| finding.code == codes::REMOVED), ..finding })
+    }
+
+    fn suggest_option(&self, word: Word) -> Option<String> {
+        let current = self.grammar.options.iter().filter(|form| form.when.releases.contains(self.release.version));
+        let mut names: Vec<&str> =
+            current.filter(|form| form.standing == Standing::Current).map(|form| &*form.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        nearest(word.text, names.iter().copied())
+            .map(did_you_mean)
+            .or_else(|| (!names.is_empty()).then(|| format!("the options are {}", names.join(", "))))
+    }
+
+    pub fn unknown_option(&self, word: Word) -> Finding {
+        let Release { knowledge, version } = self.release;
+        let plugin = self.plugin;
+        if let Some(finding) = self.option_elsewhere(word) {
+            finding
+        } else if self.has_option(word.text, self.release) {
+            codes::CONFLICT.error(format!("{word} does not go with these arguments of `{plugin}`"))
+        } else if word.text == "import"
+            && let Some(finding) =
+                absence(self.release, "`import` inside a plugin", |other| other.has(Behaviour::ImportsInPlugins))
+                    .filter(|_| !self.release.has(Behaviour::ImportsInPlugins))
+        {
+            finding
+        } else if knowledge.has_plugin(word.text, version) && !self.release.is_beyond_data() {
+            codes::SYNTAX
+                .error(format!("plugin {word} stands inside the block of `{plugin}`"))
+                .with_fix(format!("close the block of `{plugin}` above it, with a `}}` on a line of its own"))
+        } else if word.text == "{" {
+            codes::UNKNOWN_OPTION.error(format!("unexpected `{{` in `{plugin}`, whose options take no block"))
+        } else {
+            let finding = codes::UNKNOWN_OPTION.error(format!("unknown option {word} in `{plugin}`"));
+            Finding { fix: self.suggest_option(word), ..finding }
+        }
+    }
+
+    pub fn skipped_option(&self, word: Word) -> Finding {
+        let finding = codes::IGNORED.warning(format!("unknown option {word} in `{}` is ignored", self.plugin));
+        let fix = self.option_elsewhere(word).map(|elsewhere| elsewhere.message).or_else(|| self.suggest_option(word));
+        Finding { fix, ..finding }
+    }
+
+    pub fn ignored_argument(&self, option: Option<&str>, word: Word) -> Finding {
+        codes::IGNORED.warning(format!("{} ignores {word} and what follows it", self.title(option)))
+    }
+
+    pub fn fading(&self, form: &Form) -> Finding {
+        let (code, state) = match form.standing {
+            Standing::Deprecated => (codes::DEPRECATED, "is deprecated"),
+            _ => (codes::IGNORED, "has no effect"),
+        };
+        let end = form.when.releases.until.map(|until| format!(", and is an error from {until}")).unwrap_or_default();
+        let fix = self.hint(&form.name).unwrap_or("remove the line".into());
+        code.warning(format!("{} {state}{end}", self.title(Some(&form.name)))).with_fix(fix)
+    }
+
+    /// Explains the word at `at`, which follows all that the plugin reads, and says where to point.
+    pub fn left_over(&self, words: &[Word], at: usize, is_fatal: bool) -> (usize, Finding) {
+        let (word, plugin) = (words[at], self.plugin);
+        let on_own_line = at > 0 && !word.token.continues(words[at - 1].token);
+        let newer_option = || words.get(at + 1).and_then(|&option| self.option_elsewhere(option));
+        let (code, message, fix) = if word.text == plugin {
+            let mut fix = "merge the two".to_owned();
+            let repeats = |other: Release| self.grammar.reads_in(other) == Reads::Each;
+            if let Some(later) = absence(self.release, "more than one", repeats).filter(|f| f.code == codes::TOO_NEW) {
+                if is_fatal {
+                    let message = later.message.replacen(" needs", &format!(" `{plugin}` in a server block needs"), 1);
+                    return (at, Finding { message, ..later }.with_fix("give each zone a server block of its own"));
+                }
+                fix = later.message;
+            }
+            let verb = if is_fatal { "may appear" } else { "is read" };
+            (codes::REPEATED, format!("`{plugin}` {verb} only once in a server block"), Some(fix))
+        } else if word.text != "{" {
+            let verb = if is_fatal { "does not expect" } else { "ignores" };
+            (codes::BAD_ARGUMENT, format!("`{plugin}` {verb} {word} here"), Some("check the braces before it".into()))
+        } else if on_own_line {
+            (codes::SYNTAX, format!("this `{{` is not on the same line as `{plugin}`"), Some("move it up".into()))
+        } else if let Some(finding) = newer_option() {
+            let ignored = || codes::IGNORED.warning(format!("{}, so it is ignored", finding.message));
+            return (at + 1, if is_fatal { finding } else { ignored() });
+        } else {
+            let verb = if is_fatal { "takes no block" } else { "ignores a block" };
+            (codes::BAD_ARGUMENT, format!("`{plugin}` {verb} here"), None)
+        };
+        let finding = if is_fatal { code.error(message) } else { codes::IGNORED.warning(message) };
+        (at, Finding { fix, ..finding })
+    }
+
+    /// Explains why no form fits `words`, and says at which of them.
+    pub fn bad_arguments(
+        &self,
+        option: Option<&str>,
+        words: &[Word],
+        failures: &[(&Form, Mismatch)],
+    ) -> (usize, Finding) {
+        let at = failures.iter().map(|(_, mismatch)| mismatch.at).max().unwrap_or(0);
+        let furthest = || failures.iter().filter(|(_, mismatch)| mismatch.at == at);
+        let kinds: Vec<&Kind> = furthest().flat_map(|(form, mismatch)| form.pattern.expected(*mismatch)).collect();
+        let mut expected: Vec<String> = Vec::new();
+        for description in kinds.iter().filter(|kind| !matches!(kind, Kind::Except(_))).map(ToString::to_string) {
+            if !expected.contains(&description) {
+                expected.push(description);
+            }
+        }
+        let (title, expected) = (self.title(option), any_of(&expected));
+        let usage = furthest().find_map(|(form, _)| form.pattern.usage.as_ref()).filter(|_| failures.len() == 1);
+        let usage =
+            usage.map(|usage| format!("usage: {} {usage}", option.unwrap_or(self.plugin)).trim_end().to_owned());
+        let Some(&word) = words.get(at) else {
+            let more = if at == 0 { "" } else { " next" };
+            let finding = self.elsewhere(option, words, &format!("{title} with so few arguments"));
+            let expected = if expected.is_empty() { "a value" } else { &expected };
+            let finding =
+                finding.unwrap_or_else(|| codes::BAD_ARGUMENT.error(format!("{title} expects {expected}{more}")));
+            return (at, Finding { fix: usage.or(finding.fix.clone()), ..finding });
+        };
+        if word.text == "}" {
+            let message = format!("{title} takes this `}}` as an argument");
+            return (at, codes::SYNTAX.error(message).with_fix(OWN_LINE));
+        }
+        let place = option.map_or(title.clone(), |option| format!("`{option}` of `{}`", self.plugin));
+        let reason = kinds.iter().find_map(|kind| values::judge(kind, words, at, self.release).err().flatten());
+        if let Some(finding) = self.elsewhere(option, words, &format!("{word} in {place}")) {
+            let fix = reason.map(str::to_owned).or((!expected.is_empty()).then(|| format!("write {expected}")));
+            return (at, Finding { fix: fix.or(usage), ..finding });
+        }
+        let mut message = match expected.is_empty() {
+            true => format!("unexpected argument {word} for {title}"),
+            false => format!("{title} expects {expected}, not {word}"),
+        };
+        if word.token.variables == Variables::Replaced && word.text.is_empty() {
+            message.push_str(": the variable is empty or not set");
+        } else if let Some(reason) = reason {
+            message.extend([": ", reason]);
+        }
+        let spellings = kinds.iter().flat_map(|kind| values::spellings(kind, self.release));
+        let fix = nearest(word.text, spellings).map(did_you_mean).or(usage);
+        (at, Finding { fix, ..codes::BAD_ARGUMENT.error(message) })
+    }
+
+    /// Looks for a release that makes use of every one of these words.
+    fn elsewhere(&self, option: Option<&str>, words: &[Word], what: &str) -> Option<Finding> {
+        let forms = match option {
+            _ if words.len() > MAX_COMPARED_WORDS
+                || words.iter().map(|word| word.text.len()).sum::<usize>() > 1 << 16 =>
+            {
+                return None;
+            }
+            None => &self.grammar.arguments,
+            Some(_) => &self.grammar.options,
+        };
+        let accepts = |other: Release| {
+            other.knowledge.has_plugin(self.plugin, other.version)
+                && forms.iter().any(|form| {
+                    form.name == option.unwrap_or_default()
+                        && form.when.releases.contains(other.version)
+                        && form.standing != Standing::Ignored
+                        && (!words.is_empty() || form.pattern.tail != Tail::Ignored)
+                        && values::run(&form.pattern, words, other).is_ok_and(|taken| taken == words.len())
+                })
+        };
+        absence(self.release, what, accepts).map(of_value)
+    }
+}

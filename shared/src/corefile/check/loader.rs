@@ -1,0 +1,250 @@
+//! CoreDNS's first pass: tokens become server blocks, each a list of plugin lines.
+//!
+//! The control flow is that of Caddy's parser, since its oddities decide what loads.
+
+use std::{borrow::Cow, ops::Range};
+
+use super::{
+    Context, codes,
+    findings::Findings,
+    imports::{Refusal, Stream},
+    outline::Import,
+    sources::{File, Sources, Token},
+};
+use crate::{
+    corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
+    finding::Finding,
+};
+
+/// A plugin's name with its arguments and block.
+pub struct Directive {
+    pub tokens: Range<usize>,
+    /// An import in its block was not resolved.
+    pub partial: bool,
+}
+
+pub struct ServerBlock {
+    pub keys: Range<usize>,
+    pub directives: Range<usize>,
+    /// It may hold more plugins than we saw.
+    pub partial: bool,
+}
+
+#[derive(Default)]
+pub struct Parsed {
+    pub tokens: Vec<Token>,
+    pub directives: Vec<Directive>,
+    pub blocks: Vec<ServerBlock>,
+    pub imports: Vec<Import>,
+    /// Every import and variable was resolved.
+    pub resolved: bool,
+}
+
+pub struct Loaded<'a> {
+    pub sources: Sources<'a>,
+    pub file: Parsed,
+    pub findings: Findings,
+}
+
+pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
+    // Of an oversized file, keep enough to quote its first line.
+    let kept = if text.len() > MAX_BYTES { &text[..text.floor_char_boundary(80)] } else { text };
+    let stream = Stream::new(File { path: context.path.into(), text: Cow::Borrowed(kept) }, context);
+    let mut parser = Parser { file: Parsed::default(), stream };
+    parser.file.tokens.reserve(parser.stream.first_file_tokens());
+    let outcome = if text.len() > MAX_BYTES { Err(Refusal::too_large(Token::START)) } else { parser.file() };
+    let Parser { mut file, stream: Stream { sources, mut findings, imports, unresolved, .. } } = parser;
+    match outcome {
+        Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0),
+        Err(Refusal(at, finding)) => {
+            (file, findings) = Default::default();
+            findings.add(at, *finding);
+        }
+    }
+    Loaded { sources, file, findings }
+}
+
+struct Parser<'a> {
+    stream: Stream<'a>,
+    file: Parsed,
+}
+
+impl Parser<'_> {
+    fn is(&self, token: Token, text: &str) -> bool {
+        self.stream.sources.text(token) == text
+    }
+
+    fn report(&mut self, at: Token, finding: Finding) {
+        self.stream.findings.add(at, finding);
+    }
+
+    fn file(&mut self) -> Result<(), Refusal> {
+        while self.stream.peek().is_some() {
+            self.server_block()?;
+        }
+        if self.file.blocks.is_empty() && self.stream.unresolved == 0 && !self.stream.findings.has_errors() {
+            let finding = codes::SUSPICIOUS.warning("the Corefile has no server block, so CoreDNS would serve nothing");
+            self.report(Token::START, finding);
+        }
+        Ok(())
+    }
+
+    fn server_block(&mut self) -> Result<(), Refusal> {
+        let keys = self.keys()?;
+        let first_directive = self.file.directives.len();
+        let unresolved = self.stream.unresolved;
+        if let Some(next) = self.stream.peek() {
+            let open = self.is(next, "{").then_some(next);
+            if let [key] = self.file.tokens[keys.clone()]
+                && let Some(name) =
+                    self.stream.sources.text(key).strip_prefix('(').and_then(|key| key.strip_suffix(')'))
+            {
+                return self.snippet(key, name.to_owned(), open);
+            }
+            if let Some(open) = open {
+                self.stream.advance();
+                if keys.is_empty() {
+                    self.report(
+                        open,
+                        codes::IGNORED.warning("this block has no zone before its `{`, so it is ignored"),
+                    );
+                }
+            }
+            self.directives(open)?;
+        }
+        let directives = first_directive..self.file.directives.len();
+        if !keys.is_empty() || !directives.is_empty() {
+            self.file.blocks.push(ServerBlock { keys, directives, partial: self.stream.unresolved > unresolved });
+        }
+        Ok(())
+    }
+
+    fn keys(&mut self) -> Result<Range<usize>, Refusal> {
+        let first = self.file.tokens.len();
+        let mut comma = None;
+        let mut must_read = true;
+        while let Some(token) = self.stream.peek() {
+            let starts_line = self.stream.starts_line(token);
+            if starts_line && !must_read && comma.is_none() || self.is(token, "{") {
+                break;
+            }
+            must_read = starts_line && self.is(token, "import");
+            if must_read {
+                self.stream.import(|| Scope::File)?;
+                continue;
+            }
+            self.stream.advance();
+            let key = self.stream.expand(token)?;
+            if !self.is(key, "") {
+                comma = self.stream.sources.text(key).ends_with(',').then_some(key);
+                self.file.tokens.push(key);
+            }
+        }
+        if let Some(key) = comma {
+            let message = format!("another zone must follow the comma of {}", self.stream.sources.word(key));
+            self.report(key, codes::SYNTAX.error(message).with_fix("remove the comma"));
+        }
+        Ok(first..self.file.tokens.len())
+    }
+
+    fn snippet(&mut self, key: Token, name: String, open: Option<Token>) -> Result<(), Refusal> {
+        let shown = self.stream.sources.word(key).to_string();
+        let Some(open) = open else {
+            self.report(key, codes::SYNTAX.error(format!("snippet {shown} needs a block in braces")));
+            return self.directives(None);
+        };
+        self.stream.advance();
+        let (mut body, mut depth) = (Vec::new(), 1);
+        while let Some(token) = self.stream.advance() {
+            depth = depth + usize::from(self.is(token, "{")) - usize::from(self.is(token, "}"));
+            match depth {
+                0 => break,
+                1..=MAX_NESTING => body.push(token),
+                _ => return Err(Refusal::too_deep(token)),
+            }
+        }
+        if depth > 0 {
+            self.unclosed(open, &format!("snippet {shown}"));
+        }
+        if !self.stream.define_snippet(name, &body) {
+            self.report(key, codes::REPEATED.error(format!("snippet {shown} is defined twice")));
+        }
+        Ok(())
+    }
+
+    fn directives(&mut self, open: Option<Token>) -> Result<(), Refusal> {
+        while let Some(token) = self.stream.peek() {
+            if self.is(token, "}") {
+                self.stream.advance();
+                return Ok(());
+            } else if self.is(token, "import") {
+                self.stream.import(|| Scope::Server)?;
+            } else if !self.directive(token)? {
+                return Ok(());
+            }
+        }
+        match (open, self.stream.last) {
+            // CoreDNS only asks whether the file's last token is a brace, not whose it is.
+            (Some(open), Some(last)) if self.is(last, "}") => self.report(
+                open,
+                codes::SUSPICIOUS
+                    .warning(
+                        "this server block is never closed, and loads only because the file ends in a plugin's `}`",
+                    )
+                    .with_fix("add the missing `}`"),
+            ),
+            (Some(open), _) => self.unclosed(open, "this server block"),
+            (None, _) => {}
+        }
+        Ok(())
+    }
+
+    /// Reads one plugin. Returns false if the file ended inside its block.
+    fn directive(&mut self, name: Token) -> Result<bool, Refusal> {
+        let release = self.stream.context.release();
+        self.stream.advance();
+        let name = if release.has(Behaviour::VariablePluginNames) { self.stream.expand(name)? } else { name };
+        let first = self.file.tokens.len();
+        self.file.tokens.push(name);
+        let (mut depth, mut open, mut partial) = (0, name, false);
+        while let Some(token) = self.stream.peek() {
+            let starts_line = self.stream.starts_line(token);
+            match self.stream.sources.text(token) {
+                "{" if depth + 1 >= MAX_NESTING => return Err(Refusal::too_deep(token)),
+                "{" => (depth, open) = (depth + 1, if depth == 0 { token } else { open }),
+                _ if starts_line && depth == 0 => break,
+                "}" if depth > 0 => depth -= 1,
+                "}" => {
+                    let message = "a `}` cannot close a server block on the same line as a plugin";
+                    self.report(token, codes::SYNTAX.error(message).with_fix("put the `}` on a line of its own"));
+                    break;
+                }
+                "import" if starts_line && release.has(Behaviour::ImportsInPlugins) => {
+                    let (plugin, unresolved) = (self.stream.sources.text(name).to_owned(), self.stream.unresolved);
+                    self.stream.import(|| Scope::Plugin(plugin.clone()))?;
+                    partial |= self.stream.unresolved > unresolved;
+                    continue;
+                }
+                _ => {}
+            }
+            self.stream.advance();
+            let token = self.stream.expand(token)?;
+            self.file.tokens.push(token);
+        }
+        if depth > 0 {
+            self.unclosed(open, &format!("the block of {}", self.stream.sources.word(name)));
+        } else {
+            self.file.directives.push(Directive { tokens: first..self.file.tokens.len(), partial });
+        }
+        Ok(depth == 0)
+    }
+
+    fn unclosed(&mut self, open: Token, what: &str) {
+        let spelled = |token| self.stream.sources.spelling(token);
+        match self.stream.last.filter(|&last| spelled(last).starts_with('"') && !spelled(last)[1..].ends_with('"')) {
+            Some(quote) => self.report(quote, codes::SYNTAX.error("this quote is never closed")),
+            None => self
+                .report(open, codes::SYNTAX.error(format!("{what} is never closed")).with_fix("add the missing `}`")),
+        }
+    }
+}

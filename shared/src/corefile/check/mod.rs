@@ -1,0 +1,145 @@
+//! Will this Corefile load on that release?
+//!
+//! The check takes CoreDNS's own steps. [`loader`] groups tokens by server block and plugin, with
+//! imports and variables resolved. [`plugins`] then walks each plugin's tokens as its set-up code
+//! would, guided by the release's data, and [`servers`] looks at the blocks together. Unlike
+//! CoreDNS, every step carries on after a fault.
+
+pub mod codes;
+mod dispenser;
+mod explain;
+mod findings;
+mod imports;
+mod loader;
+mod outline;
+mod paths;
+mod plugins;
+mod rules;
+mod servers;
+mod sources;
+pub(crate) mod values;
+
+use std::net::IpAddr;
+
+pub use self::{
+    outline::{Import, Outline, Plugin, Server, outline},
+    paths::glob_matches,
+};
+use super::knowledge::{Behaviour, Knowledge};
+use crate::{finding::Finding, version::Version};
+
+/// Who built the binary, and so whether it may hold plugins that we do not know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Build {
+    #[default]
+    Upstream,
+    Custom,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Imported {
+    /// The path and text of each match, sorted by path. Empty when nothing matches.
+    Files(Vec<(String, String)>),
+    /// There is no telling what the pattern matches.
+    Unknown,
+}
+
+/// What CoreDNS would find around the Corefile.
+pub trait Surroundings {
+    /// The files that match a pattern, which is already cleaned and joined to the folder of the
+    /// importing file. It may hold a glob: see [`glob_matches`].
+    fn import(&self, pattern: &str) -> Imported;
+    /// An environment variable: empty when it is known to be unset, `None` when that cannot be told.
+    fn variable(&self, name: &str) -> Option<String>;
+}
+
+/// Surroundings of which nothing is known.
+#[derive(Clone, Copy, Debug)]
+pub struct Unknown;
+
+impl Surroundings for Unknown {
+    fn import(&self, _pattern: &str) -> Imported {
+        Imported::Unknown
+    }
+
+    fn variable(&self, _name: &str) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub knowledge: &'a Knowledge,
+    /// The release to check for. On one that is newer than the data, unknown syntax is "not checked".
+    pub version: Version,
+    /// The Corefile's path, which names it in findings and anchors relative imports.
+    pub path: &'a str,
+    pub build: Build,
+    /// Plugins that the build is declared to have beside the built-in ones.
+    pub extra_plugins: &'a [String],
+    pub surroundings: &'a dyn Surroundings,
+    /// The addresses of the cluster's DNS Service.
+    pub cluster_dns: &'a [IpAddr],
+}
+
+impl<'a> Context<'a> {
+    /// An upstream build, a file called `Corefile`, and nothing known around it.
+    pub fn new(knowledge: &'a Knowledge, version: Version) -> Self {
+        Self {
+            knowledge,
+            version,
+            path: "Corefile",
+            build: Build::Upstream,
+            extra_plugins: &[],
+            surroundings: &Unknown,
+            cluster_dns: &[],
+        }
+    }
+
+    fn release(&self) -> Release<'a> {
+        Release { knowledge: self.knowledge, version: self.version }
+    }
+}
+
+/// One release, as the data describes it.
+#[derive(Clone, Copy)]
+pub(crate) struct Release<'a> {
+    knowledge: &'a Knowledge,
+    version: Version,
+}
+
+impl Release<'_> {
+    fn has(self, behaviour: Behaviour) -> bool {
+        self.knowledge.releases_with(behaviour).contains(self.version)
+    }
+
+    fn is_beyond_data(self) -> bool {
+        self.version > self.knowledge.newest()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// In the order of the files and their lines.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Whether nothing was found that stops CoreDNS from starting.
+    pub fn loads(&self) -> bool {
+        !self.findings.iter().any(Finding::is_error)
+    }
+}
+
+pub fn check(text: &str, context: &Context) -> Report {
+    let loader::Loaded { sources, file, mut findings } = loader::load(text, context);
+    let mut walker = plugins::Walker::new(context, &sources);
+    let mut listeners = servers::Listeners::new(context.release());
+    for block in &file.blocks {
+        let zones = servers::zones(&sources, &file.tokens[block.keys.clone()], context.release(), &mut findings);
+        let traits = walker.check_block(&file, block, &zones, &mut findings);
+        listeners.add(zones, traits, &mut findings);
+    }
+    listeners.finish(&mut findings);
+    Report { findings: findings.place(&sources) }
+}

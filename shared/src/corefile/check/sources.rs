@@ -1,0 +1,174 @@
+//! The texts that make up a configuration, and tokens that point into them.
+
+use std::{borrow::Cow, fmt, ops::Range};
+
+use crate::{
+    corefile::{lexer, source::locate},
+    finding::{Excerpt, Location},
+    text::printable,
+};
+
+/// How many characters of a word a message quotes.
+const QUOTED_CHARS: usize = 64;
+const MAX_COLUMN: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+enum Value {
+    /// A range of the file's bytes.
+    Spelled(u32, u32),
+    /// An entry of `Sources::values`.
+    Computed(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variables {
+    None,
+    Replaced,
+    /// The token holds a variable whose value is unknown, so it could be any word.
+    Unknown,
+}
+
+/// Small and free of borrows, because imports copy tokens about while files are still being added.
+#[derive(Clone, Copy, Debug)]
+pub struct Token {
+    pub file: u32,
+    pub start: u32,
+    end: u32,
+    pub line: u32,
+    end_line: u32,
+    value: Value,
+    pub variables: Variables,
+}
+
+impl Token {
+    /// The start of the main file, for findings about the whole of it.
+    pub const START: Self = Self {
+        file: 0,
+        start: 0,
+        end: 0,
+        line: 1,
+        end_line: 1,
+        value: Value::Spelled(0, 0),
+        variables: Variables::None,
+    };
+
+    pub fn span(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// The parser's test. A snippet's tokens keep their own lines, so this is not the opposite of
+    /// `continues`.
+    pub fn starts_line_after(self, previous: Self) -> bool {
+        self.file != previous.file || previous.end_line < self.line
+    }
+
+    /// The plugins' test of whether this token is a further argument.
+    pub fn continues(self, previous: Self) -> bool {
+        self.file == previous.file && previous.end_line == self.line
+    }
+}
+
+pub struct File<'a> {
+    pub path: Cow<'a, str>,
+    pub text: Cow<'a, str>,
+}
+
+#[derive(Default)]
+pub struct Sources<'a> {
+    pub files: Vec<File<'a>>,
+    values: Vec<String>,
+}
+
+impl<'a> Sources<'a> {
+    /// Adds a file of at most `MAX_BYTES`, and appends its tokens to `tokens`.
+    pub fn add(&mut self, file: File<'a>, tokens: &mut Vec<Token>) {
+        let base = file.text.as_ptr().addr();
+        tokens.extend(lexer::tokens(&file.text).map(|token| Token {
+            file: self.files.len() as u32,
+            start: token.span.start as u32,
+            end: token.span.end as u32,
+            line: token.line,
+            end_line: token.end_line,
+            value: match token.text {
+                Cow::Borrowed(text) => {
+                    let start = text.as_ptr().addr() - base;
+                    Value::Spelled(start as u32, (start + text.len()) as u32)
+                }
+                Cow::Owned(text) => {
+                    self.values.push(text);
+                    Value::Computed(self.values.len() as u32 - 1)
+                }
+            },
+            variables: Variables::None,
+        }));
+        self.files.push(file);
+    }
+
+    pub fn replace(&mut self, token: Token, value: String) -> Token {
+        self.values.push(value);
+        Token { value: Value::Computed(self.values.len() as u32 - 1), variables: Variables::Replaced, ..token }
+    }
+
+    pub fn text(&self, token: Token) -> &str {
+        match token.value {
+            Value::Spelled(start, end) => &self.files[token.file as usize].text[start as usize..end as usize],
+            Value::Computed(index) => &self.values[index as usize],
+        }
+    }
+
+    pub fn spelling(&self, token: Token) -> &str {
+        &self.files[token.file as usize].text[token.span()]
+    }
+
+    pub fn word(&self, token: Token) -> Word<'_> {
+        let text = self.text(token);
+        Word { text, shown: if token.variables == Variables::Replaced { self.spelling(token) } else { text }, token }
+    }
+
+    /// Cheaper than `locate`, for use on every plugin: columns are counted only so far.
+    pub fn location(&self, token: Token) -> Location {
+        let file = &self.files[token.file as usize];
+        let lead = file.text[..token.span().start].chars().rev().take_while(|c| !matches!(c, '\n' | '\u{feff}'));
+        Location { file: file.path.to_string(), line: token.line, column: lead.take(MAX_COLUMN).count() as u32 + 1 }
+    }
+
+    pub fn locate(&self, token: Token) -> (Location, Excerpt) {
+        let file = &self.files[token.file as usize];
+        locate(&file.path, &file.text, token.line, token.span())
+    }
+}
+
+/// A token with its value. It displays in backticks, fit for a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Word<'s> {
+    pub text: &'s str,
+    /// A variable is shown by name, since its value may be a secret.
+    shown: &'s str,
+    pub token: Token,
+}
+
+impl Word<'_> {
+    pub fn is_unknown(&self) -> bool {
+        self.token.variables == Variables::Unknown
+    }
+}
+
+impl fmt::Display for Word<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Quoted(self.shown).fmt(f)
+    }
+}
+
+/// Displays users' text in backticks, on one line and at a bounded length.
+pub struct Quoted<'s>(pub &'s str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cut = self.0.char_indices().enumerate().find(|&(count, (_, c))| count == QUOTED_CHARS || c == '\n');
+        match cut {
+            _ if self.0.is_empty() => f.write_str("`\"\"`"),
+            Some((_, (end, _))) => write!(f, "`{}…`", printable(self.0[..end].trim_end())),
+            None => write!(f, "`{}`", printable(self.0)),
+        }
+    }
+}

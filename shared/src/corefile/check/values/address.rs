@@ -1,0 +1,125 @@
+//! Addresses, as Go's `net` and CoreDNS's `parse` package read them.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use super::{Release, Verdict, ensure, number, zone};
+use crate::corefile::knowledge::Behaviour;
+
+/// The longest name that Linux gives an interface.
+const MAX_INTERFACE_BYTES: usize = 15;
+
+/// `net.ParseIP`
+pub(crate) fn ip(text: &str, release: Release) -> Option<IpAddr> {
+    text.parse().ok().or_else(|| {
+        let mut octets = text.split('.').map(|octet| u8::try_from(number::unsigned(octet)?).ok());
+        let ip = Ipv4Addr::new(octets.next()??, octets.next()??, octets.next()??, octets.next()??);
+        (octets.next().is_none() && release.has(Behaviour::PaddedOctets)).then_some(ip.into())
+    })
+}
+
+/// An address that may end in `%zone`.
+pub(crate) fn scoped_ip(text: &str, release: Release) -> Option<IpAddr> {
+    ip(text.rsplit_once('%').map_or(text, |(address, _)| address), release)
+}
+
+/// `net.ParseCIDR`: the address as written, and the length of the prefix.
+pub(crate) fn cidr(text: &str, release: Release) -> Option<(IpAddr, u32)> {
+    let (address, bits) = text.split_once('/')?;
+    let (address, bits) = (ip(address, release)?, number::unsigned(bits)?);
+    (bits <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, bits as u32))
+}
+
+/// `net.SplitHostPort`, which judges neither part.
+pub fn split_host_port(text: &str) -> Option<(&str, &str)> {
+    let (host, port) = text.rsplit_once(':')?;
+    let host = match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.strip_suffix(']')?,
+        None if host.contains(':') => return None,
+        None => host,
+    };
+    (!host.contains(['[', ']']) && !port.contains(['[', ']'])).then_some((host, port))
+}
+
+/// A number, or what may be the name of a service.
+pub fn port(text: &str) -> Verdict {
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    ensure(
+        matches!(text, "" | "+" | "-")
+            || is_name
+            || number::integer(text).is_some_and(|port| (0..=65535).contains(&port)),
+    )
+    .or(Err(Some("the port is not a number up to 65535")))
+}
+
+/// Whether a name could resolve. One that ends in a number is a mistyped address.
+fn may_resolve(host: &str, release: Release) -> bool {
+    let last_label = host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
+    host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && !last_label.bytes().all(|byte| byte.is_ascii_digit())
+        && zone::domain(host, release).is_ok()
+}
+
+pub(crate) fn listen_address(text: &str, release: Release) -> Verdict {
+    let (host, port_text) = split_host_port(text).ok_or(None)?;
+    port(port_text)?;
+    ensure(host.is_empty() || scoped_ip(host, release).is_some() || may_resolve(host, release))
+        .or(Err(Some("the host is neither an IP address nor a name")))
+}
+
+pub(crate) fn is_peer(text: &str, release: Release) -> bool {
+    let host = split_host_port(text).map_or(text, |(host, _)| host);
+    if release.has(Behaviour::ScopedPeers) { scoped_ip(host, release) } else { ip(host, release) }.is_some()
+}
+
+pub fn is_interface(text: &str) -> bool {
+    let is_mistyped_address = text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('.');
+    (1..=MAX_INTERFACE_BYTES).contains(&text.len())
+        && !is_mistyped_address
+        && text.chars().any(char::is_alphabetic)
+        && !text.contains(['/', ':', ' ', '{', '}', ','])
+}
+
+/// CoreDNS tries to open any word that is not an address. We cannot, so a word passes if it is
+/// spelled like a path, and is otherwise taken for the mistake that it nearly always is.
+pub fn is_path(text: &str) -> bool {
+    let first = text.split('/').next().unwrap_or_default();
+    let is_mistyped_address =
+        first.contains(':') || first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.');
+    text.ends_with(".conf") && !first.contains(':') || text.contains('/') && !is_mistyped_address
+}
+
+fn split_scheme<'t>(text: &'t str, schemes: &[String]) -> Result<(&'t str, &'t str), Option<&'static str>> {
+    match text.split_once("://") {
+        Some((scheme, target)) if schemes.iter().any(|known| known == scheme) => Ok((scheme, target)),
+        Some(_) => Err(Some("the scheme is not supported")),
+        None => Ok(("dns", text)),
+    }
+}
+
+pub(crate) fn upstream(text: &str, schemes: &[String], release: Release) -> Verdict {
+    let (scheme, target) = split_scheme(text, schemes)?;
+    if is_path(target) || scheme == "unix" && !target.is_empty() {
+        return Ok(());
+    }
+    let host = match split_host_port(target) {
+        Some(_) if scheme == "https" && target.contains('/') => return Err(Some("it may not have a path")),
+        Some((host, _)) => host,
+        None if release.has(Behaviour::BracketedUpstreams) => target.trim_matches(['[', ']']),
+        None => target,
+    };
+    ensure(if release.has(Behaviour::ScopedUpstreams) { scoped_ip(host, release) } else { ip(host, release) }.is_some())
+}
+
+pub(crate) fn host_name(text: &str, schemes: &[String], release: Release) -> Verdict {
+    let (_, target) = split_scheme(text, schemes)?;
+    let host = split_host_port(target).map_or(target, |(host, _)| host);
+    ensure(may_resolve(host.rsplit_once('%').map_or(host, |(host, _)| host), release))
+}
+
+/// Of a URL's faults, only a port that is not a number is likely.
+pub fn tap_url(text: &str) -> Verdict {
+    let authority = text.strip_prefix("tcp://").and_then(|rest| rest.split(['/', '?', '#']).next()).unwrap_or_default();
+    let port = authority.rsplit([']', '@']).next().and_then(|host| host.rsplit_once(':')).map_or("", |(_, port)| port);
+    ensure(port.bytes().all(|byte| byte.is_ascii_digit())).or(Err(Some("the port is not a number")))
+}

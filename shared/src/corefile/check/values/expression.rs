@@ -1,0 +1,90 @@
+//! The plain faults of a `view` expression. Its language is large and grows, so types and the
+//! names of functions are not judged.
+
+/// The names that mean something without being called.
+const NAMES: &str = "true false nil incidr metadata type name class proto size client_ip port id opcode do bufsize \
+                     server_ip server_port $env";
+const WORD_OPERATORS: &str = "and or not in matches contains startsWith endsWith";
+
+pub fn check(expression: &str) -> Result<(), &'static str> {
+    let is_word_char = |c: char| c.is_alphanumeric() || "_$".contains(c);
+    let listed = |list: &str, word: &str| list.split(' ').any(|known| known == word);
+    let (mut open, mut after_value, mut previous) = (Vec::new(), false, ' ');
+    let mut rest = expression.trim();
+    while let Some(c) = rest.chars().next() {
+        let mut length = c.len_utf8();
+        let is_value = match c {
+            '/' if rest.starts_with("//") || rest.starts_with("/*") => return Ok(()),
+            '\'' | '"' | '`' => {
+                let mut escaped = false;
+                let closes = |next: char| {
+                    !std::mem::replace(&mut escaped, false)
+                        && (next == c || {
+                            escaped = next == '\\' && c != '`';
+                            false
+                        })
+                };
+                length += rest[1..].find(closes).ok_or("a string is not closed")? + 1;
+                true
+            }
+            _ if is_word_char(c) => {
+                length = rest.find(|c| !is_word_char(c)).unwrap_or(rest.len());
+                let (word, after) = rest.split_at(length);
+                let is_operator = listed(WORD_OPERATORS, word);
+                let needs_no_meaning = c.is_ascii_digit()
+                    || matches!(previous, '.' | '#')
+                    || after.trim_start().starts_with(['(', ':', '\'', '"']) && !after_value;
+                if matches!(word, "let" | "if") || word.eq_ignore_ascii_case("b") {
+                    return Ok(());
+                } else if !is_operator && !needs_no_meaning && !listed(NAMES, word) {
+                    return Err("it has an unknown name; text goes in single quotes, as CoreDNS removes double ones");
+                }
+                !is_operator
+            }
+            '(' | '[' | '{' => {
+                open.push(c);
+                false
+            }
+            ')' | ']' | '}' => {
+                let opening = open.pop().ok_or("its brackets do not match")?;
+                after_value = false;
+                matches!((opening, c), ('(', ')') | ('[', ']') | ('{', '}'))
+                    .then_some(true)
+                    .ok_or("its brackets do not match")?
+            }
+            '=' if !rest.starts_with("==") && !"=!<>".contains(previous) => return Err("comparison is written `==`"),
+            _ => false,
+        };
+        if is_value && after_value {
+            return Err("an operator is missing between two values");
+        }
+        (after_value, previous) = (is_value, c);
+        rest = rest[length..].trim_start();
+    }
+    if !open.is_empty() {
+        Err("its brackets do not match")
+    } else if after_value || matches!(previous, '.' | ';') {
+        Ok(())
+    } else {
+        Err("it ends where a value should follow")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_faults_are_refused() {
+        for expression in [
+            "incidr(client_ip(), '10.0.0.0/8') && type() not in ['A', 'AAAA']",
+            r"name() matches '^a\'\\.' or !do() ? size() >= 1.5e3 : {a: 1}.a == 0x1",
+            "any([1], {# > 0}) || let x = 1; x",
+        ] {
+            assert_eq!(check(expression), Ok(()), "{expression}");
+        }
+        for expression in ["", "type() == A", "type() = 'A'", "incidr(client_ip(), '::1'", "'a", "1 2", "do() &&"] {
+            assert!(check(expression).is_err(), "{expression}");
+        }
+    }
+}

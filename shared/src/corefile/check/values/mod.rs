@@ -1,0 +1,177 @@
+//! Whether a word is of a kind, by the rules of the Go code that CoreDNS hands it to.
+
+pub mod address;
+mod expression;
+pub mod number;
+mod regex;
+mod selector;
+mod template;
+pub mod zone;
+
+use super::{Release, sources::Word};
+use crate::corefile::knowledge::{
+    Behaviour,
+    kind::{Kind, Plain},
+    pattern::{Mismatch, Pattern},
+};
+
+/// A refusal, with the reason if the description of the kind does not make it plain.
+pub type Verdict = Result<(), Option<&'static str>>;
+
+const MAX_REGEX_BYTES: usize = 10_000;
+const EDNS0_VARIABLES: &[&str] =
+    &["qname", "qtype", "client_ip", "client_port", "protocol", "server_ip", "server_port"];
+
+fn ensure(condition: bool) -> Verdict {
+    if condition { Ok(()) } else { Err(None) }
+}
+
+pub(super) fn run(pattern: &Pattern, words: &[Word], release: Release) -> Result<usize, Mismatch> {
+    pattern.run(words.len(), |kind, at| judge(kind, words, at, release).is_ok())
+}
+
+/// The words that a kind lists, for "did you mean".
+pub(super) fn spellings<'k>(kind: &'k Kind, release: Release) -> Vec<&'k str> {
+    match kind {
+        Kind::Literal { word, .. } => vec![word],
+        Kind::Choice { choice, .. } => choice.words_in(release.version).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Judges the word at `at`. A few kinds also look at its neighbours.
+pub(super) fn judge(kind: &Kind, words: &[Word], at: usize, release: Release) -> Verdict {
+    let text = words[at].text;
+    if words[at].is_unknown() {
+        return Ok(());
+    }
+    let spells = |word: &str, any_case: bool| if any_case { word.eq_ignore_ascii_case(text) } else { word == text };
+    match kind {
+        Kind::Literal { word, any_case } => ensure(spells(word, *any_case)),
+        Kind::Choice { choice, any_case } => {
+            ensure(choice.words_in(release.version).any(|word| spells(word, *any_case)))
+        }
+        Kind::Except(others) => ensure(!others.iter().any(|other| other == text)),
+        Kind::Integer(bounds) => ensure(number::integer(text).is_some_and(|value| bounds.contains(value))),
+        Kind::Unsigned(bounds) => ensure(number::unsigned(text).is_some_and(|value| bounds.contains(value))),
+        Kind::Code(bounds) => ensure(number::prefixed(text).is_some_and(|value| bounds.contains(value))),
+        Kind::Number(bounds) => {
+            ensure(number::float(text).is_some_and(|value| !(value < bounds.min as f64 || value > bounds.max as f64)))
+        }
+        Kind::Percent(bounds) => {
+            ensure(text.strip_suffix('%').and_then(number::integer).is_some_and(|value| bounds.contains(value)))
+        }
+        Kind::Duration(bounds) => match number::duration(text) {
+            None if number::float(text).is_some() => Err(Some("it needs a unit, such as s or m")),
+            nanos => ensure(nanos.is_some_and(|nanos| bounds.contains(nanos))),
+        },
+        Kind::Seconds(bounds) => ensure(number::seconds(text).is_some_and(|nanos| bounds.contains(nanos))),
+        Kind::WholeSeconds(bounds) => {
+            ensure(number::duration(text).is_some_and(|nanos| bounds.contains(nanos) && nanos % number::SECOND == 0))
+        }
+        Kind::Upstream(schemes) => address::upstream(text, schemes, release),
+        Kind::HostName(schemes) => address::host_name(text, schemes, release),
+        Kind::TapUrl(others) => ensure(!others.iter().any(|other| other == text)).and(address::tap_url(text)),
+        Kind::Fields(example) => {
+            let count = example.split(':').count();
+            ensure(text.splitn(count, ':').filter(|field| !field.is_empty()).count() == count)
+        }
+        Kind::CapturingRegex { max_bytes } if text.len() > *max_bytes => Err(Some("it is too long")),
+        Kind::CapturingRegex { .. } => ensure(groups(text, release)? > 0),
+        Kind::Template(functions) => template::check(text, functions).map_err(Some),
+        Kind::Plain(plain) => judge_plain(*plain, words, at, release),
+    }
+}
+
+fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verdict {
+    let text = words[at].text;
+    let previous = at.checked_sub(1).map(|at| words[at]).filter(|word| !word.is_unknown()).map(|word| word.text);
+    match kind {
+        Plain::Word | Plain::File | Plain::Zone => Ok(()),
+        Plain::Blank => ensure(text.trim().is_empty()),
+        Plain::ValidZone => zone::parse(zone::split_transport(text, release).1, release).map(drop).map_err(Some),
+        Plain::Domain => zone::domain(text, release).map_err(Some),
+        Plain::CertificateName => {
+            let name = text.strip_prefix("*.").unwrap_or(text);
+            ensure(!name.contains(['*', '_', ' ']) && name != "." && address::ip(name, release).is_none())?;
+            zone::domain(name, release).map_err(Some)
+        }
+        Plain::NonInteger => ensure(number::integer(text).is_none()),
+        Plain::Boolean => ensure("1 t T TRUE true True 0 f F FALSE false False".split(' ').any(|word| word == text)),
+        Plain::TtlRange => ensure(is_ttl_range(text)),
+        Plain::Ip => ensure(address::ip(text, release).is_some()),
+        Plain::Peer => ensure(address::is_peer(text, release)),
+        Plain::Interface => ensure(address::ip(text, release).is_some() || address::is_interface(text)),
+        Plain::Cidr => ensure(address::cidr(text, release).is_some()),
+        Plain::Network => ensure(address::cidr(text, release).is_some() || address::ip(text, release).is_some()),
+        Plain::Dns64Prefix => ensure(
+            address::cidr(text, release)
+                .is_some_and(|(ip, bits)| ip.is_ipv6() && bits % 8 == 0 && (32..=96).contains(&bits)),
+        ),
+        Plain::HostPort => address::split_host_port(text).map(drop).ok_or(None),
+        Plain::ListenAddress => address::listen_address(text, release),
+        Plain::ServerAddress => ensure(address::split_host_port(text).is_some_and(|(host, port)| {
+            !host.is_empty() && number::integer(port).is_some_and(|port| (1..=65535).contains(&port))
+        })),
+        Plain::HttpUrl => ensure(text.split_once("://").is_some_and(|(scheme, rest)| {
+            matches!(&*scheme.to_lowercase(), "http" | "https") && !rest.is_empty() && !rest.starts_with('/')
+        })),
+        Plain::TapAddress => match text.strip_prefix("tcp://") {
+            Some(target) => address::upstream(target, &[], release),
+            None => Ok(()),
+        },
+        Plain::SearchPath => ensure(text.starts_with('@') || address::is_path(text)),
+        Plain::Regex => groups(text, release).map(drop),
+        Plain::Replacement => previous.map_or(Ok(()), |pattern| fills(text, groups(pattern, release)?)),
+        // The answer is rewritten back with the new name as the pattern.
+        Plain::ExactName => {
+            let groups = groups(&zone::normal_name(text), release)
+                .map_err(|_| Some("CoreDNS also uses this name as a regular expression, which it is not"))?;
+            previous.map_or(Ok(()), |name| fills(name, groups))
+        }
+        Plain::Edns0Data => ensure(is_edns0_data(text)),
+        // These take the whole line, which is judged at its first word.
+        Plain::Selector | Plain::Expression if at > 0 || words.iter().any(Word::is_unknown) => Ok(()),
+        Plain::Selector | Plain::Expression => {
+            let line = words.iter().map(|word| word.text).collect::<Vec<_>>().join(" ");
+            if kind == Plain::Selector { selector::check(&line) } else { expression::check(&line) }.map_err(Some)
+        }
+    }
+}
+
+fn groups(pattern: &str, release: Release) -> Result<usize, Option<&'static str>> {
+    if pattern.len() > MAX_REGEX_BYTES && release.has(Behaviour::ShortRegexes) {
+        return Err(Some("it is too long"));
+    }
+    regex::groups(pattern).map_err(Some)
+}
+
+/// `rewrite` counts the different `{N}` in a replacement, whatever their numbers are.
+fn fills(replacement: &str, groups: usize) -> Verdict {
+    let mut used = 0u128;
+    for (digits, _) in replacement.split('{').skip(1).filter_map(|piece| piece.split_once('}')) {
+        if let Some(number @ 0..=100) = number::unsigned(digits).filter(|_| digits == "0" || !digits.starts_with('0')) {
+            used |= 1 << number;
+        }
+    }
+    ensure(used.count_ones() as usize <= groups).or(Err(Some("it uses more groups than the pattern has")))
+}
+
+fn is_ttl_range(text: &str) -> bool {
+    let ttl = |text| number::unsigned(text).and_then(|ttl| u32::try_from(ttl).ok());
+    let (low, high) = match text.split_once('-') {
+        None => (ttl(text), ttl(text)),
+        Some(("", high)) => (Some(0), ttl(high)),
+        Some((low, "")) => (ttl(low), Some(i32::MAX as u32)),
+        Some((low, high)) => (ttl(low), ttl(high)),
+    };
+    low.zip(high).is_some_and(|(low, high)| low <= high)
+}
+
+fn is_edns0_data(text: &str) -> bool {
+    if let Some(variable) = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
+        let is_label = variable.split_once('/').is_some_and(|(plugin, name)| !plugin.is_empty() && !name.is_empty());
+        return is_label || EDNS0_VARIABLES.contains(&variable);
+    }
+    text.strip_prefix("0x").is_none_or(|hex| hex.len() % 2 == 0 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
