@@ -4,11 +4,13 @@
 //! [`finding::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
 //! the same change in the same words.
 
+pub mod coredns;
 pub mod corefile;
 pub mod finding;
 pub mod object;
 pub mod patch;
 pub mod plan;
 pub mod snapshot;
+pub mod table;
 pub mod text;
 pub mod version;

@@ -33,6 +33,15 @@ pub fn tokens(source: &str) -> Lexer<'_> {
     Lexer { source, offset, line: 1 }
 }
 
+/// Whether two Corefiles differ only in comments, quoting and white space within lines.
+pub fn same_words(one: &str, other: &str) -> bool {
+    fn words(source: &str) -> impl Iterator<Item = (bool, Cow<'_, str>)> {
+        let mut last_line = 0;
+        tokens(source).map(move |token| (std::mem::replace(&mut last_line, token.end_line) < token.line, token.text))
+    }
+    words(one).eq(words(other))
+}
+
 impl<'a> Lexer<'a> {
     fn peek(&self) -> Option<char> {
         match *self.source.as_bytes().get(self.offset)? {

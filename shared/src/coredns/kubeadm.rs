@@ -1,0 +1,110 @@
+//! What each kubeadm installs: its CoreDNS image and its stock Corefile.
+
+use std::sync::LazyLock;
+
+use super::{
+    NAME,
+    image::{Image, Pin},
+    traits::Trait,
+};
+use crate::{corefile::lexer, table, version::Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kubeadm {
+    /// The first Kubernetes version for which this holds.
+    pub since: Version,
+    /// The release that it ships, which is also the newest that it can migrate from.
+    pub coredns: Version,
+    pub registry: &'static str,
+    pub confirmed: bool,
+}
+
+static RELEASES: LazyLock<Vec<Kubeadm>> = LazyLock::new(|| {
+    let version = |word: &str| word.parse().expect("a version");
+    table::rows(include_str!("../../data/kubeadm-releases.txt"))
+        .map(|row| Kubeadm {
+            since: version(row[0]),
+            coredns: version(row[1]),
+            registry: row[2],
+            confirmed: row.len() == 3,
+        })
+        .collect()
+});
+
+impl Kubeadm {
+    /// `None` for a Kubernetes version outside the data.
+    pub fn of(kubernetes: Version) -> Option<Self> {
+        let covered = kubernetes.minor_release() <= RELEASES.last()?.since;
+        RELEASES.iter().rfind(|row| covered && row.since <= kubernetes).copied()
+    }
+
+    /// The first kubeadm that can migrate from `coredns`.
+    pub fn first_to_know(coredns: Version) -> Option<Self> {
+        RELEASES.iter().find(|row| row.coredns >= coredns).copied()
+    }
+
+    pub fn tag(&self) -> String {
+        format!("{}{}", if Trait::NestedName.holds(self.coredns) { "v" } else { "" }, self.coredns)
+    }
+
+    /// The image that kubeadm computes when its configuration names `repository` for CoreDNS.
+    pub fn image(&self, repository: Option<&str>, pin: Option<Pin>) -> Image {
+        let mut repository = repository.unwrap_or(self.registry).to_owned();
+        if repository == self.registry && Trait::NestedName.holds(self.coredns) {
+            repository.push_str("/coredns");
+        }
+        Image { repository, name: NAME.to_owned(), pin: pin.unwrap_or(Pin { tag: Some(self.tag()), digest: None }) }
+    }
+
+    /// The Corefile that this kubeadm writes, for Kubernetes 1.17 and later.
+    pub fn stock_corefile(&self, kubernetes: Version, domain: &str) -> String {
+        let limit = if self.coredns >= Version::new(1, 7, 0) { " {\n       max_concurrent 1000\n    }" } else { "" };
+        let uncached = match kubernetes >= Version::new(1, 32, 0) {
+            true => format!(" {{\n       disable success {domain}\n       disable denial {domain}\n    }}"),
+            false => String::new(),
+        };
+        format!(
+            ".:53 {{\n    errors\n    health {{\n       lameduck 5s\n    }}\n    ready\n    \
+             kubernetes {domain} in-addr.arpa ip6.arpa {{\n       pods insecure\n       \
+             fallthrough in-addr.arpa ip6.arpa\n       ttl 30\n    }}\n    prometheus :9153\n    \
+             forward . /etc/resolv.conf{limit}\n    cache 30{uncached}\n    loop\n    reload\n    loadbalance\n}}\n"
+        )
+    }
+}
+
+/// Whether `corefile` is, word for word, what some kubeadm writes for some cluster domain.
+pub fn is_stock_corefile(corefile: &str) -> bool {
+    let Some(domain) = lexer::tokens(corefile).take(16).skip_while(|token| token.text != "kubernetes").nth(1) else {
+        return false;
+    };
+    [17, 19, 32].into_iter().map(|minor| Version::new(1, minor, 0)).any(|kubernetes| {
+        let stock = Kubeadm::of(kubernetes).map(|kubeadm| kubeadm.stock_corefile(kubernetes, &domain.text));
+        stock.is_some_and(|stock| lexer::same_words(&stock, corefile))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn computes_the_images_that_kubeadm_lists() {
+        let image = |kubernetes: &str, repository| {
+            Kubeadm::of(kubernetes.parse().unwrap()).unwrap().image(repository, None).to_string()
+        };
+        assert_eq!(image("1.20.3", None), "k8s.gcr.io/coredns:1.7.0");
+        assert_eq!(image("1.21.2", Some("k8s.gcr.io")), "k8s.gcr.io/coredns/coredns:v1.8.0");
+        assert_eq!(image("1.24.9", None), "registry.k8s.io/coredns/coredns:v1.8.6");
+        assert_eq!(image("1.34.3", Some("mirror.example/k8s")), "mirror.example/k8s/coredns:v1.12.1");
+        assert_eq!(Kubeadm::of(Version::new(1, 99, 0)), None);
+    }
+
+    #[test]
+    fn only_untouched_corefiles_are_stock() {
+        let kubernetes = Version::new(1, 34, 3);
+        let stock = Kubeadm::of(kubernetes).unwrap().stock_corefile(kubernetes, "corp.local");
+        assert!(is_stock_corefile(&stock));
+        assert!(!is_stock_corefile(&stock.replace("ttl 30", "ttl 5")));
+        assert!(!is_stock_corefile(&stock.replace("errors\n", "errors")));
+    }
+}

@@ -1,0 +1,15 @@
+//! The token that lets one denied change through the webhook.
+
+use crate::{finding::Finding, text::fingerprint};
+
+pub const ANNOTATION: &str = "kubectl-kcp/override";
+
+/// Names one change by what it goes `from` and `to` (images, or a ConfigMap's content) and by the
+/// `faults` that it brings beyond the version rules. It is no secret: it only proves that whoever
+/// sets it has read the denial of this very change.
+pub fn token<'a>(from: &'a str, to: &'a str, faults: impl IntoIterator<Item = &'a Finding>) -> String {
+    let faults = faults.into_iter().flat_map(|fault| [fault.code.name, fault.message.as_str()]);
+    let mut token = fingerprint([from, to].into_iter().chain(faults));
+    token.truncate(8);
+    token
+}

@@ -1,0 +1,180 @@
+//! Would a new CoreDNS pod start and turn ready? Checks a pod template against what it mounts.
+
+mod needs;
+mod probes;
+
+use std::net::IpAddr;
+
+use super::{
+    codes,
+    mounts::{self, ConfigMaps, MountedKey, Mounts, Resolution},
+    versions::Release,
+    views::{Deployment, PodSpec},
+};
+use crate::{
+    corefile::{
+        check::{self, Build, Context, Outline},
+        knowledge::Knowledge,
+    },
+    finding::Finding,
+    object::{Input, Kind},
+    version::Version,
+};
+
+/// On the Deployment: the plugins that a custom build adds, separated by commas.
+pub const EXTRA_PLUGINS_ANNOTATION: &str = "kubectl-kcp/extra-plugins";
+
+pub fn declared_plugins(deployment: &Deployment) -> Vec<String> {
+    let declared = deployment.metadata.annotations.get(EXTRA_PLUGINS_ANNOTATION);
+    declared
+        .iter()
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+/// A pod template, the release that it would run, and its cluster.
+#[derive(Clone, Copy)]
+pub struct Pod<'a> {
+    pub knowledge: &'a Knowledge,
+    pub spec: &'a PodSpec,
+    /// Stands in for the image in `spec`.
+    pub release: &'a Release,
+    pub namespace: &'a str,
+    pub config_maps: ConfigMaps<'a>,
+    pub extra_plugins: &'a [String],
+    pub kubernetes: Option<Version>,
+    pub cluster_dns: &'a [IpAddr],
+}
+
+#[derive(Default)]
+pub struct Inspection {
+    /// An error means that a new pod would not start, or not turn ready.
+    pub findings: Vec<Finding>,
+    pub corefile: Option<MountedKey>,
+    pub outline: Option<Outline>,
+}
+
+impl Inspection {
+    pub fn errors(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.is_error())
+    }
+}
+
+impl<'a> Pod<'a> {
+    /// The container's files, and the path of its Corefile if that can be told.
+    pub fn files(&self) -> Option<(Mounts<'a>, Option<String>)> {
+        let (_, container) = self.spec.coredns()?;
+        let mounts =
+            Mounts::new(self.spec, container, self.config_maps, self.release.image.is_upstream(self.knowledge));
+        Some((mounts, mounts::corefile_path(container, self.release.version)))
+    }
+
+    /// How this pod would read the Corefile at `path`, were it of release `version`.
+    pub fn context<'b>(&'b self, version: Version, path: &'b str, mounts: &'b Mounts<'a>) -> Context<'b> {
+        Context {
+            knowledge: self.knowledge,
+            version,
+            path,
+            build: if self.release.image.is_upstream(self.knowledge) { Build::Upstream } else { Build::Custom },
+            extra_plugins: self.extra_plugins,
+            surroundings: mounts,
+            cluster_dns: self.cluster_dns,
+        }
+    }
+
+    pub fn inspect(&self) -> Inspection {
+        let mut inspection = Inspection { findings: self.missing_volumes(), ..Inspection::default() };
+        let (Some((_, container)), Some((mounts, path))) = (self.spec.coredns(), self.files()) else {
+            return inspection;
+        };
+        let not_checked = |reason: &str| codes::NOT_CHECKED.warning(format!("the Corefile was not checked: {reason}"));
+        match path.as_ref().map(|path| (path, mounts.resolve(path))) {
+            Some((_, Resolution::Key(mounted))) => inspection.corefile = Some(mounted),
+            Some((path, Resolution::Missing)) => inspection.findings.push(
+                codes::NOT_MOUNTED
+                    .error(format!("CoreDNS reads its Corefile from {path}, and no volume provides that file"))
+                    .with_fix(
+                        "make the container's `-conf` argument, its volumeMount and the volume's ConfigMap key agree",
+                    ),
+            ),
+            Some((_, Resolution::Unread(name))) => {
+                let gap = (self.config_maps)(&name).gap(Kind::CONFIG_MAP.within(self.namespace, &name));
+                inspection.findings.extend(gap.map(|gap| not_checked(&gap.reason).with_fix(gap.remedy)));
+            }
+            Some((path, Resolution::Opaque)) => {
+                inspection.findings.push(not_checked(&format!("{path} does not come from a ConfigMap")))
+            }
+            None => inspection.findings.push(not_checked("the container's command does not say where it is")),
+        }
+
+        let Some(version) = self.release.version else { return inspection };
+        if let Some(mounted) = &inspection.corefile
+            && let Some(text) = mounts.text(mounted)
+        {
+            let context = self.context(version, &mounted.path, &mounts);
+            let findings = check::check(text, &context).findings;
+            inspection.findings.extend(findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
+            inspection.findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
+            let outline = check::outline(text, &context);
+            let probes = probes::check(self.spec, container, &outline);
+            inspection.findings.extend(probes.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
+            inspection.outline = Some(outline);
+        }
+        let needs = needs::check(self, container, version, &inspection);
+        inspection.findings.extend(needs);
+        inspection
+    }
+
+    /// Names the ConfigMap and key that an admin would edit, in place of the path in the container.
+    pub fn in_config_map(&self, mut finding: Finding, mounts: &Mounts) -> Finding {
+        if let Some(location) = &mut finding.location
+            && let Resolution::Key(mounted) = mounts.resolve(&location.file)
+        {
+            location.file = mounted.key;
+            finding.object = Some(Kind::CONFIG_MAP.within(self.namespace, mounted.config_map));
+        }
+        finding
+    }
+
+    /// The kubelet starts no container of a pod until every volume that it mounts can be filled.
+    fn missing_volumes(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mounts = || self.spec.containers.iter().flat_map(|container| &container.volume_mounts);
+        for volume in self.spec.volumes.iter().filter(|volume| mounts().any(|mount| mount.name == volume.name)) {
+            let projected = volume.projected.iter().flat_map(|projected| &projected.sources);
+            let sources = volume.config_map.iter().chain(projected.filter_map(|source| source.config_map.as_ref()));
+            for source in sources.filter(|source| !source.optional) {
+                let missing = |what: String| {
+                    let object = Kind::CONFIG_MAP.within(self.namespace, &source.name);
+                    codes::NOT_MOUNTED
+                        .error(format!(
+                            "the volume `{}` mounts {what}{object}, which does not exist: new pods cannot start",
+                            volume.name
+                        ))
+                        .with_fix("add it, or take it out of the Deployment's volume first")
+                        .on(&object)
+                };
+                match (self.config_maps)(&source.name) {
+                    Input::Absent => findings.push(missing(String::new())),
+                    Input::Present(config_map) => {
+                        let lost = source.items.iter().filter(|item| !config_map.has_key(&item.key));
+                        findings.extend(lost.map(|item| missing(format!("the key `{}` of ", item.key))));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        findings
+    }
+}
+
+fn folder_import(pattern: &str) -> Finding {
+    codes::NOT_MOUNTED
+        .error(format!(
+            "`import {pattern}` also matches the kubelet's `..data` folder, and CoreDNS exits on importing a folder"
+        ))
+        .with_fix("give the files an ending and match that, such as `*.server`")
+}

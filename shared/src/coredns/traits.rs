@@ -1,0 +1,39 @@
+//! What CoreDNS's images need and do, by release, from `data/coredns-images.txt`.
+
+use std::{ops::RangeInclusive, sync::LazyLock};
+
+use serde::{Deserialize, de::value::StrDeserializer};
+
+use crate::{table, version::Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trait {
+    RootUser,
+    NamedUser,
+    FileCapability,
+    HomeDirectory,
+    CpuFlag,
+    EndpointSlices,
+    EndpointSlicesV1Only,
+    NestedName,
+    OnFrozenRegistry,
+    UnknownToMigrationLibrary,
+}
+
+static RANGES: LazyLock<Vec<(Trait, RangeInclusive<Version>)>> = LazyLock::new(|| {
+    let bound =
+        |word: &str, open| if word == "-" { Version::new(open, 0, 0) } else { word.parse().expect("a version") };
+    table::rows(include_str!("../../data/coredns-images.txt"))
+        .map(|row| {
+            let name = Trait::deserialize(StrDeserializer::<serde_json::Error>::new(row[0])).expect("a known trait");
+            (name, bound(row[1], 0)..=bound(row[2], u32::MAX))
+        })
+        .collect()
+});
+
+impl Trait {
+    pub fn holds(self, release: Version) -> bool {
+        RANGES.iter().any(|(name, range)| *name == self && range.contains(&release))
+    }
+}

@@ -1,0 +1,86 @@
+//! The rules for going from one CoreDNS image to another.
+
+use super::{codes, image::Image};
+use crate::{corefile::knowledge::Knowledge, finding::Finding, text::shell_word, version::Version};
+
+/// An image, with its release where that can be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Release {
+    pub image: Image,
+    pub version: Option<Version>,
+}
+
+impl Release {
+    pub fn of(image: Image, knowledge: &Knowledge) -> Self {
+        Self { version: image.version(knowledge), image }
+    }
+}
+
+/// Judges a change of image. An unchanged version is never an error, even an unknown one.
+pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding> {
+    if from.image == to.image {
+        return Vec::new();
+    }
+    let mut findings = Vec::from_iter(wrong_prefix(to));
+    let (Some(old), Some(new)) = (from.version, to.version) else {
+        let unknown = if to.version.is_none() { &to.image } else { &from.image };
+        findings.push(
+            codes::UNVERIFIED.warning(format!(
+                "the image {unknown} names no CoreDNS release, so the version rules were not checked"
+            )),
+        );
+        return findings;
+    };
+    if old == new {
+        return findings;
+    }
+    if new < old {
+        let (from, to) = (from.image.label(), &to.image);
+        findings.push(
+            codes::DOWNGRADE.error(format!("CoreDNS {from} → {} is a downgrade", to.label())).with_fix(format!(
+                "kubectl kcp coredns-plan --to {} --allow-downgrade",
+                shell_word(&to.pin.to_string())
+            )),
+        );
+    }
+    findings.extend(unknown_release(knowledge, new, "target"));
+    findings.extend(unknown_release(knowledge, old, "running").map(|finding| match finding.is_error() {
+        true => finding.with_fix(
+            "if the tag is wrong, name the release that really runs: kubectl kcp coredns-plan --from VERSION",
+        ),
+        false => finding,
+    }));
+    findings
+}
+
+fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> Option<Finding> {
+    let releases = knowledge.releases();
+    let place = releases.binary_search(&version).err()?;
+    Some(match (place.checked_sub(1).map(|before| releases[before]), releases.get(place)) {
+        (Some(before), Some(after)) => codes::UNRELEASED
+            .error(format!("the {role} version, CoreDNS {version}, was never released"))
+            .with_fix(format!("the nearest releases are {before} and {after}")),
+        (None, _) => codes::UNRELEASED
+            .error(format!("the {role} version, CoreDNS {version}, is older than {}, the oldest known release", releases[0]))
+            .with_fix(format!("use a release from {} to {}", releases[0], knowledge.newest())),
+        (Some(newest), None) => codes::UNVERIFIED
+            .warning(format!(
+                "the {role} version, CoreDNS {version}, is newer than {newest}, the newest known release: changes since then were not checked"
+            ))
+            .with_fix("read that release's notes, update kubectl-kcp, or pass newer data with --data"),
+    })
+}
+
+fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
+    let tag = image.pin.tag.as_ref().filter(|_| image.pin.digest.is_none())?;
+    let prefixed = image.tags_have_prefix((*version)?)?;
+    (tag.starts_with('v') != prefixed).then(|| {
+        let (spelling, right) = if prefixed { ("with", format!("v{tag}")) } else { ("without", tag[1..].to_owned()) };
+        codes::TAG_PREFIX
+            .warning(format!(
+                "{}/{} spells its tags {spelling} a `v`, so {tag} cannot be pulled",
+                image.repository, image.name
+            ))
+            .with_fix(format!("use the tag {right}"))
+    })
+}

@@ -1,0 +1,156 @@
+//! The few fields of Kubernetes objects that the CoreDNS rules read.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use super::NAME;
+use crate::object::{Metadata, null_as_default};
+
+/// Declares views in which every field may be missing or null.
+macro_rules! views {
+    ($($(#[$attribute:meta])* struct $name:ident { $($(#[$field_attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        #[serde(default, rename_all = "camelCase", expecting = "a map")]
+        $(#[$attribute])*
+        pub struct $name {
+            $($(#[$field_attribute])* #[serde(deserialize_with = "null_as_default")] pub $field: $type,)*
+        }
+    )*};
+}
+
+views! {
+    struct Deployment { metadata: Metadata, spec: DeploymentSpec, status: DeploymentStatus, }
+    struct DeploymentSpec { replicas: Option<u32>, paused: bool, template: PodTemplate, }
+    struct DeploymentStatus {
+        observed_generation: i64,
+        replicas: u32,
+        updated_replicas: u32,
+        available_replicas: u32,
+        conditions: Vec<Condition>,
+    }
+    struct Condition { r#type: String, status: String, reason: String, message: String, }
+    struct PodTemplate { spec: PodSpec, }
+    struct PodSpec {
+        containers: Vec<Container>,
+        volumes: Vec<Volume>,
+        tolerations: Vec<Toleration>,
+        service_account_name: String,
+        security_context: SecurityContext,
+    }
+    struct Container {
+        name: String,
+        image: String,
+        command: Vec<String>,
+        args: Vec<String>,
+        working_dir: String,
+        env: Vec<EnvVar>,
+        env_from: Vec<IgnoredAny>,
+        ports: Vec<ContainerPort>,
+        volume_mounts: Vec<VolumeMount>,
+        liveness_probe: Probe,
+        readiness_probe: Probe,
+        startup_probe: Probe,
+        security_context: SecurityContext,
+    }
+    struct EnvVar { name: String, value: String, value_from: Option<IgnoredAny>, }
+    struct ContainerPort { name: String, container_port: u16, }
+    struct VolumeMount { name: String, mount_path: String, sub_path: String, sub_path_expr: String, }
+    struct Probe { http_get: Option<HttpGet>, }
+    struct HttpGet { path: String, port: Option<Port>, host: String, }
+    /// Of a pod or of a container.
+    struct SecurityContext {
+        run_as_non_root: Option<bool>,
+        run_as_user: Option<i64>,
+        fs_group: Option<i64>,
+        privileged: bool,
+        capabilities: Capabilities,
+    }
+    struct Capabilities { add: Vec<String>, drop: Vec<String>, }
+    struct Volume { name: String, config_map: Option<ConfigMapSource>, projected: Option<Projected>, }
+    struct Projected { sources: Vec<Projection>, default_mode: Option<u32>, }
+    struct Projection { config_map: Option<ConfigMapSource>, }
+    struct ConfigMapSource { name: String, items: Vec<KeyToPath>, optional: bool, default_mode: Option<u32>, }
+    struct KeyToPath { key: String, path: String, mode: Option<u32>, }
+    #[derive(Serialize)]
+    struct Toleration {
+        key: String,
+        #[serde(skip_serializing_if = "String::is_empty")]
+        operator: String,
+        #[serde(skip_serializing_if = "String::is_empty")]
+        value: String,
+        effect: String,
+    }
+    struct ConfigMap {
+        metadata: Metadata,
+        data: BTreeMap<String, String>,
+        binary_data: BTreeMap<String, IgnoredAny>,
+        immutable: bool,
+    }
+    struct Node { spec: NodeSpec, }
+    struct NodeSpec { taints: Vec<Taint>, }
+    struct Taint { key: String, value: String, effect: String, }
+    struct Service { spec: ServiceSpec, }
+    struct ServiceSpec {
+        #[serde(rename = "clusterIP")]
+        cluster_ip: String,
+        #[serde(rename = "clusterIPs")]
+        cluster_ips: Vec<String>,
+    }
+    struct ClusterRole { metadata: Metadata, rules: Vec<PolicyRule>, aggregation_rule: Option<IgnoredAny>, }
+    struct PolicyRule { api_groups: Vec<String>, resources: Vec<String>, verbs: Vec<String>, resource_names: Vec<String>, }
+    struct ClusterRoleBinding { role_ref: Subject, subjects: Vec<Subject>, }
+    struct Subject { kind: String, name: String, namespace: String, }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a port number or name")]
+pub enum Port {
+    Number(u16),
+    Name(String),
+}
+
+impl Deployment {
+    pub fn pod(&self) -> &PodSpec {
+        &self.spec.template.spec
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    /// Whether the controller has begun to roll out a template and not yet seen that through.
+    pub fn is_rolling_out(&self) -> bool {
+        let seen = self.status.observed_generation;
+        let finished = self.condition("Progressing").is_none_or(|progress| progress.reason == "NewReplicaSetAvailable");
+        seen > 0
+            && (seen < self.metadata.generation || !finished || self.status.replicas > self.status.updated_replicas)
+    }
+}
+
+impl PodSpec {
+    /// The CoreDNS container and its index: by kubeadm's name, else by its image, else the only one.
+    pub fn coredns(&self) -> Option<(usize, &Container)> {
+        let containers = || self.containers.iter().enumerate();
+        containers()
+            .find(|(_, container)| container.name == NAME)
+            .or_else(|| containers().find(|(_, container)| container.image.contains(NAME)))
+            .or_else(|| containers().next().filter(|_| self.containers.len() == 1))
+    }
+}
+
+impl ConfigMap {
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.data.keys().chain(self.binary_data.keys())
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.data.contains_key(key) || self.binary_data.contains_key(key)
+    }
+}
+
+impl Service {
+    pub fn addresses(&self) -> Vec<std::net::IpAddr> {
+        self.spec.cluster_ips.iter().chain([&self.spec.cluster_ip]).filter_map(|address| address.parse().ok()).collect()
+    }
+}
