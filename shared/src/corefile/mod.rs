@@ -3,8 +3,10 @@
 pub mod check;
 pub mod knowledge;
 pub mod lexer;
+pub mod migrate;
 pub mod secrets;
 pub mod source;
+pub mod syntax;
 
 /// The largest Corefile that is read, imports included.
 pub const MAX_BYTES: usize = 16 << 20;

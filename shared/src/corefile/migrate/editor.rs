@@ -1,0 +1,191 @@
+//! Edits a Corefile in place. Only tokens are ever deleted, so every comment survives.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::Range,
+};
+
+use super::{layout::Layout, outline::Line};
+use crate::corefile::syntax::Block;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Piece {
+    New(String),
+    /// Bytes of the source, put somewhere else.
+    Moved(Range<usize>),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Splice {
+    range: Range<usize>,
+    pieces: Vec<Piece>,
+}
+
+/// Where each stretch of an edited text stood before: pairs of a new offset and an old range.
+pub struct Origins(Vec<(usize, Range<usize>)>);
+
+impl Origins {
+    pub fn before(&self, offset: usize) -> usize {
+        let stretch = self.0.partition_point(|(start, _)| *start <= offset).saturating_sub(1);
+        self.0.get(stretch).map_or(0, |(start, old)| (old.start + offset - start).min(old.end))
+    }
+}
+
+pub struct Editor<'d> {
+    pub layout: Layout<'d>,
+    splices: Vec<Splice>,
+    deleted: BTreeSet<usize>,
+    /// Blocks that lost a line, and lose their braces too if nothing else is left in them.
+    thinned: Vec<&'d Block>,
+    grown: HashSet<Option<usize>>,
+}
+
+impl<'d> Editor<'d> {
+    pub fn new(layout: Layout<'d>) -> Self {
+        Self { layout, splices: Vec::new(), deleted: BTreeSet::new(), thinned: Vec::new(), grown: HashSet::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.splices.is_empty() && self.deleted.is_empty()
+    }
+
+    pub fn splice(&mut self, range: Range<usize>, pieces: Vec<Piece>) {
+        self.splices.push(Splice { range, pieces });
+    }
+
+    fn insert(&mut self, offset: usize, text: String) {
+        self.splice(offset..offset, vec![Piece::New(text)]);
+    }
+
+    pub fn replace_word(&mut self, token: usize, text: impl Into<String>) {
+        self.splice(self.layout.span(token), vec![Piece::New(text.into())]);
+    }
+
+    pub fn add_word(&mut self, line: Line<'d>, word: &str) {
+        self.insert(self.layout.span(line.entry.words.end - 1).end, format!(" {word}"));
+    }
+
+    pub fn delete_words(&mut self, tokens: impl IntoIterator<Item = usize>) {
+        self.deleted.extend(tokens);
+    }
+
+    pub fn delete_line(&mut self, line: Line<'d>) {
+        self.delete_words(line.token(0)..line.entry.end);
+    }
+
+    pub fn delete_option(&mut self, plugin: Option<Line<'d>>, option: Line<'d>) {
+        self.delete_line(option);
+        let block = plugin.and_then(|plugin| plugin.entry.block.as_ref());
+        if block.is_some_and(|block| self.thinned.last().is_none_or(|last| last.open != block.open)) {
+            self.thinned.extend(block);
+        }
+    }
+
+    /// Puts whole lines after the one on which `token` stands.
+    pub fn add_lines_after(&mut self, token: usize, mut pieces: Vec<Piece>) {
+        let (layout, end) = (self.layout, self.layout.span(token).end);
+        let offset = if layout.ends_line(token) { layout.next_line(end) } else { end };
+        if !layout.document.source[..offset].ends_with('\n') {
+            pieces.insert(0, Piece::New(layout.newline().to_owned()));
+        }
+        self.splice(offset..offset, pieces);
+    }
+
+    fn indented(&self, indent: &str, lines: &[&str]) -> Vec<Piece> {
+        vec![Piece::New(lines.iter().flat_map(|line| [indent, line, self.layout.newline()]).collect())]
+    }
+
+    /// Adds lines at the end of a block that has at least one, or an opening brace.
+    pub fn append(&mut self, block: &'d Block, fallback_indent: &str, lines: &[&str]) {
+        let Some(last) = block.entries.last().map(|entry| entry.end - 1).or(block.open) else { return };
+        let pieces = self.indented(self.layout.inner_indent(block).unwrap_or(fallback_indent), lines);
+        self.grown.insert(block.open);
+        match block.close.filter(|&close| self.layout.starts_line(close)) {
+            // Below any comment that closes the block, which may end a marked section.
+            Some(close) => {
+                let offset = self.layout.line_start(self.layout.span(close).start);
+                self.splice(offset..offset, pieces);
+            }
+            None => self.add_lines_after(last, pieces),
+        }
+    }
+
+    pub fn add_options(&mut self, plugin: Line<'d>, options: &[&str]) {
+        let indent = self.layout.indent(plugin.token(0));
+        let inner = [indent, self.layout.step_near(plugin)].concat();
+        match &plugin.entry.block {
+            Some(block) => self.append(block, &inner, options),
+            None => {
+                self.add_word(plugin, "{");
+                let lines = [self.indented(&inner, options), self.indented(indent, &["}"])].concat();
+                self.add_lines_after(plugin.entry.end - 1, lines);
+            }
+        }
+    }
+
+    fn delete_empty_braces(&mut self) {
+        for block in std::mem::take(&mut self.thinned) {
+            let (Some(open), Some(close)) = (block.open, block.close) else { continue };
+            let is_empty = (open + 1..close).all(|token| self.deleted.contains(&token))
+                && (open + 1..=close).all(|token| !self.layout.document.trivia_before(token).contains('#'));
+            if is_empty && !self.grown.contains(&block.open) {
+                self.delete_words([open, close]);
+            }
+        }
+    }
+
+    /// The bytes that go with a run of deleted tokens on one line: the whole line if nothing else
+    /// is on it, and otherwise the space on one side.
+    fn deletion(&self, first: usize, last: usize) -> Range<usize> {
+        let (layout, source) = (self.layout, self.layout.document.source);
+        let (start, end) = (layout.span(first).start, layout.span(last).end);
+        if !layout.starts_line(first) {
+            return layout.span(first - 1).end..end;
+        }
+        let rest = &source[end..layout.next_line(end)];
+        match rest.trim_start() {
+            "" => layout.line_start(start)..end + rest.len(),
+            kept => start..end + rest.len() - kept.len(),
+        }
+    }
+
+    pub fn apply(mut self) -> (String, Origins) {
+        self.delete_empty_braces();
+        let mut deleted = std::mem::take(&mut self.deleted).into_iter().peekable();
+        while let Some(first) = deleted.next() {
+            let mut last = first;
+            while let Some(next) = deleted.next_if(|&next| next == last + 1 && !self.layout.starts_line(next)) {
+                last = next;
+            }
+            self.splice(self.deletion(first, last), Vec::new());
+        }
+        // A snippet is visited once for each import of it, and edited once.
+        let mut seen = HashSet::new();
+        let mut splices: Vec<_> = self.splices.iter().filter(|splice| seen.insert(*splice)).collect();
+        splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
+
+        let source = self.layout.document.source;
+        let (mut text, mut origins) = (String::with_capacity(source.len() + 64), Vec::new());
+        let mut push = |piece: &str, origin: Range<usize>| {
+            origins.push((text.len(), origin));
+            text.push_str(piece);
+        };
+        let mut done = 0;
+        for Splice { range, pieces } in splices {
+            if range.start >= done {
+                push(&source[done..range.start], done..range.start);
+            } else if !range.is_empty() {
+                continue;
+            }
+            for piece in pieces {
+                match piece {
+                    Piece::New(new) => push(new, range.start..range.start),
+                    Piece::Moved(old) => push(&source[old.clone()], old.clone()),
+                }
+            }
+            done = done.max(range.end);
+        }
+        push(&source[done..], done..source.len());
+        (text, Origins(origins))
+    }
+}

@@ -1,0 +1,226 @@
+//! `proxy`, `forward` and `grpc`: converting the first, and server blocks with several of them.
+
+use std::{cmp::Reverse, collections::HashSet};
+
+use super::{
+    editor::Piece,
+    outline::{Line, Plugin, Server},
+    pass::Pass,
+    transfer::first_zone,
+};
+use crate::version::Version;
+
+const SEVERAL_FORWARDS: Version = Version::new(1, 9, 4);
+/// They act once for the whole process, so a new server block needs no copy.
+const PROCESS_WIDE: &[&str] = &["health", "ready", "reload", "pprof", "on", "startup", "shutdown"];
+/// They answer for the zones that they list, and otherwise for their server block's.
+const AUTHORITIES: &[&str] = &["kubernetes", "file", "auto", "secondary", "etcd", "k8s_external", "federation"];
+
+/// A server block's key, in its parts.
+pub struct Key<'a> {
+    scheme: &'a str,
+    pub zone: &'a str,
+    port: &'a str,
+}
+
+impl<'a> Key<'a> {
+    pub fn parse(key: &'a str) -> Self {
+        let key = key.trim_end_matches(',');
+        let (scheme, rest) = key.split_at(key.find("://").map_or(0, |separator| separator + 3));
+        let (zone, port) =
+            rest.split_at(rest.rfind(':').filter(|&colon| !rest[colon..].contains('/')).unwrap_or(rest.len()));
+        Self { scheme, zone, port }
+    }
+}
+
+/// A zone's labels from the root down. An IPv4 network stands for its reverse zone.
+fn labels(zone: &str) -> Vec<String> {
+    if let Some((Ok(address), Ok(bits))) =
+        zone.split_once('/').map(|(ip, bits)| (ip.parse::<std::net::Ipv4Addr>(), bits.parse::<usize>()))
+    {
+        let octets = address.octets().into_iter().take(bits / 8).map(|octet| octet.to_string());
+        return ["arpa", "in-addr"].map(str::to_owned).into_iter().chain(octets).collect();
+    }
+    zone.rsplit('.').filter(|label| !label.is_empty()).map(str::to_ascii_lowercase).collect()
+}
+
+pub fn covers(wide: &str, narrow: &str) -> bool {
+    labels(narrow).starts_with(&labels(wide))
+}
+
+pub fn convert_proxy_options<'d>(pass: &mut Pass<'d>, proxy: &Plugin<'d>, line: Line<'d>) {
+    let is_grpc = proxy.options_named("protocol").last().is_some_and(|protocol| protocol.word(1) == Some("grpc"));
+    let successor = if is_grpc { "grpc" } else { "forward" };
+    if is_grpc {
+        pass.editor.replace_word(line.token(0), successor);
+        pass.edited(line, "replace `proxy` with `grpc`".to_owned(), "`proxy` was removed in 1.5.0");
+    }
+    for &option in &proxy.options {
+        let rest = option.token(1)..option.entry.words.end;
+        match (option.name(), option.word(1), option.word(2)) {
+            ("policy", Some("first"), _) => {
+                pass.editor.replace_word(option.token(1), "sequential");
+                pass.edited(option, "write `policy sequential`".to_owned(), "it is the same policy");
+            }
+            ("protocol", Some("dns"), Some("force_tcp")) | ("protocol", Some("force_tcp"), _) if !is_grpc => {
+                pass.editor.replace_word(option.token(0), "force_tcp");
+                pass.editor.delete_words(rest);
+                pass.edited(option, "write `force_tcp`".to_owned(), "it is an option of its own in `forward`");
+            }
+            ("protocol", Some("grpc"), certificate) if is_grpc && certificate != Some("insecure") => {
+                pass.editor.replace_word(option.token(0), "tls");
+                pass.editor.delete_words([option.token(1)]);
+                pass.edited(option, "write `tls`".to_owned(), "`grpc` takes the same certificates there");
+            }
+            ("protocol", ..) => {
+                let what = pass.drop_option(proxy, option);
+                pass.edited(option, what, &format!("`{successor}` needs no such option"));
+            }
+            ("max_fails", Some(_), _) if !is_grpc => {}
+            ("policy", Some("least_conn"), _) | ("max_fails" | "fail_timeout" | "health_check" | "spray", ..) => {
+                let what = pass.drop_option(proxy, option);
+                pass.lost(option, what, &format!("`{successor}` has no equivalent, and its own default applies"));
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Forwarder<'p, 'd> {
+    plugin: &'p Plugin<'d>,
+    line: Line<'d>,
+    zone: &'d str,
+    labels: Vec<String>,
+}
+
+/// Keeps each query with the upstream that it had, in a form that the target accepts.
+pub fn separate<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
+    let upgrading = pass.from < pass.to;
+    let names: &[&str] = if upgrading { &["forward", "proxy", "grpc"] } else { &["forward"] };
+    let mut forwarders: Vec<_> = (server.plugins.iter().filter(|plugin| names.contains(&plugin.name)))
+        .filter_map(|plugin| {
+            let (line, zone) = (plugin.line?, plugin.line?.word(1)?);
+            Some(Forwarder { plugin, line, zone, labels: labels(zone) })
+        })
+        .collect();
+    if forwarders.len() < 2 {
+        return;
+    }
+    let written: Vec<_> = forwarders.iter().map(|forwarder| forwarder.line).collect();
+    // `forward` ran first and took its first match. `proxy` then took its longest.
+    forwarders.sort_by_key(|forwarder| (forwarder.plugin.name != "forward").then_some(Reverse(forwarder.labels.len())));
+
+    let may_stay = pass.to >= SEVERAL_FORWARDS && forwarders.iter().all(|forwarder| forwarder.plugin.name != "grpc");
+    if !(may_stay && reorder(pass, &written, &forwarders)) {
+        split(pass, server, &forwarders);
+    }
+}
+
+/// Puts the lines in the order in which they were tried, unless they cannot be swapped.
+fn reorder<'d>(pass: &mut Pass<'d>, written: &[Line<'d>], tried: &[Forwarder<'_, 'd>]) -> bool {
+    let same = |one: Line, other: Line| std::ptr::eq(one.entry, other.entry);
+    let layout = pass.editor.layout;
+    let swaps = written.iter().zip(tried).filter(|(slot, wanted)| !same(**slot, wanted.line)).map(|(&slot, wanted)| {
+        let moved =
+            layout.own_lines(wanted.line).filter(|lines| layout.document.source[lines.clone()].ends_with('\n'))?;
+        std::ptr::eq(slot.parent, wanted.line.parent).then_some((slot, layout.own_lines(slot)?, moved))
+    });
+    let Some(swaps) = swaps.collect::<Option<Vec<_>>>() else { return false };
+    if let Some(&(line, ..)) = swaps.first() {
+        pass.edited(
+            line,
+            "put the most specific zones first".to_owned(),
+            "`proxy` took the longest match, and `forward` takes the first",
+        );
+    }
+    for (_, slot, moved) in swaps {
+        pass.editor.splice(slot, vec![Piece::Moved(moved)]);
+    }
+    true
+}
+
+/// Gives each but the most general forwarder a server block of its own.
+fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd>]) {
+    const BY_HAND: &str = "give that zone a server block of its own, or remove the line";
+    let once = format!("CoreDNS {} allows one `forward` in a server block", pass.to);
+    let mut earlier = HashSet::new();
+    let mut excepted = HashSet::new();
+    for forwarder in tried {
+        let within = |zones: &HashSet<Vec<String>>| {
+            (0..=forwarder.labels.len()).any(|depth| zones.contains(&forwarder.labels[..depth]))
+        };
+        if within(&earlier) && !within(&excepted) {
+            let message = format!(
+                "{once}, and this line for `{}` is never reached: moving it would change the answers",
+                forwarder.zone
+            );
+            return pass.stop(forwarder.line, message, BY_HAND);
+        }
+        earlier.insert(forwarder.labels.clone());
+        excepted.extend(forwarder.plugin.options_named("except").flat_map(|except| except.words().skip(1)).map(labels));
+    }
+
+    let layout = pass.editor.layout;
+    let newline = layout.newline();
+    let stays =
+        tried.iter().rev().min_by_key(|forwarder| forwarder.labels.len()).map(|forwarder| forwarder.line.token(0));
+    let others: Vec<_> =
+        server.plugins.iter().filter(|plugin| !["forward", "proxy", "grpc"].contains(&plugin.name)).collect();
+    let mut blocks = Vec::new();
+    for stub in tried.iter().filter(|forwarder| Some(forwarder.line.token(0)) != stays) {
+        let keys = server.keys.iter().flat_map(Line::words).map(Key::parse);
+        let keys: Vec<_> = (keys.filter(|key| covers(key.zone, stub.zone) && !covers(stub.zone, key.zone)))
+            .map(|key| [key.scheme, stub.zone, key.port].concat())
+            .collect();
+        let movable = !keys.is_empty() && stub.plugin.options_named("except").next().is_none();
+        let (true, Some(own_lines), Some(neighbours)) =
+            (movable, layout.own_lines(stub.line), neighbours(&others, stub.zone))
+        else {
+            return pass.stop(
+                stub.line,
+                format!("{once}, and `{}` cannot be moved out without changing the answers", stub.zone),
+                BY_HAND,
+            );
+        };
+        let copies: String = neighbours.into_iter().map(|line| layout.copy_of(line)).collect();
+        let line_end = if layout.document.source[own_lines.clone()].ends_with('\n') { "" } else { newline };
+        blocks.push(Piece::New(format!("{newline}{} {{{newline}{copies}", keys.join(" "))));
+        blocks.extend([Piece::Moved(own_lines.clone()), Piece::New(format!("{line_end}}}{newline}"))]);
+        pass.editor.splice(own_lines, Vec::new());
+        let what = format!("move `{}` to a server block of its own, with the plugins that applied to it", stub.zone);
+        if others.iter().any(|plugin| plugin.name == "rewrite") {
+            pass.lost(
+                stub.line,
+                what,
+                &format!("{once}; names that `rewrite` turns into this zone no longer reach its upstream"),
+            );
+        } else {
+            pass.edited(stub.line, what, &once);
+        }
+    }
+    let Some(keys) = server.keys else { return };
+    if keys.entry.block.as_ref().is_some_and(|body| body.open.is_none()) {
+        pass.editor.add_word(keys, "{");
+        blocks.insert(0, Piece::New(format!("}}{newline}")));
+    }
+    pass.editor.add_lines_after(keys.entry.end - 1, blocks);
+}
+
+/// The plugins that saw queries for `zone`; `None` if one would mean something else in a new block.
+fn neighbours<'d>(plugins: &[&Plugin<'d>], zone: &str) -> Option<Vec<Line<'d>>> {
+    let mut lines = Vec::new();
+    for line in plugins.iter().filter(|plugin| !PROCESS_WIDE.contains(&plugin.name)).filter_map(|plugin| plugin.line) {
+        let mut zones = line.words().skip(first_zone(line.name())).peekable();
+        if AUTHORITIES.contains(&line.name()) {
+            zones.peek()?;
+            if !zones.any(|served| covers(served, zone) || covers(zone, served)) {
+                continue;
+            }
+        }
+        lines.push(line);
+    }
+    if lines.iter().all(|line| line.name() != "kubernetes") {
+        lines.retain(|line| !line.words().any(|word| word == "@kubernetes"));
+    }
+    Some(lines)
+}

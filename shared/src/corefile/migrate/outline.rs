@@ -1,0 +1,155 @@
+//! Finds the plugins of each server block, and their options, through the snippets that they import.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::corefile::{
+    MAX_BYTES, MAX_NESTING, Scope,
+    syntax::{Block, Document, Entry, LimitError},
+};
+
+/// An entry, with the block in which it is written. That may be a snippet's.
+#[derive(Clone, Copy)]
+pub struct Line<'d> {
+    pub document: &'d Document<'d>,
+    pub entry: &'d Entry,
+    pub parent: &'d Block,
+}
+
+pub struct Plugin<'d> {
+    pub name: &'d str,
+    /// `None` when the file is imported into the plugin's block, and so holds only its options.
+    pub line: Option<Line<'d>>,
+    pub options: Vec<Line<'d>>,
+}
+
+pub struct Server<'d> {
+    /// `None` for plugins whose server block is in another file.
+    pub keys: Option<Line<'d>>,
+    /// An `import` of a file stands among them, under that name.
+    pub plugins: Vec<Plugin<'d>>,
+}
+
+impl<'d> Line<'d> {
+    pub fn word(&self, index: usize) -> Option<&'d str> {
+        self.words().nth(index)
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &'d str> + Clone + use<'d> {
+        self.document.tokens[self.entry.words.clone()].iter().map(|token| &*token.text)
+    }
+
+    pub fn name(&self) -> &'d str {
+        self.word(0).unwrap_or_default()
+    }
+
+    pub fn count(&self) -> usize {
+        self.entry.words.len()
+    }
+
+    /// The index in the document of the line's word number `index`.
+    pub fn token(&self, index: usize) -> usize {
+        self.entry.words.start + index
+    }
+
+    /// The words from number `first` on, as the file spells them.
+    pub fn spelled_from(&self, first: usize) -> Vec<&'d str> {
+        self.entry.words.clone().skip(first).map(|token| self.document.spelling(token)).collect()
+    }
+}
+
+impl<'d> Plugin<'d> {
+    pub fn options_named(&self, name: &str) -> impl Iterator<Item = Line<'d>> {
+        self.options.iter().copied().filter(move |option| option.name() == name)
+    }
+}
+
+impl Server<'_> {
+    /// Whether the block has this plugin, or could have it through a file that cannot be seen.
+    pub fn may_have(&self, name: &str) -> bool {
+        self.keys.is_none() || self.plugins.iter().any(|plugin| plugin.name == name || plugin.name == "import")
+    }
+}
+
+struct Expander<'d> {
+    document: &'d Document<'d>,
+    snippets: HashMap<&'d str, &'d Block>,
+    imported: HashSet<&'d str>,
+    /// The snippets being expanded, so that a cycle ends.
+    open: Vec<&'d str>,
+    bytes: usize,
+}
+
+fn snippet_name<'d>(line: &Line<'d>) -> Option<&'d str> {
+    line.name().strip_prefix('(')?.strip_suffix(')').filter(|_| line.count() == 1)
+}
+
+impl<'d> Expander<'d> {
+    fn lines(&mut self, parent: &'d Block, lines: &mut Vec<Line<'d>>) -> Result<(), LimitError> {
+        for entry in &parent.entries {
+            let line = Line { document: self.document, entry, parent };
+            if !self.open.is_empty() {
+                self.bytes += line.words().map(|word| word.len() + 1).sum::<usize>() + 1;
+                if self.bytes > MAX_BYTES {
+                    return Err(LimitError::Size);
+                }
+            }
+            let import = (line.name() == "import").then(|| line.word(1)).flatten();
+            match import.and_then(|name| Some((name, *self.snippets.get(name)?))) {
+                Some((name, _)) if self.open.contains(&name) => {}
+                Some(_) if self.open.len() == MAX_NESTING => {
+                    return Err(LimitError::Nesting { line: self.document.tokens[entry.words.start].line });
+                }
+                Some((name, body)) => {
+                    self.imported.insert(name);
+                    self.open.push(name);
+                    self.lines(body, lines)?;
+                    self.open.pop();
+                }
+                None => lines.push(line),
+            }
+        }
+        Ok(())
+    }
+
+    fn expand(&mut self, block: Option<&'d Block>) -> Result<Vec<Line<'d>>, LimitError> {
+        let mut lines = Vec::with_capacity(block.map_or(0, |block| block.entries.len()));
+        block.into_iter().try_for_each(|block| self.lines(block, &mut lines))?;
+        Ok(lines)
+    }
+
+    fn server(&mut self, keys: Option<Line<'d>>, body: Option<&'d Block>) -> Result<Server<'d>, LimitError> {
+        let plugins = self.expand(body)?.into_iter().map(|line| {
+            Ok(Plugin { name: line.name(), line: Some(line), options: self.expand(line.entry.block.as_ref())? })
+        });
+        Ok(Server { keys, plugins: plugins.collect::<Result<_, _>>()? })
+    }
+}
+
+pub fn servers<'d>(document: &'d Document<'d>, scope: &'d Scope) -> Result<Vec<Server<'d>>, LimitError> {
+    let root = &document.root;
+    let mut expander =
+        Expander { document, snippets: HashMap::new(), imported: HashSet::new(), open: Vec::new(), bytes: 0 };
+    match scope {
+        Scope::Server => Ok(vec![expander.server(None, Some(root))?]),
+        Scope::Plugin(name) => {
+            let plugin = Plugin { name, line: None, options: expander.expand(Some(root))? };
+            Ok(vec![Server { keys: None, plugins: vec![plugin] }])
+        }
+        Scope::File => {
+            let definition =
+                |entry| Some((snippet_name(&Line { document, entry, parent: root })?, entry.block.as_ref()?));
+            expander.snippets = root.entries.iter().filter_map(definition).collect();
+            let mut servers = Vec::new();
+            for line in expander.expand(Some(root))?.into_iter().filter(|line| snippet_name(line).is_none()) {
+                servers.push(expander.server(Some(line), line.entry.block.as_ref())?);
+            }
+            // Another file may import the rest, most likely as plugins.
+            for (name, body) in root.entries.iter().filter_map(definition) {
+                if !expander.imported.contains(name) {
+                    servers.push(expander.server(None, Some(body))?);
+                }
+            }
+            Ok(servers)
+        }
+    }
+}

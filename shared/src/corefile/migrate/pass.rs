@@ -1,0 +1,214 @@
+//! One rule's pass over a Corefile, and the actions that need no more than a line or two.
+
+use super::{
+    codes,
+    editor::Editor,
+    forwarders,
+    outline::{Line, Plugin, Server},
+    rules::{Action, Rule},
+    transfer,
+};
+use crate::{corefile::knowledge::Knowledge, finding::Finding, version::Version};
+
+pub struct Pass<'d> {
+    pub rule: &'static Rule,
+    pub knowledge: &'d Knowledge,
+    pub from: Version,
+    pub to: Version,
+    /// The edits will not be made, only offered.
+    pub offering: bool,
+    pub editor: Editor<'d>,
+    /// Each with the token that it is about.
+    pub findings: Vec<(usize, Finding)>,
+}
+
+impl<'d> Pass<'d> {
+    /// Reports an edit that keeps the meaning, or that was asked for.
+    pub fn edited(&mut self, line: Line, what: String, why: &str) {
+        let finding = match self.offering {
+            true => codes::OFFERED
+                .info(format!("optional: {what}: {why}"))
+                .with_fix("pass --new-defaults to make this change"),
+            false => codes::EDITED.info(format!("{what}: {why}")),
+        };
+        self.findings.push((line.token(0), finding));
+    }
+
+    /// Reports an edit that loses something.
+    pub fn lost(&mut self, line: Line, what: String, why: &str) {
+        self.findings.push((line.token(0), codes::EDITED.warning(format!("{what}: {why}"))));
+    }
+
+    pub fn stop(&mut self, line: Line, message: String, fix: &str) {
+        self.findings.push((line.token(0), codes::NO_EQUIVALENT.error(message).with_fix(fix)));
+    }
+
+    fn explain(&mut self, line: Line, what: String) {
+        self.edited(line, what, &self.rule.reason);
+    }
+
+    /// Removes an option, and says so in words for a finding.
+    pub fn drop_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>) -> String {
+        self.editor.delete_option(plugin.line, option);
+        format!("remove `{}` from `{}`", option.name(), plugin.name)
+    }
+
+    pub fn run(&mut self, server: &Server<'d>) {
+        let rule = self.rule;
+        let mut plugins = server.plugins.iter().filter(|plugin| rule.concerns(plugin.name));
+        match rule.action {
+            Action::SeparateForwarders if plugins.next().is_some() => forwarders::separate(self, server),
+            Action::InlineTransfer if plugins.next().is_some() => transfer::inline(self, server),
+            Action::RenameZone => server.keys.into_iter().for_each(|keys| self.rename_zone(keys)),
+            Action::AddPlugin => {
+                let added = rule.words[0];
+                if let Some(trigger) = plugins.find_map(|plugin| plugin.line)
+                    && let Some(body) = server.keys.and_then(|keys| keys.entry.block.as_ref())
+                    && !server.may_have(added)
+                {
+                    self.editor.append(body, "", &[added]);
+                    self.explain(trigger, format!("add `{added}` to this server block"));
+                }
+            }
+            Action::DropRepeats => {
+                for line in plugins.skip(1).filter_map(|plugin| plugin.line) {
+                    // A line of a snippet may be the first in another block.
+                    if server
+                        .keys
+                        .and_then(|keys| keys.entry.block.as_ref())
+                        .is_some_and(|body| std::ptr::eq(body, line.parent))
+                    {
+                        self.editor.delete_line(line);
+                        self.explain(line, format!("remove the second `{}`", line.name()));
+                    }
+                }
+            }
+            _ => {
+                for plugin in plugins {
+                    plugin.line.into_iter().for_each(|line| self.plugin(server, plugin, line));
+                    plugin.options.iter().for_each(|&option| self.option(plugin, option));
+                }
+            }
+        }
+    }
+
+    fn plugin(&mut self, server: &Server<'d>, plugin: &Plugin<'d>, line: Line<'d>) {
+        let (words, name) = (&self.rule.words, plugin.name);
+        match self.rule.action {
+            Action::ConvertProxyOptions => forwarders::convert_proxy_options(self, plugin, line),
+            Action::ExtractTransfer => transfer::extract(self, plugin, line),
+            Action::Note if self.findings.is_empty() => {
+                self.findings.push((line.token(0), codes::BEHAVIOUR.info(&self.rule.reason)));
+            }
+            Action::RenamePlugin => {
+                self.editor.replace_word(line.token(0), words[0]);
+                self.explain(line, format!("replace `{name}` with `{}`", words[0]));
+            }
+            Action::AddOption if plugin.options.iter().all(|option| ![words[0], "import"].contains(&option.name())) => {
+                let option = words.join(" ");
+                self.editor.add_options(line, &[&option]);
+                self.explain(line, format!("add `{option}` to `{name}`"));
+            }
+            Action::DefaultArgument if line.count() == 1 => {
+                self.editor.add_word(line, words[0]);
+                self.explain(line, format!("write `{name} {}`", words[0]));
+            }
+            Action::DropArgumentsBut if line.count() > 1 => {
+                let kept = usize::from(line.word(1).is_some_and(|first| words.contains(&first)));
+                if line.count() > 1 + kept {
+                    self.editor.delete_words(line.token(1 + kept)..line.entry.words.end);
+                    self.explain(line, format!("remove the arguments of `{name}`"));
+                }
+            }
+            Action::DropPluginWithout if !server.may_have(words[0]) => {
+                self.editor.delete_line(line);
+                self.explain(line, format!("remove `{name}`"));
+            }
+            Action::DropIfMissing
+                if !self.knowledge.has_plugin(name, self.to) && self.knowledge.has_plugin(name, self.from) =>
+            {
+                self.editor.delete_line(line);
+                self.lost(line, format!("remove `{name}`"), &format!("CoreDNS {} does not have it", self.to));
+            }
+            _ => {}
+        }
+    }
+
+    fn option(&mut self, plugin: &Plugin<'d>, option: Line<'d>) {
+        let (words, name) = (&self.rule.words, option.name());
+        let named = words.first() == Some(&name);
+        let known = |release| self.knowledge.has_option(plugin.name, name, release);
+        match self.rule.action {
+            Action::DropOption if option.words().take(words.len()).eq(words.iter().copied()) => {
+                let what = self.drop_option(plugin, option);
+                self.explain(option, what);
+            }
+            Action::DropUnknownOptions if name != "import" && !name.contains("{$") && !known(self.to) => {
+                let what = self.drop_option(plugin, option);
+                self.explain(option, what);
+            }
+            Action::DropOptionsIfMissing if words.contains(&name) && !known(self.to) => {
+                let what = self.drop_option(plugin, option);
+                self.lost(option, what, &format!("CoreDNS {} does not have it", self.to));
+            }
+            Action::ReplaceOption if named => {
+                let replacement = words[1..].join(" ");
+                self.editor.replace_word(option.token(0), &replacement);
+                self.explain(option, format!("replace `{name}` with `{replacement}`"));
+            }
+            Action::FirstValue if named && option.count() > 2 => {
+                self.editor.delete_words(option.token(2)..option.entry.words.end);
+                self.explain(option, format!("keep only the first value of `{name}`"));
+            }
+            Action::DropValue if named => {
+                let is_dropped =
+                    |&index: &usize| option.word(index).is_some_and(|value| value.eq_ignore_ascii_case(words[1]));
+                let dropped: Vec<_> = (1..option.count()).filter(is_dropped).map(|index| option.token(index)).collect();
+                if dropped.is_empty() {
+                    return;
+                } else if dropped.len() == option.count() - 1 {
+                    self.drop_option(plugin, option);
+                }
+                self.editor.delete_words(dropped);
+                self.lost(option, format!("remove {} from `{name}`", words[1]), &self.rule.reason);
+            }
+            Action::PrefixOption if name.eq_ignore_ascii_case(words[0]) => {
+                self.editor.replace_word(option.token(0), format!("{} {name}", words[1]));
+                self.explain(option, format!("put `{}` before `{name}`", words[1]));
+            }
+            Action::UnprefixOption if name.eq_ignore_ascii_case(words[0]) => {
+                self.editor.delete_words([option.token(0)]);
+                self.explain(option, format!("remove the word `{name}`"));
+            }
+            Action::AddDirectoryTemplate if name == "directory" && option.count() == 3 => {
+                self.editor.add_word(option, "{1}");
+                self.edited(
+                    option,
+                    "add the template `{1}`".to_owned(),
+                    "it was the default, and is required from 1.5.1",
+                );
+            }
+            Action::MoveDirectoryTimeout if name == "directory" => self.move_directory_timeout(plugin, option),
+            _ => {}
+        }
+    }
+
+    fn move_directory_timeout(&mut self, plugin: &Plugin<'d>, directory: Line<'d>) {
+        let Some(Ok(seconds)) = directory.word(4).map(str::parse::<i64>) else { return };
+        self.editor.delete_words([directory.token(4)]);
+        if plugin.options_named("reload").next().is_none() {
+            self.editor.append(directory.parent, "", &[&format!("reload {}s", seconds.max(1))]);
+        }
+        self.edited(directory, "leave the interval to `reload`".to_owned(), "`directory` lost that argument in 1.5.0");
+    }
+
+    fn rename_zone(&mut self, keys: Line<'d>) {
+        let (old, new) = (self.rule.words[0], self.rule.words[1]);
+        for (index, key) in keys.words().enumerate().filter(|(_, key)| key.contains(old)) {
+            if forwarders::Key::parse(key).zone == old {
+                self.editor.replace_word(keys.token(index), key.replacen(old, new, 1));
+                self.explain(keys, format!("replace `{old}` with `{new}`"));
+            }
+        }
+    }
+}
