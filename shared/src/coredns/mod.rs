@@ -1,5 +1,6 @@
 //! CoreDNS as a cluster runs it: its image, pod and permissions, and how to change them safely.
 
+pub mod admission;
 pub mod codes;
 pub mod image;
 pub mod kubeadm;

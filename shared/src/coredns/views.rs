@@ -30,7 +30,8 @@ views! {
         conditions: Vec<Condition>,
     }
     struct Condition { r#type: String, status: String, reason: String, message: String, }
-    struct PodTemplate { spec: PodSpec, }
+    struct PodTemplate { metadata: TemplateMetadata, spec: PodSpec, }
+    struct TemplateMetadata { annotations: BTreeMap<String, String>, }
     struct PodSpec {
         containers: Vec<Container>,
         volumes: Vec<Volume>,
@@ -136,6 +137,13 @@ impl PodSpec {
             .find(|(_, container)| container.name == NAME)
             .or_else(|| containers().find(|(_, container)| container.image.contains(NAME)))
             .or_else(|| containers().next().filter(|_| self.containers.len() == 1))
+    }
+}
+
+impl Volume {
+    pub fn config_maps(&self) -> impl Iterator<Item = &ConfigMapSource> {
+        let projected = self.projected.iter().flat_map(|projected| &projected.sources);
+        self.config_map.iter().chain(projected.filter_map(|source| source.config_map.as_ref()))
     }
 }
 

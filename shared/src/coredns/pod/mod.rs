@@ -144,9 +144,7 @@ impl<'a> Pod<'a> {
         let mut findings = Vec::new();
         let mounts = || self.spec.containers.iter().flat_map(|container| &container.volume_mounts);
         for volume in self.spec.volumes.iter().filter(|volume| mounts().any(|mount| mount.name == volume.name)) {
-            let projected = volume.projected.iter().flat_map(|projected| &projected.sources);
-            let sources = volume.config_map.iter().chain(projected.filter_map(|source| source.config_map.as_ref()));
-            for source in sources.filter(|source| !source.optional) {
+            for source in volume.config_maps().filter(|source| !source.optional) {
                 let missing = |what: String| {
                     let object = Kind::CONFIG_MAP.within(self.namespace, &source.name);
                     codes::NOT_MOUNTED

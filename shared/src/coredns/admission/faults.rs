@@ -1,0 +1,110 @@
+//! Tells the faults that a write brings from those that were there before it.
+
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
+
+use super::{codes::ALREADY_BROKEN, verdict::with_place};
+use crate::{
+    coredns::{
+        codes,
+        pod::{Inspection, Pod},
+        views::PodSpec,
+    },
+    finding::Finding,
+};
+
+#[derive(Default)]
+pub struct Comparison {
+    /// The errors that the write brings.
+    pub faults: Vec<Finding>,
+    /// Its new warnings, and a reminder if the pod is broken regardless.
+    pub remarks: Vec<Finding>,
+}
+
+pub fn compare(before: &Pod, after: &Pod) -> Comparison {
+    let now = after.inspect();
+    if now.findings.is_empty() {
+        return Comparison::default();
+    }
+    let earlier = before.inspect();
+    let mut unmatched = HashMap::<_, usize>::new();
+    for finding in &earlier.findings {
+        *unmatched.entry(identity(finding)).or_default() += 1;
+    }
+    let hidden = Hidden::by(&earlier, before).filter(|_| before.release.version == after.release.version);
+    let hidden = hidden.filter(|hidden| !hidden.saw_everything || is_complete(&now));
+
+    let mut comparison = Comparison::default();
+    let mut first_inherited = None;
+    for finding in now.findings {
+        let seen_before = match unmatched.get_mut(&identity(&finding)) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                true
+            }
+            _ => false,
+        };
+        if !finding.is_error() {
+            if !seen_before || finding.code == codes::NOT_CHECKED {
+                comparison.remarks.push(finding);
+            }
+        } else if seen_before || hidden.as_ref().is_some_and(|hidden| hidden.includes(&finding)) {
+            first_inherited.get_or_insert(finding);
+        } else {
+            comparison.faults.push(finding);
+        }
+    }
+    comparison.remarks.splice(..0, first_inherited.as_ref().map(already_broken));
+    comparison
+}
+
+pub fn already_broken(error: &Finding) -> Finding {
+    ALREADY_BROKEN.warning(format!("new CoreDNS pods will not come up until this is repaired: {}", with_place(error)))
+}
+
+/// The same fault keeps this when its line moves or the release changes.
+fn identity(finding: &Finding) -> (&'static str, bool, String) {
+    (finding.code.name, finding.is_error(), finding.message.replace(|c: char| c.is_ascii_digit(), ""))
+}
+
+fn is_complete(inspection: &Inspection) -> bool {
+    inspection.outline.as_ref().is_some_and(|outline| outline.complete)
+}
+
+/// One error can hide the next, as a missing brace hides a typo. Repairing it brings no new fault.
+struct Hidden<'a> {
+    saw_everything: bool,
+    words_of_faulty_lines: HashSet<&'a str>,
+    lines: LazyCell<HashSet<&'a str>, Box<dyn FnOnce() -> HashSet<&'a str> + 'a>>,
+}
+
+impl<'a> Hidden<'a> {
+    fn by(earlier: &'a Inspection, pod: &'a Pod) -> Option<Self> {
+        earlier.errors().next()?;
+        let faulty_lines = earlier.errors().filter_map(|error| error.excerpt.as_ref());
+        let lines = move || {
+            let config_maps = config_map_names(pod.spec).filter_map(|name| (pod.config_maps)(name).into_present());
+            config_maps
+                .flat_map(|config_map| config_map.data.values())
+                .flat_map(|text| text.lines().map(str::trim))
+                .collect()
+        };
+        Some(Self {
+            saw_everything: is_complete(earlier),
+            words_of_faulty_lines: faulty_lines.flat_map(|line| line.text.split_whitespace()).collect(),
+            lines: LazyCell::new(Box::new(lines)),
+        })
+    }
+
+    fn includes(&self, error: &Finding) -> bool {
+        let Some(line) = &error.excerpt else { return !self.saw_everything };
+        let word: String = line.text.chars().skip(line.underline.start).take(line.underline.len()).collect();
+        self.words_of_faulty_lines.contains(word.as_str()) || self.lines.contains(line.text.trim())
+    }
+}
+
+fn config_map_names(pod: &PodSpec) -> impl Iterator<Item = &str> {
+    pod.volumes.iter().flat_map(|volume| volume.config_maps()).map(|source| source.name.as_str())
+}
