@@ -1,1 +1,173 @@
-fn main() {}
+//! The admission webhook: a TLS server, a cache of cluster objects, certificates and metrics.
+//!
+//! It decides nothing itself. Every verdict comes from [`kcp_shared::coredns::admission`].
+
+mod cache;
+mod certificates;
+mod metrics;
+mod options;
+mod registration;
+mod review;
+mod reviewer;
+mod routes;
+mod server;
+
+use std::{
+    error::Error,
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use clap::Parser;
+use kcp_shared::corefile::knowledge::Knowledge;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::{Level, error, info, warn};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{
+    cache::Cache,
+    certificates::{Certificates, files::Files, managed::Manager},
+    metrics::Metrics,
+    options::Options,
+    reviewer::Reviewer,
+    routes::{AdminRoutes, ReviewRoutes},
+    server::{Lifecycle, Listener},
+};
+
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    #[error("cannot use --kubeconfig {0}: {1}")]
+    Kubeconfig(PathBuf, &'static str),
+    #[error("cannot use --data {0}: {1}")]
+    Data(PathBuf, Box<dyn Error>),
+    #[error("cannot use the pod's service account: {0}")]
+    ServiceAccount(kube::config::InClusterError),
+    #[error("cannot set up the connection to the API server: {0}")]
+    Client(kube::Error),
+    #[error(
+        "there is no cluster to keep certificates in: give --kubeconfig, or --tls-cert-file and --tls-private-key-file"
+    )]
+    NoCertificates,
+    #[error(transparent)]
+    CertificateFiles(#[from] certificates::files::FilesError),
+    #[error("cannot listen on {0} {1}: {2}")]
+    Listen(&'static str, SocketAddr, io::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(#[from] io::Error),
+}
+
+// One thread serves thousands of reviews a second, and bounds the memory that judging takes.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let options = Options::parse();
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(io::stderr);
+    // The client library's own messages can quote objects, the Secret among them.
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target(module_path!(), Level::INFO)).init();
+    std::panic::set_hook(Box::new(|panic| {
+        error!(at = panic.location().map(ToString::to_string), "internal error");
+    }));
+    run(options).await.unwrap_or_else(|cause| {
+        error!("{cause}");
+        ExitCode::from(2)
+    })
+}
+
+async fn run(options: Options) -> Result<ExitCode, StartError> {
+    let mut stop = Stop([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+    let knowledge = options.data.as_deref().map_or_else(|| Ok(Knowledge::builtin()), load_data)?;
+    let metrics = Arc::new(Metrics::new());
+    let certificates = Arc::new(Certificates::new(metrics.clone()));
+    let client = connect(options.kubeconfig.clone()).await?;
+    if client.is_none() {
+        warn!("no --kubeconfig and not in a pod: only the rules that need no other object apply");
+    }
+    let cache = Cache::start(client.clone(), &options, metrics.clone());
+    if let Some((certificate, key)) = options.tls_cert_file.clone().zip(options.tls_private_key_file.clone()) {
+        tokio::spawn(Files::load(certificate, key, certificates.clone())?.follow());
+    } else {
+        let client = client.ok_or(StartError::NoCertificates)?;
+        tokio::spawn(Manager::new(client, &options, certificates.clone(), cache.clone()).run());
+    }
+
+    let bind = |flag, address| Listener::bind(address).map_err(|cause| StartError::Listen(flag, address, cause));
+    let (reviews, admin) = (bind("--listen", options.listen)?, bind("--admin-listen", options.admin_listen)?);
+    info!(listen = %reviews.address(), admin_listen = %admin.address(), version = env!("CARGO_PKG_VERSION"), "listening");
+    let lifecycle = Arc::new(Lifecycle::default());
+    let reviewer = Reviewer::new(&options, knowledge, cache.clone(), metrics.clone());
+    let review_routes = ReviewRoutes::new(reviewer, metrics.clone());
+    let serving = tokio::spawn(reviews.serve(Some(certificates.acceptor()), review_routes, lifecycle.clone()));
+    let admin_routes = AdminRoutes { metrics, cache, certificates, lifecycle: lifecycle.clone() };
+    // Probes are answered to the very end.
+    tokio::spawn(admin.serve(None, admin_routes, Arc::default()));
+
+    stop.requested().await;
+    info!("draining");
+    let drained = async {
+        lifecycle.drain(options.shutdown_delay).await;
+        serving.await
+    };
+    tokio::select! {
+        _ = drained => Ok(ExitCode::SUCCESS),
+        () = stop.requested() => {
+            warn!("stopped by a second signal before draining");
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}
+
+fn load_data(path: &Path) -> Result<&'static Knowledge, StartError> {
+    let load = || Ok(Knowledge::with_overlay(&std::fs::read_to_string(path)?)?);
+    let knowledge = load().map_err(|cause| StartError::Data(path.to_owned(), cause))?;
+    Ok(Box::leak(Box::new(knowledge)))
+}
+
+struct Stop([Signal; 2]);
+
+impl Stop {
+    async fn requested(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    }
+}
+
+/// Never falls back to a kubeconfig that was not named, since the webhook writes to its cluster.
+async fn connect(kubeconfig: Option<PathBuf>) -> Result<Option<kube::Client>, StartError> {
+    // Fails only if a provider is installed already.
+    let _ = certificates::crypto().install_default();
+    let mut config = match kubeconfig {
+        Some(path) => {
+            // The parser's own message would quote the file, tokens and all.
+            let refuse = |problem| StartError::Kubeconfig(path.clone(), problem);
+            let file = Kubeconfig::read_from(&path).map_err(|cause| match cause {
+                kube::config::KubeconfigError::ReadConfig(..) => refuse("the file is missing or unreadable"),
+                _ => refuse("it is not a kubeconfig"),
+            })?;
+            let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+            config.map_err(|_| refuse("its current context names no usable cluster and user"))?
+        }
+        // This takes the API server's IP address from the environment, so it needs no cluster DNS.
+        None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+            kube::Config::incluster_env().map_err(StartError::ServiceAccount)?
+        }
+        None => return Ok(None),
+    };
+    config.default_retry = false;
+    config.connect_timeout = Some(std::time::Duration::from_secs(5));
+    kube::Client::try_from(config).map(Some).map_err(StartError::Client)
+}
+
+/// Why a call to the API server failed, without the text of any object.
+fn api_failure(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        kube::Error::SerdeError(_) => "the API server's answer cannot be read".to_owned(),
+        _ => {
+            let root = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
+            format!("the API server is out of reach: {}", root.unwrap_or(error))
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! AdmissionReviews on the wire.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kcp_shared::coredns::{
+    admission::{Answer, Guarded, Write},
+    views::{ConfigMap, Deployment},
+};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, error::Category};
+
+/// A view takes far more memory than the `{}` that it can be read from. Real reviews of CoreDNS's
+/// objects have about 500 values.
+const MOST_VALUES: usize = 20_000;
+/// The API server stores no ConfigMap with more data.
+const LARGEST_CONFIG_MAP: usize = 1024 * 1024;
+
+/// None of these quotes the review, which may hold a secret.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it is not JSON")]
+    NotJson,
+    #[error("it is not an AdmissionReview of the expected shape")]
+    Shape,
+    #[error("it is larger than any real object of its kind")]
+    TooLarge,
+}
+
+/// Who wants to do what.
+#[derive(Debug, Default)]
+pub struct Header<'a> {
+    pub uid: Cow<'a, str>,
+    pub kind: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub operation: Cow<'a, str>,
+    pub user: Cow<'a, str>,
+    pub dry_run: bool,
+}
+
+pub enum Subject {
+    Deployment(Box<Write<Deployment>>),
+    ConfigMap(Box<Write<ConfigMap>>),
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a, Object> {
+    #[serde(borrow)]
+    request: Request<'a, Object>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a, Object> {
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: GroupKind<'a>,
+    #[serde(borrow, default)]
+    name: Cow<'a, str>,
+    #[serde(borrow, default)]
+    namespace: Cow<'a, str>,
+    #[serde(borrow, default)]
+    sub_resource: Cow<'a, str>,
+    #[serde(borrow)]
+    operation: Cow<'a, str>,
+    #[serde(borrow, default)]
+    user_info: User<'a>,
+    dry_run: Option<bool>,
+    object: Option<Object>,
+    old_object: Option<Object>,
+}
+
+#[derive(Deserialize)]
+struct GroupKind<'a> {
+    #[serde(borrow, default)]
+    group: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+}
+
+#[derive(Default, Deserialize)]
+struct User<'a> {
+    #[serde(borrow, default)]
+    username: Cow<'a, str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum GuardedKind {
+    Deployment,
+    ConfigMap,
+}
+
+impl<'a, Object: DeserializeOwned> Request<'a, Object> {
+    fn parse(text: &'a str) -> Result<Self, Unreadable> {
+        match serde_json::from_str::<Envelope<Object>>(text) {
+            Ok(envelope) => Ok(envelope.request),
+            Err(error) if error.classify() == Category::Data => Err(Unreadable::Shape),
+            Err(_) => Err(Unreadable::NotJson),
+        }
+    }
+
+    fn guarded_kind(&self, guarded: &Guarded) -> Option<GuardedKind> {
+        let is_write = matches!(&*self.operation, "CREATE" | "UPDATE") && self.sub_resource.is_empty();
+        match (&*self.kind.group, &*self.kind.kind) {
+            _ if !is_write || self.namespace != guarded.namespace => None,
+            ("apps", "Deployment") if self.name == guarded.deployment => Some(GuardedKind::Deployment),
+            ("", "ConfigMap") if guarded.config_maps.iter().any(|name| *name == self.name) => {
+                Some(GuardedKind::ConfigMap)
+            }
+            _ => None,
+        }
+    }
+
+    fn split(self) -> (Header<'a>, Result<Box<Write<Object>>, Unreadable>) {
+        let write = match (self.object, self.old_object, &*self.operation) {
+            (Some(new), _, "CREATE") => Ok(Box::new(Write { old: None, new })),
+            (Some(new), old @ Some(_), _) => Ok(Box::new(Write { old, new })),
+            _ => Err(Unreadable::Shape),
+        };
+        let Self { uid, name, operation, .. } = self;
+        let (kind, user, dry_run) = (self.kind.kind, self.user_info.username, self.dry_run == Some(true));
+        (Header { uid, kind, name, operation, user, dry_run }, write)
+    }
+}
+
+pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subject, Unreadable>) {
+    let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
+    // Reading the text is most of a review's cost. The kind comes first in what an API server
+    // sends, so a guess saves a pass. A wrong guess changes nothing.
+    if text.len() <= 2 * MOST_VALUES
+        && text[..text.floor_char_boundary(256)].contains("\"Deployment\"")
+        && let Ok(request) = Request::<Deployment>::parse(text)
+        && request.guarded_kind(guarded) == Some(GuardedKind::Deployment)
+    {
+        let (header, write) = request.split();
+        return (header, write.map(Subject::Deployment));
+    }
+    let request = match Request::<IgnoredAny>::parse(text) {
+        Ok(request) => request,
+        Err(cause) => return (Header { uid: salvage_uid(text), ..Header::default() }, Err(cause)),
+    };
+    let subject = match request.guarded_kind(guarded) {
+        None => Ok(Subject::Other),
+        Some(_) if has_too_many_values(body) => Err(Unreadable::TooLarge),
+        Some(GuardedKind::Deployment) => write_of(text).map(Subject::Deployment),
+        Some(GuardedKind::ConfigMap) => write_of(text).and_then(|write: Box<Write<ConfigMap>>| {
+            let fits = |object: &ConfigMap| object.data.values().map(String::len).sum::<usize>() <= LARGEST_CONFIG_MAP;
+            let both_fit = write.old.iter().chain([&write.new]).all(fits);
+            if both_fit { Ok(Subject::ConfigMap(write)) } else { Err(Unreadable::TooLarge) }
+        }),
+    };
+    (request.split().0, subject)
+}
+
+fn write_of<Object: DeserializeOwned>(text: &str) -> Result<Box<Write<Object>>, Unreadable> {
+    Request::parse(text)?.split().1
+}
+
+/// The whole pod templates of a Deployment's review.
+pub fn templates(body: &[u8]) -> Option<Write<Value>> {
+    #[derive(Deserialize)]
+    struct Object {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        template: serde_json::Map<String, Value>,
+    }
+    let Write { old, new } = *write_of::<Object>(str::from_utf8(body).ok()?).ok()?;
+    Some(Write { old: old.map(|old| old.spec.template.into()), new: new.spec.template.into() })
+}
+
+/// Without its uid, the API server takes an answer for a failure.
+fn salvage_uid(text: &str) -> Cow<'static, str> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        request: Uid,
+    }
+    #[derive(Deserialize)]
+    struct Uid {
+        uid: String,
+    }
+    serde_json::from_str::<Envelope>(text).map(|envelope| envelope.request.uid.into()).unwrap_or_default()
+}
+
+/// Counts the commas and brackets outside strings.
+fn has_too_many_values(json: &[u8]) -> bool {
+    let (mut in_string, mut escaped) = (false, false);
+    let mut separators = json.iter().filter(|&&byte| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        !in_string && matches!(byte, b',' | b'[' | b'{')
+    });
+    separators.nth(MOST_VALUES).is_some()
+}
+
+/// What the audit log keeps of a denial, an override or a patch.
+#[derive(Serialize)]
+pub struct Audit {
+    pub verdict: &'static str,
+    pub code: &'static str,
+    pub mode: &'static str,
+}
+
+pub fn encode(uid: &str, answer: &Answer, audit: Option<Audit>) -> Vec<u8> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Review<'a> {
+        api_version: &'static str,
+        kind: &'static str,
+        response: Response<'a>,
+    }
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Response<'a> {
+        uid: &'a str,
+        allowed: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<Status<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        patch_type: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        patch: Option<String>,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        warnings: &'a [String],
+        #[serde(skip_serializing_if = "Option::is_none")]
+        audit_annotations: Option<Audit>,
+    }
+    #[derive(Serialize)]
+    struct Status<'a> {
+        code: u16,
+        message: &'a str,
+    }
+    let response = Response {
+        uid,
+        allowed: answer.denial.is_none(),
+        status: answer.denial.as_deref().map(|message| Status { code: 403, message }),
+        patch_type: answer.patch.as_ref().map(|_| "JSONPatch"),
+        patch: answer.patch.as_ref().map(|patch| BASE64_STANDARD.encode(patch.to_string())),
+        warnings: &answer.warnings,
+        audit_annotations: audit,
+    };
+    let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
+    serde_json::to_vec(&review).expect("strings and numbers serialise")
+}

@@ -1,0 +1,120 @@
+//! One connection, from its handshake to its end, with a deadline on every stage.
+
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use http::{HeaderValue, Request, Version, header::CONNECTION};
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::{Instant, sleep_until, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{Lifecycle, Phase, Routes};
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+/// From accepting a connection to the end of its first request's headers.
+const FIRST_HEADER_TIME: Duration = Duration::from_secs(10);
+/// From one request's headers to the next one's. The API server drops an idle connection after
+/// 90 seconds, and closing it sooner would race with a review.
+const NEXT_HEADER_TIME: Duration = Duration::from_secs(120);
+/// For the requests under way on a connection that is being closed.
+pub const CLOSING_TIME: Duration = Duration::from_secs(7);
+
+const HEADER_BYTES: u32 = 16 * 1024;
+const READ_BUFFER_BYTES: usize = 32 * 1024;
+const STREAMS: u32 = 32;
+
+/// What a connection last did. The least is the first to be closed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Seen {
+    Accepted(Instant),
+    Request(Instant),
+}
+
+pub struct Activity(Mutex<Seen>);
+
+impl Activity {
+    pub fn new() -> Self {
+        Self(Mutex::new(Seen::Accepted(Instant::now())))
+    }
+
+    pub fn get(&self) -> Seen {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_request(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Seen::Request(Instant::now());
+    }
+
+    async fn ceased(&self) {
+        loop {
+            let deadline = match self.get() {
+                Seen::Accepted(at) => at + FIRST_HEADER_TIME,
+                Seen::Request(at) => at + NEXT_HEADER_TIME,
+            };
+            if deadline <= Instant::now() {
+                return;
+            }
+            sleep_until(deadline).await;
+        }
+    }
+}
+
+pub async fn serve(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    routes: Arc<impl Routes>,
+    activity: Arc<Activity>,
+    lifecycle: Arc<Lifecycle>,
+) {
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = tls else {
+        return speak_http(stream, routes, activity, lifecycle).await;
+    };
+    if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.accept(stream)).await {
+        // Boxed, so that a peer that never shakes hands costs little memory.
+        Box::pin(speak_http(stream, routes, activity, lifecycle)).await;
+    }
+}
+
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Arc<impl Routes>,
+    activity: Arc<Activity>,
+    lifecycle: Arc<Lifecycle>,
+) {
+    let service = service_fn(|request: Request<Incoming>| {
+        activity.note_request();
+        let (routes, lifecycle) = (routes.clone(), lifecycle.clone());
+        async move {
+            let version = request.version();
+            let mut reply = routes.answer(request).await;
+            if version < Version::HTTP_2 && !lifecycle.is_serving() {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(reply)
+        }
+    });
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().header_read_timeout(None).max_buf_size(READ_BUFFER_BYTES);
+    builder.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        _ = &mut connection => return,
+        () = activity.ceased() => if matches!(activity.get(), Seen::Accepted(_)) { return },
+        () = lifecycle.reached(Phase::Closing) => {}
+    }
+    connection.as_mut().graceful_shutdown();
+    let _ = timeout(CLOSING_TIME, connection).await;
+}
