@@ -1,10 +1,16 @@
 //! The benchmarks behind docs/performance.md. Run them with `tests/bench [NAME…]`.
 
+mod webhook;
+
 use std::process::ExitCode;
 
 /// Each benchmark's name, and the function that runs it and prints its figures.
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line, in the order of docs/performance.md.
+    ("webhook-opa", webhook::beside_opa),
+    ("webhook-reviews", webhook::other_reviews),
+    ("webhook-delay", webhook::write_delay),
+    ("webhook-memory", webhook::million_reviews),
 ];
 
 fn main() -> ExitCode {

@@ -1,3 +1,4 @@
 //! End-to-end tests. They are modules of one target because each target is a link step.
 
 mod harness;
+mod webhook;
