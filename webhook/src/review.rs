@@ -130,9 +130,11 @@ impl<'a, Object: DeserializeOwned> Request<'a, Object> {
 
 pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subject, Unreadable>) {
     let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
+    // A value and its comma take two bytes.
+    let is_small = text.len() <= 2 * MOST_VALUES;
     // Reading the text is most of a review's cost. The kind comes first in what an API server
     // sends, so a guess saves a pass. A wrong guess changes nothing.
-    if text.len() <= 2 * MOST_VALUES
+    if is_small
         && text[..text.floor_char_boundary(256)].contains("\"Deployment\"")
         && let Ok(request) = Request::<Deployment>::parse(text)
         && request.guarded_kind(guarded) == Some(GuardedKind::Deployment)
@@ -146,7 +148,7 @@ pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subj
     };
     let subject = match request.guarded_kind(guarded) {
         None => Ok(Subject::Other),
-        Some(_) if has_too_many_values(body) => Err(Unreadable::TooLarge),
+        Some(_) if !is_small && has_too_many_values(body) => Err(Unreadable::TooLarge),
         Some(GuardedKind::Deployment) => write_of(text).map(Subject::Deployment),
         Some(GuardedKind::ConfigMap) => write_of(text).and_then(|write: Box<Write<ConfigMap>>| {
             let fits = |object: &ConfigMap| object.data.values().map(String::len).sum::<usize>() <= LARGEST_CONFIG_MAP;

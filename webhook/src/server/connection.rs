@@ -14,7 +14,7 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpStream,
     time::{Instant, sleep_until, timeout},
 };
@@ -33,6 +33,7 @@ pub const CLOSING_TIME: Duration = Duration::from_secs(7);
 
 const HEADER_BYTES: u32 = 16 * 1024;
 const READ_BUFFER_BYTES: usize = 32 * 1024;
+const TLS_RECORD_BYTES: usize = 16 * 1024;
 const STREAMS: u32 = 32;
 
 /// What a connection last did. The least is the first to be closed.
@@ -82,7 +83,9 @@ pub async fn serve(
     let Some(tls) = tls else {
         return speak_http(stream, routes, activity, lifecycle).await;
     };
-    if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.accept(stream)).await {
+    // rustls asks for 4 KiB at a time, which makes three system calls of one review.
+    let buffered = BufReader::with_capacity(TLS_RECORD_BYTES, stream);
+    if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.accept(buffered)).await {
         // Boxed, so that a peer that never shakes hands costs little memory.
         Box::pin(speak_http(stream, routes, activity, lifecycle)).await;
     }

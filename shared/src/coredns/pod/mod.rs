@@ -115,10 +115,9 @@ impl<'a> Pod<'a> {
             && let Some(text) = mounts.text(mounted)
         {
             let context = self.context(version, &mounted.path, &mounts);
-            let findings = check::check(text, &context).findings;
-            inspection.findings.extend(findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
+            let (report, outline) = check::check_and_outline(text, &context);
+            inspection.findings.extend(report.findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
             inspection.findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
-            let outline = check::outline(text, &context);
             let probes = probes::check(self.spec, container, &outline);
             inspection.findings.extend(probes.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
             inspection.outline = Some(outline);

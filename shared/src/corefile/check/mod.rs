@@ -132,7 +132,18 @@ impl Report {
 }
 
 pub fn check(text: &str, context: &Context) -> Report {
-    let loader::Loaded { sources, file, mut findings } = loader::load(text, context);
+    check_loaded(loader::load(text, context), context)
+}
+
+/// [`check`] and [`outline`], loading the text only once.
+pub fn check_and_outline(text: &str, context: &Context) -> (Report, Outline) {
+    let mut loaded = loader::load(text, context);
+    let outline = outline::take_from(&mut loaded);
+    (check_loaded(loaded, context), outline)
+}
+
+fn check_loaded(loaded: loader::Loaded, context: &Context) -> Report {
+    let loader::Loaded { sources, file, mut findings } = loaded;
     let mut walker = plugins::Walker::new(context, &sources);
     let mut listeners = servers::Listeners::new(context.release());
     for block in &file.blocks {
