@@ -72,8 +72,9 @@ impl<'w, 's> Dispenser<'w, 's> {
     }
 
     /// After a fault, skips the line and any block that it opens, but not the enclosing block's `}`.
+    /// The word that was read last may itself be the `{`.
     pub fn skip_line(&mut self) {
-        let mut depth = 0;
+        let mut depth = usize::from(self.words[self.position - 1].text == "{");
         while depth > 0 && self.position < self.words.len() || !self.rest_of_line().is_empty() {
             match self.words[self.position].text {
                 "{" => depth += 1,

@@ -173,7 +173,6 @@ impl<'s> Walk<'_, 's> {
                 let (at, finding) = self.subject.left_over(self.words, name, reads == Reads::Once);
                 self.report(at, finding);
             }
-            self.cursor.position = name + usize::from(word.text != "{");
             self.cursor.skip_line();
         }
     }
@@ -182,7 +181,6 @@ impl<'s> Walk<'_, 's> {
         let Subject { release, plugin, grammar } = self.subject;
         // After a fault, what is left over says nothing new.
         if self.words[name].text != plugin && !self.sound {
-            self.cursor.position -= usize::from(self.words[name].text == "{");
             return self.cursor.skip_line();
         }
         self.sound = true;
@@ -291,10 +289,7 @@ impl<'s> Walk<'_, 's> {
             };
             match read {
                 Some(arguments) => self.options.push(Line { name, arguments }),
-                None => {
-                    self.cursor.position -= usize::from(word.text == "{");
-                    self.cursor.skip_line();
-                }
+                None => self.cursor.skip_line(),
             }
         }
     }

@@ -167,6 +167,7 @@ impl<'j, 's> Judge<'j, 's> {
             Rule::MaxAge => self.max_age(),
             Rule::OneTlsName => self.one_tls_name(),
             Rule::PlainDns => self.plain_dns(),
+            Rule::SomeUpstream => self.some_upstream(),
             Rule::Upstreams => self.upstreams(),
         }
     }
@@ -353,6 +354,16 @@ impl<'j, 's> Judge<'j, 's> {
         if self.reading.zones.list.iter().any(|zone| zone.transport.name != "dns") {
             let message = format!("`{}` works only in a dns:// server block", self.reading.subject.plugin);
             self.report(self.name, codes::CONFLICT.error(message));
+        }
+    }
+
+    fn some_upstream(&mut self) {
+        if let [_, upstreams @ ..] = self.arguments
+            && let Some(&word) =
+                upstreams.first().filter(|_| upstreams.iter().all(|word| address::is_folder(word.text)))
+        {
+            let message = format!("`{}` has no upstream, as {word} is a folder", self.reading.subject.plugin);
+            self.report(word, codes::BAD_ARGUMENT.error(message));
         }
     }
 

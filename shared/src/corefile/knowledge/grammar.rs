@@ -87,6 +87,7 @@ rules! {
     MaxAge = "max-age",
     OneTlsName = "one-tls-name",
     PlainDns = "plain-dns",
+    SomeUpstream = "some-upstream",
     Upstreams = "upstreams",
 }
 

@@ -80,9 +80,17 @@ pub fn is_interface(text: &str) -> bool {
         && !text.contains(['/', ':', ' ', '{', '}', ','])
 }
 
+/// A folder passes for a resolv.conf file that lists no servers.
+pub fn is_folder(text: &str) -> bool {
+    matches!(text, "." | ".." | "/")
+}
+
 /// CoreDNS tries to open any word that is not an address. We cannot, so a word passes if it is
 /// spelled like a path, and is otherwise taken for the mistake that it nearly always is.
 pub fn is_path(text: &str) -> bool {
+    if is_folder(text) {
+        return true;
+    }
     let first = text.split('/').next().unwrap_or_default();
     let is_mistyped_address =
         first.contains(':') || first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.');
