@@ -63,6 +63,22 @@ fn set_up_cases_get_upstreams_verdict() {
     assert_eq!(tally.len(), 6, "both verdicts on three releases");
 }
 
+/// Inputs written for other releases are a test of the release ranges.
+#[test]
+fn every_input_gets_the_verdict_recorded_on_1_8_4() {
+    let Some(mut cases) = records("setup-cases.jsonl") else { return };
+    cases.extend(records("documented.jsonl").unwrap());
+    cases.retain(|case| case["loads_on_1_8_4"].is_boolean() && case["environmental"] != true);
+    let release = Value::from("1.8.4");
+    let reports = cases.iter().map(|case| (case, check_on(case, &release)));
+    let wrong: Vec<_> = reports
+        .filter(|(case, report)| case["loads_on_1_8_4"] != report.loads())
+        .map(|(case, report)| describe(case, &release, &report))
+        .collect();
+    println!("{} inputs of other releases", cases.len());
+    assert!(!cases.is_empty() && wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
 #[test]
 fn releases_have_upstreams_plugins_and_digests() {
     let Some(files) = records("releases.json") else { return };

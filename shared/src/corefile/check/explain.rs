@@ -12,10 +12,11 @@ use crate::{
     corefile::knowledge::{
         Behaviour, KnownPlugin,
         grammar::{Form, Grammar, Reads, Standing},
-        kind::Kind,
+        kind::{Kind, Plain},
         pattern::{Mismatch, Tail},
     },
     finding::{Finding, Severity},
+    version::Version,
 };
 
 const DECLARE: &str =
@@ -50,24 +51,46 @@ pub fn any_of(items: &[String]) -> String {
     }
 }
 
-/// Says when `what` came or went, if another release accepts it.
-pub fn absence(release: Release, what: &str, accepts: impl Fn(Release) -> bool) -> Option<Finding> {
+/// When something that this release refuses is accepted.
+pub enum Elsewhere {
+    Since(Version),
+    Before(Version),
+}
+
+pub fn elsewhere(release: Release, accepts: impl Fn(Release) -> bool) -> Option<Elsewhere> {
     let releases = release.knowledge.releases();
     let (earlier, later) = releases.split_at(releases.partition_point(|&version| version <= release.version));
     let accepts = |&version: &_| accepts(Release { version, ..release });
-    if let Some(since) = later.iter().copied().find(accepts) {
-        return Some(codes::TOO_NEW.error(format!("{what} needs {since} or later")));
+    match later.iter().copied().find(accepts) {
+        Some(since) => Some(Elsewhere::Since(since)),
+        None => releases.get(earlier.iter().rposition(accepts)? + 1).copied().map(Elsewhere::Before),
     }
-    let gone = releases.get(earlier.iter().rposition(accepts)? + 1)?;
-    Some(codes::REMOVED.error(format!("{what} was removed in {gone}")))
 }
 
-/// Turns "was removed in" into words that suit a value.
-pub fn of_value(finding: Finding) -> Finding {
-    match finding.message.rsplit_once(" was removed in ") {
-        Some((what, gone)) => Finding { message: format!("{what} is not accepted since {gone}"), ..finding },
-        None => finding,
+impl Elsewhere {
+    /// The finding for a plugin or option.
+    pub fn of(self, what: &str) -> Finding {
+        match self {
+            Self::Since(since) => codes::TOO_NEW.error(format!("{what} needs {since} or later")),
+            Self::Before(gone) => codes::REMOVED.error(format!("{what} was removed in {gone}")),
+        }
     }
+
+    /// The finding for a value. Old releases checked little, so the `fault` stays the main thing.
+    pub fn of_value(self, what: &str, fault: Finding) -> Finding {
+        match self {
+            Self::Since(_) => Finding { fix: fault.fix, ..self.of(what) },
+            Self::Before(gone) => Finding {
+                code: codes::REMOVED,
+                message: format!("{} (accepted before {gone})", fault.message),
+                ..fault
+            },
+        }
+    }
+}
+
+pub fn absence(release: Release, what: &str, accepts: impl Fn(Release) -> bool) -> Option<Finding> {
+    elsewhere(release, accepts).map(|elsewhere| elsewhere.of(what))
 }
 
 fn not_checked(finding: Finding, why: &str) -> Finding {
@@ -221,15 +244,17 @@ impl Subject<'_> {
         let on_own_line = at > 0 && !word.token.continues(words[at - 1].token);
         let newer_option = || words.get(at + 1).and_then(|&option| self.option_elsewhere(option));
         let (code, message, fix) = if word.text == plugin {
-            let mut fix = "merge the two".to_owned();
             let repeats = |other: Release| self.grammar.reads_in(other) == Reads::Each;
-            if let Some(later) = absence(self.release, "more than one", repeats).filter(|f| f.code == codes::TOO_NEW) {
-                if is_fatal {
-                    let message = later.message.replacen(" needs", &format!(" `{plugin}` in a server block needs"), 1);
-                    return (at, Finding { message, ..later }.with_fix("give each zone a server block of its own"));
+            let fix = match elsewhere(self.release, repeats) {
+                Some(since @ Elsewhere::Since(_)) => {
+                    let finding = since.of(&format!("more than one `{plugin}` in a server block"));
+                    if is_fatal {
+                        return (at, finding.with_fix("give each a server block of its own"));
+                    }
+                    finding.message
                 }
-                fix = later.message;
-            }
+                _ => "merge the two".into(),
+            };
             let verb = if is_fatal { "may appear" } else { "is read" };
             (codes::REPEATED, format!("`{plugin}` {verb} only once in a server block"), Some(fix))
         } else if word.text != "{" {
@@ -257,51 +282,54 @@ impl Subject<'_> {
     ) -> (usize, Finding) {
         let at = failures.iter().map(|(_, mismatch)| mismatch.at).max().unwrap_or(0);
         let furthest = || failures.iter().filter(|(_, mismatch)| mismatch.at == at);
-        let kinds: Vec<&Kind> = furthest().flat_map(|(form, mismatch)| form.pattern.expected(*mismatch)).collect();
+        let mut kinds: Vec<&Kind> = furthest().flat_map(|(form, mismatch)| form.pattern.expected(*mismatch)).collect();
+        // In `rewrite name regex (`, the word `regex` could be a name too, but is not meant as one.
+        if kinds.len() > 1 {
+            kinds.retain(|kind| !matches!(kind, Kind::Except(_) | Kind::Plain(Plain::ExactName)));
+        }
         let mut expected: Vec<String> = Vec::new();
-        for description in kinds.iter().filter(|kind| !matches!(kind, Kind::Except(_))).map(ToString::to_string) {
+        for description in kinds.iter().map(ToString::to_string) {
             if !expected.contains(&description) {
                 expected.push(description);
             }
         }
         let (title, expected) = (self.title(option), any_of(&expected));
-        let usage = furthest().find_map(|(form, _)| form.pattern.usage.as_ref()).filter(|_| failures.len() == 1);
-        let usage =
-            usage.map(|usage| format!("usage: {} {usage}", option.unwrap_or(self.plugin)).trim_end().to_owned());
-        let Some(&word) = words.get(at) else {
-            let more = if at == 0 { "" } else { " next" };
-            let finding = self.elsewhere(option, words, &format!("{title} with so few arguments"));
-            let expected = if expected.is_empty() { "a value" } else { &expected };
-            let finding =
-                finding.unwrap_or_else(|| codes::BAD_ARGUMENT.error(format!("{title} expects {expected}{more}")));
-            return (at, Finding { fix: usage.or(finding.fix.clone()), ..finding });
-        };
-        if word.text == "}" {
-            let message = format!("{title} takes this `}}` as an argument");
-            return (at, codes::SYNTAX.error(message).with_fix(OWN_LINE));
+        let usage = failures.first().filter(|_| failures.len() == 1).and_then(|(form, _)| form.pattern.usage());
+        let usage = usage.filter(|usage| !usage.is_empty() && option != Some(""));
+        let usage = usage.map(|usage| format!("usage: {} {usage}", option.unwrap_or(self.plugin)));
+        let mut what = format!("{title} with so few arguments");
+        let (mut message, mut fix) =
+            (format!("{title} expects {expected}{}", if at == 0 { "" } else { " next" }), usage);
+        if let Some(&word) = words.get(at) {
+            if word.text == "}" {
+                let message = format!("{title} takes this `}}` as an argument");
+                return (at, codes::SYNTAX.error(message).with_fix(OWN_LINE));
+            }
+            what = format!("{word} in {}", title.replacen("` in `", "` of `", 1));
+            if expected.is_empty() {
+                message = format!("unexpected argument {word} for {title}");
+                fix = fix.or(Some("remove it".into()));
+            } else {
+                message = format!("{title} expects {expected}, not {word}");
+                let spellings = kinds.iter().flat_map(|kind| values::spellings(kind, self.release));
+                fix = nearest(word.text, spellings).map(did_you_mean);
+            }
+            let reason = kinds.iter().find_map(|kind| values::judge(kind, words, at, self.release).err().flatten());
+            let is_unset = word.token.variables == Variables::Replaced && word.text.is_empty();
+            if let Some(reason) = if is_unset { Some("the variable is empty or not set") } else { reason } {
+                message.extend([": ", reason]);
+            }
         }
-        let place = option.map_or(title.clone(), |option| format!("`{option}` of `{}`", self.plugin));
-        let reason = kinds.iter().find_map(|kind| values::judge(kind, words, at, self.release).err().flatten());
-        if let Some(finding) = self.elsewhere(option, words, &format!("{word} in {place}")) {
-            let fix = reason.map(str::to_owned).or((!expected.is_empty()).then(|| format!("write {expected}")));
-            return (at, Finding { fix: fix.or(usage), ..finding });
+        let mut fault = Finding { fix, ..codes::BAD_ARGUMENT.error(message) };
+        let Some(elsewhere) = self.accepted_elsewhere(option, words) else { return (at, fault) };
+        if matches!(elsewhere, Elsewhere::Since(_)) && !expected.is_empty() && at < words.len() {
+            fault.fix = Some(format!("for earlier releases, write {expected}"));
         }
-        let mut message = match expected.is_empty() {
-            true => format!("unexpected argument {word} for {title}"),
-            false => format!("{title} expects {expected}, not {word}"),
-        };
-        if word.token.variables == Variables::Replaced && word.text.is_empty() {
-            message.push_str(": the variable is empty or not set");
-        } else if let Some(reason) = reason {
-            message.extend([": ", reason]);
-        }
-        let spellings = kinds.iter().flat_map(|kind| values::spellings(kind, self.release));
-        let fix = nearest(word.text, spellings).map(did_you_mean).or(usage);
-        (at, Finding { fix, ..codes::BAD_ARGUMENT.error(message) })
+        (at, elsewhere.of_value(&what, fault))
     }
 
     /// Looks for a release that makes use of every one of these words.
-    fn elsewhere(&self, option: Option<&str>, words: &[Word], what: &str) -> Option<Finding> {
+    fn accepted_elsewhere(&self, option: Option<&str>, words: &[Word]) -> Option<Elsewhere> {
         let forms = match option {
             _ if words.len() > MAX_COMPARED_WORDS
                 || words.iter().map(|word| word.text.len()).sum::<usize>() > 1 << 16 =>
@@ -321,6 +349,6 @@ impl Subject<'_> {
                         && values::run(&form.pattern, words, other).is_ok_and(|taken| taken == words.len())
                 })
         };
-        absence(self.release, what, accepts).map(of_value)
+        elsewhere(self.release, accepts)
     }
 }

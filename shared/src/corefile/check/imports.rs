@@ -63,7 +63,7 @@ pub struct Stream<'a> {
     pub sources: Sources<'a>,
     pub findings: Findings,
     pub imports: Vec<Import>,
-    /// How many imports and variables could not be resolved so far.
+    /// How many imports could not be resolved so far.
     pub unresolved: usize,
     pub last: Option<Token>,
     pool: Vec<Token>,
@@ -73,7 +73,7 @@ pub struct Stream<'a> {
     files: HashMap<String, (usize, Body)>,
     matches: HashMap<String, Option<Matches>>,
     listed: HashSet<(usize, Scope)>,
-    unknown_variables: HashSet<String>,
+    pub unknown_variables: HashSet<String>,
     /// An unresolved file at the top level may define any snippet.
     unseen_snippets: bool,
     snippet_imports: usize,
@@ -168,7 +168,6 @@ impl<'a> Stream<'a> {
                             format!("the value of variable {} is unknown, so it is not checked", Quoted(name));
                         self.findings.add(token, codes::NOT_CHECKED.warning(message));
                     }
-                    self.unresolved += 1;
                     token.variables = Variables::Unknown;
                     return Ok(token);
                 };

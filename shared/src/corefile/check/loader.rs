@@ -53,9 +53,10 @@ pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
     let mut parser = Parser { file: Parsed::default(), stream };
     parser.file.tokens.reserve(parser.stream.first_file_tokens());
     let outcome = if text.len() > MAX_BYTES { Err(Refusal::too_large(Token::START)) } else { parser.file() };
-    let Parser { mut file, stream: Stream { sources, mut findings, imports, unresolved, .. } } = parser;
+    let Parser { mut file, stream: Stream { sources, mut findings, imports, unresolved, unknown_variables, .. } } =
+        parser;
     match outcome {
-        Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0),
+        Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0 && unknown_variables.is_empty()),
         Err(Refusal(at, finding)) => {
             (file, findings) = Default::default();
             findings.add(at, *finding);
@@ -188,9 +189,7 @@ impl Parser<'_> {
             (Some(open), Some(last)) if self.is(last, "}") => self.report(
                 open,
                 codes::SUSPICIOUS
-                    .warning(
-                        "this server block is never closed, and loads only because the file ends in a plugin's `}`",
-                    )
+                    .warning("this server block is never closed, which CoreDNS overlooks as the file ends in a `}`")
                     .with_fix("add the missing `}`"),
             ),
             (Some(open), _) => self.unclosed(open, "this server block"),

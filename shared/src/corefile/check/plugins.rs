@@ -69,22 +69,18 @@ impl<'s> Walker<'s> {
         findings: &mut Findings,
     ) -> Traits<'s> {
         let Self { context, sources, present, words, stanzas, options } = self;
-        let mut traits = Traits { uncertain: block.partial, ..Traits::default() };
+        let mut partial = block.partial;
         present.clear();
         for index in block.directives.clone() {
             let name = sources.word(file.tokens[file.directives[index].tokens.start]);
             match context.knowledge.plugin(name.text) {
                 Some(plugin) if plugin.releases.contains(context.version) => present.push((plugin, index)),
-                _ if name.is_unknown() => {}
-                // An external plugin may be a kind of view.
-                _ if context.extra_plugins.iter().any(|extra| extra == name.text) => traits.uncertain = true,
-                known => {
-                    let finding = explain::unknown_plugin(name, known, context);
-                    traits.uncertain |= !finding.is_error();
-                    findings.add(name.token, finding);
-                }
+                _ if name.is_unknown() => partial = true,
+                _ if context.extra_plugins.iter().any(|extra| extra == name.text) => {}
+                known => findings.add(name.token, explain::unknown_plugin(name, known, context)),
             }
         }
+        let mut traits = Traits { uncertain: partial, ..Traits::default() };
         if block.keys.is_empty() {
             return traits;
         }
@@ -101,11 +97,20 @@ impl<'s> Walker<'s> {
             options.clear();
             let grammar = context.knowledge.grammar(plugin);
             let subject = Subject { release: context.release(), plugin: plugin.name(), grammar };
-            let partial = directives().any(|directive| directive.partial);
-            Walk { subject, words, cursor: Dispenser::new(words), stanzas, options, findings, partial, sound: true }
-                .run();
+            let unseen = directives().any(|directive| directive.partial);
+            Walk {
+                subject,
+                words,
+                cursor: Dispenser::new(words),
+                stanzas,
+                options,
+                findings,
+                partial: unseen,
+                sound: true,
+            }
+            .run();
 
-            let has_plugin = |name: &str| block.partial || present.iter().any(|(plugin, _)| plugin.name() == name);
+            let has_plugin = |name: &str| partial || present.iter().any(|(plugin, _)| plugin.name() == name);
             let reading = Reading { context, subject, zones, words, stanzas, options, has_plugin: &has_plugin };
             rules::apply(&reading, findings);
             reading.note_traits(&mut traits);
@@ -160,12 +165,21 @@ impl<'s> Walk<'_, 's> {
         while let Some(name) = self.cursor.next() {
             let word = self.words[name];
             let done = match (reads, self.stanzas.last()) {
-                (Reads::Once | Reads::First, Some(_)) => true,
+                (Reads::Once | Reads::First | Reads::FirstShort, Some(_)) => true,
                 (Reads::FirstBlock, Some(last)) => !last.options.is_empty() || !last.sound,
                 (Reads::Named, _) => word.text != plugin,
                 _ => false,
             };
-            if !done {
+            if reads == Reads::FirstShort
+                && !done
+                && let arguments = self.cursor.arguments()
+                && arguments.len() > 1
+                && arguments.end < self.words.len()
+            {
+                self.report(arguments.start, self.subject.ignored_argument(None, self.words[arguments.start]));
+                self.cursor.position = arguments.end;
+                continue;
+            } else if !done {
                 self.stanza(name);
                 continue;
             }
@@ -196,7 +210,7 @@ impl<'s> Walk<'_, 's> {
                 self.cursor.position = arguments.end;
             }
         }
-        if self.words[name].text != plugin && self.sound && !matches!(self.words[name - 1].text, "{") {
+        if self.words[name].text != plugin && self.sound {
             self.note_stray(name);
         }
         match block {

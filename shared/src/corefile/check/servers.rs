@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{
     Release, codes,
-    explain::{absence, of_value},
+    explain::elsewhere,
     findings::Findings,
     sources::{Quoted, Sources, Token, Word},
     values::zone,
@@ -37,7 +37,7 @@ pub struct Traits<'s> {
     pub addresses: Vec<&'s str>,
     pub has_view: bool,
     pub has_tls: bool,
-    /// It may listen elsewhere, or have a view, for all we know.
+    /// For all we know it listens elsewhere, or has a view.
     pub uncertain: bool,
 }
 
@@ -64,11 +64,12 @@ fn read_key<'s>(key: Word<'s>, release: Release<'s>, zones: &mut Vec<Zone<'s>>, 
     let (names, port) = match parsed {
         Ok(parsed) => parsed,
         Err(reason) => {
-            let finding = absence(release, &key.to_string(), |other| zone::parse(address, other).is_ok());
-            let finding = finding.map_or_else(
-                || codes::BAD_KEY.error(format!("{key} is not a valid zone: {reason}")),
-                |finding| of_value(finding).with_fix(format!("correct the zone: {reason}")),
-            );
+            let fault = codes::BAD_KEY.error(format!("{key} is not a valid zone: {reason}"));
+            let finding = match elsewhere(release, |other| zone::parse(address, other).is_ok()) {
+                _ if key.text.ends_with('{') => fault.with_fix("put a space before the `{`"),
+                Some(elsewhere) => elsewhere.of_value(&key.to_string(), fault),
+                None => fault,
+            };
             return findings.add(key.token, finding);
         }
     };

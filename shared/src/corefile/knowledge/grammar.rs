@@ -26,6 +26,8 @@ pub enum Reads {
     First,
     /// Up to the first that has options.
     FirstBlock,
+    /// The first that has fewer than two arguments, or else the last.
+    FirstShort,
 }
 
 /// What becomes of a `{` after the arguments.
@@ -73,7 +75,7 @@ macro_rules! rules {
 }
 
 rules! {
-    AutomaticAnswer = "automatic-answer",
+    ApiEndpoint = "api-endpoint", AutomaticAnswer = "automatic-answer",
     Autopath = "autopath",
     CacheTtl = "cache-ttl",
     ClusterZones = "cluster-zones",
@@ -178,6 +180,7 @@ impl Grammar {
                     ("once", Reads::Once),
                     ("first", Reads::First),
                     ("first-block", Reads::FirstBlock),
+                    ("first-short", Reads::FirstShort),
                 ];
                 self.reads.push((one_of(&modes, rest)?, when()?));
             }

@@ -3,7 +3,7 @@
 //! A pattern compiles to a position automaton: each kind in it is one bit, and matching moves a set
 //! of bits along the words. That takes linear time, and on failure the set is what was expected.
 
-use super::{Section, kind::Kind};
+use super::{Section, first_word, kind::Kind};
 
 type Places = u128;
 const MAX_DEPTH: usize = 32;
@@ -24,7 +24,7 @@ pub struct Pattern {
     whole: Part,
     pub tail: Tail,
     /// As written in the data, unless that names a definition, which users cannot see.
-    pub usage: Option<String>,
+    text: Option<String>,
 }
 
 /// The word at which matching failed, which is one past the last if more were needed.
@@ -85,6 +85,23 @@ impl Pattern {
         members(mismatch.expected).map(|place| &self.places[place].0)
     }
 
+    /// The pattern in the style of CoreDNS's manual, such as `ZONE UPSTREAM...`.
+    pub fn usage(&self) -> Option<String> {
+        let mut pieces = self.text.as_ref()?.split('<');
+        let mut usage = pieces.next()?.to_owned();
+        for (kind, rest) in pieces.filter_map(|piece| piece.split_once('>')) {
+            let name = match first_word(kind) {
+                ("fields", example) => example,
+                ("word" | "except", _) => "value",
+                ("valid-zone" | "non-integer", _) => "zone",
+                ("integer" | "unsigned", _) => "number",
+                (name, _) => name,
+            };
+            usage.extend([&name.to_uppercase().replace('-', "_"), rest]);
+        }
+        Some(usage.replace('~', ""))
+    }
+
     pub(super) fn parse(text: &str, vocabulary: &Vocabulary) -> Result<Self, String> {
         let (text, tail) = [("+ignored", Tail::Ignored), ("+next", Tail::Next)]
             .into_iter()
@@ -92,8 +109,8 @@ impl Pattern {
             .unwrap_or((text, Tail::Refused));
         let mut compiler = Compiler { vocabulary, places: Vec::new(), rest: text, depth: 0, used_definition: false };
         let whole = compiler.enclosed("")?;
-        let usage = (!compiler.used_definition).then(|| text.replace('~', ""));
-        Ok(Self { places: compiler.places, whole, tail, usage })
+        let text = (!compiler.used_definition).then(|| text.to_owned());
+        Ok(Self { places: compiler.places, whole, tail, text })
     }
 }
 

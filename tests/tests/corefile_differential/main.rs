@@ -1,0 +1,89 @@
+//! The checker against the real CoreDNS 1.8.4, on realistic Corefiles with mistakes in them.
+//!
+//! `KCP_DIFFERENTIAL_CASES` and `KCP_DIFFERENTIAL_SEED` choose a longer or another run.
+
+mod mutate;
+mod real;
+
+use std::collections::BTreeSet;
+
+use kcp_shared::{
+    corefile::{
+        check::{Context, check},
+        knowledge::Knowledge,
+    },
+    version::Version,
+};
+
+use self::mutate::{Random, mutate};
+
+const REAL: Version = Version::new(1, 8, 4);
+
+/// CoreDNS's words for a failure that another pod, with other files and addresses, would not have.
+const ENVIRONMENTAL: &[&str] = &[
+    "unable to load in-cluster configuration",
+    "no such file or directory",
+    "not an IP address or file: \"/",
+    "cannot assign requested address",
+    ": lookup ",
+];
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+fn samples() -> Vec<&'static str> {
+    include_str!("samples.txt").split("---\n").collect()
+}
+
+fn context(version: Version) -> Context<'static> {
+    Context { surroundings: &real::Folder, ..Context::new(Knowledge::builtin(), version) }
+}
+
+/// Different mutants of the samples, in an order that the seed fixes.
+fn mutants(samples: &[&str]) -> impl Iterator<Item = String> {
+    let mut random = Random(setting("KCP_DIFFERENTIAL_SEED", 1));
+    let mut seen = BTreeSet::new();
+    std::iter::repeat_with(move || mutate(random.pick(samples), &mut random))
+        .filter(move |mutant| real::is_safe(mutant) && seen.insert(mutant.clone()))
+}
+
+#[test]
+fn the_samples_load_and_have_no_findings() {
+    let samples: Vec<String> = samples().into_iter().map(str::to_owned).collect();
+    for (sample, outcome) in samples.iter().zip(real::start_each(&samples)) {
+        assert_eq!(outcome, Ok(()), "{sample}");
+        assert_eq!(check(sample, &context(REAL)).findings, [], "{sample}");
+    }
+}
+
+#[test]
+fn mutants_get_the_verdict_of_the_real_coredns() {
+    let corefiles: Vec<String> = mutants(&samples()).take(setting("KCP_DIFFERENTIAL_CASES", 300) as usize).collect();
+    let (mut loaded, mut caught, mut false_errors, mut missed, mut environmental) = (0, 0, 0, 0, 0);
+    for (corefile, outcome) in corefiles.iter().zip(real::start_each(&corefiles)) {
+        let report = check(corefile, &context(REAL));
+        match (outcome, report.findings.iter().find(|finding| finding.is_error())) {
+            (Ok(()), None) => loaded += 1,
+            (Err(_), Some(_)) => caught += 1,
+            (Ok(()), Some(error)) => {
+                false_errors += 1;
+                println!("FALSE ERROR: {} at {:?}\n{corefile}", error.message, error.location);
+            }
+            (Err(log), None) if ENVIRONMENTAL.iter().any(|words| log.contains(words)) => {
+                environmental += 1;
+                println!("ENVIRONMENTAL: {}", log.lines().last().unwrap_or_default());
+            }
+            (Err(log), None) => {
+                missed += 1;
+                println!("MISSED: {}\n{corefile}", log.lines().next().unwrap_or("no answer"));
+            }
+        }
+    }
+    println!(
+        "{loaded} loaded, {caught} caught, {false_errors} false errors, {missed} missed, {environmental} environmental"
+    );
+    assert_eq!(false_errors, 0);
+    assert!(caught * 100 >= (caught + missed) * 99);
+    assert!(loaded > corefiles.len() / 10 && environmental < corefiles.len() / 10, "the comparison says too little");
+}
