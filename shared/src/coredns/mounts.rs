@@ -192,6 +192,12 @@ impl<'a> Mounts<'a> {
 }
 
 impl Surroundings for Mounts<'_> {
+    /// More than a full ConfigMap of server blocks. A few kilobytes of imports can expand to
+    /// millions of words, which would take more memory than the webhook's pod has.
+    fn word_budget(&self) -> usize {
+        200_000
+    }
+
     fn import(&self, pattern: &str) -> Imported {
         let over = self.mount_over(pattern);
         if over.is_none() && !self.upstream {

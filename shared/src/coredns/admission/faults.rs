@@ -24,8 +24,11 @@ pub struct Comparison {
 }
 
 pub fn compare(before: &Pod, after: &Pod) -> Comparison {
-    let now = after.inspect();
-    if now.findings.is_empty() {
+    let (findings, is_complete_now) = {
+        let mut now = after.inspect();
+        (std::mem::take(&mut now.findings), is_complete(&now))
+    };
+    if findings.is_empty() {
         return Comparison::default();
     }
     let earlier = before.inspect();
@@ -34,11 +37,11 @@ pub fn compare(before: &Pod, after: &Pod) -> Comparison {
         *unmatched.entry(identity(finding)).or_default() += 1;
     }
     let hidden = Hidden::by(&earlier, before).filter(|_| before.release.version == after.release.version);
-    let hidden = hidden.filter(|hidden| !hidden.saw_everything || is_complete(&now));
+    let hidden = hidden.filter(|hidden| !hidden.saw_everything || is_complete_now);
 
     let mut comparison = Comparison::default();
     let mut first_inherited = None;
-    for finding in now.findings {
+    for finding in findings {
         let seen_before = match unmatched.get_mut(&identity(&finding)) {
             Some(count @ 1..) => {
                 *count -= 1;

@@ -34,6 +34,11 @@ impl Refusal {
         Self(at, Box::new(codes::LIMIT.error(message)))
     }
 
+    fn over_budget(at: Token) -> Self {
+        let message = "the Corefile has too many words, counting its imports, to be checked here";
+        Self(at, Box::new(codes::NOT_CHECKED.warning(message).with_fix("check it as a file, with `corefile-check`")))
+    }
+
     pub fn too_deep(at: Token) -> Self {
         Self(at, Box::new(codes::LIMIT.error(format!("blocks or imports nest more than {MAX_NESTING} deep"))))
     }
@@ -69,6 +74,7 @@ pub struct Stream<'a> {
     pool: Vec<Token>,
     frames: Vec<Frame>,
     bytes: usize,
+    words_left: usize,
     snippets: HashMap<String, Body>,
     files: HashMap<String, (usize, Body)>,
     matches: HashMap<String, Option<Matches>>,
@@ -95,6 +101,7 @@ impl<'a> Stream<'a> {
             frames: vec![Frame { start: 0, unread: 0..pool.len(), parent: None }],
             pool,
             bytes,
+            words_left: context.surroundings.word_budget(),
             snippets: HashMap::new(),
             files: HashMap::new(),
             matches: HashMap::new(),
@@ -150,8 +157,14 @@ impl<'a> Stream<'a> {
         if self.bytes > MAX_BYTES { Err(Refusal::too_large(at)) } else { Ok(()) }
     }
 
+    pub fn count(&mut self, word: Token) -> Result<Token, Refusal> {
+        self.words_left = self.words_left.checked_sub(1).ok_or_else(|| Refusal::over_budget(word))?;
+        Ok(word)
+    }
+
     /// Replaces `{%NAME%}` and `{$NAME}`.
     pub fn expand(&mut self, mut token: Token) -> Result<Token, Refusal> {
+        self.count(token)?;
         let text = self.sources.text(token).as_bytes();
         if text.len() < 4 || !text.contains(&b'{') {
             return Ok(token);

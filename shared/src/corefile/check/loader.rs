@@ -202,7 +202,11 @@ impl Parser<'_> {
     fn directive(&mut self, name: Token) -> Result<bool, Refusal> {
         let release = self.stream.context.release();
         self.stream.advance();
-        let name = if release.has(Behaviour::VariablePluginNames) { self.stream.expand(name)? } else { name };
+        let name = if release.has(Behaviour::VariablePluginNames) {
+            self.stream.expand(name)?
+        } else {
+            self.stream.count(name)?
+        };
         let first = self.file.tokens.len();
         self.file.tokens.push(name);
         let (mut depth, mut open, mut partial) = (0, name, false);

@@ -51,6 +51,10 @@ pub trait Surroundings {
     fn import(&self, pattern: &str) -> Imported;
     /// An environment variable: empty when it is known to be unset, `None` when that cannot be told.
     fn variable(&self, name: &str) -> Option<String>;
+    /// How many words to read, imports included, before giving up with "not checked".
+    fn word_budget(&self) -> usize {
+        usize::MAX
+    }
 }
 
 /// Surroundings of which nothing is known.
