@@ -75,11 +75,17 @@ impl Cluster {
 
     /// Starts the API server on the same address and data, in this or another release.
     pub fn start_api_server(&mut self, kubernetes: Kubernetes) {
+        self.start_api_server_with(kubernetes, &[]);
+    }
+
+    /// With further flags, whose paths are relative to [`Self::folder`].
+    pub fn start_api_server_with(&mut self, kubernetes: Kubernetes, flags: &[&str]) {
         self.stop_api_server();
         self.kubernetes = kubernetes;
         let mut command = tools::isolated(kubernetes.tool("kube-apiserver"));
         command
             .current_dir(self.folder())
+            .args(flags)
             // Starting is mostly allocation, and memory is less scarce than CPU.
             .env("GOGC", "400")
             .arg(format!("--etcd-servers=http://{}", self.etcd_ports[0]))

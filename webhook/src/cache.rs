@@ -136,7 +136,12 @@ impl Cache {
                 list.as_ref().map(|list| list.iter().collect()).map_err(String::clone),
             );
         }
-        latest.insert((began, Arc::new(state))).1.clone()
+        let state = Arc::new(state);
+        // A reading that ran out of time is no answer for a caller that has some left.
+        if Instant::now() < deadline {
+            *latest = Some((began, state.clone()));
+        }
+        state
     }
 
     async fn list(&self, source: &Source) -> Result<Vec<Value>, String> {

@@ -16,6 +16,8 @@ use serde_json::{Value, error::Category};
 /// A view takes far more memory than the `{}` that it can be read from. Real reviews of CoreDNS's
 /// objects have about 500 values.
 const MOST_VALUES: usize = 20_000;
+/// The uid is sent back, and an answer must not be as large as its request can be.
+const LONGEST_UID: usize = 256;
 /// The API server stores no ConfigMap with more data.
 const LARGEST_CONFIG_MAP: usize = 1024 * 1024;
 
@@ -98,6 +100,7 @@ enum GuardedKind {
 impl<'a, Object: DeserializeOwned> Request<'a, Object> {
     fn parse(text: &'a str) -> Result<Self, Unreadable> {
         match serde_json::from_str::<Envelope<Object>>(text) {
+            Ok(envelope) if envelope.request.uid.len() > LONGEST_UID => Err(Unreadable::Shape),
             Ok(envelope) => Ok(envelope.request),
             Err(error) if error.classify() == Category::Data => Err(Unreadable::Shape),
             Err(_) => Err(Unreadable::NotJson),
@@ -187,7 +190,8 @@ fn salvage_uid(text: &str) -> Cow<'static, str> {
     struct Uid {
         uid: String,
     }
-    serde_json::from_str::<Envelope>(text).map(|envelope| envelope.request.uid.into()).unwrap_or_default()
+    let uid = serde_json::from_str::<Envelope>(text).map(|envelope| envelope.request.uid);
+    uid.ok().filter(|uid| uid.len() <= LONGEST_UID).unwrap_or_default().into()
 }
 
 /// Counts the commas and brackets outside strings.

@@ -20,8 +20,7 @@ use crate::{
     review::{self, Audit, Header, Subject},
 };
 
-/// How much of a request's own text goes into a field of the log.
-const LOGGED_BYTES: usize = 256;
+const LOGGED_USER_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -82,9 +81,9 @@ impl Reviewer {
         let audit = code.map(|code| Audit { verdict: name, code: code.name, mode });
         if let Some(Audit { verdict, code, mode }) = audit {
             let Header { uid, kind, name, operation, user, dry_run } = &header;
-            let [uid, user] = [uid, user].map(|text| &text[..text.floor_char_boundary(LOGGED_BYTES)]);
+            let user = &user[..user.floor_char_boundary(LOGGED_USER_BYTES)];
             let said = answer.denial.as_ref().or(answer.warnings.first());
-            info!(verdict, code, mode, user, %kind, %name, %operation, dry_run, uid, said, "review");
+            info!(verdict, code, mode, user, %kind, %name, %operation, dry_run, %uid, said, "review");
         }
         review::encode(&header.uid, &answer, audit)
     }

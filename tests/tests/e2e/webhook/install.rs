@@ -190,7 +190,15 @@ fn installs_works_and_fails_open(kubernetes: Kubernetes) -> Cluster {
 
 #[test]
 fn the_manifests_work_on_1_25() {
-    installs_works_and_fails_open(Kubernetes::V1_25);
+    let cluster = installs_works_and_fails_open(Kubernetes::V1_25);
+
+    // Here failing closed would lock every ConfigMap of the namespace.
+    let overlay = repository_path("manifests/overlays/fail-closed");
+    cluster.kubectl(&["apply", "-k", overlay.to_str().unwrap()]).exits(1).says("matchConditions");
+    assert_eq!(cluster.get(REGISTRATIONS[0])["webhooks"][0]["failurePolicy"], "Ignore");
+
+    cluster.kubectl(&["delete", "--wait=false", "-k", repository_path("manifests").to_str().unwrap()]).success();
+    assert!(REGISTRATIONS.iter().all(|path| cluster.try_get(path).is_none()));
 }
 
 #[test]

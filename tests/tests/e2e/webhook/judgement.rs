@@ -89,6 +89,21 @@ fn a_toleration_is_added_without_causing_a_rollout(cluster: &Cluster) {
     cluster.delete("/api/v1/nodes/old");
 }
 
+fn corefiles_built_to_be_costly_stay_within_the_memory_limit(cluster: &Cluster, webhook: &Webhook) {
+    let multiplying = format!("(s) {{\n{}}}\n. {{\n{}}}\n", "log\n".repeat(4000), "import s\n".repeat(1000));
+    let dense = format!(". {{\n{}}}\n", "log\n".repeat(250_000));
+    for text in [multiplying, dense] {
+        let edit = json!({ "data": { "Corefile": text } });
+        let response = cluster.try_patch(&format!("{}?dryRun=All", paths::COREDNS_CONFIG_MAP), "merge", &edit);
+        assert!(
+            response.is_success() && response.warnings()[0].contains("too many words"),
+            "{:?}",
+            response.warnings()
+        );
+    }
+    assert!(kcp_tests::timing::peak_kib(webhook.process.id()) < MEMORY_CAP_KIB);
+}
+
 fn warn_mode_only_warns(cluster: &Cluster) {
     let webhook = Webhook::register(cluster, &["--mode=warn"]);
     set_image(cluster, "v1.9.3").success().says("Warning: [coredns-downgrade] would be denied").says("line 17");
@@ -111,6 +126,7 @@ fn everyday_edits() {
     a_downgrade_is_denied_until_overridden(&cluster, &webhook);
     a_typo_is_denied_with_its_line(&cluster);
     a_toleration_is_added_without_causing_a_rollout(&cluster);
+    corefiles_built_to_be_costly_stay_within_the_memory_limit(&cluster, &webhook);
     warn_mode_only_warns(&cluster);
 }
 
@@ -172,7 +188,20 @@ fn it_follows_the_api_server_through_an_outage_and_an_upgrade() {
     assert!(late.admin("/readyz").text.contains("waiting for the API server"));
     drop(late);
 
-    cluster.start_api_server(Kubernetes::V1_34);
+    let rule = json!({ "level": "Metadata", "verbs": ["patch"] });
+    cluster.write_file(
+        "policy",
+        json!({ "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule] }).to_string(),
+    );
+    cluster.start_api_server_with(Kubernetes::V1_34, &["--audit-policy-file=policy", "--audit-log-path=audit.log"]);
     assert_eq!(typo()["allowed"], false);
     assert_eq!(tolerations_added(), 1);
+
+    let _registered = Webhook::register(&cluster, &[]);
+    set_image(&cluster, "v1.9.2").exits(1);
+    wait_until("the denial and the patch to be audited", || {
+        let audit = std::fs::read_to_string(cluster.folder().join("audit.log")).unwrap();
+        audit.contains(r#""validate.coredns.kubectl-kcp/code":"coredns-downgrade""#)
+            && audit.contains(r#""mutate.coredns.kubectl-kcp/verdict":"patched""#)
+    });
 }

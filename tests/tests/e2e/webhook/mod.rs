@@ -9,6 +9,8 @@ mod writers;
 use kcp_tests::{Cluster, Output, http::Response, paths};
 use serde_json::{Value, json};
 
+/// Half the limit in the shipped manifests.
+const MEMORY_CAP_KIB: u64 = 96 * 1024;
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const MASTER: &str = "node-role.kubernetes.io/master";
 

@@ -19,9 +19,9 @@ use tokio::{
     time::timeout,
 };
 
+use super::MEMORY_CAP_KIB;
+
 const MIB: usize = 1024 * 1024;
-/// Half the limit in the shipped manifests.
-const MEMORY_CAP_KIB: u64 = 96 * 1024;
 
 fn target(webhook: &Webhook, protocol: Protocol) -> Target {
     Target::new(webhook.port.address(), "localhost", &webhook.ca, protocol)
