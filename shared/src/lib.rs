@@ -10,6 +10,7 @@ pub mod finding;
 pub mod object;
 pub mod patch;
 pub mod plan;
+pub mod rollout;
 pub mod snapshot;
 pub mod table;
 pub mod text;

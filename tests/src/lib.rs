@@ -5,6 +5,7 @@
 
 mod api;
 mod cluster;
+pub mod cluster_api;
 pub mod http;
 mod kubeadm;
 pub mod load;

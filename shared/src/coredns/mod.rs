@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod codes;
 pub mod image;
+pub mod kcp;
 pub mod kubeadm;
 pub mod mounts;
 pub mod overrides;

@@ -53,7 +53,7 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
     findings
 }
 
-fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> Option<Finding> {
+pub(super) fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> Option<Finding> {
     let releases = knowledge.releases();
     let place = releases.binary_search(&version).err()?;
     Some(match (place.checked_sub(1).map(|before| releases[before]), releases.get(place)) {
@@ -71,7 +71,7 @@ fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> Optio
     })
 }
 
-fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
+pub(super) fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
     let tag = image.pin.tag.as_ref().filter(|_| image.pin.digest.is_none())?;
     let prefixed = image.tags_have_prefix((*version)?)?;
     (tag.starts_with('v') != prefixed).then(|| {

@@ -1,0 +1,75 @@
+//! The CoreDNS version rules, applied to an edit of a KCP's `dns.imageTag`.
+
+use super::{Settings, codes::CANNOT_MIGRATE};
+use crate::{
+    coredns::{
+        NAME, codes,
+        image::{Image, Pin, REGISTRY},
+        traits::Trait,
+        versions::{self, Release},
+    },
+    corefile::knowledge::Knowledge,
+    finding::Finding,
+    rollout::{objects::Kcp, releases::Releases},
+    text::shell_word,
+    version::Version,
+};
+
+/// `arguments` name the KCP to one of our commands.
+pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, arguments: &str, releases: Releases) -> Vec<Finding> {
+    let (old, new) = (Settings::of(old.raw), Settings::of(new.raw));
+    let Some(to) = release(knowledge, new).filter(|_| !new.is_skipped && old.tag != new.tag) else { return Vec::new() };
+    // A tag that was never released never ran, so nothing stands in the way of correcting it.
+    let ran = |version| versions::unknown_release(knowledge, version, "running").is_none_or(|found| !found.is_error());
+    let from = release(knowledge, old).filter(|from| from.version.is_none_or(ran));
+    let mut findings = match &from {
+        Some(from) => versions::judge(knowledge, from, &to),
+        None => {
+            let unknown = to.version.and_then(|version| versions::unknown_release(knowledge, version, "target"));
+            versions::wrong_prefix(&to).into_iter().chain(unknown).collect()
+        }
+    };
+    for downgrade in findings.iter_mut().filter(|finding| finding.code == codes::DOWNGRADE) {
+        downgrade.fix = Some(format!(
+            "keep dns.imageTag at {}, or go down with: kubectl kcp coredns-plan {arguments} --to {} --allow-downgrade",
+            old.tag.unwrap_or_default(),
+            shell_word(to.image.label())
+        ));
+    }
+
+    let (from, target) = (from.and_then(|from| from.version), to.version);
+    if let Some(target) = target.filter(|target| from != Some(*target) && !findings.iter().any(Finding::is_error))
+        && let Some(obstacle) = migration_obstacle(releases, from, target)
+    {
+        let outcome = if old.tag.is_some() {
+            "its webhook refuses this edit"
+        } else {
+            "it fails unless that release runs already"
+        };
+        findings.push(
+            CANNOT_MIGRATE
+                .warning(format!("{obstacle}, so {outcome}"))
+                .with_fix(format!("kubectl kcp coredns-plan {arguments} --to {}", shell_word(to.image.label()))),
+        );
+    }
+    findings
+}
+
+/// The image that the settings name, on the assumption that kubeadm installed the one that runs.
+fn release(knowledge: &Knowledge, settings: Settings) -> Option<Release> {
+    let repository = settings.repository.or(settings.cluster_repository).unwrap_or(REGISTRY).trim_end_matches('/');
+    let pin = Pin { tag: Some(settings.tag?.to_owned()), digest: None };
+    Some(Release::of(Image { repository: repository.to_owned(), name: NAME.to_owned(), pin }, knowledge))
+}
+
+/// Why KCP's own upgrade cannot go `from` one release `to` another, unless some of `releases` can.
+pub fn migration_obstacle(releases: Releases, from: Option<Version>, to: Version) -> Option<String> {
+    let ends = || from.into_iter().chain([to]);
+    if let Some(unknown) = ends().find(|version| Trait::UnknownToMigrationLibrary.holds(*version)) {
+        return Some(format!("Cluster API's migration library does not know CoreDNS {unknown}"));
+    }
+    let limit = releases.migration_limits().map(|(_, limit)| limit).max_by_key(|limit| limit.coredns)?;
+    let too_new = ends().max().filter(|newest| *newest > limit.coredns && !releases.is_newer_than_known())?;
+    let hedge = if limit.confirmed { "" } else { "most likely " };
+    Some(format!("Cluster API {releases} {hedge}knows CoreDNS only up to {}, not {too_new}", limit.coredns))
+}

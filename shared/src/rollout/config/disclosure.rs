@@ -1,0 +1,63 @@
+//! Which values of a bootstrap configuration may be printed.
+
+use serde_json::Value;
+
+use super::{ARGUMENTS, diff::Place};
+
+/// Fields that hold whole files, or the value of an environment variable.
+const OPAQUE: &[&str] = &["content", "additionalConfig", "value"];
+const SECRET_WORDS: &[&str] =
+    &["passw", "passphrase", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
+/// Names that end so say where a credential is, or how it is handled, and do not hold one.
+const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size"];
+const LONGEST: usize = 200;
+
+/// The value as it may be shown, if at all.
+pub fn shown(place: Place, value: &Value) -> Option<Value> {
+    let text = match value {
+        Value::Null | Value::Bool(_) => return Some(value.clone()),
+        Value::Number(_) => "",
+        Value::String(text) => text,
+        Value::Array(_) | Value::Object(_) => return None,
+    };
+    if place.name.ends_with("Commands") {
+        return program(text).map(Value::from);
+    }
+    // `key` by itself is a taint's, or names an entry of a Secret.
+    let is_reference = place.name == "key" && !ARGUMENTS.contains(&place.within);
+    let hidden = OPAQUE.contains(&place.name) && place.within != "taints"
+        || names_a_secret(place.name) && !is_reference && !matches!(text, "true" | "false")
+        || text.len() > LONGEST
+        || text.contains('\n')
+        || carries_a_secret(text);
+    (!hidden).then(|| value.clone())
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word)) && !HARMLESS_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether text holds a URL with a user, a setting such as `password=…`, or a bootstrap token.
+fn carries_a_secret(text: &str) -> bool {
+    let is_token = |word: &str| {
+        let plain = |part: &str| part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+        word.split_once('.')
+            .is_some_and(|(id, secret)| (id.len(), secret.len()) == (6, 16) && plain(id) && plain(secret))
+    };
+    text.split([',', ' ', '&', '?', ';']).any(|word| {
+        word.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+            || word
+                .split_once('=')
+                .is_some_and(|(name, value)| names_a_secret(name) && !matches!(value, "true" | "false"))
+            || word.split('=').any(is_token)
+    })
+}
+
+/// Any argument of a command may be a credential, so only the program is named.
+fn program(command: &str) -> Option<String> {
+    let mut words = command.split_whitespace();
+    let program = words.next().filter(|word| word.len() <= LONGEST && !carries_a_secret(word))?;
+    let is_plain = program.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte));
+    is_plain.then(|| format!("{program}{}", if words.next().is_some() { " …" } else { "" }))
+}

@@ -1,0 +1,261 @@
+//! What becomes of each Machine under one KCP, by the rules of every release that may be running.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    config::{Config, Desired, Difference},
+    fleet::Member,
+    objects::{Kcp, Machine, annotation, is_deleting},
+    releases::{Releases, Rules},
+};
+use crate::object::{Gap, Input};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Kept,
+    Replaced,
+    Unknown,
+    /// It is going already, so KCP leaves it out.
+    Deleting,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "reason", rename_all = "kebab-case")]
+pub enum Reason {
+    Certificates {
+        field: &'static str,
+        expire: String,
+        days: i32,
+    },
+    Deadline {
+        field: &'static str,
+        passed: String,
+    },
+    Version {
+        old: String,
+        new: String,
+    },
+    Template {
+        field: &'static str,
+        old: String,
+        new: String,
+    },
+    Configuration(Difference),
+    /// It matches, but is annotated for deletion, and so goes first once another Machine rolls.
+    Marked,
+}
+
+impl Reason {
+    /// The field of the KCP that it comes from.
+    pub fn field(&self) -> &str {
+        match self {
+            Self::Certificates { field, .. } | Self::Deadline { field, .. } | Self::Template { field, .. } => field,
+            Self::Version { .. } => "spec.version",
+            Self::Configuration(difference) => &difference.field,
+            Self::Marked => super::objects::DELETE_MACHINE,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let field = self.field();
+        match self {
+            Self::Certificates { expire, days, .. } => {
+                write!(f, "{field}: its certificates expire at {expire}, within {days} days")
+            }
+            Self::Deadline { passed, .. } => write!(f, "{field}: it is older than {passed}, which has passed"),
+            Self::Version { old, new } if old.is_empty() => write!(f, "{field}: unset → {new}"),
+            Self::Version { old, new } | Self::Template { old, new, .. } => write!(f, "{field}: {old} → {new}"),
+            Self::Configuration(difference) => difference.fmt(f),
+            Self::Marked => write!(f, "{field}: it has this annotation, so it goes as soon as another Machine rolls"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outlook {
+    pub fate: Fate,
+    pub reasons: Vec<Reason>,
+    /// Why there may be more reasons.
+    pub gaps: Vec<Gap>,
+}
+
+impl Outlook {
+    /// A Machine that would be kept is unknown instead.
+    pub fn doubt(&mut self, gap: Gap) {
+        if matches!(self.fate, Fate::Kept | Fate::Unknown) {
+            self.fate = Fate::Unknown;
+            self.gaps.push(gap);
+        }
+    }
+
+    pub fn differences(&self) -> impl Iterator<Item = &Difference> {
+        self.reasons.iter().filter_map(|reason| match reason {
+            Reason::Configuration(difference) => Some(difference),
+            _ => None,
+        })
+    }
+}
+
+/// Outlooks are in the order of the members.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forecast {
+    pub outlooks: Vec<Outlook>,
+    /// Filled only if the releases disagree on some Machine's fate.
+    pub by_release: Vec<(Releases, Vec<Outlook>)>,
+}
+
+impl Forecast {
+    pub fn new(kcp: &Kcp, members: &[Member], releases: Releases, now: Timestamp) -> Self {
+        let configs: Vec<_> = members.iter().map(|member| member.config.as_ref().and_then(read_config)).collect();
+        let mut by_release: Vec<(Releases, Vec<Outlook>)> = Vec::new();
+        for (releases, rules) in releases.rules() {
+            let Some(outlooks) = under(rules, kcp, members, &configs, now) else { continue };
+            match by_release.last_mut() {
+                Some((earlier, same)) if fates(same).eq(fates(&outlooks)) => {
+                    *earlier = earlier.through(releases);
+                    // Fields are best named as the KCP itself spells them.
+                    if rules.api() == kcp.api {
+                        *same = outlooks;
+                    }
+                }
+                _ => by_release.push((releases, outlooks)),
+            }
+        }
+        if by_release.len() == 1 {
+            return Self { outlooks: by_release.remove(0).1, by_release };
+        }
+
+        let reason = match by_release.is_empty() {
+            true => format!("there are no rules for this KubeadmControlPlane under Cluster API {releases}"),
+            false => "it depends on the Cluster API release".to_owned(),
+        };
+        let remedy = "state the release that runs, from v1.6 on: --capi-version vX.Y.Z".to_owned();
+        let undecided = Outlook { fate: Fate::Unknown, reasons: Vec::new(), gaps: vec![Gap { reason, remedy }] };
+        let agreed = |index: usize| {
+            let outlook = &by_release.first()?.1[index];
+            by_release.iter().all(|(_, outlooks)| outlooks[index].fate == outlook.fate).then_some(outlook)
+        };
+        let outlooks = (0..members.len()).map(|index| agreed(index).unwrap_or(&undecided).clone()).collect();
+        Self { outlooks, by_release }
+    }
+
+    pub fn count(&self, fate: Fate) -> usize {
+        count(&self.outlooks, fate)
+    }
+
+    /// How many Machines the rules apply to.
+    pub fn total(&self) -> usize {
+        self.outlooks.len() - self.count(Fate::Deleting)
+    }
+}
+
+pub fn count(outlooks: &[Outlook], fate: Fate) -> usize {
+    fates(outlooks).filter(|found| *found == fate).count()
+}
+
+fn fates(outlooks: &[Outlook]) -> impl Iterator<Item = Fate> {
+    outlooks.iter().map(|outlook| outlook.fate)
+}
+
+fn read_config(object: &&Value) -> Input<Config> {
+    Config::of(object, "/spec").map_or_else(Input::Unreadable, Input::Present)
+}
+
+/// `None` if a release with these rules cannot have these objects.
+fn under(
+    rules: Rules,
+    kcp: &Kcp,
+    members: &[Member],
+    configs: &[Input<Config>],
+    now: Timestamp,
+) -> Option<Vec<Outlook>> {
+    let desired = Desired::new(&kcp.config, kcp.kubernetes, rules)?;
+    let outlook = |(member, config): (&Member, &Input<Config>)| {
+        let machine = match &member.machine {
+            Ok(machine) if is_deleting(machine.raw) => {
+                return Some(Outlook { fate: Fate::Deleting, reasons: Vec::new(), gaps: Vec::new() });
+            }
+            Ok(machine) => machine,
+            Err(cause) => {
+                let gaps = Vec::from_iter(Input::<()>::Unreadable(cause.clone()).gap(&member.reference));
+                return Some(Outlook { fate: Fate::Unknown, reasons: Vec::new(), gaps });
+            }
+        };
+        let mut reasons =
+            Vec::from_iter(certificates(kcp, machine, now).into_iter().chain(deadline(kcp, machine, now)));
+        if machine.version != kcp.version {
+            reasons.push(Reason::Version { old: machine.version.clone(), new: kcp.version.clone() });
+        }
+        reasons.extend(member.infrastructure.present().and_then(|infrastructure| template(kcp, infrastructure)));
+        reasons.extend(desired.against_annotation(machine.raw).into_iter().map(Reason::Configuration));
+        if let Some(config) = config.present() {
+            reasons.extend(desired.against_config(config)?.into_iter().map(Reason::Configuration));
+        }
+
+        let config_gap = machine.config.as_ref().and_then(|to| config.gap(format_args!("KubeadmConfig {}", to.name)));
+        let infrastructure_gap = (machine.infrastructure.as_ref())
+            .and_then(|to| member.infrastructure.gap(format_args!("{} {}", to.kind, to.name)));
+        let age_gap = kcp.rollout_after.filter(|after| *after < now && machine.created.is_none());
+        let age_gap = age_gap.and_then(|_| Input::<()>::NotSupplied.gap("its metadata.creationTimestamp"));
+        let gaps = Vec::from_iter([config_gap, infrastructure_gap, age_gap].into_iter().flatten());
+        let fate = match (reasons.is_empty(), gaps.is_empty()) {
+            (false, _) => Fate::Replaced,
+            (true, false) => Fate::Unknown,
+            (true, true) => Fate::Kept,
+        };
+        Some(Outlook { fate, reasons, gaps })
+    };
+    let mut outlooks: Vec<_> = members.iter().zip(configs).map(outlook).collect::<Option<_>>()?;
+
+    let (rolls, may_roll) = (count(&outlooks, Fate::Replaced) > 0, count(&outlooks, Fate::Unknown) > 0);
+    for (member, outlook) in members.iter().zip(&mut outlooks) {
+        let is_marked = member.machine.as_ref().is_ok_and(Machine::is_marked_for_deletion);
+        if is_marked && rolls && matches!(outlook.fate, Fate::Kept | Fate::Unknown) {
+            outlook.fate = Fate::Replaced;
+            outlook.reasons.push(Reason::Marked);
+        } else if is_marked && may_roll && outlook.fate == Fate::Kept {
+            let reason = "it is annotated for deletion, and goes if another Machine rolls".to_owned();
+            outlook.doubt(Gap { reason, remedy: "settle the other Machines first".to_owned() });
+        }
+    }
+    Some(outlooks)
+}
+
+fn certificates(kcp: &Kcp, machine: &Machine, now: Timestamp) -> Option<Reason> {
+    let (days, expire) = (kcp.certificate_days.filter(|days| *days != 0)?, machine.certificates_expire?);
+    (expire.duration_since(now) < SignedDuration::from_hours(24 * i64::from(days))).then(|| Reason::Certificates {
+        field: kcp.certificate_field(),
+        expire: expire.to_string(),
+        days,
+    })
+}
+
+fn deadline(kcp: &Kcp, machine: &Machine, now: Timestamp) -> Option<Reason> {
+    let after = kcp.rollout_after?;
+    (machine.created? < after && after < now)
+        .then(|| Reason::Deadline { field: kcp.deadline_field(), passed: after.to_string() })
+}
+
+/// An infrastructure machine that does not say where it was cloned from was adopted, and matches.
+fn template(kcp: &Kcp, infrastructure: &Value) -> Option<Reason> {
+    let name = annotation(infrastructure, "cluster.x-k8s.io/cloned-from-name")?;
+    let group_kind = annotation(infrastructure, "cluster.x-k8s.io/cloned-from-groupkind")?;
+    let wanted = &kcp.template;
+    let wanted_kind = match wanted.group() {
+        "" => wanted.kind.to_owned(),
+        group => format!("{}.{group}", wanted.kind),
+    };
+    let (old, new) = match (group_kind == wanted_kind, name == wanted.name) {
+        (true, true) => return None,
+        (true, false) => (format!("{} {name}", wanted.kind), wanted.name.to_owned()),
+        (false, _) => (format!("{group_kind} {name}"), format!("{wanted_kind} {}", wanted.name)),
+    };
+    Some(Reason::Template { field: kcp.template_field(), old, new })
+}

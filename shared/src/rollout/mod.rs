@@ -1,0 +1,23 @@
+//! Which Machines a KubeadmControlPlane (KCP) will replace, by the rules of its release.
+//!
+//! [`Fleet::read`] finds the KCPs and all that belongs to each, and [`plan`] answers for one of them.
+
+pub mod codes;
+mod config;
+mod controller;
+pub mod edit;
+mod fleet;
+mod forecast;
+mod notes;
+pub mod objects;
+pub mod proposal;
+pub mod releases;
+mod report;
+
+pub use self::{
+    config::Difference,
+    controller::{Controller, Evidence},
+    fleet::{ControlPlane, Fleet, Member, Scope},
+    forecast::{Fate, Forecast, Outlook, Reason},
+    report::{Request, SUBJECT, plan},
+};

@@ -1,0 +1,299 @@
+//! Cluster API's objects, each read into one form from v1beta1 or v1beta2.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+
+use super::config::Config;
+use crate::{
+    object::{Kind, ObjectRef, null_as_default, view_of},
+    version::{Version, VersionError},
+};
+
+pub const KCP: Kind = Kind::new("controlplane.cluster.x-k8s.io/", "KubeadmControlPlane");
+pub const CLUSTER: Kind = Kind::new("cluster.x-k8s.io/", "Cluster");
+pub const MACHINE: Kind = Kind::new("cluster.x-k8s.io/", "Machine");
+pub const KUBEADM_CONFIG: Kind = Kind::new("bootstrap.cluster.x-k8s.io/", "KubeadmConfig");
+
+pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    V1beta1,
+    V1beta2,
+}
+
+impl Api {
+    pub fn of(object: &Value) -> Result<Self, String> {
+        match object["apiVersion"].as_str().and_then(|text| text.split_once('/')) {
+            Some((_, "v1beta1")) => Ok(Self::V1beta1),
+            Some((_, "v1beta2")) => Ok(Self::V1beta2),
+            _ => Err("its apiVersion is neither v1beta1 nor v1beta2".to_owned()),
+        }
+    }
+
+    fn pick<T>(self, v1beta1: T, v1beta2: T) -> T {
+        if self == Self::V1beta1 { v1beta1 } else { v1beta2 }
+    }
+}
+
+pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    // Cluster API's markers count by presence, and a bare `key:` in YAML is present.
+    object["metadata"]["annotations"].get(key).map(|value| value.as_str().unwrap_or_default())
+}
+
+pub fn label<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object["metadata"]["labels"].get(key).map(|value| value.as_str().unwrap_or_default())
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+fn owners(object: &Value) -> impl Iterator<Item = &Value> {
+    object["metadata"]["ownerReferences"].as_array().into_iter().flatten()
+}
+
+/// The name of the object's owner of that kind. Cluster API checks neither its version nor its UID.
+pub fn owner<'a>(object: &'a Value, kind: &Kind) -> Option<&'a str> {
+    let of_kind = |owner: &&Value| {
+        owner["kind"] == *kind.kind
+            && owner["apiVersion"].as_str().is_some_and(|api| api.starts_with(&*kind.api_version))
+    };
+    owners(object).find(of_kind)?["name"].as_str()
+}
+
+pub fn has_controller(object: &Value) -> bool {
+    owners(object).any(|owner| owner["controller"] == true)
+}
+
+/// Cluster API's webhooks put a `v` before a Kubernetes version.
+pub fn with_prefix(version: &str) -> String {
+    if version.is_empty() || version.starts_with('v') { version.to_owned() } else { format!("v{version}") }
+}
+
+/// The field at `pointer`, or its default. An error names the field.
+fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, pointer: &str) -> Result<T, String> {
+    match object.pointer(pointer) {
+        None | Some(Value::Null) => Ok(T::default()),
+        Some(value) => view_of(value).map_err(|reason| {
+            let path = pointer[1..].replace('/', ".");
+            match reason.strip_prefix("`.`") {
+                Some(rest) => format!("`{path}`{rest}"),
+                None => format!("in `{path}`, {reason}"),
+            }
+        }),
+    }
+}
+
+#[derive(Default)]
+struct Time(Option<Timestamp>);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let time = <&str>::deserialize(deserializer)?.parse();
+        time.map(|time| Self(Some(time))).map_err(|_| Error::custom("not a time, expected a time in RFC 3339 form"))
+    }
+}
+
+/// A reference to an object of the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference<'a> {
+    api_version: &'a str,
+    api_group: &'a str,
+    pub kind: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Reference<'a> {
+    pub fn group(&self) -> &'a str {
+        self.api_version.split_once('/').map_or(self.api_group, |(group, _)| group)
+    }
+
+    /// In whichever version the server prefers, since only its metadata is read.
+    pub fn any_version(&self) -> Kind {
+        Kind { api_version: format!("{}/", self.group()).into(), kind: self.kind.to_owned().into() }
+    }
+
+    fn at(object: &'a Value, pointer: &str) -> Result<Option<Self>, String> {
+        field(object, pointer).map(|reference: Self| (!reference.name.is_empty()).then_some(reference))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition<'a> {
+    #[serde(rename = "type")]
+    name: &'a str,
+    status: &'a str,
+    #[serde(deserialize_with = "null_as_default")]
+    pub reason: &'a str,
+}
+
+impl Condition<'_> {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+
+    pub fn is_false(&self) -> bool {
+        self.status == "False"
+    }
+}
+
+/// Conditions of both generations, which v1beta1 keeps in two lists.
+#[derive(Clone, Debug)]
+pub struct Conditions<'a>(Vec<Condition<'a>>);
+
+impl<'a> Conditions<'a> {
+    fn of(object: &'a Value) -> Result<Self, String> {
+        let mut conditions: Vec<_> = field(object, "/status/v1beta2/conditions")?;
+        conditions.extend(field::<Vec<_>>(object, "/status/conditions")?);
+        Ok(Self(conditions))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Condition<'a>> {
+        self.0.iter().find(|condition| condition.name == name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Kcp<'a> {
+    pub raw: &'a Value,
+    pub reference: ObjectRef,
+    pub api: Api,
+    pub version: String,
+    pub kubernetes: Version,
+    pub replicas: usize,
+    pub template: Reference<'a>,
+    pub rollout_after: Option<Timestamp>,
+    pub certificate_days: Option<i32>,
+    pub surges: bool,
+    pub config: Config,
+    pub conditions: Conditions<'a>,
+}
+
+impl<'a> Kcp<'a> {
+    pub fn read(raw: &'a Value) -> Result<Self, String> {
+        let api = Api::of(raw)?;
+        let version = with_prefix(field(raw, "/spec/version")?);
+        let surge = raw.pointer(
+            api.pick("/spec/rolloutStrategy/rollingUpdate/maxSurge", "/spec/rollout/strategy/rollingUpdate/maxSurge"),
+        );
+        let certificate_days =
+            api.pick("/spec/rolloutBefore/certificatesExpiryDays", "/spec/rollout/before/certificatesExpiryDays");
+        Ok(Self {
+            raw,
+            reference: ObjectRef::of(raw).ok_or("it has no name")?,
+            api,
+            kubernetes: version.parse().map_err(|_| "`spec.version` should be a version, such as v1.34.1")?,
+            version,
+            replicas: field::<Option<_>>(raw, "/spec/replicas")?.unwrap_or(1),
+            template: Self::template_of(raw)?,
+            rollout_after: field::<Time>(raw, api.pick("/spec/rolloutAfter", "/spec/rollout/after"))?.0,
+            certificate_days: field(raw, certificate_days)?,
+            surges: surge.is_none_or(|surge| surge != 0 && surge != "0"),
+            config: Config::of(raw, "/spec/kubeadmConfigSpec")?,
+            conditions: Conditions::of(raw)?,
+        })
+    }
+
+    pub fn template_of(raw: &'a Value) -> Result<Reference<'a>, String> {
+        let api = Api::of(raw)?;
+        let pointer =
+            api.pick("/spec/machineTemplate/infrastructureRef", "/spec/machineTemplate/spec/infrastructureRef");
+        Reference::at(raw, pointer)?.ok_or_else(|| format!("`{}` is missing", pointer[1..].replace('/', ".")))
+    }
+
+    /// The KCP as it would be stored after a write of `raw` over it.
+    pub fn edited_to(&self, raw: &'a Value) -> Result<Self, String> {
+        Self::read(raw).map(|edited| Self { config: edited.config.written_over(&self.config), ..edited })
+    }
+
+    /// Proposes a Kubernetes version. A bare minor names no release, so the KCP's own minor changes nothing.
+    pub fn move_to(&mut self, version: &str) -> Result<(), VersionError> {
+        let kubernetes = Version::parse_allowing_minor(version)?;
+        if version.parse::<Version>().is_ok() {
+            (self.version, self.kubernetes) = (with_prefix(version), kubernetes);
+        } else if kubernetes != self.kubernetes.minor_release() {
+            (self.version, self.kubernetes) = (format!("v{kubernetes}"), kubernetes);
+        }
+        Ok(())
+    }
+
+    /// How many Machines the controller last counted.
+    pub fn reported_replicas(&self) -> Option<usize> {
+        self.raw["status"]["replicas"].as_u64()?.try_into().ok()
+    }
+
+    pub fn deadline_field(&self) -> &'static str {
+        self.api.pick("spec.rolloutAfter", "spec.rollout.after")
+    }
+
+    pub fn certificate_field(&self) -> &'static str {
+        self.api.pick("spec.rolloutBefore", "spec.rollout.before")
+    }
+
+    pub fn template_field(&self) -> &'static str {
+        self.api.pick("spec.machineTemplate.infrastructureRef", "spec.machineTemplate.spec.infrastructureRef")
+    }
+
+    /// Whether a ClusterClass made it.
+    pub fn is_topology_owned(raw: &Value) -> bool {
+        label(raw, "topology.cluster.x-k8s.io/owned").is_some()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Machine<'a> {
+    pub raw: &'a Value,
+    pub version: String,
+    pub created: Option<Timestamp>,
+    pub certificates_expire: Option<Timestamp>,
+    pub failure_domain: &'a str,
+    pub config: Option<Reference<'a>>,
+    pub infrastructure: Option<Reference<'a>>,
+    pub conditions: Conditions<'a>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn read(raw: &'a Value) -> Result<Self, String> {
+        Api::of(raw)?;
+        Ok(Self {
+            raw,
+            version: with_prefix(field(raw, "/spec/version")?),
+            created: field::<Time>(raw, "/metadata/creationTimestamp")?.0,
+            certificates_expire: field::<Time>(raw, "/status/certificatesExpiryDate")?.0,
+            failure_domain: field(raw, "/spec/failureDomain")?,
+            config: Reference::at(raw, "/spec/bootstrap/configRef")?,
+            infrastructure: Reference::at(raw, "/spec/infrastructureRef")?,
+            conditions: Conditions::of(raw)?,
+        })
+    }
+
+    pub fn is_marked_for_deletion(&self) -> bool {
+        annotation(self.raw, DELETE_MACHINE).is_some()
+    }
+
+    pub fn has_unhealthy_component(&self) -> bool {
+        [
+            "APIServerPodHealthy",
+            "ControllerManagerPodHealthy",
+            "SchedulerPodHealthy",
+            "EtcdPodHealthy",
+            "EtcdMemberHealthy",
+        ]
+        .iter()
+        .any(|name| self.conditions.get(name).is_some_and(Condition::is_false))
+    }
+
+    /// The controller's own verdict, which Machines carry from v1.9.
+    pub fn reported_up_to_date(&self) -> Option<bool> {
+        // `Updating` is an update in place, and no verdict on a rollout.
+        let condition = self.conditions.get("UpToDate").filter(|condition| condition.reason != "Updating")?;
+        (condition.is_true() || condition.is_false()).then(|| condition.is_true())
+    }
+}

@@ -1,0 +1,211 @@
+//! What applying the user's manifests would make of one KCP.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    config::strip_empty_collections,
+    fleet::ControlPlane,
+    objects::{Api, CLUSTER, KCP, Kcp, annotation},
+};
+use crate::{
+    object::{Input, Kind, ObjectRef},
+    snapshot::{Selection, Snapshot},
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// What a ClusterClass computes a KCP from, beside the Cluster.
+const CLASS_KINDS: [Kind; 2] = [
+    Kind::new("cluster.x-k8s.io/", "ClusterClass"),
+    Kind::new("controlplane.cluster.x-k8s.io/", "KubeadmControlPlaneTemplate"),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Proposal {
+    pub edit: Option<Edit>,
+    /// The Kubernetes version that a changed `spec.topology` asks for.
+    pub topology_version: Option<String>,
+    /// An object whose change reaches the KCP only through a ClusterClass's patches.
+    pub through_class: Option<String>,
+    /// Why the manifests' KCP cannot be read.
+    pub unreadable: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Edit {
+    /// The KCP, in the manifest's API version.
+    pub object: ObjectRef,
+    /// The JSON merge patch that does what applying the manifest would do.
+    pub patch: Value,
+    /// The KCP after it: as computed here, until a dry run says better.
+    pub result: Value,
+    pub dry_run: DryRun,
+    pub template_is_missing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DryRun {
+    NotTried,
+    Admitted,
+    /// With the server's reasons.
+    Refused(Vec<String>),
+    /// Why it could not be made.
+    Unavailable(String),
+}
+
+impl Proposal {
+    /// `None` if the `manifests` hold nothing that bears on this KCP.
+    pub fn of(manifests: &Snapshot, control_plane: &ControlPlane, snapshot: &Snapshot) -> Option<Self> {
+        let namespace = control_plane.namespace();
+        let mut proposal = Self::default();
+        let mut is_concerned = true;
+        match manifests.raw(&KCP.within(namespace, &control_plane.reference.name)) {
+            Input::Present(manifest) => proposal.edit = Edit::of(manifest, manifests, control_plane, snapshot),
+            Input::Unreadable(reason) => proposal.unreadable = Some(reason),
+            _ => is_concerned = false,
+        }
+
+        let topology = control_plane.cluster.present().map(|cluster| &cluster["spec"]["topology"]);
+        let proposed = control_plane.cluster_name.map(|name| CLUSTER.within(namespace, name));
+        if let Some(cluster) = proposed.filter(|cluster| manifests.raw(cluster) != Input::NotSupplied) {
+            is_concerned = true;
+            let new = manifests.raw(&cluster).into_present().map(|cluster| &cluster["spec"]["topology"]);
+            if new.is_none_or(Value::is_object) && new.zip(topology).is_none_or(|(new, old)| !is_alike(old, new)) {
+                let changed = |version: &&Value| topology.is_none_or(|old| old["version"] != **version);
+                let version = new.map(|new| &new["version"]).filter(changed).and_then(Value::as_str);
+                proposal.topology_version = version.map(str::to_owned);
+                proposal.through_class = Some(cluster.to_string());
+            }
+        }
+        if topology.is_some_and(Value::is_object) || Kcp::is_topology_owned(control_plane.raw) {
+            let classes =
+                CLASS_KINDS.into_iter().flat_map(|kind| manifests.raw_list(&Selection::all(kind)).into_present());
+            let changed = classes.flatten().find_map(|manifest| {
+                let stated = ObjectRef::of(manifest)?;
+                let object = stated.kind.within(stated.namespace.as_deref().unwrap_or(namespace), &stated.name);
+                snapshot.raw(&object).present().is_none_or(|live| live["spec"] != manifest["spec"]).then_some(object)
+            });
+            is_concerned |= changed.is_some();
+            proposal.through_class = proposal.through_class.or(changed.map(|object| object.to_string()));
+        }
+        is_concerned.then_some(proposal)
+    }
+}
+
+/// Whether two topologies are the same for the control plane.
+fn is_alike(old: &Value, new: &Value) -> bool {
+    let names = [old, new].into_iter().flat_map(Value::as_object).flat_map(Map::keys);
+    names.filter(|name| *name != "workers").all(|name| old[name] == new[name])
+}
+
+impl Edit {
+    fn of(manifest: &Value, manifests: &Snapshot, control_plane: &ControlPlane, snapshot: &Snapshot) -> Option<Self> {
+        let namespace = control_plane.namespace();
+        let object = ObjectRef { namespace: Some(namespace.to_owned()), ..ObjectRef::of(manifest)? };
+        let same_version = |current: &&Value| current["apiVersion"] == manifest["apiVersion"];
+        let current = Some(control_plane.raw).filter(same_version);
+        let current = current.or_else(|| snapshot.raw(&object).into_present().filter(same_version));
+
+        let applied =
+            current.and_then(|current| serde_json::from_str::<Value>(annotation(current, LAST_APPLIED)?).ok());
+        let mut patch = json!({ "metadata": {}, "spec": manifest["spec"] });
+        for part in ["labels", "annotations"].into_iter().filter(|part| manifest["metadata"][part].is_object()) {
+            patch["metadata"][part] = manifest["metadata"][part].clone();
+        }
+        match (applied.filter(|applied| same_version(&applied)), current) {
+            // As `kubectl apply` does: what it set before and no longer states goes, and the rest stays.
+            (Some(applied), _) => {
+                remove_unstated(&mut patch["spec"], &applied["spec"]);
+                for part in ["labels", "annotations"].into_iter().filter(|part| applied["metadata"][part].is_object()) {
+                    remove_unstated(&mut patch["metadata"][part], &applied["metadata"][part]);
+                }
+            }
+            // With no record of who set what, the manifest is taken for the whole spec. A field that
+            // would in fact survive then shows as a rollout, and never the other way round.
+            (None, Some(current)) => {
+                let mut earlier = current["spec"].clone();
+                earlier.as_object_mut().map(|spec| spec.shift_remove("replicas"));
+                remove_unstated(&mut patch["spec"], &earlier);
+            }
+            (None, None) => {}
+        }
+
+        let mut result = current.cloned().unwrap_or_else(|| {
+            let earlier = control_plane.raw;
+            let spec = json!({ "replicas": earlier["spec"]["replicas"] });
+            json!({ "apiVersion": manifest["apiVersion"], "kind": earlier["kind"], "metadata": earlier["metadata"], "spec": spec })
+        });
+        json_patch::merge(&mut result, &patch);
+        if Api::of(&result) == Ok(Api::V1beta1) {
+            strip_empty_collections(&mut result["spec"]);
+        }
+        let template_is_missing = Kcp::template_of(&result).is_ok_and(|template| {
+            let template = template.any_version().within(namespace, template.name);
+            manifests.raw(&template) == Input::NotSupplied && snapshot.raw(&template) == Input::Absent
+        });
+        Some(Self { object, patch, result, dry_run: DryRun::NotTried, template_is_missing })
+    }
+
+    /// Takes the object that the server answered a dry run with.
+    pub fn admitted(&mut self, result: Value) {
+        (self.result, self.dry_run) = (result, DryRun::Admitted);
+    }
+
+    /// Takes the server's reasons for a refusal, without the values that they quote.
+    pub fn refused<'a>(&mut self, reasons: impl IntoIterator<Item = &'a str>) {
+        self.dry_run = DryRun::Refused(reasons.into_iter().map(without_values).collect());
+    }
+}
+
+/// Adds a `null` to a merge patch for each field of `earlier` that it does not state.
+fn remove_unstated(patch: &mut Value, earlier: &Value) {
+    let Some(earlier) = earlier.as_object() else { return };
+    if patch.is_null() {
+        *patch = json!({});
+    }
+    let Some(patch) = patch.as_object_mut() else { return };
+    for (name, earlier) in earlier {
+        let stated = patch.entry(name).or_insert(Value::Null);
+        if !stated.is_null() {
+            remove_unstated(stated, earlier);
+        }
+    }
+}
+
+/// Kubernetes quotes what it refuses, as in `Invalid value: {…}: why`, which may be a whole file.
+fn without_values(message: &str) -> String {
+    const MARK: &str = " value: ";
+    let (mut shown, mut rest) = (String::new(), message);
+    while let Some((before, value)) = rest.split_once(MARK) {
+        let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+        let end = value.bytes().position(|byte| {
+            in_string ^= byte == b'"' && !escaped;
+            escaped = byte == b'\\' && !escaped;
+            match byte {
+                _ if in_string => {}
+                b'{' | b'[' | b'(' => depth += 1,
+                b'}' | b']' | b')' => depth = depth.saturating_sub(1),
+                _ => return byte == b':' && depth == 0,
+            }
+            false
+        });
+        shown.extend([before, " value"]);
+        rest = end.map_or("", |end| &value[end..]);
+    }
+    shown + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_keeps_its_reason_and_loses_its_value() {
+        for value in
+            [r#"v1beta1.File{Path:"/a", Content:"s3cret: \"}\": x"}"#, r#""s3cret: x""#, r#"{"content":"s3cret"}"#]
+        {
+            let message = format!("spec.files[0]: Invalid value: {value}: only one of content or contentFrom");
+            assert_eq!(without_values(&message), "spec.files[0]: Invalid value: only one of content or contentFrom");
+        }
+        assert_eq!(without_values(r#"Duplicate value: {"passwd":"s3cret"}"#), "Duplicate value");
+    }
+}

@@ -1,0 +1,106 @@
+//! Failures that users of Cluster API reported.
+
+use kcp_shared::{coredns, plan::Plan, plan::Status, rollout::codes};
+use kcp_tests::cluster_api::{Site, usual_config};
+use serde_json::{Value, json};
+
+use crate::{Question, all, expect, fates, first, merge};
+
+fn tagged(tag: impl Into<Value>) -> Value {
+    json!({"clusterConfiguration": {"dns": {"imageTag": tag.into()}}})
+}
+
+fn propose(release: &str, tag: &str, change: impl Fn(&mut Site)) -> Plan {
+    let mut config = usual_config();
+    merge(&mut config, tagged(tag));
+    let site = Site::new(release, "fleet", "prod", config);
+    let mut edited = site.clone();
+    change(&mut edited);
+    Question::about(&site).proposing(edited.manifest()).plan()
+}
+
+#[test]
+fn a_newly_defaulted_format_rolls_nothing() {
+    let change = |site: &mut Site| {
+        site.edit_config(json!({"format": "cloud-config"}));
+        site.configs.iter_mut().for_each(|config| merge(config, json!({"spec": {"format": null}})));
+    };
+    expect(usual_config(), change, "kkk");
+}
+
+#[test]
+fn a_controller_upgrade_rolls_a_joined_machine_that_does_not_say_so() {
+    let mut site = Site::usual("v1.11.11");
+    merge(&mut site.configs[1], json!({"spec": {"joinConfiguration": {"controlPlane": null}}}));
+    assert_eq!(fates(&Question::about(&site).plan()), "kkk");
+    let plan = Question::about(&site).under("v1.12.0").plan();
+    assert_eq!(fates(&plan), "kRk");
+    assert!(first(&plan, codes::CONTROLLER_UPGRADE).message.contains("no rollout"));
+    assert!(first(&plan, codes::NEEDLESS).fix.as_ref().unwrap().contains("set spec.joinConfiguration.controlPlane"));
+}
+
+#[test]
+fn a_dns_tag_edit_replaces_machines_only_on_the_oldest_releases() {
+    let after = |release| fates(&propose(release, "v1.10.1", |site| site.edit_config(tagged("v1.11.1"))));
+    assert_eq!(["v1.6.3", "v1.6.4", "v1.11.0", "v1.12.0"].map(after), ["RRR", "kkk", "kkk", "kkk"]);
+}
+
+#[test]
+fn a_mutating_webhook_that_causes_endless_replacement_is_pointed_out() {
+    let mut config = usual_config();
+    merge(&mut config, json!({"preKubeadmCommands": null}));
+    let mut site = Site::new("v1.14.0", "fleet", "prod", config);
+    site.configs.iter_mut().for_each(|config| config["spec"]["preKubeadmCommands"] = json!(["true"]));
+    let plan = Question::about(&site).plan();
+    assert_eq!(first(&plan, codes::MACHINE_ROLLOUT).details, [r#"preKubeadmCommands[0]: "true" → unset"#]);
+    assert!(first(&plan, codes::ENDLESS).message.contains("prod-cp-c"));
+
+    site.configs[2]["spec"]["preKubeadmCommands"] = Value::Null;
+    assert!(all(&Question::about(&site).plan(), codes::ENDLESS).is_empty());
+}
+
+#[test]
+fn a_kubernetes_upgrade_does_not_hide_a_coredns_downgrade() {
+    let plan = propose("v1.10.10", "v1.10.1_vmware.1", |site| {
+        site.kcp["spec"]["version"] = "v1.34.1".into();
+        site.edit_config(tagged("v1.9.3_vmware.2"));
+    });
+    assert_eq!(plan.status, Status::Blocked);
+    assert!(
+        first(&plan, coredns::codes::DOWNGRADE)
+            .fix
+            .as_ref()
+            .unwrap()
+            .starts_with("keep dns.imageTag at v1.10.1_vmware.1")
+    );
+}
+
+#[test]
+fn a_tag_that_the_installed_release_cannot_reach_is_a_warning() {
+    let to = |release, tag: &'static str| propose(release, "v1.11.3", |site| site.edit_config(tagged(tag)));
+    let plan = to("v1.9.4", "v1.12.1");
+    assert_eq!(plan.status, Status::UpToDate);
+    assert!(first(&plan, coredns::kcp::codes::CANNOT_MIGRATE).message.contains("only up to 1.12.0"));
+    assert!(all(&to("v1.9.7", "v1.12.1"), coredns::kcp::codes::CANNOT_MIGRATE).is_empty());
+
+    let plan = to("v1.14.0", "v1.99.0");
+    assert!(plan.status == Status::UpToDate && !first(&plan, coredns::codes::UNVERIFIED).is_error());
+    first(&to("v1.14.0", "1.12.1"), coredns::codes::TAG_PREFIX);
+}
+
+#[test]
+fn an_unchanged_cleared_skipped_or_corrected_tag_is_allowed() {
+    let changes: [fn(&mut Site); 3] = [
+        |site| site.kcp["metadata"]["annotations"] = json!({"note": "edited"}),
+        |site| site.edit_config(json!({"clusterConfiguration": {"dns": null}})),
+        |site| {
+            site.kcp["metadata"]["annotations"] = json!({coredns::kcp::SKIP_ANNOTATION: "false"});
+            site.edit_config(tagged("v1.8.0"));
+        },
+    ];
+    for change in changes {
+        assert_eq!(propose("v1.14.0", "v1.99.0", change).findings.len(), 1);
+    }
+    assert_eq!(propose("v1.14.0", "v1.11.9", |site| site.edit_config(tagged("v1.11.3"))).status, Status::UpToDate);
+    assert_eq!(propose("v1.14.0", "v1.11.3", |site| site.edit_config(tagged("v1.11.9"))).status, Status::Blocked);
+}
