@@ -64,6 +64,11 @@ crate::codes! {
     /// This kubeadm's migration library does not know the target release, so the preflight checks of
     /// `kubeadm upgrade` will fail.
     KUBEADM_CANNOT_MIGRATE = "coredns-kubeadm-cannot-migrate";
+    /// The Deployment is paused, or its ConfigMap is immutable, so the change could not take effect.
+    FROZEN = "coredns-frozen";
+    /// The Deployment's strategy lets every pod stop before a new one is ready, so DNS would be down
+    /// for a moment.
+    ROLLOUT_GAP = "coredns-rollout-gap";
     /// There is no record of an upgrade to undo, or the cluster has moved on since it was made.
     NO_ROLLBACK = "coredns-no-rollback";
     /// The rollback record is damaged, or was written by a newer release. It is never overwritten.

@@ -1,0 +1,158 @@
+//! Finds the Corefile to go on from, also after an interrupted upgrade, and migrates it and its imports.
+
+use std::collections::HashSet;
+
+use super::{
+    Keep,
+    situation::{Rewrite, Situation},
+};
+use crate::{
+    coredns::{
+        BACKUP_SUFFIX, codes,
+        mounts::{MountedKey, Resolution},
+        versions::Release,
+    },
+    corefile::{
+        Scope,
+        check::{self, Context},
+        lexer::same_words,
+        migrate::{self, migrate},
+        secrets,
+        syntax::Document,
+    },
+    finding::Finding,
+    object::Kind,
+    version::Version,
+};
+
+/// The stored Corefile and its backup.
+pub struct Corefiles<'a> {
+    pub mounted: MountedKey,
+    /// The key that admins edit, which is the mounted one unless an upgrade stopped midway.
+    pub key: String,
+    pub backup_key: String,
+    pub text: &'a str,
+    pub backup: Option<&'a str>,
+}
+
+/// The Corefile that a plan starts from.
+pub struct Source<'a> {
+    pub text: &'a str,
+    /// An edit that was not chosen, which is put aside rather than overwritten.
+    pub set_aside: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Migrated {
+    pub text: String,
+    pub imports: Vec<Rewrite>,
+    pub findings: Vec<Finding>,
+    /// Errors in lines that did not load before either, with the line numbers of the stored file.
+    pub earlier_faults: Vec<Finding>,
+}
+
+impl<'a> Corefiles<'a> {
+    pub fn find(situation: &'a Situation) -> Option<Self> {
+        let mounted = situation.imagine(&situation.running, &[], |pod| {
+            let (mounts, path) = pod.files()?;
+            match mounts.resolve(&path?) {
+                Resolution::Key(mounted) => Some(mounted),
+                _ => None,
+            }
+        })?;
+        let stored = |key: &str| situation.stored(&mounted.config_map, key);
+        let key = mounted.key.strip_suffix(BACKUP_SUFFIX).filter(|key| mounted.place.item.is_some() && stored(key).is_some());
+        let key = key.unwrap_or(&mounted.key).to_owned();
+        let backup_key = format!("{key}{BACKUP_SUFFIX}");
+        stored(&mounted.key)?;
+        Some(Self { text: stored(&key)?, backup: stored(&backup_key), key, backup_key, mounted })
+    }
+
+    pub fn is_on_backup(&self) -> bool {
+        self.mounted.key == self.backup_key
+    }
+
+    /// What a new pod would read now.
+    pub fn serving(&self) -> &'a str {
+        self.backup.filter(|_| self.is_on_backup()).unwrap_or(self.text)
+    }
+
+    /// The rewrite that makes the pod read `text`, whichever key it mounts.
+    pub fn reading(&self, text: &str) -> Rewrite {
+        Rewrite { config_map: self.mounted.config_map.clone(), key: self.mounted.key.clone(), text: text.to_owned() }
+    }
+
+    /// Whether the Corefile holds nothing that the backup lacks, but what some migration made of it.
+    pub fn follows_from_backup(&self, situation: &Situation) -> bool {
+        let Some(backup) = self.backup else { return false };
+        let knowledge = situation.request.knowledge;
+        let migrated = |text, from, to, new_defaults| {
+            migrate(text, &Context::new(knowledge, to), &migrate::Options { from, new_defaults, scope: Scope::File }).text
+        };
+        let running = situation.running_version;
+        let left_by_rollback = situation.record.present().is_some_and(|record| {
+            record.corefile.as_ref().is_some_and(|file| file.original == backup && file.wrote(self.text))
+                || migrated(self.text, record.to.version, running, false) == backup
+        });
+        // Upstream's library prints its result anew, without comments. A new comment is someone's edit.
+        let comments = |text| Document::parse(text, &Scope::File).map(|file| file.comments().collect::<HashSet<_>>()).unwrap_or_default();
+        let mut results = knowledge.releases().iter().flat_map(|&to| [false, true].map(|defaults| (to, defaults)));
+        self.text == backup
+            || left_by_rollback
+            || comments(self.text).is_subset(&comments(backup)) && results.any(|(to, defaults)| same_words(&migrated(backup, running, to, defaults), self.text))
+    }
+
+    pub fn source(&self, situation: &Situation, findings: &mut Vec<Finding>) -> Source<'a> {
+        let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else { return Source { text: self.text, set_aside: None } };
+        let (key, backup_key) = (&self.key, &self.backup_key);
+        let message = format!("an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect");
+        findings.push(codes::INTERRUPTED.warning(message).on(&situation.deployment.reference));
+        match (self.follows_from_backup(situation), situation.request.keep) {
+            (_, Some(Keep::Corefile)) => Source { text: self.text, set_aside: None },
+            (true, _) => Source { text: backup, set_aside: None },
+            (false, Some(Keep::Backup)) => Source { text: backup, set_aside: Some(self.text) },
+            (false, None) => {
+                let diff = similar::TextDiff::from_lines(backup, self.text);
+                let changes = diff.iter_all_changes().filter(|change| change.tag() != similar::ChangeTag::Equal);
+                findings.push(
+                    codes::EDITED_SINCE
+                        .error(format!("`{key}` was edited after the pods moved to `{backup_key}`, and that edit has never been in effect"))
+                        .with_details(changes.map(|change| format!("{} {}", change.tag(), secrets::mask_line(change.value().trim_end()))))
+                        .with_fix(format!("pass --keep corefile to put it into effect, or --keep backup to set it aside in `{key}-edited`"))
+                        .on(&Kind::CONFIG_MAP.within(&situation.request.namespace, &self.mounted.config_map)),
+                );
+                Source { text: backup, set_aside: None }
+            }
+        }
+    }
+
+    /// Migrates `text`, and each file that it imports from a ConfigMap.
+    pub fn migrate(&self, situation: &Situation, text: &str, to: &Release, version: Version, new_defaults: bool) -> Migrated {
+        let options = |scope| migrate::Options { from: situation.running_version, new_defaults, scope };
+        situation.imagine(to, &[], |pod| {
+            let Some((mounts, _)) = pod.files() else { return Migrated::default() };
+            let context = pod.context(version, &self.mounted.path, &mounts);
+            let in_config_map = |findings: Vec<Finding>| findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts));
+            let main = migrate(text, &context, &options(Scope::File));
+            let mut migrated = Migrated {
+                text: main.text,
+                imports: Vec::new(),
+                findings: in_config_map(main.findings).collect(),
+                earlier_faults: in_config_map(main.earlier_faults).collect(),
+            };
+            let mut seen = HashSet::new();
+            for import in check::outline(text, &Context { version: situation.running_version, ..context }).imports {
+                if let Resolution::Key(MountedKey { config_map, key, .. }) = mounts.resolve(&import.path)
+                    && seen.insert((config_map.clone(), key.clone()))
+                {
+                    let file = migrate(&import.text, &Context { path: &import.path, ..context }, &options(import.scope));
+                    migrated.findings.extend(in_config_map(file.findings));
+                    if file.text != import.text {
+                        migrated.imports.push(Rewrite { config_map, key, text: file.text });
+                    }
+                }
+            }
+            migrated
+        })
+    }
+}

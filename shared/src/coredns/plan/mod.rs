@@ -1,0 +1,91 @@
+//! Plans a CoreDNS upgrade or rollback.
+//!
+//! Both read a [`Situation`], settle on a [`Goal`], and hand it to one builder that checks the end
+//! state and orders the writes so that every prefix of them is safe.
+
+mod build;
+mod corefiles;
+mod pinning;
+mod rbac;
+mod rollback;
+mod sequence;
+mod situation;
+mod target;
+mod upgrade;
+
+pub use self::{rollback::rollback, upgrade::upgrade};
+use super::{NAME, NAMESPACE, image::Pin, kubeadm_config::DnsImage};
+use crate::{corefile::knowledge::Knowledge, version::Version};
+
+pub const SUBJECT: &str = "coredns";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    /// The newest release in the data.
+    Latest,
+    Tag(Pin),
+}
+
+/// Which text to go on with when the pods run on the backup and the Corefile was edited since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    Corefile,
+    Backup,
+}
+
+/// What a KubeadmControlPlane declares, which then counts in place of `kubeadm-config`.
+#[derive(Clone, Debug, Default)]
+pub struct Declared {
+    /// Its name in a sentence, such as "KubeadmControlPlane prod/cp".
+    pub source: String,
+    pub image_repository: String,
+    pub dns: DnsImage,
+}
+
+#[derive(Clone)]
+pub struct Request<'a> {
+    pub knowledge: &'a Knowledge,
+    pub namespace: String,
+    pub deployment: String,
+    pub to: Option<Wanted>,
+    pub image_repository: Option<String>,
+    /// The release that runs, where the image does not say or says wrongly.
+    pub from: Option<Version>,
+    /// The Kubernetes version to plan for, if not the running one.
+    pub kubernetes: Option<Version>,
+    pub declared: Option<Declared>,
+    /// Exactly what `kubeadm-config` is to say, in place of the least that makes kubeadm agree.
+    pub kubeadm_dns: Option<DnsImage>,
+    pub allow_downgrade: bool,
+    pub new_defaults: bool,
+    pub unpin: bool,
+    pub keep: Option<Keep>,
+    pub extra_plugins: Vec<String>,
+    pub manage_tolerations: bool,
+    /// The plan is about to be applied unforced, so another owner or a missing check blocks it.
+    pub strict: bool,
+}
+
+impl<'a> Request<'a> {
+    /// kubeadm's CoreDNS, with no wishes.
+    pub fn new(knowledge: &'a Knowledge) -> Self {
+        Self {
+            knowledge,
+            namespace: NAMESPACE.to_owned(),
+            deployment: NAME.to_owned(),
+            to: None,
+            image_repository: None,
+            from: None,
+            kubernetes: None,
+            declared: None,
+            kubeadm_dns: None,
+            allow_downgrade: false,
+            new_defaults: false,
+            unpin: false,
+            keep: None,
+            extra_plugins: Vec::new(),
+            manage_tolerations: true,
+            strict: false,
+        }
+    }
+}

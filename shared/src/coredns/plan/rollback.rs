@@ -1,0 +1,97 @@
+//! The plan that undoes the last recorded upgrade.
+
+use serde_json::json;
+
+use super::{
+    Request, SUBJECT,
+    build::{Direction, Goal, build},
+    corefiles::{Corefiles, Migrated},
+    situation::{Rewrite, Situation},
+};
+use crate::{
+    coredns::{
+        codes,
+        record::{File, Record},
+        versions::Release,
+    },
+    corefile::migrate,
+    finding::Finding,
+    object::Input,
+    plan::Plan,
+    snapshot::Snapshot,
+    text::shell_word,
+};
+
+pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
+    let situation = match Situation::read(snapshot, request) {
+        Ok(situation) => situation,
+        Err(plan) => return *plan,
+    };
+    let (record, earlier) = match usable_record(&situation) {
+        Ok(usable) => usable,
+        Err(finding) => return Plan::new(SUBJECT, "Nothing to roll back to", vec![finding.on(&situation.record_reference())], Vec::new()),
+    };
+
+    let mut findings = Vec::new();
+    let files = Corefiles::find(&situation);
+    let corefile = files.as_ref().map(|files| {
+        let source = files.source(&situation, &mut findings);
+        let recorded = record.corefile.as_ref();
+        let migrate = |text| files.migrate(&situation, text, &earlier, record.from.version, false);
+        let migrated = match recorded.filter(|file| file.wrote(source.text) || file.original == source.text) {
+            Some(file) => Migrated { text: file.original.clone(), ..migrate(&file.original) },
+            None => {
+                let message = format!("`{}` was edited since the upgrade, so it is migrated back instead of restored", files.key);
+                findings.extend((earlier.image != situation.running.image).then(|| migrate::codes::EDITED.info(message)));
+                migrate(source.text)
+            }
+        };
+        (files, source, migrated)
+    });
+    let is_unedited = |file: &&File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
+    let imports = record.imports.iter().filter(is_unedited).map(Rewrite::original_of).collect();
+
+    let running = &situation.running.image;
+    let summary = match *running == earlier.image {
+        true => format!("CoreDNS is back at {}", running.label()),
+        false => format!("CoreDNS {} → {} (from the rollback record)", running.label(), earlier.image.label()),
+    };
+    let goal = Goal {
+        release: earlier.clone(),
+        version: record.from.version,
+        corefile,
+        kubeadm_dns: record.kubeadm_dns.clone(),
+        direction: Direction::Back { imports },
+    };
+    let facts = json!({
+        "runningImage": running.to_string(),
+        "runningVersion": situation.running_version,
+        "targetImage": record.from.image,
+        "targetVersion": record.from.version,
+    });
+    Plan { facts, ..build(&situation, &goal, summary, findings) }
+}
+
+fn usable_record<'a>(situation: &'a Situation) -> Result<(&'a Record, Release), Box<Finding>> {
+    let reference = situation.record_reference();
+    let by_hand = |tag: &str| format!("go back by version instead: kubectl kcp coredns-apply --to {} --allow-downgrade", shell_word(tag));
+    let record = match &situation.record {
+        Input::Present(record) => record,
+        Input::Absent => {
+            let message = format!("there is no {reference}: coredns-apply has upgraded nothing here");
+            return Err(codes::NO_ROLLBACK.error(message).with_fix(by_hand("TAG")).into());
+        }
+        unread => {
+            let gap = unread.gap(&reference).map(|gap| gap.reason).unwrap_or_default();
+            return Err(codes::RECORD_UNREADABLE.error(gap).with_fix(by_hand("TAG")).into());
+        }
+    };
+    let image = record.from.image.parse().map_err(|error| codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {error}")))?;
+    let earlier = Release { image, version: Some(record.from.version) };
+    let running = situation.running.image.to_string();
+    if running != record.to.image && running != record.from.image {
+        let message = format!("the record is of the upgrade to {}, but something else has since installed {running}", record.to.image);
+        return Err(codes::NO_ROLLBACK.error(message).with_fix(by_hand(&earlier.image.pin.to_string())).into());
+    }
+    Ok((record, earlier))
+}

@@ -1,0 +1,218 @@
+//! What runs now: the objects around CoreDNS, read once for the rest of the planner.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use super::{Request, SUBJECT, Wanted, rbac};
+use crate::{
+    coredns::{
+        COREFILE_KEY, NAME, codes,
+        image::Image,
+        kubeadm_config::{self, KubeadmConfig},
+        pod::{self, Pod},
+        record::{self, Record},
+        versions::Release,
+        views::{ConfigMap, Deployment, Service},
+    },
+    corefile::check::{Build, Context, check},
+    finding::{Finding, Severity},
+    object::{Gap, Input, Kind, Object, ObjectRef},
+    plan::Plan,
+    snapshot::{Selection, Snapshot},
+    version::Version,
+};
+
+/// Our apply writes the Deployment at most twice. One more allows for an annotation or a scaling.
+const GENERATIONS_OF_AN_UPGRADE: i64 = 3;
+
+pub struct Situation<'a> {
+    pub request: &'a Request<'a>,
+    pub snapshot: &'a Snapshot,
+    pub deployment: Object<'a, Deployment>,
+    pub container: usize,
+    pub running: Release,
+    pub running_version: Version,
+    /// Those that the pod's volumes name.
+    pub config_maps: BTreeMap<String, Input<Object<'a, ConfigMap>>>,
+    pub kubeadm_config: Input<KubeadmConfig<'a>>,
+    pub record: Input<Record>,
+    /// The Kubernetes version on which every write must be safe.
+    pub kubernetes_now: Option<Version>,
+    pub kubernetes_next: Option<Version>,
+    extra_plugins: Vec<String>,
+    cluster_dns: Vec<IpAddr>,
+}
+
+/// A ConfigMap key with another text than is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rewrite {
+    pub config_map: String,
+    pub key: String,
+    pub text: String,
+}
+
+pub fn not_checked(severity: Severity, what: &str, gap: Gap) -> Finding {
+    codes::NOT_CHECKED.finding(severity, format!("{what}: {}", gap.reason)).with_fix(gap.remedy)
+}
+
+fn find_deployment<'a>(snapshot: &'a Snapshot, request: &Request) -> Input<Object<'a, Deployment>> {
+    let named = snapshot.get(&Kind::DEPLOYMENT.within(&request.namespace, &request.deployment));
+    let is_missing = if snapshot.is_live() { matches!(named, Input::Absent) } else { matches!(named, Input::NotSupplied) };
+    if !is_missing || request.deployment != NAME {
+        return named;
+    }
+    // Charts and distributions choose other names, but keep a label for the DNS Service to select.
+    let labelled = snapshot.list::<Deployment>(&Selection::all(Kind::DEPLOYMENT).within(&request.namespace).labelled("k8s-app", None));
+    let mut candidates = labelled.into_present().unwrap_or_default();
+    candidates.retain(|Object { view, .. }| {
+        ["kube-dns", NAME].contains(&view.metadata.labels["k8s-app"].as_str())
+            && view.pod().containers.iter().any(|container| container.image.contains(NAME))
+    });
+    match <[_; 1]>::try_from(candidates) {
+        Ok([found]) => Input::Present(Object { reference: Kind::DEPLOYMENT.within(&request.namespace, &found.reference.name), ..found }),
+        Err(several) if several.is_empty() => named,
+        Err(_) => Input::Unreadable("several Deployments run CoreDNS under other names; choose one with --deployment".to_owned()),
+    }
+}
+
+/// With no Deployment there is no plan, but a Corefile can still be checked against the target.
+fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Plan {
+    let mut findings = vec![not_checked(Severity::Error, "the running image and its pod are unknown", gap)];
+    let reference = Kind::CONFIG_MAP.within(&request.namespace, NAME);
+    let version = match &request.to {
+        Some(Wanted::Tag(pin)) => pin.version(),
+        Some(Wanted::Latest) => Some(request.knowledge.newest()),
+        None => request.from,
+    };
+    if let Some(version) = version
+        && let Some(text) = snapshot.raw(&reference).present().and_then(|raw| raw["data"][COREFILE_KEY].as_str())
+    {
+        let context = Context { build: Build::Upstream, extra_plugins: &request.extra_plugins, ..Context::new(request.knowledge, version) };
+        findings.extend(check(text, &context).findings.into_iter().map(|finding| finding.on(&reference)));
+    }
+    Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", findings)
+}
+
+impl<'a> Situation<'a> {
+    /// The error is the whole plan, for a cluster in which there is nothing to go on from.
+    pub fn read(snapshot: &'a Snapshot, request: &'a Request<'a>) -> Result<Self, Box<Plan>> {
+        // Asking for kubeadm's names before anything depends on them saves a round trip.
+        let namespace = &request.namespace;
+        let kubeadm_config = KubeadmConfig::read(snapshot);
+        let server = snapshot.server_version();
+        let service = snapshot.get::<Service>(&Kind::SERVICE.within(namespace, "kube-dns"));
+        snapshot.raw(&Kind::CONFIG_MAP.within(namespace, NAME));
+        snapshot.raw(&record::reference(namespace, &request.deployment));
+        rbac::ask_early(snapshot);
+        let deployment = find_deployment(snapshot, request);
+
+        let skipped = |reason: String| Box::new(Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]));
+        if let Some(dns) = kubeadm_config.present().map(|config| &config.settings.dns).filter(|_| request.declared.is_none())
+            && (dns.disabled || dns.r#type == "kube-dns")
+        {
+            let setting = if dns.disabled { "dns.disabled: true" } else { "dns.type: kube-dns" };
+            return Err(skipped(format!("{} has `{setting}`", kubeadm_config::reference())));
+        }
+        let wanted = Kind::DEPLOYMENT.within(namespace, &request.deployment);
+        if let Some(gap) = deployment.gap(&wanted) {
+            return Err(Box::new(without_deployment(snapshot, request, gap)));
+        }
+        let deployment = deployment.into_present().ok_or_else(|| skipped(format!("there is no {wanted}")))?;
+
+        let unknown = |finding: Finding| Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding.on(&deployment.reference)]));
+        let (container, spec) = deployment.view.pod().coredns().ok_or_else(|| {
+            let message = format!("{} has no container that runs CoreDNS", deployment.reference);
+            unknown(codes::IMAGE_INVALID.error(message).with_fix("name the container `coredns`, or choose another with --deployment"))
+        })?;
+        let image: Image = spec.image.parse().map_err(|error| {
+            unknown(codes::IMAGE_INVALID.error(format!("the running image cannot be read: {error}")).with_fix("correct the container's image"))
+        })?;
+        let record = Record::read(snapshot, &record::reference(namespace, &deployment.reference.name));
+        let recorded = record.present().into_iter().flat_map(|record| [&record.from, &record.to]).find(|known| known.image == spec.image);
+        // `--from` speaks of the image before the upgrade, so a second run must not apply it to the new one.
+        let stated = request.from.filter(|_| record.present().is_none_or(|record| record.to.image != spec.image));
+        let running_version = stated.or(recorded.map(|known| known.version)).or(image.version(request.knowledge)).ok_or_else(|| {
+            let message = format!("the running image {image} does not say which release it is");
+            unknown(codes::VERSION_UNKNOWN.error(message).with_fix("name the release with --from; CoreDNS logs it when it starts"))
+        })?;
+
+        let sources = deployment.view.pod().volumes.iter().flat_map(|volume| {
+            let projected = volume.projected.iter().flat_map(|projected| &projected.sources);
+            volume.config_map.iter().chain(projected.filter_map(|source| source.config_map.as_ref()))
+        });
+        let config_maps = sources.map(|source| (source.name.clone(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, &source.name)))).collect();
+        let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
+        Ok(Self {
+            request,
+            snapshot,
+            container,
+            running: Release { image, version: Some(running_version) },
+            running_version,
+            config_maps,
+            kubeadm_config,
+            record,
+            kubernetes_now: now.into_iter().chain(request.kubernetes).min(),
+            kubernetes_next: request.kubernetes.or(now),
+            extra_plugins: [pod::declared_plugins(&deployment.view), request.extra_plugins.clone()].concat(),
+            cluster_dns: service.present().map(|service| service.view.addresses()).unwrap_or_default(),
+            deployment,
+        })
+    }
+
+    pub fn record_reference(&self) -> ObjectRef {
+        record::reference(&self.request.namespace, &self.deployment.reference.name)
+    }
+
+    /// The record of our own upgrade, if its last rollout is still under way.
+    pub fn unfinished_upgrade(&self) -> Option<&Record> {
+        let deployment = &self.deployment.view;
+        self.record.present().filter(|record| {
+            record.to.image == self.running.image.to_string()
+                && deployment.is_rolling_out()
+                && deployment.metadata.generation - record.generation <= GENERATIONS_OF_AN_UPGRADE
+        })
+    }
+
+    pub fn config_map(&self, name: &str) -> Option<&Object<'a, ConfigMap>> {
+        self.config_maps.get(name)?.present()
+    }
+
+    pub fn stored(&self, config_map: &str, key: &str) -> Option<&str> {
+        self.config_map(config_map)?.view.data.get(key).map(String::as_str)
+    }
+
+    /// Looks at the pod as it would be with another release and other files.
+    pub fn imagine<T>(&self, release: &Release, rewrites: &[Rewrite], look: impl FnOnce(Pod) -> T) -> T {
+        let mut rewritten = BTreeMap::new();
+        for Rewrite { config_map, key, text } in rewrites {
+            if let Some(stored) = self.config_map(config_map) {
+                rewritten.entry(config_map.as_str()).or_insert_with(|| stored.view.clone()).data.insert(key.clone(), text.clone());
+            }
+        }
+        look(Pod {
+            knowledge: self.request.knowledge,
+            spec: self.deployment.view.pod(),
+            release,
+            namespace: &self.request.namespace,
+            config_maps: &|name| match (rewritten.get(name), self.config_maps.get(name)) {
+                (Some(rewritten), _) => Input::Present(rewritten),
+                (_, Some(stored)) => stored.as_ref().map(|stored| &stored.view),
+                _ => Input::NotSupplied,
+            },
+            extra_plugins: &self.extra_plugins,
+            kubernetes: self.kubernetes_now,
+            cluster_dns: &self.cluster_dns,
+        })
+    }
+
+    /// Whether `release` would load the Corefile, with these rewrites.
+    pub fn loads(&self, release: &Release, rewrites: &[Rewrite]) -> bool {
+        let is_about_the_file = |finding: &Finding| finding.location.is_some() || finding.code == codes::PROBE;
+        self.imagine(release, rewrites, |pod| !pod.inspect().errors().any(is_about_the_file))
+    }
+}
+
+impl Rewrite {
+    pub fn original_of(file: &record::File) -> Self {
+        Self { config_map: file.config_map.clone(), key: file.key.clone(), text: file.original.clone() }
+    }
+}

@@ -1,0 +1,159 @@
+//! The plan that takes CoreDNS to its target, with the repairs that are due on the way.
+
+use serde_json::json;
+
+use super::{
+    Request, SUBJECT,
+    build::{Direction, Goal, build},
+    corefiles::{Corefiles, Migrated, Source},
+    pinning,
+    situation::Situation,
+    target::{self, Target},
+};
+use crate::{
+    coredns::{
+        codes,
+        kubeadm::Kubeadm,
+        record::{self, Record},
+        versions,
+    },
+    finding::{Finding, Severity},
+    object::Input,
+    plan::{Plan, Status},
+    snapshot::Snapshot,
+    text::shell_word,
+};
+
+pub fn upgrade(snapshot: &Snapshot, request: &Request) -> Plan {
+    let situation = match Situation::read(snapshot, request) {
+        Ok(situation) => situation,
+        Err(plan) => return *plan,
+    };
+    let target = match target::choose(&situation) {
+        Ok(target) => target,
+        Err(finding) => return Plan::new(SUBJECT, format!("CoreDNS {}", situation.running.image.label()), vec![*finding], Vec::new()),
+    };
+    let (running, image) = (&situation.running.image, &target.release.image);
+    let summary = match (running == image, running.label() == image.label()) {
+        (true, _) => format!("CoreDNS stays at {}", running.label()),
+        (_, true) => format!("CoreDNS {running} → {image}"),
+        _ => format!("CoreDNS {} → {} (from {})", running.label(), image.label(), target.source),
+    };
+
+    let mut findings = version_rules(&situation, &target);
+    let mut plan = match findings.iter().any(Finding::is_error) {
+        true => Plan::new(SUBJECT, summary, findings, Vec::new()),
+        false => {
+            findings.extend(target.findings.iter().cloned());
+            plan_for(&situation, &target, summary, findings)
+        }
+    };
+    if plan.status == Status::Ready && running == image {
+        plan.summary += ", with repairs";
+    }
+    let declared = target::declared(&situation).dns.image_tag;
+    plan.facts = json!({
+        "runningImage": running.to_string(),
+        "runningVersion": situation.running_version,
+        "targetImage": image.to_string(),
+        "targetVersion": target.version,
+        "targetSource": target.source,
+        "declaredTag": Some(declared).filter(|tag| !tag.is_empty()),
+        "kubernetesVersion": situation.kubernetes_next,
+        "kubeadmVersion": situation.kubernetes_next.and_then(Kubeadm::of).map(|kubeadm| kubeadm.coredns),
+    });
+    plan
+}
+
+fn version_rules(situation: &Situation, target: &Target) -> Vec<Finding> {
+    let mut findings = versions::judge(situation.request.knowledge, &situation.running, &target.release);
+    for downgrade in findings.iter_mut().filter(|finding| finding.code == codes::DOWNGRADE) {
+        if situation.request.allow_downgrade {
+            (downgrade.severity, downgrade.fix) = (Severity::Warning, None);
+            continue;
+        }
+        let faults = situation.imagine(&target.release, &[], |pod| pod.inspect().findings);
+        versions::add_consequences(downgrade, faults.iter().filter(|fault| fault.is_error()));
+        if target.is_declared {
+            let keep = shell_word(situation.running.image.label());
+            downgrade.fix = Some(format!("{} is behind: pass --to {keep} to keep the running tag, or --allow-downgrade", target.source));
+        }
+    }
+    findings.into_iter().map(|finding| finding.on(&situation.deployment.reference)).collect()
+}
+
+fn plan_for(situation: &Situation, target: &Target, summary: String, mut findings: Vec<Finding>) -> Plan {
+    let request = situation.request;
+    let files = Corefiles::find(situation);
+    let corefile = files.as_ref().map(|files| {
+        let source = files.source(situation, &mut findings);
+        let migrated = files.migrate(situation, source.text, &target.release, target.version, request.new_defaults);
+        (files, source, migrated)
+    });
+
+    let changes_image = target.release.image != situation.running.image;
+    let settings = situation.kubeadm_config.present().map(|config| &config.settings);
+    let kubeadm_dns = settings.map(|settings| {
+        request.kubeadm_dns.clone().unwrap_or_else(|| pinning::dns_for(situation, settings, target, &mut findings))
+    });
+    // Under a KCP, `kubeadm upgrade` never runs.
+    if request.declared.is_none() && !matches!(situation.kubeadm_config, Input::Absent) {
+        findings.extend(pinning::migration_warning(situation, target.version));
+        if let Some((present, wanted)) = settings.map(|settings| &settings.dns.image).zip(kubeadm_dns.as_ref()) {
+            findings.extend(pinning::pin_notice(present, wanted));
+            if !changes_image && present != wanted && !request.unpin {
+                let message = format!("kubeadm computes another image than the running {}, and would install it at its next upgrade", target.release.image);
+                findings.push(codes::KUBEADM_DRIFT.warning(message).on(&crate::coredns::kubeadm_config::reference()));
+            }
+        }
+    }
+    if let (true, Input::Unreadable(reason)) = (changes_image, &situation.record) {
+        let reference = situation.record_reference();
+        let finding = codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {reason}"));
+        findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").on(&reference));
+    }
+    let record = changes_image.then(|| Box::new(record_of(situation, target, corefile.as_ref())));
+    let goal = Goal { release: target.release.clone(), version: target.version, corefile, kubeadm_dns, direction: Direction::Forward { record } };
+    build(situation, &goal, summary, findings)
+}
+
+/// What this upgrade replaces. Where it carries on from an earlier attempt, what that one replaced.
+fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefiles, Source, Migrated)>) -> Record {
+    let running = record::Image { image: situation.running.image.to_string(), version: situation.running_version };
+    let failed_attempt = situation.unfinished_upgrade();
+    let attempt = failed_attempt.or(situation.record.present().filter(|record| record.from == running));
+    let attempted = || attempt.into_iter().flat_map(|record| record.corefile.iter().chain(&record.imports));
+    let file = |config_map: &str, key: &str, stored: &str, written: &str| {
+        match attempted().find(|file| file.config_map == config_map && file.key == key) {
+            Some(earlier) if earlier.wrote(stored) => record::File::new(config_map, key, &earlier.original, written),
+            // Edited since: leaving the fingerprint as it is makes a rollback keep the edit.
+            Some(earlier) if failed_attempt.is_some() => earlier.clone(),
+            _ => record::File::new(config_map, key, stored, written),
+        }
+    };
+
+    let migrated_imports = corefile.iter().flat_map(|(.., migrated)| &migrated.imports);
+    let mut imports: Vec<_> = migrated_imports
+        .filter_map(|import| Some(file(&import.config_map, &import.key, situation.stored(&import.config_map, &import.key)?, &import.text)))
+        .collect();
+    let is_done = |file: &&record::File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
+    imports.extend(attempt.iter().flat_map(|record| &record.imports).filter(is_done).cloned());
+    imports.sort_by(|one, other| (&one.config_map, &one.key).cmp(&(&other.config_map, &other.key)));
+    imports.dedup_by(|one, other| one.config_map == other.config_map && one.key == other.key);
+
+    let present_dns = situation.kubeadm_config.present().map(|config| config.settings.dns.image.clone());
+    Record {
+        format_version: record::FORMAT_VERSION,
+        generation: situation.deployment.view.metadata.generation,
+        from: failed_attempt.map_or(running, |record| record.from.clone()),
+        to: record::Image { image: target.release.image.to_string(), version: target.version },
+        corefile: corefile.map(|(files, source, migrated)| {
+            // kubeadm writes its migration in place and leaves the original only in the backup.
+            let is_migrated_already = !files.is_on_backup() && !situation.loads(&situation.running, &[]) && files.follows_from_backup(situation);
+            let original = files.backup.filter(|_| is_migrated_already).unwrap_or(source.text);
+            file(&files.mounted.config_map, &files.key, original, &migrated.text)
+        }),
+        imports,
+        kubeadm_dns: failed_attempt.and_then(|record| record.kubeadm_dns.clone()).or(present_dns),
+    }
+}

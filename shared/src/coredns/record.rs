@@ -1,0 +1,114 @@
+//! The rollback record: what an upgrade replaced, kept in a ConfigMap of our own because kubeadm and
+//! KCP replace CoreDNS's objects whole. Its format is in docs/coredns-apply.md.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::kubeadm_config::DnsImage;
+use crate::{
+    corefile::secrets::has_secrets,
+    object::{Input, Kind, ObjectRef, view_of},
+    patch::Edit,
+    path,
+    plan::{Disclosure, Step},
+    snapshot::Snapshot,
+    text::fingerprint,
+    version::Version,
+};
+
+pub const FORMAT_VERSION: u32 = 1;
+const KEY: &str = "record.json";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format_version: u32,
+    /// The Deployment's generation when the upgrade was planned.
+    pub generation: i64,
+    pub from: Image,
+    pub to: Image,
+    /// Missing when the Corefile could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corefile: Option<File>,
+    /// The imported files that were migrated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub imports: Vec<File>,
+    /// The earlier `dns` keys; missing when `kubeadm-config` could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubeadm_dns: Option<DnsImage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub image: String,
+    pub version: Version,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct File {
+    pub config_map: String,
+    pub key: String,
+    pub original: String,
+    /// The fingerprint of what the upgrade wrote, by which a later edit is noticed.
+    pub written: String,
+}
+
+impl File {
+    pub fn new(config_map: &str, key: &str, original: &str, written: &str) -> Self {
+        Self { config_map: config_map.to_owned(), key: key.to_owned(), original: original.to_owned(), written: fingerprint([written]) }
+    }
+
+    pub fn wrote(&self, text: &str) -> bool {
+        self.written == fingerprint([text])
+    }
+}
+
+pub fn reference(namespace: &str, deployment: &str) -> ObjectRef {
+    Kind::CONFIG_MAP.within(namespace, format!("kubectl-kcp-{deployment}-rollback"))
+}
+
+impl Record {
+    pub fn read(snapshot: &Snapshot, reference: &ObjectRef) -> Input<Self> {
+        snapshot.raw(reference).and_then(|raw| {
+            let text = raw["data"][KEY].as_str().unwrap_or_default();
+            let Ok(record) = serde_json::from_str::<Value>(text) else {
+                return Input::Unreadable(format!("its key {KEY} is not JSON"));
+            };
+            match record["formatVersion"].as_u64() {
+                Some(newer) if newer > FORMAT_VERSION.into() => {
+                    Input::Unreadable(format!("it has format version {newer}, which needs a newer kubectl-kcp"))
+                }
+                _ => view_of(&record).map_or_else(Input::Unreadable, Input::Present),
+            }
+        })
+    }
+
+    /// The step that stores this record over `stored`, the ConfigMap as it was read.
+    pub fn step(&self, reference: &ObjectRef, stored: Option<&Value>) -> Option<Step> {
+        let description = format!("Record {} and its Corefile for coredns-rollback", self.from.image);
+        let text = format!("{:#}\n", json!(self));
+        let mut step = match stored {
+            Some(stored) => {
+                let mut edit = Edit::of(stored);
+                edit.set(&path!["data", KEY], text);
+                Step::patch(description, reference, edit)?
+            }
+            None => {
+                let metadata = json!({
+                    "name": reference.name,
+                    "namespace": reference.namespace,
+                    "labels": {"app.kubernetes.io/managed-by": "kubectl-kcp"},
+                });
+                Step::create(description, reference, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: text}}))
+            }
+        };
+        step.bookkeeping = true;
+        // The patch also quotes the record that it replaces.
+        let earlier = stored.and_then(|stored| stored["data"][KEY].as_str()).map(|text| text.replace("\\n", "\n").replace("\\t", " "));
+        if self.corefile.iter().chain(&self.imports).map(|file| &file.original).chain(&earlier).any(|text| has_secrets(text)) {
+            step.disclosure = Disclosure::Secret;
+        }
+        Some(step)
+    }
+}
