@@ -18,23 +18,36 @@ const MARKERS: &[(&str, Option<&str>, &str, &str)] = &[
     ("argocd.argoproj.io/instance", None, "Argo CD", "the source of the Application"),
     ("meta.helm.sh/release-name", None, "Helm", "the values of the release"),
     ("app.kubernetes.io/managed-by", Some("Helm"), "Helm", "the values of its chart"),
-    ("addonmanager.kubernetes.io/mode", Some("Reconcile"), "the add-on manager", "its add-on manifest, or your provider's DNS settings"),
+    (
+        "addonmanager.kubernetes.io/mode",
+        Some("Reconcile"),
+        "the add-on manager",
+        "its add-on manifest, or your provider's DNS settings",
+    ),
     ("objectset.rio.cattle.io/owner-name", None, "k3s or Rancher", "the manifest of the add-on"),
 ];
 
 /// A field manager and its tool, for those that may leave no marker.
-const MANAGERS: &[(&str, &str)] =
-    &[("argocd-controller", "Argo CD"), ("argocd-application-controller", "Argo CD"), ("talos", "Talos"), ("eks", "the EKS add-on manager")];
+const MANAGERS: &[(&str, &str)] = &[
+    ("argocd-controller", "Argo CD"),
+    ("argocd-application-controller", "Argo CD"),
+    ("talos", "Talos"),
+    ("eks", "the EKS add-on manager"),
+];
 
 pub fn of(object: &Value) -> Option<Owner> {
     let metadata = &object["metadata"];
     let marker = |key: &str| metadata["labels"][key].as_str().or(metadata["annotations"][key].as_str());
     let marked = MARKERS.iter().find_map(|&(key, required, tool, source)| match (marker(key)?, required) {
-        (value, None) => Some(Owner { tool, source: format!("{source} `{}`", value.split(':').next().unwrap_or(value)) }),
+        (value, None) => {
+            Some(Owner { tool, source: format!("{source} `{}`", value.split(':').next().unwrap_or(value)) })
+        }
         (value, Some(required)) => (value == required).then(|| Owner { tool, source: source.to_owned() }),
     });
     marked.or_else(|| {
-        let manages = |name: &str| metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == name);
+        let manages = |name: &str| {
+            metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == name)
+        };
         let &(_, tool) = MANAGERS.iter().find(|(name, _)| manages(name))?;
         Some(Owner { tool, source: format!("the configuration of {tool}") })
     })

@@ -39,7 +39,8 @@ pub fn documents(text: &str) -> Result<Vec<Value>, SyntaxError> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| SyntaxError(format!("invalid YAML: {error}")))
+    serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| SyntaxError(format!("invalid YAML: {error}")))
 }
 
 /// The objects of a manifest, with each list replaced by its items.

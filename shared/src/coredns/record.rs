@@ -56,7 +56,12 @@ pub struct File {
 
 impl File {
     pub fn new(config_map: &str, key: &str, original: &str, written: &str) -> Self {
-        Self { config_map: config_map.to_owned(), key: key.to_owned(), original: original.to_owned(), written: fingerprint([written]) }
+        Self {
+            config_map: config_map.to_owned(),
+            key: key.to_owned(),
+            original: original.to_owned(),
+            written: fingerprint([written]),
+        }
     }
 
     pub fn wrote(&self, text: &str) -> bool {
@@ -100,13 +105,26 @@ impl Record {
                     "namespace": reference.namespace,
                     "labels": {"app.kubernetes.io/managed-by": "kubectl-kcp"},
                 });
-                Step::create(description, reference, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: text}}))
+                Step::create(
+                    description,
+                    reference,
+                    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: text}}),
+                )
             }
         };
         step.bookkeeping = true;
         // The patch also quotes the record that it replaces.
-        let earlier = stored.and_then(|stored| stored["data"][KEY].as_str()).map(|text| text.replace("\\n", "\n").replace("\\t", " "));
-        if self.corefile.iter().chain(&self.imports).map(|file| &file.original).chain(&earlier).any(|text| has_secrets(text)) {
+        let earlier = stored
+            .and_then(|stored| stored["data"][KEY].as_str())
+            .map(|text| text.replace("\\n", "\n").replace("\\t", " "));
+        if self
+            .corefile
+            .iter()
+            .chain(&self.imports)
+            .map(|file| &file.original)
+            .chain(&earlier)
+            .any(|text| has_secrets(text))
+        {
             step.disclosure = Disclosure::Secret;
         }
         Some(step)

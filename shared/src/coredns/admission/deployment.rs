@@ -102,7 +102,7 @@ impl Judge<'_> {
     ) -> Verdict {
         let token = overrides::token(from, to, &faults);
         let would_not_load = faults.iter().any(is_load_error);
-        let consequence = if would_not_load { "the Corefile would not load" } else { "new pods would not come up" };
+        let consequence = super::consequence(&faults);
         let headline = match (&broken_rule, new_release) {
             (Some(rule), _) if faults.is_empty() => rule.message.clone(),
             (Some(rule), _) => format!("{}, and {consequence} on it", rule.message),

@@ -17,6 +17,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 use serde_json::Value;
 
 pub use self::verdict::{Answer, Denial, Outcome, Reliance, Verdict};
+pub(crate) use self::verdict::{consequence, with_place};
 use super::{
     pod::Pod,
     versions::Release,

@@ -158,11 +158,16 @@ pub(super) fn is_load_error(fault: &Finding) -> bool {
     !codes::ALL.contains(&fault.code)
 }
 
+/// What these faults would lead to, as a clause.
+pub(crate) fn consequence(faults: &[Finding]) -> &'static str {
+    if faults.iter().any(is_load_error) { "the Corefile would not load" } else { "new pods would not come up" }
+}
+
 pub(super) fn annotate_command(namespace: &str, object: &str, token: &str) -> String {
     format!("kubectl -n {namespace} annotate {object} --overwrite {ANNOTATION}={token}")
 }
 
-pub(super) fn with_place(finding: &Finding) -> String {
+pub(crate) fn with_place(finding: &Finding) -> String {
     match &finding.location {
         Some(place) if place.file == COREFILE_KEY => format!("line {}: {}", place.line, finding.message),
         Some(place) => format!("{} line {}: {}", place.file, place.line, finding.message),

@@ -58,7 +58,13 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
         steps.extend(record.step(&reference, situation.snapshot.raw(&reference).into_present()));
     }
     steps.extend(permissions(situation, goal, &inspection, restarts_pods, &mut findings));
-    steps.extend(rollout(situation, goal, Sequence::new(situation, files, tolerations), &mut findings));
+    // The webhook judges each of these writes by the ones before it, so none can be tried early.
+    let mut last_write = None;
+    for mut step in rollout(situation, goal, Sequence::new(situation, files, tolerations), &mut findings) {
+        step.depends_on.extend(last_write);
+        last_write = if step.is_wait() { last_write } else { Some(steps.len() + 1) };
+        steps.push(step);
+    }
 
     if let Some((config, wanted)) = situation.kubeadm_config.present().zip(goal.kubeadm_dns.as_ref())
         && let Some(step) = pinning::step(config, wanted, &mut findings)
@@ -72,7 +78,10 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
         steps.push(step);
     }
     let config_gap = situation.kubeadm_config.gap(kubeadm_config::reference());
-    findings.extend(config_gap.map(|gap| not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap)));
+    findings.extend(
+        config_gap
+            .map(|gap| not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap)),
+    );
     findings.extend(obstacles(situation, &steps, restarts_pods));
     chain_by_object(&mut steps);
     Plan::new(SUBJECT, summary, findings, steps)
@@ -95,26 +104,43 @@ fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool)
         let nodes = situation.snapshot.list::<Node>(&Selection::all(Kind::NODE)).into_present()?;
         Some(nodes.iter().flat_map(|node| &node.view.spec.taints).any(tolerations::is_master_taint))
     };
-    let remove = if changes_template || !add.is_empty() { tolerations::obsolete(present, kubernetes, master_taint_in_use) } else { Vec::new() };
+    let remove = if changes_template || !add.is_empty() {
+        tolerations::obsolete(present, kubernetes, master_taint_in_use)
+    } else {
+        Vec::new()
+    };
     tolerations::Change { remove, add }
 }
 
 fn end_rewrites(goal: &Goal) -> Vec<Rewrite> {
-    let rewrites = goal.corefile.iter().flat_map(|(files, _, migrated)| migrated.imports.iter().cloned().chain([files.reading(&migrated.text)]));
+    let rewrites = goal
+        .corefile
+        .iter()
+        .flat_map(|(files, _, migrated)| migrated.imports.iter().cloned().chain([files.reading(&migrated.text)]));
     rewrites.collect()
 }
 
-fn inspect_end_state(situation: &Situation, goal: &Goal, restarts_pods: bool, findings: &mut Vec<Finding>) -> Inspection {
+fn inspect_end_state(
+    situation: &Situation,
+    goal: &Goal,
+    restarts_pods: bool,
+    findings: &mut Vec<Finding>,
+) -> Inspection {
     let mut inspection = situation.imagine(&goal.release, &end_rewrites(goal), |pod| pod.inspect());
     let mut found = std::mem::take(&mut inspection.findings);
     if let Some((files, _, migrated)) = &goal.corefile {
         // The migration reports the same faults, at the lines that the admin sees in the stored file.
         let is_stopped = migrated.findings.iter().any(Finding::is_error);
         found.retain(|finding| {
-            !(is_stopped && finding.location.is_some() || migrated.earlier_faults.iter().any(|fault| fault.message == finding.message))
+            !(is_stopped && finding.location.is_some()
+                || migrated.earlier_faults.iter().any(|fault| fault.message == finding.message))
         });
         found.extend(migrated.earlier_faults.iter().chain(&migrated.findings).cloned());
-        for location in found.iter_mut().filter_map(|finding| finding.location.as_mut()).filter(|location| location.file == files.backup_key) {
+        for location in found
+            .iter_mut()
+            .filter_map(|finding| finding.location.as_mut())
+            .filter(|location| location.file == files.backup_key)
+        {
             location.file.clone_from(&files.key);
         }
     }
@@ -131,14 +157,23 @@ fn inspect_end_state(situation: &Situation, goal: &Goal, restarts_pods: bool, fi
     inspection
 }
 
-fn permissions(situation: &Situation, goal: &Goal, inspection: &Inspection, restarts_pods: bool, findings: &mut Vec<Finding>) -> Option<Step> {
+fn permissions(
+    situation: &Situation,
+    goal: &Goal,
+    inspection: &Inspection,
+    restarts_pods: bool,
+    findings: &mut Vec<Finding>,
+) -> Option<Step> {
     let has_no_kubernetes = inspection.outline.as_ref().is_some_and(|outline| {
-        outline.complete && outline.servers.iter().flat_map(|server| &server.plugins).all(|plugin| plugin.name != "kubernetes")
+        outline.complete
+            && outline.servers.iter().flat_map(|server| &server.plugins).all(|plugin| plugin.name != "kubernetes")
     });
     if has_no_kubernetes || !Trait::EndpointSlices.holds(goal.version) {
         return None;
     }
-    let name = Some(&*situation.deployment.view.pod().service_account_name).filter(|name| !name.is_empty()).unwrap_or("default");
+    let name = Some(&*situation.deployment.view.pod().service_account_name)
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default");
     let account = Account { namespace: &situation.request.namespace, name };
     let lacks = format!(
         "CoreDNS {} never turns ready unless it may list and watch EndpointSlices, and ServiceAccount {}/{name} may not",
@@ -154,7 +189,8 @@ fn permissions(situation: &Situation, goal: &Goal, inspection: &Inspection, rest
         }
         Access::Missing => {
             let severity = if restarts_pods && is_new_need { Severity::Error } else { Severity::Warning };
-            let fix = "bind it to a ClusterRole that allows `list` and `watch` on `endpointslices` in `discovery.k8s.io`";
+            let fix =
+                "bind it to a ClusterRole that allows `list` and `watch` on `endpointslices` in `discovery.k8s.io`";
             findings.push(codes::RBAC_MISSING.finding(severity, lacks).with_fix(fix));
         }
         Access::Unknown(gap) => {
@@ -165,20 +201,38 @@ fn permissions(situation: &Situation, goal: &Goal, inspection: &Inspection, rest
     None
 }
 
-fn rollout<'a>(situation: &'a Situation<'a>, goal: &Goal<'a>, mut sequence: Sequence<'a>, findings: &mut Vec<Finding>) -> Vec<Step> {
+fn rollout<'a>(
+    situation: &'a Situation<'a>,
+    goal: &Goal<'a>,
+    mut sequence: Sequence<'a>,
+    findings: &mut Vec<Finding>,
+) -> Vec<Step> {
     let running = &situation.running;
     let mut route = Route::Direct { backup: None };
     if let Some((files, source, migrated)) = &goal.corefile {
-        let loads_now = |text: &str| situation.loads(running, &[&migrated.imports[..], &[files.reading(text)]].concat());
+        let loads_now =
+            |text: &str| situation.loads(running, &[&migrated.imports[..], &[files.reading(text)]].concat());
         let serving = files.serving();
         if !migrated.imports.is_empty() && !loads_now(serving) && situation.loads(running, &[]) {
             let names: Vec<_> = migrated.imports.iter().map(|file| format!("`{}`", file.key)).collect();
-            let message = format!("no form of the imported {} loads on both {} and {}", names.join(", "), running.image.label(), goal.release.image.label());
-            findings.push(crate::corefile::migrate::codes::NO_EQUIVALENT.error(message).with_fix("move those lines into the Corefile for this upgrade, which has a backup to bridge it"));
+            let message = format!(
+                "no form of the imported {} loads on both {} and {}",
+                names.join(", "),
+                running.image.label(),
+                goal.release.image.label()
+            );
+            findings.push(
+                crate::corefile::migrate::codes::NO_EQUIVALENT
+                    .error(message)
+                    .with_fix("move those lines into the Corefile for this upgrade, which has a backup to bridge it"),
+            );
         }
         migrated.imports.iter().for_each(|file| sequence.rewrite("Migrate the imported file", file));
         if let Some(text) = source.set_aside {
-            sequence.rewrite("Set the edit aside in", &Rewrite { key: format!("{}-edited", files.key), ..files.reading(text) });
+            sequence.rewrite(
+                "Set the edit aside in",
+                &Rewrite { key: format!("{}-edited", files.key), ..files.reading(text) },
+            );
         }
         // If the stored Corefile is broken already, pods that moved to a copy of it would not start.
         let needs_bridge = migrated.text != files.text && !loads_now(&migrated.text);
@@ -228,10 +282,18 @@ fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut S
     sequence.go_to(&earlier, text, route);
     sequence.wait_for_service(Vec::new());
     let is_as_written = |file: &&crate::coredns::record::File| {
-        let planned = goal.corefile.iter().flat_map(|(.., migrated)| &migrated.imports).find(|import| import.config_map == file.config_map && import.key == file.key);
-        planned.map(|import| &*import.text).or(situation.stored(&file.config_map, &file.key)).is_some_and(|text| file.wrote(text))
+        let planned = goal
+            .corefile
+            .iter()
+            .flat_map(|(.., migrated)| &migrated.imports)
+            .find(|import| import.config_map == file.config_map && import.key == file.key);
+        planned
+            .map(|import| &*import.text)
+            .or(situation.stored(&file.config_map, &file.key))
+            .is_some_and(|text| file.wrote(text))
     };
-    sequence.restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect::<Vec<_>>());
+    sequence
+        .restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect::<Vec<_>>());
 }
 
 /// What would keep the steps from lasting, from taking effect, or from being gapless.
@@ -244,26 +306,43 @@ fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> Vec<
         }
         if let Some(owner) = owner::of(before) {
             let message = format!("{object} belongs to {}, which would undo a direct change", owner.tool);
-            let fix = format!("make the change in {} (`coredns-plan -o manifests` prints it), or apply with --force", owner.source);
+            let fix = format!(
+                "make the change in {} (`coredns-plan -o manifests` prints it), or apply with --force",
+                owner.source
+            );
             findings.push(codes::OWNED.finding(unless_forced(situation), message).with_fix(fix).on(object));
         }
         if before["immutable"] == true {
             let fix = "recreate it without `immutable: true`";
-            findings.push(codes::FROZEN.error(format!("{object} is immutable, and the plan has to change it")).with_fix(fix).on(object));
+            findings.push(
+                codes::FROZEN
+                    .error(format!("{object} is immutable, and the plan has to change it"))
+                    .with_fix(fix)
+                    .on(object),
+            );
         }
     }
     let deployment = &situation.deployment;
     let (namespace, name) = (&situation.request.namespace, &deployment.reference.name);
-    let command = |verb: &str| format!("kubectl -n {} {verb} {}", crate::text::shell_word(namespace), crate::text::shell_word(&format!("deploy/{name}")));
+    let command = |verb: &str| {
+        format!(
+            "kubectl -n {} {verb} {}",
+            crate::text::shell_word(namespace),
+            crate::text::shell_word(&format!("deploy/{name}"))
+        )
+    };
     if restarts_pods && deployment.view.spec.paused {
         let message = format!("{} is paused, so no new pod would start", deployment.reference);
         findings.push(codes::FROZEN.error(message).with_fix(command("rollout resume")).on(&deployment.reference));
     }
     let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.spec.replicas.unwrap_or(1));
     let unavailable = &strategy["rollingUpdate"]["maxUnavailable"];
-    let stops_all = strategy["type"] == "Recreate" || *unavailable == "100%" || unavailable.as_u64().is_some_and(|most| most >= replicas.into());
+    let stops_all = strategy["type"] == "Recreate"
+        || *unavailable == "100%"
+        || unavailable.as_u64().is_some_and(|most| most >= replicas.into());
     if restarts_pods && replicas > 0 && stops_all {
-        let message = "the Deployment's strategy lets every pod stop before a new one is ready, so DNS would be down meanwhile";
+        let message =
+            "the Deployment's strategy lets every pod stop before a new one is ready, so DNS would be down meanwhile";
         let fix = "use RollingUpdate with a `maxUnavailable` below the number of replicas";
         findings.push(codes::ROLLOUT_GAP.warning(message).with_fix(fix).on(&deployment.reference));
     }

@@ -61,7 +61,8 @@ impl<'a> Corefiles<'a> {
             }
         })?;
         let stored = |key: &str| situation.stored(&mounted.config_map, key);
-        let key = mounted.key.strip_suffix(BACKUP_SUFFIX).filter(|key| mounted.place.item.is_some() && stored(key).is_some());
+        let key =
+            mounted.key.strip_suffix(BACKUP_SUFFIX).filter(|key| mounted.place.item.is_some() && stored(key).is_some());
         let key = key.unwrap_or(&mounted.key).to_owned();
         let backup_key = format!("{key}{BACKUP_SUFFIX}");
         stored(&mounted.key)?;
@@ -87,7 +88,8 @@ impl<'a> Corefiles<'a> {
         let Some(backup) = self.backup else { return false };
         let knowledge = situation.request.knowledge;
         let migrated = |text, from, to, new_defaults| {
-            migrate(text, &Context::new(knowledge, to), &migrate::Options { from, new_defaults, scope: Scope::File }).text
+            migrate(text, &Context::new(knowledge, to), &migrate::Options { from, new_defaults, scope: Scope::File })
+                .text
         };
         let running = situation.running_version;
         let left_by_rollback = situation.record.present().is_some_and(|record| {
@@ -95,17 +97,24 @@ impl<'a> Corefiles<'a> {
                 || migrated(self.text, record.to.version, running, false) == backup
         });
         // Upstream's library prints its result anew, without comments. A new comment is someone's edit.
-        let comments = |text| Document::parse(text, &Scope::File).map(|file| file.comments().collect::<HashSet<_>>()).unwrap_or_default();
+        let comments = |text| {
+            Document::parse(text, &Scope::File).map(|file| file.comments().collect::<HashSet<_>>()).unwrap_or_default()
+        };
         let mut results = knowledge.releases().iter().flat_map(|&to| [false, true].map(|defaults| (to, defaults)));
         self.text == backup
             || left_by_rollback
-            || comments(self.text).is_subset(&comments(backup)) && results.any(|(to, defaults)| same_words(&migrated(backup, running, to, defaults), self.text))
+            || comments(self.text).is_subset(&comments(backup))
+                && results.any(|(to, defaults)| same_words(&migrated(backup, running, to, defaults), self.text))
     }
 
     pub fn source(&self, situation: &Situation, findings: &mut Vec<Finding>) -> Source<'a> {
-        let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else { return Source { text: self.text, set_aside: None } };
+        let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else {
+            return Source { text: self.text, set_aside: None };
+        };
         let (key, backup_key) = (&self.key, &self.backup_key);
-        let message = format!("an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect");
+        let message = format!(
+            "an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect"
+        );
         findings.push(codes::INTERRUPTED.warning(message).on(&situation.deployment.reference));
         match (self.follows_from_backup(situation), situation.request.keep) {
             (_, Some(Keep::Corefile)) => Source { text: self.text, set_aside: None },
@@ -127,12 +136,20 @@ impl<'a> Corefiles<'a> {
     }
 
     /// Migrates `text`, and each file that it imports from a ConfigMap.
-    pub fn migrate(&self, situation: &Situation, text: &str, to: &Release, version: Version, new_defaults: bool) -> Migrated {
+    pub fn migrate(
+        &self,
+        situation: &Situation,
+        text: &str,
+        to: &Release,
+        version: Version,
+        new_defaults: bool,
+    ) -> Migrated {
         let options = |scope| migrate::Options { from: situation.running_version, new_defaults, scope };
         situation.imagine(to, &[], |pod| {
             let Some((mounts, _)) = pod.files() else { return Migrated::default() };
             let context = pod.context(version, &self.mounted.path, &mounts);
-            let in_config_map = |findings: Vec<Finding>| findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts));
+            let in_config_map =
+                |findings: Vec<Finding>| findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts));
             let main = migrate(text, &context, &options(Scope::File));
             let mut migrated = Migrated {
                 text: main.text,
@@ -145,7 +162,8 @@ impl<'a> Corefiles<'a> {
                 if let Resolution::Key(MountedKey { config_map, key, .. }) = mounts.resolve(&import.path)
                     && seen.insert((config_map.clone(), key.clone()))
                 {
-                    let file = migrate(&import.text, &Context { path: &import.path, ..context }, &options(import.scope));
+                    let file =
+                        migrate(&import.text, &Context { path: &import.path, ..context }, &options(import.scope));
                     migrated.findings.extend(in_config_map(file.findings));
                     if file.text != import.text {
                         migrated.imports.push(Rewrite { config_map, key, text: file.text });

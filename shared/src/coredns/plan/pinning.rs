@@ -21,12 +21,20 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
     let (request, image, present) = (situation.request, &target.release.image, &settings.dns.image);
     let known = situation.kubernetes_now.and_then(Kubeadm::of);
     // A kubeadm beyond the data most likely names images as the last one does. Its tag is unknown.
-    let kubeadm = known.unwrap_or(Kubeadm { since: Version::new(1, 0, 0), coredns: request.knowledge.newest(), registry: REGISTRY, confirmed: false });
+    let kubeadm = known.unwrap_or(Kubeadm {
+        since: Version::new(1, 0, 0),
+        coredns: request.knowledge.newest(),
+        registry: REGISTRY,
+        confirmed: false,
+    });
     let computes = |dns_repository: &str| {
-        let repository = [dns_repository, &settings.image_repository].into_iter().find(|repository| !repository.is_empty());
-        kubeadm.image(repository.map(|repository| repository.trim_end_matches('/')), None).repository == image.repository
+        let repository =
+            [dns_repository, &settings.image_repository].into_iter().find(|repository| !repository.is_empty());
+        kubeadm.image(repository.map(|repository| repository.trim_end_matches('/')), None).repository
+            == image.repository
     };
-    let repository = [present.image_repository.as_str(), "", &image.repository].into_iter().find(|repository| computes(repository));
+    let repository =
+        [present.image_repository.as_str(), "", &image.repository].into_iter().find(|repository| computes(repository));
     let (Some(repository), true, Some(tag)) = (repository, image.name == NAME, &image.pin.tag) else {
         let message = format!("kubeadm cannot be made to compute {image}, so `kubeadm upgrade` would replace it");
         let fix = "pass `--skip-phases=addon/coredns` to kubeadm, or set `dns.disabled: true` from Kubernetes 1.31";
@@ -35,7 +43,10 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
     };
 
     let is_default = known.is_some_and(|kubeadm| kubeadm.tag() == *tag);
-    let is_pinned = present.image_tag.parse::<Pin>().is_ok_and(|pin| pin.tag == image.pin.tag && (pin.digest.is_none() || pin == image.pin));
+    let is_pinned = present
+        .image_tag
+        .parse::<Pin>()
+        .is_ok_and(|pin| pin.tag == image.pin.tag && (pin.digest.is_none() || pin == image.pin));
     // Nobody asked for this tag, and kubeadm's next one may be newer: a pin would only hold it back.
     let is_passing_through = *image == situation.running.image
         && request.to.is_none()
@@ -50,7 +61,11 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
     };
     if request.unpin && !is_default && known.is_some_and(|kubeadm| kubeadm.coredns <= target.version) {
         let message = format!("without a pin, this kubeadm would replace {tag} with its own {}", kubeadm.tag());
-        findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix("unpin only just before upgrading to a kubeadm that ships this release or a newer one"));
+        findings.push(
+            codes::KUBEADM_DRIFT
+                .warning(message)
+                .with_fix("unpin only just before upgrading to a kubeadm that ships this release or a newer one"),
+        );
     }
     DnsImage { image_repository: repository.to_owned(), image_tag }
 }
@@ -61,7 +76,8 @@ pub fn step(config: &KubeadmConfig, wanted: &DnsImage, findings: &mut Vec<Findin
     }
     let reference = kubeadm_config::reference();
     let Some(text) = config.with_dns_image(wanted) else {
-        let message = format!("the `dns` keys of {reference} cannot be edited in place, so kubeadm will compute another image");
+        let message =
+            format!("the `dns` keys of {reference} cannot be edited in place, so kubeadm will compute another image");
         let fix = format!("edit it so that `dns` holds {}", serde_json::json!(wanted));
         findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&reference));
         return None;
@@ -73,7 +89,8 @@ pub fn step(config: &KubeadmConfig, wanted: &DnsImage, findings: &mut Vec<Findin
 
 pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
     let verb = if present.image_tag == wanted.image_tag { "pins" } else { "will pin" };
-    let message = format!("kubeadm-config {verb} CoreDNS to {}: later `kubeadm upgrade` runs keep that tag", wanted.image_tag);
+    let message =
+        format!("kubeadm-config {verb} CoreDNS to {}: later `kubeadm upgrade` runs keep that tag", wanted.image_tag);
     let finding = codes::PINNED.info(message).with_fix("pass --unpin to let kubeadm choose again");
     (!wanted.image_tag.is_empty()).then(|| finding.on(&kubeadm_config::reference()))
 }
@@ -85,13 +102,16 @@ pub fn migration_warning(situation: &Situation, target: Version) -> Option<Findi
     let (limit, fix) = if Trait::UnknownToMigrationLibrary.holds(target) {
         ("no kubeadm knows that release".to_owned(), "choose the next release, or pass".to_owned())
     } else if target > kubeadm.coredns {
-        let first = Kubeadm::first_to_know(target).map(|first| format!("go to Kubernetes {} or later, or pass", first.since));
+        let first =
+            Kubeadm::first_to_know(target).map(|first| format!("go to Kubernetes {} or later, or pass", first.since));
         let doubt = if kubeadm.confirmed { "" } else { " (unconfirmed)" };
         (format!("it knows releases up to {}{doubt}", kubeadm.coredns), first.unwrap_or_else(|| "pass".to_owned()))
     } else {
         return None;
     };
-    let message = format!("kubeadm {kubernetes} cannot migrate from CoreDNS {target}, so its `kubeadm upgrade` will fail a preflight check: {limit}");
+    let message = format!(
+        "kubeadm {kubernetes} cannot migrate from CoreDNS {target}, so its `kubeadm upgrade` will fail a preflight check: {limit}"
+    );
     let fix = format!("{fix} --ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration to kubeadm");
     Some(codes::KUBEADM_CANNOT_MIGRATE.warning(message).with_fix(fix))
 }

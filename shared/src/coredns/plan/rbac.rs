@@ -37,7 +37,10 @@ pub fn ask_early(snapshot: &Snapshot) {
 fn allows(role: &ClusterRole, group: &str, resource: &str, verb: &str) -> bool {
     let has = |list: &[String], wanted: &str| list.iter().any(|entry| entry == wanted || entry == "*");
     role.rules.iter().any(|rule| {
-        rule.resource_names.is_empty() && has(&rule.api_groups, group) && has(&rule.resources, resource) && has(&rule.verbs, verb)
+        rule.resource_names.is_empty()
+            && has(&rule.api_groups, group)
+            && has(&rule.resources, resource)
+            && has(&rule.verbs, verb)
     })
 }
 
@@ -64,7 +67,8 @@ impl Account<'_> {
     fn roles(&self, bindings: &[Object<ClusterRoleBinding>]) -> Vec<(String, bool)> {
         let bound = bindings.iter().filter_map(|Object { view, .. }| {
             let by_name = view.subjects.iter().any(|subject| self.is(subject));
-            (by_name || view.subjects.iter().any(|subject| self.belongs_to(subject))).then(|| (view.role_ref.name.clone(), by_name))
+            (by_name || view.subjects.iter().any(|subject| self.belongs_to(subject)))
+                .then(|| (view.role_ref.name.clone(), by_name))
         });
         bound.collect()
     }
@@ -85,7 +89,10 @@ impl Account<'_> {
         if roles.is_empty() && !sees_all {
             if self.name != NAME || usual.present().is_some() {
                 return Access::Unknown(bindings.gap(&selection).unwrap_or_else(|| Gap {
-                    reason: format!("no ClusterRoleBinding of ServiceAccount {}/{} was supplied", self.namespace, self.name),
+                    reason: format!(
+                        "no ClusterRoleBinding of ServiceAccount {}/{} was supplied",
+                        self.namespace, self.name
+                    ),
                     remedy: "add it and its ClusterRole with -f".to_owned(),
                 }));
             }
@@ -108,11 +115,15 @@ fn judge(snapshot: &Snapshot, bound: &[(String, bool)]) -> Access {
         return Access::Granted;
     }
     // A controller would overwrite an aggregated role, and a group's role would give the rule to others.
-    let editable = roles.iter().filter(|(role, by_name)| *by_name && role.view.aggregation_rule.is_none()).map(|(role, _)| role);
-    let step = editable.rev().max_by_key(|role| (role.reference.name == KUBEADM_ROLE, allows(&role.view, "", "services", "watch"))).and_then(|role| {
-        let mut edit = Edit::of(role.raw);
-        edit.append(&path!["rules"], json!({"apiGroups": [GROUP], "resources": [RESOURCE], "verbs": VERBS}));
-        Step::patch("Let CoreDNS list and watch EndpointSlices", &role.reference, edit)
-    });
+    let editable =
+        roles.iter().filter(|(role, by_name)| *by_name && role.view.aggregation_rule.is_none()).map(|(role, _)| role);
+    let step = editable
+        .rev()
+        .max_by_key(|role| (role.reference.name == KUBEADM_ROLE, allows(&role.view, "", "services", "watch")))
+        .and_then(|role| {
+            let mut edit = Edit::of(role.raw);
+            edit.append(&path!["rules"], json!({"apiGroups": [GROUP], "resources": [RESOURCE], "verbs": VERBS}));
+            Step::patch("Let CoreDNS list and watch EndpointSlices", &role.reference, edit)
+        });
     step.map(Box::new).map(Access::Repairable).or(gap.map(Access::Unknown)).unwrap_or(Access::Missing)
 }

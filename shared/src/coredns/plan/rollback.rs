@@ -29,7 +29,14 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
     };
     let (record, earlier) = match usable_record(&situation) {
         Ok(usable) => usable,
-        Err(finding) => return Plan::new(SUBJECT, "Nothing to roll back to", vec![finding.on(&situation.record_reference())], Vec::new()),
+        Err(finding) => {
+            return Plan::new(
+                SUBJECT,
+                "Nothing to roll back to",
+                vec![finding.on(&situation.record_reference())],
+                Vec::new(),
+            );
+        }
     };
 
     let mut findings = Vec::new();
@@ -41,8 +48,10 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
         let migrated = match recorded.filter(|file| file.wrote(source.text) || file.original == source.text) {
             Some(file) => Migrated { text: file.original.clone(), ..migrate(&file.original) },
             None => {
-                let message = format!("`{}` was edited since the upgrade, so it is migrated back instead of restored", files.key);
-                findings.extend((earlier.image != situation.running.image).then(|| migrate::codes::EDITED.info(message)));
+                let message =
+                    format!("`{}` was edited since the upgrade, so it is migrated back instead of restored", files.key);
+                findings
+                    .extend((earlier.image != situation.running.image).then(|| migrate::codes::EDITED.info(message)));
                 migrate(source.text)
             }
         };
@@ -74,7 +83,9 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
 
 fn usable_record<'a>(situation: &'a Situation) -> Result<(&'a Record, Release), Box<Finding>> {
     let reference = situation.record_reference();
-    let by_hand = |tag: &str| format!("go back by version instead: kubectl kcp coredns-apply --to {} --allow-downgrade", shell_word(tag));
+    let by_hand = |tag: &str| {
+        format!("go back by version instead: kubectl kcp coredns-apply --to {} --allow-downgrade", shell_word(tag))
+    };
     let record = match &situation.record {
         Input::Present(record) => record,
         Input::Absent => {
@@ -86,11 +97,18 @@ fn usable_record<'a>(situation: &'a Situation) -> Result<(&'a Record, Release), 
             return Err(codes::RECORD_UNREADABLE.error(gap).with_fix(by_hand("TAG")).into());
         }
     };
-    let image = record.from.image.parse().map_err(|error| codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {error}")))?;
+    let image = record
+        .from
+        .image
+        .parse()
+        .map_err(|error| codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {error}")))?;
     let earlier = Release { image, version: Some(record.from.version) };
     let running = situation.running.image.to_string();
     if running != record.to.image && running != record.from.image {
-        let message = format!("the record is of the upgrade to {}, but something else has since installed {running}", record.to.image);
+        let message = format!(
+            "the record is of the upgrade to {}, but something else has since installed {running}",
+            record.to.image
+        );
         return Err(codes::NO_ROLLBACK.error(message).with_fix(by_hand(&earlier.image.pin.to_string())).into());
     }
     Ok((record, earlier))

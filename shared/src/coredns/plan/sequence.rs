@@ -10,7 +10,11 @@ use super::{
     situation::{Rewrite, Situation},
 };
 use crate::{
-    coredns::{mounts::Place, overrides, tolerations, versions::{self, Release}},
+    coredns::{
+        mounts::Place,
+        overrides, tolerations,
+        versions::{self, Release},
+    },
     corefile::secrets::has_secrets,
     finding::Finding,
     object::Kind,
@@ -49,8 +53,15 @@ pub struct Sequence<'a> {
 }
 
 impl<'a> Sequence<'a> {
-    pub fn new(situation: &'a Situation<'a>, corefiles: Option<&'a Corefiles<'a>>, tolerations: tolerations::Change) -> Self {
-        let stored = situation.config_maps.iter().filter_map(|(name, object)| Some((name.as_str(), object.present()?.raw.clone())));
+    pub fn new(
+        situation: &'a Situation<'a>,
+        corefiles: Option<&'a Corefiles<'a>>,
+        tolerations: tolerations::Change,
+    ) -> Self {
+        let stored = situation
+            .config_maps
+            .iter()
+            .filter_map(|(name, object)| Some((name.as_str(), object.present()?.raw.clone())));
         Self {
             situation,
             corefiles,
@@ -77,8 +88,14 @@ impl<'a> Sequence<'a> {
         let is_secret = old.chain(keys.iter().map(|(_, text)| *text)).any(has_secrets);
         keys.iter().for_each(|(key, text)| edit.set(&path!["data", key], *text));
         *object = edit.result().clone();
-        let step = Step::patch(description, &Kind::CONFIG_MAP.within(&self.situation.request.namespace, config_map), edit);
-        self.steps.extend(step.map(|step| Step { disclosure: if is_secret { Disclosure::Masked } else { Disclosure::Public }, ..step }));
+        let step =
+            Step::patch(description, &Kind::CONFIG_MAP.within(&self.situation.request.namespace, config_map), edit);
+        self.steps.extend(
+            step.map(|step| Step {
+                disclosure: if is_secret { Disclosure::Masked } else { Disclosure::Public },
+                ..step
+            }),
+        );
     }
 
     pub fn rewrite(&mut self, verb: &str, Rewrite { config_map, key, text }: &Rewrite) {
@@ -99,11 +116,18 @@ impl<'a> Sequence<'a> {
                 edit.remove(&items);
                 edit.remove(&marker);
             }
-            Some(item) => edit.set(&items.concat(&path![item, "key"]), if on_backup { &*files.backup_key } else { &*files.key }),
+            Some(item) => {
+                edit.set(&items.concat(&path![item, "key"]), if on_backup { &*files.backup_key } else { &*files.key })
+            }
             None => {
-                let keys = self.situation.config_map(&files.mounted.config_map).into_iter().flat_map(|object| object.view.keys());
+                let keys = self
+                    .situation
+                    .config_map(&files.mounted.config_map)
+                    .into_iter()
+                    .flat_map(|object| object.view.keys());
                 let entries = keys.filter(|key| **key != files.backup_key);
-                let entry = |key: &String| json!({"key": if *key == files.key { &files.backup_key } else { key }, "path": key});
+                let entry =
+                    |key: &String| json!({"key": if *key == files.key { &files.backup_key } else { key }, "path": key});
                 edit.set(&items, entries.map(entry).collect::<Vec<_>>());
                 edit.set(&marker, "true");
             }
@@ -123,7 +147,8 @@ impl<'a> Sequence<'a> {
             // The webhook sees only the tags, whatever we were told about the releases behind them.
             let knowledge = self.situation.request.knowledge;
             let as_tagged = |release: &Release| Release::of(release.image.clone(), knowledge);
-            if versions::judge(knowledge, &as_tagged(&self.release), &as_tagged(release)).iter().any(Finding::is_error) {
+            if versions::judge(knowledge, &as_tagged(&self.release), &as_tagged(release)).iter().any(Finding::is_error)
+            {
                 edit.set(&annotation(overrides::ANNOTATION), overrides::token(&old, &new, []));
             } else {
                 edit.remove(&annotation(overrides::ANNOTATION));
@@ -139,7 +164,11 @@ impl<'a> Sequence<'a> {
             changes.push("update their tolerations".to_owned());
         }
         (self.deployment, self.release, self.on_backup) = (edit.result().clone(), release.clone(), on_backup);
-        self.steps.extend(Step::patch(format!("Have the pods {}", changes.join(" and ")), &self.situation.deployment.reference, edit));
+        self.steps.extend(Step::patch(
+            format!("Have the pods {}", changes.join(" and ")),
+            &self.situation.deployment.reference,
+            edit,
+        ));
         !changes.is_empty()
     }
 
@@ -169,7 +198,9 @@ impl<'a> Sequence<'a> {
     /// Brings the pods to `release` and the Corefile's key to `text`. Returns whether a rollout is
     /// left to wait for.
     pub fn go_to(&mut self, release: &Release, text: Option<&str>, route: Route) -> bool {
-        let stored = |files: &Corefiles| self.config_maps.get(&*files.mounted.config_map).and_then(|object| object["data"][&files.key].as_str());
+        let stored = |files: &Corefiles| {
+            self.config_maps.get(&*files.mounted.config_map).and_then(|object| object["data"][&files.key].as_str())
+        };
         if let Some((files, text)) = self.corefiles.zip(text).filter(|(files, text)| stored(files) != Some(text)) {
             let (name, key, backup_key) = (&files.mounted.config_map, &*files.key, &*files.backup_key);
             let mut keys = vec![(key, text)];

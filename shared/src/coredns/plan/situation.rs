@@ -56,21 +56,28 @@ pub fn not_checked(severity: Severity, what: &str, gap: Gap) -> Finding {
 
 fn find_deployment<'a>(snapshot: &'a Snapshot, request: &Request) -> Input<Object<'a, Deployment>> {
     let named = snapshot.get(&Kind::DEPLOYMENT.within(&request.namespace, &request.deployment));
-    let is_missing = if snapshot.is_live() { matches!(named, Input::Absent) } else { matches!(named, Input::NotSupplied) };
+    let is_missing =
+        if snapshot.is_live() { matches!(named, Input::Absent) } else { matches!(named, Input::NotSupplied) };
     if !is_missing || request.deployment != NAME {
         return named;
     }
     // Charts and distributions choose other names, but keep a label for the DNS Service to select.
-    let labelled = snapshot.list::<Deployment>(&Selection::all(Kind::DEPLOYMENT).within(&request.namespace).labelled("k8s-app", None));
+    let labelled = snapshot
+        .list::<Deployment>(&Selection::all(Kind::DEPLOYMENT).within(&request.namespace).labelled("k8s-app", None));
     let mut candidates = labelled.into_present().unwrap_or_default();
     candidates.retain(|Object { view, .. }| {
         ["kube-dns", NAME].contains(&view.metadata.labels["k8s-app"].as_str())
             && view.pod().containers.iter().any(|container| container.image.contains(NAME))
     });
     match <[_; 1]>::try_from(candidates) {
-        Ok([found]) => Input::Present(Object { reference: Kind::DEPLOYMENT.within(&request.namespace, &found.reference.name), ..found }),
+        Ok([found]) => Input::Present(Object {
+            reference: Kind::DEPLOYMENT.within(&request.namespace, &found.reference.name),
+            ..found
+        }),
         Err(several) if several.is_empty() => named,
-        Err(_) => Input::Unreadable("several Deployments run CoreDNS under other names; choose one with --deployment".to_owned()),
+        Err(_) => Input::Unreadable(
+            "several Deployments run CoreDNS under other names; choose one with --deployment".to_owned(),
+        ),
     }
 }
 
@@ -86,7 +93,11 @@ fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Plan 
     if let Some(version) = version
         && let Some(text) = snapshot.raw(&reference).present().and_then(|raw| raw["data"][COREFILE_KEY].as_str())
     {
-        let context = Context { build: Build::Upstream, extra_plugins: &request.extra_plugins, ..Context::new(request.knowledge, version) };
+        let context = Context {
+            build: Build::Upstream,
+            extra_plugins: &request.extra_plugins,
+            ..Context::new(request.knowledge, version)
+        };
         findings.extend(check(text, &context).findings.into_iter().map(|finding| finding.on(&reference)));
     }
     Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", findings)
@@ -105,8 +116,11 @@ impl<'a> Situation<'a> {
         rbac::ask_early(snapshot);
         let deployment = find_deployment(snapshot, request);
 
-        let skipped = |reason: String| Box::new(Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]));
-        if let Some(dns) = kubeadm_config.present().map(|config| &config.settings.dns).filter(|_| request.declared.is_none())
+        let skipped = |reason: String| {
+            Box::new(Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]))
+        };
+        if let Some(dns) =
+            kubeadm_config.present().map(|config| &config.settings.dns).filter(|_| request.declared.is_none())
             && (dns.disabled || dns.r#type == "kube-dns")
         {
             let setting = if dns.disabled { "dns.disabled: true" } else { "dns.type: kube-dns" };
@@ -118,28 +132,49 @@ impl<'a> Situation<'a> {
         }
         let deployment = deployment.into_present().ok_or_else(|| skipped(format!("there is no {wanted}")))?;
 
-        let unknown = |finding: Finding| Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding.on(&deployment.reference)]));
+        let unknown = |finding: Finding| {
+            Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding.on(&deployment.reference)]))
+        };
         let (container, spec) = deployment.view.pod().coredns().ok_or_else(|| {
             let message = format!("{} has no container that runs CoreDNS", deployment.reference);
-            unknown(codes::IMAGE_INVALID.error(message).with_fix("name the container `coredns`, or choose another with --deployment"))
+            unknown(
+                codes::IMAGE_INVALID
+                    .error(message)
+                    .with_fix("name the container `coredns`, or choose another with --deployment"),
+            )
         })?;
         let image: Image = spec.image.parse().map_err(|error| {
-            unknown(codes::IMAGE_INVALID.error(format!("the running image cannot be read: {error}")).with_fix("correct the container's image"))
+            unknown(
+                codes::IMAGE_INVALID
+                    .error(format!("the running image cannot be read: {error}"))
+                    .with_fix("correct the container's image"),
+            )
         })?;
         let record = Record::read(snapshot, &record::reference(namespace, &deployment.reference.name));
-        let recorded = record.present().into_iter().flat_map(|record| [&record.from, &record.to]).find(|known| known.image == spec.image);
+        let recorded = record
+            .present()
+            .into_iter()
+            .flat_map(|record| [&record.from, &record.to])
+            .find(|known| known.image == spec.image);
         // `--from` speaks of the image before the upgrade, so a second run must not apply it to the new one.
         let stated = request.from.filter(|_| record.present().is_none_or(|record| record.to.image != spec.image));
-        let running_version = stated.or(recorded.map(|known| known.version)).or(image.version(request.knowledge)).ok_or_else(|| {
-            let message = format!("the running image {image} does not say which release it is");
-            unknown(codes::VERSION_UNKNOWN.error(message).with_fix("name the release with --from; CoreDNS logs it when it starts"))
-        })?;
+        let running_version =
+            stated.or(recorded.map(|known| known.version)).or(image.version(request.knowledge)).ok_or_else(|| {
+                let message = format!("the running image {image} does not say which release it is");
+                unknown(
+                    codes::VERSION_UNKNOWN
+                        .error(message)
+                        .with_fix("name the release with --from; CoreDNS logs it when it starts"),
+                )
+            })?;
 
         let sources = deployment.view.pod().volumes.iter().flat_map(|volume| {
             let projected = volume.projected.iter().flat_map(|projected| &projected.sources);
             volume.config_map.iter().chain(projected.filter_map(|source| source.config_map.as_ref()))
         });
-        let config_maps = sources.map(|source| (source.name.clone(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, &source.name)))).collect();
+        let config_maps = sources
+            .map(|source| (source.name.clone(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, &source.name))))
+            .collect();
         let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
         Ok(Self {
             request,
@@ -185,7 +220,11 @@ impl<'a> Situation<'a> {
         let mut rewritten = BTreeMap::new();
         for Rewrite { config_map, key, text } in rewrites {
             if let Some(stored) = self.config_map(config_map) {
-                rewritten.entry(config_map.as_str()).or_insert_with(|| stored.view.clone()).data.insert(key.clone(), text.clone());
+                rewritten
+                    .entry(config_map.as_str())
+                    .or_insert_with(|| stored.view.clone())
+                    .data
+                    .insert(key.clone(), text.clone());
             }
         }
         look(Pod {

@@ -26,7 +26,11 @@ pub struct Target {
 pub fn declared(situation: &Situation) -> Declared {
     let from_kubeadm = || {
         let settings = &situation.kubeadm_config.present()?.settings;
-        Some(Declared { source: "kubeadm-config".to_owned(), image_repository: settings.image_repository.clone(), dns: settings.dns.image.clone() })
+        Some(Declared {
+            source: "kubeadm-config".to_owned(),
+            image_repository: settings.image_repository.clone(),
+            dns: settings.dns.image.clone(),
+        })
     };
     situation.request.declared.clone().or_else(from_kubeadm).unwrap_or_default()
 }
@@ -48,7 +52,8 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
         (Some(Wanted::Tag(pin)), _) => (Some(pin.clone()), pin.version(), "--to".to_owned()),
         (Some(Wanted::Latest), _) => (None, Some(request.knowledge.newest()), "--to latest".to_owned()),
         _ if is_declared => {
-            let pin: Pin = declared.dns.image_tag.parse().map_err(|error| invalid("dns.imageTag", format!("{error}")))?;
+            let pin: Pin =
+                declared.dns.image_tag.parse().map_err(|error| invalid("dns.imageTag", format!("{error}")))?;
             let version = pin.version().or((pin.tag == running.pin.tag).then_some(situation.running_version));
             (Some(pin), version, format!("dns.imageTag of {}", declared.source))
         }
@@ -58,69 +63,105 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
         }
         (None, _) => {
             findings.extend(newer_default.map(|(kubernetes, kubeadm)| {
-                let message = format!("CoreDNS {} is older than {}, which kubeadm {kubernetes} ships", running.label(), kubeadm.coredns);
-                codes::BEHIND.info(message).with_fix(format!("to upgrade, pass --to with your registry's tag for {}", kubeadm.coredns))
+                let message = format!(
+                    "CoreDNS {} is older than {}, which kubeadm {kubernetes} ships",
+                    running.label(),
+                    kubeadm.coredns
+                );
+                codes::BEHIND
+                    .info(message)
+                    .with_fix(format!("to upgrade, pass --to with your registry's tag for {}", kubeadm.coredns))
             }));
             (Some(running.pin.clone()), Some(situation.running_version), "the running image".to_owned())
         }
     };
-    let version = version.ok_or_else(|| invalid("dns.imageTag", format!("`{}` names no release", declared.dns.image_tag)))?;
+    let version =
+        version.ok_or_else(|| invalid("dns.imageTag", format!("`{}` names no release", declared.dns.image_tag)))?;
 
-    let (repository, reason) = repository(situation, &declared, version).map_err(|(field, cause)| invalid(field, cause))?;
+    let (repository, reason) =
+        repository(situation, &declared, version).map_err(|(field, cause)| invalid(field, cause))?;
     let mut image = Image { repository, name: running.name.clone(), pin: Pin::default() };
-    if [REGISTRY, FROZEN_REGISTRY].contains(&image.repository.as_str()) && image.name == NAME && Trait::NestedName.holds(version) {
+    if [REGISTRY, FROZEN_REGISTRY].contains(&image.repository.as_str())
+        && image.name == NAME
+        && Trait::NestedName.holds(version)
+    {
         image.repository.push_str("/coredns");
     }
     image.pin = pin.unwrap_or_else(|| {
         if version == situation.running_version && image.repository == running.repository {
             return running.pin.clone();
         }
-        let prefixed = image.tags_have_prefix(version).unwrap_or(!running.label().starts_with(|c: char| c.is_ascii_digit()));
+        let prefixed =
+            image.tags_have_prefix(version).unwrap_or(!running.label().starts_with(|c: char| c.is_ascii_digit()));
         Pin { tag: Some(format!("{}{version}", if prefixed { "v" } else { "" })), digest: None }
     });
     // Both of Kubernetes' registries serve the same bytes. Nothing says so of any other two.
     let same_bytes = image.pin.tag == running.pin.tag
         && (image.repository == running.repository || image.is_kubernetes_image() && running.is_kubernetes_image());
-    let asked_for_digest = matches!(&request.to, Some(Wanted::Tag(pin)) if pin.digest.is_some()) || is_declared && image.pin.digest.is_some();
+    let asked_for_digest = matches!(&request.to, Some(Wanted::Tag(pin)) if pin.digest.is_some())
+        || is_declared && image.pin.digest.is_some();
     if !asked_for_digest {
         image.pin.digest = running.pin.digest.clone().filter(|_| same_bytes || image.pin.tag.is_none());
     }
 
     if image.repository != running.repository {
-        findings.push(codes::REPOSITORY.info(format!("the image moves from {} to {}: {reason}", running.repository, image.repository)));
+        findings.push(
+            codes::REPOSITORY
+                .info(format!("the image moves from {} to {}: {reason}", running.repository, image.repository)),
+        );
     }
     if running.pin.digest.is_some() && image.pin.digest.is_none() {
         let message = format!("the running image is pinned by digest, and {image} will not be");
-        findings.push(codes::DIGEST_DROPPED.warning(message).with_fix(format!("to keep a pin, pass --to {}@sha256:DIGEST", image.label())));
+        findings.push(
+            codes::DIGEST_DROPPED
+                .warning(message)
+                .with_fix(format!("to keep a pin, pass --to {}@sha256:DIGEST", image.label())),
+        );
     }
     if !running.pin.suffix().is_empty() && image.pin.suffix().is_empty() && image.repository == running.repository {
-        let message = format!("the running tag ends in `{}` and {} does not: the registry may not have it", running.pin.suffix(), image.label());
+        let message = format!(
+            "the running tag ends in `{}` and {} does not: the registry may not have it",
+            running.pin.suffix(),
+            image.label()
+        );
         findings.push(codes::TAG_SUFFIX.warning(message).with_fix("pass your vendor's full tag with --to"));
     }
     Ok(Target { release: Release { image, version: Some(version) }, version, source, is_declared, findings })
 }
 
 /// The repository and the reason for it, or the field that is wrong and why.
-fn repository(situation: &Situation, declared: &Declared, version: Version) -> Result<(String, String), (&'static str, String)> {
+fn repository(
+    situation: &Situation,
+    declared: &Declared,
+    version: Version,
+) -> Result<(String, String), (&'static str, String)> {
     let live = &situation.running.image.repository;
     if let Some(repository) = &situation.request.image_repository {
         return Ok((repository.clone(), "--image-repository says so".to_owned()));
     }
     // kubeadm always writes its default registry here, so that value is no choice of anyone's.
-    let general = Some(&declared.image_repository).filter(|repository| ![REGISTRY, FROZEN_REGISTRY].contains(&repository.trim_end_matches('/')));
+    let general = Some(&declared.image_repository)
+        .filter(|repository| ![REGISTRY, FROZEN_REGISTRY].contains(&repository.trim_end_matches('/')));
     let chosen = [("dns.imageRepository", Some(&declared.dns.image_repository)), ("imageRepository", general)];
     for (field, repository) in chosen {
         if let Some(repository) = repository.filter(|repository| !repository.is_empty()) {
             let repository = parse_repository(repository).map_err(|error| (field, error.to_string()))?;
             // kubeadm 1.21.0 and 1.21.1 nested the name in mirrors too, and only that path is known to exist.
             let nested = situation.request.declared.is_none() && live.strip_suffix("/coredns") == Some(&repository);
-            return Ok((if nested { live.clone() } else { repository }, format!("{field} of {} says so", declared.source)));
+            return Ok((
+                if nested { live.clone() } else { repository },
+                format!("{field} of {} says so", declared.source),
+            ));
         }
     }
-    let moved = situation.kubernetes_next.is_some_and(|kubernetes| Kubeadm::of(kubernetes).is_none_or(|kubeadm| kubeadm.registry == REGISTRY));
+    let moved = situation
+        .kubernetes_next
+        .is_some_and(|kubernetes| Kubeadm::of(kubernetes).is_none_or(|kubeadm| kubeadm.registry == REGISTRY));
     let path = live.strip_prefix(FROZEN_REGISTRY).filter(|path| path.is_empty() || path.starts_with('/'));
     Ok(match path {
-        Some(path) if moved || !Trait::OnFrozenRegistry.holds(version) => (format!("{REGISTRY}{path}"), format!("{FROZEN_REGISTRY} is frozen")),
+        Some(path) if moved || !Trait::OnFrozenRegistry.holds(version) => {
+            (format!("{REGISTRY}{path}"), format!("{FROZEN_REGISTRY} is frozen"))
+        }
         _ => (live.clone(), "it was renamed in 1.8.0".to_owned()),
     })
 }

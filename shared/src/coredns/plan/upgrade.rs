@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     coredns::{
-        codes,
+        admission, codes,
         kubeadm::Kubeadm,
         record::{self, Record},
         versions,
@@ -31,7 +31,14 @@ pub fn upgrade(snapshot: &Snapshot, request: &Request) -> Plan {
     };
     let target = match target::choose(&situation) {
         Ok(target) => target,
-        Err(finding) => return Plan::new(SUBJECT, format!("CoreDNS {}", situation.running.image.label()), vec![*finding], Vec::new()),
+        Err(finding) => {
+            return Plan::new(
+                SUBJECT,
+                format!("CoreDNS {}", situation.running.image.label()),
+                vec![*finding],
+                Vec::new(),
+            );
+        }
     };
     let (running, image) = (&situation.running.image, &target.release.image);
     let summary = match (running == image, running.label() == image.label()) {
@@ -72,11 +79,17 @@ fn version_rules(situation: &Situation, target: &Target) -> Vec<Finding> {
             (downgrade.severity, downgrade.fix) = (Severity::Warning, None);
             continue;
         }
-        let faults = situation.imagine(&target.release, &[], |pod| pod.inspect().findings);
-        versions::add_consequences(downgrade, faults.iter().filter(|fault| fault.is_error()));
+        let faults: Vec<_> = situation.imagine(&target.release, &[], |pod| pod.inspect().errors().cloned().collect());
+        if !faults.is_empty() {
+            downgrade.message += &format!(", and {} on it", admission::consequence(&faults));
+            downgrade.details = faults.iter().map(admission::with_place).collect();
+        }
         if target.is_declared {
             let keep = shell_word(situation.running.image.label());
-            downgrade.fix = Some(format!("{} is behind: pass --to {keep} to keep the running tag, or --allow-downgrade", target.source));
+            downgrade.fix = Some(format!(
+                "{} is behind: pass --to {keep} to keep the running tag, or --allow-downgrade",
+                target.source
+            ));
         }
     }
     findings.into_iter().map(|finding| finding.on(&situation.deployment.reference)).collect()
@@ -102,7 +115,10 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
         if let Some((present, wanted)) = settings.map(|settings| &settings.dns.image).zip(kubeadm_dns.as_ref()) {
             findings.extend(pinning::pin_notice(present, wanted));
             if !changes_image && present != wanted && !request.unpin {
-                let message = format!("kubeadm computes another image than the running {}, and would install it at its next upgrade", target.release.image);
+                let message = format!(
+                    "kubeadm computes another image than the running {}, and would install it at its next upgrade",
+                    target.release.image
+                );
                 findings.push(codes::KUBEADM_DRIFT.warning(message).on(&crate::coredns::kubeadm_config::reference()));
             }
         }
@@ -113,7 +129,13 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
         findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").on(&reference));
     }
     let record = changes_image.then(|| Box::new(record_of(situation, target, corefile.as_ref())));
-    let goal = Goal { release: target.release.clone(), version: target.version, corefile, kubeadm_dns, direction: Direction::Forward { record } };
+    let goal = Goal {
+        release: target.release.clone(),
+        version: target.version,
+        corefile,
+        kubeadm_dns,
+        direction: Direction::Forward { record },
+    };
     build(situation, &goal, summary, findings)
 }
 
@@ -134,9 +156,17 @@ fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefil
 
     let migrated_imports = corefile.iter().flat_map(|(.., migrated)| &migrated.imports);
     let mut imports: Vec<_> = migrated_imports
-        .filter_map(|import| Some(file(&import.config_map, &import.key, situation.stored(&import.config_map, &import.key)?, &import.text)))
+        .filter_map(|import| {
+            Some(file(
+                &import.config_map,
+                &import.key,
+                situation.stored(&import.config_map, &import.key)?,
+                &import.text,
+            ))
+        })
         .collect();
-    let is_done = |file: &&record::File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
+    let is_done =
+        |file: &&record::File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
     imports.extend(attempt.iter().flat_map(|record| &record.imports).filter(is_done).cloned());
     imports.sort_by(|one, other| (&one.config_map, &one.key).cmp(&(&other.config_map, &other.key)));
     imports.dedup_by(|one, other| one.config_map == other.config_map && one.key == other.key);
@@ -149,7 +179,9 @@ fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefil
         to: record::Image { image: target.release.image.to_string(), version: target.version },
         corefile: corefile.map(|(files, source, migrated)| {
             // kubeadm writes its migration in place and leaves the original only in the backup.
-            let is_migrated_already = !files.is_on_backup() && !situation.loads(&situation.running, &[]) && files.follows_from_backup(situation);
+            let is_migrated_already = !files.is_on_backup()
+                && !situation.loads(&situation.running, &[])
+                && files.follows_from_backup(situation);
             let original = files.backup.filter(|_| is_migrated_already).unwrap_or(source.text);
             file(&files.mounted.config_map, &files.key, original, &migrated.text)
         }),

@@ -1,0 +1,119 @@
+//! The groups of arguments that commands share.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum};
+use kcp_shared::{corefile::knowledge::Knowledge, version::Version};
+
+use crate::{
+    cluster::ConnectionArgs,
+    files,
+    outcome::{Failure, Result},
+};
+
+/// Accepted before or after any command.
+#[derive(Args, Clone, Debug)]
+pub struct Global {
+    /// The Kubernetes version to plan for [default: the KCP's, else the API server's, else kubeadm-config's]
+    #[arg(long, global = true, value_name = "VERSION", value_parser = Version::parse_allowing_minor, display_order = 900)]
+    pub kubernetes_version: Option<Version>,
+    /// A file that describes CoreDNS releases or plugins beyond the built-in data
+    #[arg(long, global = true, value_name = "FILE", env = "KUBECTL_KCP_DATA", display_order = 900)]
+    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+impl Global {
+    pub fn knowledge(&self) -> Result<&'static Knowledge> {
+        let Some(path) = &self.data else { return Ok(Knowledge::builtin()) };
+        let knowledge = Knowledge::with_overlay(&files::read_text(path)?).map_err(|error| {
+            Failure::new(format!("{}: {error}", path.display())).with_fix("docs/corefile-data.md describes the format")
+        })?;
+        Ok(Box::leak(Box::new(knowledge)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Yaml,
+    /// The changed objects as they will be, for a Git repository
+    Manifests,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+pub struct OutputArgs {
+    /// The form of the output
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    pub output: Format,
+    /// Print patches and manifests that hold credentials, which are otherwise withheld
+    #[arg(long)]
+    pub show_secrets: bool,
+}
+
+/// Of every `-plan` command.
+#[derive(Args, Clone, Debug)]
+pub struct PlanArgs {
+    /// Read manifests instead of a cluster: a file, a folder, or - for standard input (repeatable)
+    #[arg(short, long = "filename", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Exit with 3 when changes are pending
+    #[arg(long)]
+    pub exit_code: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    None,
+    Server,
+}
+
+/// Of every command that writes to a cluster.
+#[derive(Args, Clone, Debug)]
+pub struct ApplyArgs {
+    /// Do not ask before writing; required off a terminal
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Check permissions and try the writes on the server, changing nothing
+    #[arg(long, value_enum, default_value = "none", default_missing_value = "server", num_args = 0..=1, require_equals = true, value_name = "MODE")]
+    pub dry_run: DryRun,
+    /// How long the whole run may take. Going back after a failure gets as long again
+    #[arg(long, default_value = "10m", value_parser = positive_duration, value_name = "DURATION")]
+    pub timeout: Duration,
+    /// Wait for the final rollout. Waits that safety needs are never skipped
+    #[arg(long, default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub wait: bool,
+    /// How long new pods must run without a restart once they are ready
+    #[arg(long, default_value = "30s", value_parser = duration, value_name = "DURATION")]
+    pub settle: Duration,
+    /// Leave things as they are if the new pods fail, instead of going back
+    #[arg(long)]
+    pub no_rollback: bool,
+    /// A plan saved with -o json: refuse unless today's plan has the same steps
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+/// A duration as kubectl takes it: Go's form, or whole seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text
+        .parse()
+        .map(Duration::from_secs)
+        .ok()
+        .or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
+    // A bound keeps deadlines within the clock's range.
+    parsed
+        .map(|parsed| parsed.min(Duration::from_secs(365 * 86_400)))
+        .ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".to_owned())
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "expected more than no time".to_owned())
+}

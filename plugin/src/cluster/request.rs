@@ -1,0 +1,179 @@
+//! One request to the API server: its address, its reply, and what its failure means.
+
+use std::{fmt, time::Duration};
+
+use http::{Method, header};
+use kcp_shared::object::{Kind, ObjectRef};
+use kube::core::{ApiResource, GroupVersionKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::Cluster;
+use crate::outcome::{Failure, causes};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+#[derive(Clone, Debug)]
+pub enum ApiError {
+    /// The server answered, and refused.
+    Refused { status: u16, message: String, retry_after: Option<Duration> },
+    /// No answer came, so a write may or may not have been made.
+    Unanswered(String),
+}
+
+impl ApiError {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            Self::Unanswered(_) => None,
+        }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        self.status().is_none_or(|status| status == 429 || status >= 500)
+    }
+
+    /// How long to pause before attempt number `attempt + 1`.
+    pub fn pause(&self, attempt: u32) -> Duration {
+        match self {
+            Self::Refused { retry_after: Some(asked), .. } => (*asked).min(Duration::from_secs(10)),
+            _ => Duration::from_millis(100 << attempt.min(4)),
+        }
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused { message, .. } | Self::Unanswered(message) => f.write_str(message),
+        }
+    }
+}
+
+/// A client error in words. What a credential plugin printed may be the credential.
+pub(super) fn describe(error: &kube::Error) -> String {
+    let text = causes(error);
+    match text.split_once(": Output {") {
+        Some((failed, _)) => failed.to_owned(),
+        None => text.trim_start_matches("ServiceError: ").trim_start_matches("client error (Connect): ").to_owned(),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    method: Method,
+    path: String,
+    content_type: &'static str,
+    body: Vec<u8>,
+}
+
+pub struct Reply {
+    pub body: Vec<u8>,
+    pub warnings: Vec<String>,
+}
+
+impl Reply {
+    pub fn json(&self) -> Result<Value, ApiError> {
+        serde_json::from_slice(&self.body)
+            .map_err(|_| ApiError::Unanswered("the reply is not JSON: is this a Kubernetes API server?".to_owned()))
+    }
+}
+
+impl Call {
+    pub fn new(method: Method, path: impl Into<String>) -> Self {
+        Self { method, path: path.into(), content_type: "application/json", body: Vec::new() }
+    }
+
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path)
+    }
+
+    pub fn with_json(self, body: &impl serde::Serialize) -> Self {
+        Self { body: serde_json::to_vec(body).expect("plain data has a JSON form"), ..self }
+    }
+
+    pub fn of_type(self, content_type: &'static str) -> Self {
+        Self { content_type, ..self }
+    }
+
+    pub fn with_query(mut self, name: &str, value: &str) -> Self {
+        let separator = if self.path.contains('?') { '&' } else { '?' };
+        self.path = format!("{}{separator}{name}={}", self.path, utf8_percent_encode(value, RESERVED));
+        self
+    }
+}
+
+pub fn plural(kind: &Kind) -> String {
+    let (group, version) = kind.group_and_version();
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind)).plural
+}
+
+impl Cluster {
+    /// One attempt.
+    pub async fn send(&self, call: &Call) -> Result<Reply, ApiError> {
+        let request = http::Request::builder()
+            .method(&call.method)
+            .uri(&call.path)
+            .header(header::ACCEPT, "application/json")
+            .header(header::CONTENT_TYPE, call.content_type)
+            .header(header::USER_AGENT, concat!("kubectl-kcp/", env!("CARGO_PKG_VERSION")))
+            .body(call.body.clone().into())
+            .map_err(|error| ApiError::Refused { status: 400, message: error.to_string(), retry_after: None })?;
+        let exchange = async {
+            let (head, body) = self.0.client.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        let (head, body) = tokio::time::timeout(self.0.request_timeout, exchange)
+            .await
+            .map_err(|_| ApiError::Unanswered(format!("no reply within {:?}", self.0.request_timeout)))?
+            .map_err(|error| ApiError::Unanswered(describe(&error)))?;
+        if head.status.is_success() {
+            let warning =
+                |value: &http::HeaderValue| serde_json::from_slice(value.as_bytes().strip_prefix(b"299 - ")?).ok();
+            return Ok(Reply {
+                body: body.into(),
+                warnings: head.headers.get_all(header::WARNING).iter().filter_map(warning).collect(),
+            });
+        }
+        let status = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        Err(ApiError::Refused {
+            status: head.status.as_u16(),
+            message: status["message"].as_str().map_or_else(|| head.status.to_string(), str::to_owned),
+            retry_after: head
+                .headers
+                .get(header::RETRY_AFTER)
+                .and_then(|value| value.to_str().ok()?.parse().ok())
+                .map(Duration::from_secs),
+        })
+    }
+
+    /// The path of a kind's objects, in a namespace or in all.
+    pub async fn collection_path(&self, kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
+        let root = match kind.group_and_version() {
+            ("", version) => format!("/api/{version}"),
+            (group, "") => format!("/apis/{group}/{}", self.preferred_version(group).await?),
+            _ => format!("/apis/{}", kind.api_version),
+        };
+        let scope = namespace.map(|namespace| format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED)));
+        Ok(format!("{root}{}/{}", scope.unwrap_or_default(), plural(kind)))
+    }
+
+    pub async fn path(&self, object: &ObjectRef) -> Result<String, ApiError> {
+        let collection = self.collection_path(&object.kind, object.namespace.as_deref()).await?;
+        Ok(format!("{collection}/{}", utf8_percent_encode(&object.name, RESERVED)))
+    }
+
+    /// Why a command cannot go on after this error.
+    pub fn failure(&self, error: &ApiError) -> Failure {
+        let server = &self.0.server;
+        match error.status() {
+            None => Failure::new(format!("cannot reach the API server at {server}: {error}"))
+                .with_fix("check --context and the network with `kubectl version`, or pass -f to plan from files"),
+            Some(401) => Failure::new(format!("the API server at {server} does not accept the credentials"))
+                .with_fix("log in again, or choose another --context"),
+            Some(status) => Failure::new(format!("the API server at {server} answered {status}: {error}"))
+                .with_fix("check its health with `kubectl get --raw /readyz`, and try again"),
+        }
+    }
+}

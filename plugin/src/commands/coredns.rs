@@ -1,0 +1,217 @@
+//! `coredns-plan`, `coredns-apply` and `coredns-rollback`.
+
+use clap::{Args, ValueEnum};
+use kcp_shared::{
+    coredns::{
+        NAME,
+        image::{Pin, parse_repository},
+        kubeadm_config,
+        plan::{self, Keep, Request, Wanted},
+    },
+    object::{Input, Kind},
+    plan::{Plan, Status},
+    snapshot::Snapshot,
+    version::Version,
+};
+
+use crate::{
+    arguments::{ApplyArgs, Global, PlanArgs},
+    execute::{self, Clusters},
+    outcome::{Exit, Failure, Result},
+    render,
+    source::{Source, plan_live},
+};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum KeepArg {
+    Corefile,
+    Backup,
+}
+
+/// Which CoreDNS is meant, and what the cluster cannot tell about it.
+#[derive(Args, Debug)]
+struct SubjectArgs {
+    /// The name of CoreDNS's Deployment, in kube-system unless -n says otherwise
+    #[arg(long, default_value = NAME, value_name = "NAME")]
+    deployment: String,
+    /// Plugins that a custom build has beside the built-in ones
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    extra_plugins: Vec<String>,
+    /// Which to go on with, when the pods mount the backup and the Corefile was edited since
+    #[arg(long, value_enum, value_name = "WHICH")]
+    keep: Option<KeepArg>,
+}
+
+#[derive(Args, Debug)]
+struct TargetArgs {
+    /// The tag to go to, written as given, or `latest` for the newest known release [default: the
+    /// declared tag, else what kubeadm ships if that is newer, else the running one]
+    #[arg(long, value_name = "TAG[@DIGEST]", value_parser = wanted)]
+    to: Option<Wanted>,
+    /// The repository to pull from, without the image's name
+    #[arg(long, value_name = "REPOSITORY", value_parser = parse_repository)]
+    image_repository: Option<String>,
+    /// The release that runs now, if its image does not say
+    #[arg(long, value_name = "VERSION")]
+    from: Option<Version>,
+    /// Go to an older release, migrating the Corefile down
+    #[arg(long)]
+    allow_downgrade: bool,
+    /// Also add upstream's new defaults to the Corefile, and remove the options that the target ignores
+    #[arg(long)]
+    new_defaults: bool,
+    /// Remove the tag from kubeadm-config, so that kubeadm chooses it again
+    #[arg(long)]
+    unpin: bool,
+    /// Leave the pods' tolerations as they are
+    #[arg(long)]
+    keep_tolerations: bool,
+    #[command(flatten)]
+    subject: SubjectArgs,
+}
+
+fn wanted(text: &str) -> Result<Wanted, String> {
+    if text == "latest" {
+        return Ok(Wanted::Latest);
+    } else if text.contains('/') {
+        return Err("expected only the tag; the repository goes in --image-repository".to_owned());
+    }
+    let pin = text.parse::<Pin>().map_err(|error| error.to_string())?;
+    pin.tag.as_deref().unwrap_or_default().parse::<Version>().map_err(|error| error.to_string())?;
+    Ok(Wanted::Tag(pin))
+}
+
+impl SubjectArgs {
+    fn request(&self, global: &Global) -> Result<Request<'static>> {
+        let usual = Request::new(global.knowledge()?);
+        Ok(Request {
+            namespace: global.connection.namespace.clone().unwrap_or(usual.namespace),
+            deployment: self.deployment.clone(),
+            kubernetes: global.kubernetes_version,
+            extra_plugins: self.extra_plugins.clone(),
+            keep: self.keep.map(|keep| match keep {
+                KeepArg::Corefile => Keep::Corefile,
+                KeepArg::Backup => Keep::Backup,
+            }),
+            ..usual
+        })
+    }
+}
+
+impl TargetArgs {
+    fn request(&self, global: &Global) -> Result<Request<'static>> {
+        Ok(Request {
+            to: self.to.clone(),
+            image_repository: self.image_repository.clone(),
+            from: self.from,
+            allow_downgrade: self.allow_downgrade,
+            new_defaults: self.new_defaults,
+            unpin: self.unpin,
+            manage_tolerations: !self.keep_tolerations,
+            ..self.subject.request(global)?
+        })
+    }
+}
+
+/// Show what upgrading CoreDNS would change, and the repairs that are due. Writes nothing
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  kubectl kcp coredns-plan                       # to the declared tag, or what kubeadm ships
+  kubectl kcp coredns-plan --to v1.12.4 -o json
+  kubectl kcp coredns-plan -f dns/ --to latest -o manifests")]
+pub struct PlanCommand {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    plan: PlanArgs,
+}
+
+impl PlanCommand {
+    pub async fn run(self, global: &Global) -> Result<Exit> {
+        let request = self.target.request(global)?;
+        let source = Source::open(&self.plan.files, &global.connection).await?;
+        let plan = source.plan(|snapshot| plan::upgrade(snapshot, &request)).await?;
+        if let (Source::Files(snapshot), Status::Unknown) = (&source, plan.status)
+            && plan.findings.iter().all(|finding| finding.object.is_none())
+        {
+            require_some_object(snapshot, &request)?;
+        }
+        render::finish_plan_command(&[Plan { cluster: source.name().to_owned(), ..plan }], &self.plan, plan::SUBJECT)
+    }
+}
+
+/// Files with none of CoreDNS's objects are the wrong files, not a cluster that we cannot judge.
+fn require_some_object(snapshot: &Snapshot, request: &Request) -> Result<()> {
+    let deployment = Kind::DEPLOYMENT.within(&request.namespace, &request.deployment);
+    let objects = [deployment.clone(), Kind::CONFIG_MAP.within(&request.namespace, NAME), kubeadm_config::reference()];
+    if objects.iter().any(|object| snapshot.raw(object) != Input::NotSupplied) {
+        return Ok(());
+    }
+    Err(Failure::new(format!("the files hold neither {deployment} nor its ConfigMap")).with_fix(
+        "pass -n or --deployment if it has another name, or export them with \
+         `kubectl -n kube-system get deploy/coredns cm/coredns cm/kubeadm-config clusterrole/system:coredns -o yaml`",
+    ))
+}
+
+/// Upgrade CoreDNS with no gap in service, and go back if the new pods fail
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  kubectl kcp coredns-apply --to v1.12.4
+  kubectl kcp coredns-apply --to v1.12.4 --dry-run=server
+  kubectl kcp coredns-plan -o json > plan.json && kubectl kcp coredns-apply --plan plan.json --yes")]
+pub struct ApplyCommand {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    write: WriteArgs,
+}
+
+impl ApplyCommand {
+    pub async fn run(self, global: &Global) -> Result<Exit> {
+        self.write.apply(global, self.target.request(global)?, plan::upgrade).await
+    }
+}
+
+/// Restore the image, Corefile and kubeadm-config keys from before the last coredns-apply
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  kubectl kcp coredns-rollback
+  kubectl kcp coredns-rollback --dry-run=server -o json")]
+pub struct RollbackCommand {
+    #[command(flatten)]
+    subject: SubjectArgs,
+    #[command(flatten)]
+    write: WriteArgs,
+}
+
+impl RollbackCommand {
+    pub async fn run(self, global: &Global) -> Result<Exit> {
+        self.write.apply(global, self.subject.request(global)?, plan::rollback).await
+    }
+}
+
+#[derive(Args, Debug)]
+struct WriteArgs {
+    /// Go on although another tool would undo the change, or a check could not be made
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    apply: ApplyArgs,
+}
+
+impl WriteArgs {
+    async fn apply(
+        &self,
+        global: &Global,
+        request: Request<'_>,
+        planner: fn(&Snapshot, &Request) -> Plan,
+    ) -> Result<Exit> {
+        let request = Request { strict: !self.force, ..request };
+        let cluster = global.connection.connect().await?;
+        execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || {
+            let plan = plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| planner(snapshot, &request)).await?;
+            Ok(Plan { cluster: cluster.name().to_owned(), ..plan })
+        })
+        .await
+    }
+}

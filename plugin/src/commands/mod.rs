@@ -1,0 +1,43 @@
+//! The commands, each named `<subject>-<verb>`.
+
+pub mod coredns;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::{
+    arguments::Global,
+    invocation,
+    outcome::{Exit, Result},
+};
+
+/// Shows what an upgrade of a kubeadm or Cluster API cluster will do, and carries it out without
+/// losing anything.
+#[derive(Parser)]
+#[command(version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::enum_variant_names, reason = "variants are the commands' names")]
+enum Command {
+    CorednsPlan(coredns::PlanCommand),
+    CorednsApply(coredns::ApplyCommand),
+    CorednsRollback(coredns::RollbackCommand),
+}
+
+pub fn parse() -> Cli {
+    let matches = Cli::command().bin_name(&*invocation::NAME).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
+    match command {
+        Command::CorednsPlan(command) => command.run(&global).await,
+        Command::CorednsApply(command) => command.run(&global).await,
+        Command::CorednsRollback(command) => command.run(&global).await,
+    }
+}

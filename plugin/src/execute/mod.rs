@@ -1,0 +1,161 @@
+//! The one executor. It runs any plan's steps, and knows no subject.
+
+mod lease;
+mod pods;
+mod preflight;
+mod progress;
+mod review;
+mod run;
+mod wait;
+mod write;
+
+use std::{collections::HashMap, fmt};
+
+use kcp_shared::plan::{Plan, Status, Step};
+use tokio::time::Instant;
+
+use self::{lease::Lease, progress::Progress, run::Ending};
+use crate::{
+    arguments::{ApplyArgs, DryRun, Format},
+    cluster::{ApiError, Cluster},
+    outcome::{Exit, Failure, Result},
+};
+
+/// The clusters that a plan's steps may name.
+pub struct Clusters {
+    /// For steps that name none.
+    pub main: Cluster,
+    pub named: HashMap<String, Cluster>,
+}
+
+impl Clusters {
+    pub fn only(main: Cluster) -> Self {
+        Self { main, named: HashMap::new() }
+    }
+
+    fn of(&self, step: &Step) -> &Cluster {
+        step.cluster.as_ref().map_or(&self.main, |name| &self.named[name])
+    }
+
+    /// Where a plan is for other clusters, locking the main one too would let only one of a fleet
+    /// be upgraded at a time.
+    fn to_lock(&self) -> Vec<&Cluster> {
+        if self.named.is_empty() { vec![&self.main] } else { self.named.values().collect() }
+    }
+}
+
+/// Why a step did not succeed.
+#[derive(Clone, Debug)]
+struct Fault {
+    message: String,
+    details: Vec<String>,
+    /// What we changed does not work, as opposed to our being stopped or overruled. Only then is
+    /// going back right.
+    is_unhealthy: bool,
+}
+
+impl Fault {
+    fn new(message: impl fmt::Display) -> Self {
+        // A webhook's denial has several lines.
+        let message = message.to_string();
+        let mut lines = message.lines().map(str::to_owned);
+        Self { message: lines.next().unwrap_or_default(), details: lines.collect(), is_unhealthy: false }
+    }
+}
+
+impl From<ApiError> for Fault {
+    fn from(error: ApiError) -> Self {
+        if error.is_transient() {
+            Self::new(format!("timed out; the last error was: {error}"))
+        } else {
+            Self::new(error)
+        }
+    }
+}
+
+/// Repeats a request while its failure is transient and there is time.
+async fn retrying<T>(deadline: Instant, mut request: impl AsyncFnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
+    let mut attempt = 0;
+    loop {
+        // A request that starts just before the deadline still gets a moment to be answered.
+        let limit = deadline.max(Instant::now() + std::time::Duration::from_secs(2));
+        match tokio::time::timeout_at(limit, request())
+            .await
+            .unwrap_or_else(|_| Err(ApiError::Unanswered("no reply".to_owned())))
+        {
+            Err(error) if error.is_transient() && Instant::now() + error.pause(attempt) < deadline => {
+                tokio::time::sleep(error.pause(attempt)).await;
+                attempt += 1;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Shows the plan that `planner` makes, asks, checks, and carries it out. `planner` reads the
+/// cluster afresh, and is called again if time has passed before the first write.
+pub async fn apply(
+    arguments: &ApplyArgs,
+    clusters: &Clusters,
+    planner: impl AsyncFn() -> Result<Plan>,
+) -> Result<Exit> {
+    if arguments.output.output == Format::Manifests {
+        return Err(Failure::new("-o manifests shows a plan, and applies nothing")
+            .with_fix("use it with the matching -plan command"));
+    }
+    let saved = arguments.plan.as_deref().map(review::SavedPlan::read).transpose()?;
+    let plan = planner().await?;
+    let mut progress = Progress::new(&plan, arguments);
+    if plan.status != Status::Ready {
+        return progress.finish(if Exit::of(std::slice::from_ref(&plan), false) == Exit::Fine {
+            Ending::NothingToDo
+        } else {
+            Ending::Blocked
+        });
+    }
+    if let Some(fault) = saved.and_then(|saved| saved.difference(&plan)) {
+        return progress.finish(Ending::Refused(fault));
+    }
+    let is_dry_run = arguments.dry_run == DryRun::Server;
+    let asks = !arguments.yes && !is_dry_run;
+    if asks && !review::confirm(&plan, &progress)? {
+        return progress.finish(Ending::Declined);
+    }
+
+    let deadline = Instant::now() + arguments.timeout;
+    let checked = preflight::check(&plan, clusters, arguments, deadline).await;
+    if is_dry_run {
+        return progress.finish(checked.map_or_else(Ending::Refused, Ending::DryRun));
+    }
+    // While another run holds the lock, its half-done work is no reason to refuse.
+    let mut leases = Vec::new();
+    let mut ready = Ok(());
+    for cluster in clusters.to_lock() {
+        if checked.is_err() && !Lease::is_held(cluster).await {
+            break;
+        }
+        match Lease::acquire(cluster, deadline, &progress).await {
+            Ok(lease) => leases.push(lease),
+            Err(fault) => ready = Err(fault),
+        }
+    }
+    let mut ending = ready.err().map(Ending::Refused);
+    if ending.is_none() && (asks || leases.iter().any(Lease::was_contended)) {
+        ending = match planner().await {
+            Ok(now) if now.status == Status::UpToDate => Some(Ending::NothingToDo),
+            Ok(now) if review::same_steps(&plan, &now) => None,
+            Ok(_) => Some(Ending::Refused(Fault::new(
+                "the cluster changed after this plan was made, and the plan is now another",
+            ))),
+            Err(failure) => Some(Ending::Refused(Fault::new(failure.message))),
+        };
+    }
+    let ending = match ending.or(checked.err().map(Ending::Refused)) {
+        Some(ending) => ending,
+        None => run::run(&plan, clusters, arguments, deadline, &leases, &mut progress).await,
+    };
+    for lease in leases {
+        lease.release().await;
+    }
+    progress.finish(ending)
+}

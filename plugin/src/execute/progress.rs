@@ -1,0 +1,218 @@
+//! Tells how an apply is going, and how it ended.
+
+use std::{cell::RefCell, io::IsTerminal};
+
+use kcp_shared::plan::{Plan, Step};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Fault, run::Ending};
+use crate::{
+    arguments::{ApplyArgs, Format},
+    outcome::{Exit, Result},
+    render::{
+        self, envelope,
+        style::{self, paint, plain},
+    },
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Position {
+    /// Numbered from 1.
+    Step(usize),
+    /// Among the steps that undo step number `of`.
+    Recovery { of: usize, index: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    Skipped,
+    Failed,
+    Interrupted,
+    /// The server admitted it in a dry run.
+    Admitted,
+    NotRun,
+}
+
+pub struct Progress<'a> {
+    plan: &'a Plan,
+    arguments: &'a ApplyArgs,
+    /// The line of the running step is rewritten in place.
+    is_terminal: bool,
+    outcomes: Vec<(Position, Outcome)>,
+    current: Option<(String, Instant)>,
+    last_status: RefCell<String>,
+    warnings: RefCell<Vec<String>>,
+}
+
+fn fault_lines(fault: &Fault) -> String {
+    let details = fault.details.iter().map(|detail| format!("  {}\n", plain(&style::hint(detail))));
+    format!("{}: {}\n{}", paint(style::ERROR, "error"), plain(&fault.message), details.collect::<String>())
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(plan: &'a Plan, arguments: &'a ApplyArgs) -> Self {
+        let is_text = arguments.output.output == Format::Text;
+        if is_text {
+            render::to_stdout(&render::text::plan(plan));
+        }
+        let is_terminal = if is_text { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
+        Self {
+            plan,
+            arguments,
+            is_terminal,
+            outcomes: Vec::new(),
+            current: None,
+            last_status: RefCell::default(),
+            warnings: RefCell::default(),
+        }
+    }
+
+    pub fn has_shown_plan(&self) -> bool {
+        self.arguments.output.output == Format::Text
+    }
+
+    /// Standard output is the envelope's alone when there is one.
+    fn say(&self, text: &str) {
+        if self.has_shown_plan() { render::to_stdout(text) } else { render::to_stderr(text) }
+    }
+
+    /// Writes over the running step's line. Wrapping is off meanwhile, so that it stays one line.
+    fn transient(&self, text: &str) {
+        use std::io::Write;
+        let mut terminal: Box<dyn Write> =
+            if self.has_shown_plan() { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
+        let _ = write!(terminal, "\r\x1b[K\x1b[?7l{}\x1b[?7h", plain(text)).and_then(|()| terminal.flush());
+    }
+
+    fn line(&self, text: &str) {
+        if self.is_terminal {
+            self.transient("");
+        }
+        self.say(&format!("{text}\n"));
+    }
+
+    pub fn note(&self, text: &str) {
+        self.line(&plain(text));
+    }
+
+    pub fn server_warning(&self, text: &str) {
+        self.line(&format!("  {}: {}", paint(style::WARNING, "warning"), plain(text)));
+        self.warnings.borrow_mut().push(text.to_owned());
+    }
+
+    fn label(&self, position: Position, step: &Step) -> String {
+        match position {
+            Position::Step(number) => format!("[{number}/{}] {}", self.plan.steps.len(), step.description),
+            Position::Recovery { of, index } => {
+                format!("[back {}/{}] {}", index + 1, self.plan.steps[of - 1].on_failure.len(), step.description)
+            }
+        }
+    }
+
+    pub fn begin(&mut self, position: Position, step: &Step) {
+        if self.outcomes.is_empty() {
+            self.say("\n");
+        }
+        let label = self.label(position, step);
+        if self.is_terminal {
+            self.transient(&format!("{label} …"));
+        } else if step.is_wait() {
+            self.note(&format!("{label} …"));
+        }
+        self.last_status.take();
+        self.current = Some((label, Instant::now()));
+    }
+
+    /// How the running wait stands. Off a terminal, only a change is worth a line.
+    pub fn status(&self, status: &str) {
+        let Some((label, started)) = &self.current else { return };
+        if self.is_terminal {
+            self.transient(&format!("{label} … {status} ({} s)", started.elapsed().as_secs()));
+        } else if self.last_status.replace(status.to_owned()) != status {
+            self.note(&format!("  {status}"));
+        }
+    }
+
+    pub fn end(&mut self, position: Position, step: &Step, outcome: Outcome) {
+        let (colour, word) = match outcome {
+            Outcome::Done => (style::GOOD, "done"),
+            Outcome::Failed => (style::ERROR, "failed"),
+            Outcome::Interrupted => (style::WARNING, "interrupted"),
+            _ => (style::DIM, "skipped"),
+        };
+        self.line(&format!("{}: {}", plain(&self.label(position, step)), paint(colour, word)));
+        self.current = None;
+        self.outcomes.push((position, outcome));
+    }
+
+    pub fn going_back(&self, fault: &Fault) {
+        self.say(&format!("{}Going back.\n", fault_lines(fault)));
+    }
+
+    pub fn finish(mut self, ending: Ending) -> Result<Exit> {
+        const GO_ON: &str = "Every step that was done is safe to leave. Run the same command again to go on.";
+        let has_skipped = self.outcomes.iter().any(|(_, outcome)| *outcome == Outcome::Skipped);
+        let (result, exit, faults, closing) = match &ending {
+            Ending::NothingToDo => ("unchanged", Exit::Fine, vec![], "Nothing to do.".to_owned()),
+            Ending::Blocked => ("blocked", Exit::Problem, vec![], "Nothing was changed.".to_owned()),
+            Ending::Declined => ("declined", Exit::Problem, vec![], "Nothing was changed.".to_owned()),
+            Ending::Refused(fault) => ("refused", Exit::Problem, vec![fault], "Nothing was changed.".to_owned()),
+            Ending::DryRun(tried) => {
+                self.outcomes.extend(tried.iter().map(|&number| (Position::Step(number), Outcome::Admitted)));
+                let writes = self.plan.steps.iter().filter(|step| !step.is_wait()).count();
+                let rest = if tried.len() < writes { " The others depend on those." } else { "" };
+                let closing = format!(
+                    "Dry run: you have the permissions, and the server admits {} of {writes} writes.{rest} Nothing was changed.",
+                    tried.len()
+                );
+                ("dry-run", Exit::Fine, vec![], closing)
+            }
+            Ending::Applied if has_skipped => {
+                ("applied", Exit::Fine, vec![], "Applied, without waiting for the result.".to_owned())
+            }
+            Ending::Applied => ("applied", Exit::Fine, vec![], "Applied.".to_owned()),
+            Ending::Interrupted => ("interrupted", Exit::Problem, vec![], format!("Interrupted. {GO_ON}")),
+            Ending::Failed(fault) => ("failed", Exit::Problem, vec![fault], format!("Stopped. {GO_ON}")),
+            Ending::RolledBack(fault) => {
+                ("rolled-back", Exit::Problem, vec![fault], "The change failed, and was undone.".to_owned())
+            }
+            Ending::RollbackFailed(fault, second) => (
+                "rollback-failed",
+                Exit::Problem,
+                vec![fault, second],
+                "The change failed, and going back did not finish. Plan again to see what is left.".to_owned(),
+            ),
+        };
+        // The first fault was shown when going back began.
+        let shown = usize::from(matches!(ending, Ending::RolledBack(_) | Ending::RollbackFailed(..)));
+        self.say("\n");
+        faults.iter().skip(shown).for_each(|fault| render::to_stderr(&fault_lines(fault)));
+        self.say(&format!("{closing}\n"));
+        if !self.has_shown_plan() {
+            render::print_envelope(&self.envelope(result, &faults), self.arguments.output.output)?;
+        }
+        Ok(exit)
+    }
+
+    fn envelope(&self, result: &str, faults: &[&Fault]) -> Value {
+        let mut envelope = envelope::of(std::slice::from_ref(self.plan), self.arguments.output.show_secrets);
+        let plan = &mut envelope["plans"][0];
+        plan["result"] = result.into();
+        plan["errors"] =
+            faults.iter().map(|fault| json!({"message": fault.message, "details": fault.details})).collect();
+        plan["warnings"] = json!(*self.warnings.borrow());
+        let not_run = (1..=self.plan.steps.len()).map(|number| (Position::Step(number), Outcome::NotRun));
+        for (position, outcome) in not_run.chain(self.outcomes.iter().copied()) {
+            let step = match position {
+                Position::Step(number) => &mut plan["steps"][number - 1],
+                Position::Recovery { of, index } => &mut plan["steps"][of - 1]["onFailure"][index],
+            };
+            step["outcome"] = json!(outcome);
+        }
+        envelope
+    }
+}

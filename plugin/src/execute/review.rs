@@ -1,0 +1,88 @@
+//! Makes sure that what is applied is what a person saw: on the terminal, or in a saved plan.
+
+use std::{io::IsTerminal, path::Path};
+
+use kcp_shared::{
+    plan::{Plan, SCHEMA_VERSION},
+    yaml,
+};
+use serde_json::Value;
+
+use super::{Fault, progress::Progress};
+use crate::{
+    files,
+    outcome::{Failure, Result},
+    render::{self, envelope},
+};
+
+pub fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Failure::new("there is no terminal to ask on, so nothing was changed")
+            .with_fix("pass --yes to apply the plan unasked"));
+    }
+    if !progress.has_shown_plan() {
+        render::to_stderr(&render::text::plan(plan));
+    }
+    render::to_stderr(&format!("\nApply this plan to {}? [y/N] ", render::style::plain(&plan.cluster)));
+    let mut answer = String::new();
+    std::io::stdin()
+        .read_line(&mut answer)
+        .map_err(|error| Failure::new(format!("cannot read the answer: {error}")))?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+fn steps(plan: &Plan, show_secrets: bool) -> Value {
+    envelope::of(std::slice::from_ref(plan), show_secrets)["plans"][0]["steps"].take()
+}
+
+pub fn same_steps(one: &Plan, other: &Plan) -> bool {
+    steps(one, true) == steps(other, true)
+}
+
+pub struct SavedPlan {
+    file: String,
+    plans: Vec<Value>,
+}
+
+impl SavedPlan {
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = files::name_of(path);
+        let unusable = |cause: String| {
+            Failure::new(format!("{file} is not a saved plan: {cause}"))
+                .with_fix("save one with the -plan command and -o json")
+        };
+        let documents = yaml::documents(&files::read_text(path)?).map_err(|error| unusable(error.to_string()))?;
+        let envelope = documents.into_iter().next().unwrap_or_default();
+        match envelope["plans"].as_array() {
+            Some(plans) if envelope["schemaVersion"] == SCHEMA_VERSION => Ok(Self { plans: plans.clone(), file }),
+            _ => Err(unusable(format!("expected `schemaVersion: {SCHEMA_VERSION}` and `plans`"))),
+        }
+    }
+
+    /// How today's plan departs from the saved one, if it does.
+    pub fn difference(&self, plan: &Plan) -> Option<Fault> {
+        let file = &self.file;
+        let is_for_here = |saved: &&Value| {
+            saved["subject"] == plan.subject && (saved["cluster"] == *plan.cluster || saved["cluster"] == "")
+        };
+        let Some(saved) = self.plans.iter().find(is_for_here) else {
+            return Some(Fault::new(format!("{file} holds no {} plan for {}", plan.subject, plan.cluster)));
+        };
+        let (saved, today) = (&saved["steps"], steps(plan, false));
+        if *saved == today || *saved == steps(plan, true) {
+            return None;
+        }
+        let index = (0..).find(|&index| saved[index] != today[index] || today[index].is_null())?;
+        let step = |steps: &Value| steps[index]["description"].as_str().unwrap_or("no such step").to_owned();
+        let (then, now) = (step(saved), step(&today));
+        let detail = if then == now {
+            format!("{now}: the object or the change is not the same")
+        } else {
+            format!("saved: {then}\ntoday: {now}")
+        };
+        Some(Fault::new(format!(
+            "today's plan differs from {file} at step {}; pass the same flags, or save and review it again\n{detail}",
+            index + 1
+        )))
+    }
+}

@@ -1,0 +1,163 @@
+//! Runs the steps in order, and what a failure calls for.
+
+use std::collections::HashMap;
+
+use kcp_shared::{
+    object::ObjectRef,
+    plan::{Action, Plan, Step},
+};
+use serde_json::Value;
+use tokio::{sync::watch, time::Instant};
+
+use super::{
+    Clusters, Fault,
+    lease::Lease,
+    progress::{Outcome, Position, Progress},
+    wait::{self, Waiter},
+    write::{self, Mode},
+};
+use crate::arguments::ApplyArgs;
+
+pub enum Ending {
+    NothingToDo,
+    Blocked,
+    Declined,
+    /// Stopped before the first write.
+    Refused(Fault),
+    /// With the numbers of the steps that were tried.
+    DryRun(Vec<usize>),
+    Applied,
+    Interrupted,
+    Failed(Fault),
+    RolledBack(Fault),
+    /// The step's fault, and the one that stopped the way back.
+    RollbackFailed(Fault, Fault),
+}
+
+enum Stop {
+    Interrupted,
+    Fault(Fault),
+}
+
+/// Turns true at the first Ctrl-C or SIGTERM. The second ends the process at once.
+fn interruptions() -> watch::Receiver<bool> {
+    let (sender, receiver) = watch::channel(false);
+    #[cfg(unix)]
+    let signals = [tokio::signal::unix::SignalKind::interrupt(), tokio::signal::unix::SignalKind::terminate()]
+        .map(tokio::signal::unix::signal);
+    #[cfg(windows)]
+    let signals = [tokio::signal::windows::ctrl_c()];
+    for mut signal in signals.into_iter().flatten() {
+        let sender = sender.clone();
+        tokio::spawn(async move {
+            while signal.recv().await.is_some() {
+                if sender.send_replace(true) {
+                    std::process::exit(1);
+                }
+            }
+        });
+    }
+    receiver
+}
+
+struct Run<'a, 'p> {
+    clusters: &'a Clusters,
+    arguments: &'a ApplyArgs,
+    leases: &'a [Lease],
+    progress: &'a mut Progress<'p>,
+    deadline: Instant,
+    interrupted: watch::Receiver<bool>,
+    /// What we last wrote of each object, so that a wait follows that generation.
+    written: HashMap<(Option<String>, ObjectRef), Value>,
+}
+
+impl Run<'_, '_> {
+    async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
+        if *self.interrupted.borrow() && !step.always {
+            return Err(Stop::Interrupted);
+        }
+        if matches!(step.action, Action::Wait { required: false, .. }) && !self.arguments.wait {
+            self.progress.end(position, step, Outcome::Skipped);
+            return Ok(());
+        }
+        self.progress.begin(position, step);
+        let result = self.perform(step).await;
+        self.progress.end(
+            position,
+            step,
+            match result {
+                Ok(()) => Outcome::Done,
+                Err(Stop::Interrupted) => Outcome::Interrupted,
+                Err(Stop::Fault(_)) => Outcome::Failed,
+            },
+        );
+        result
+    }
+
+    async fn perform(&mut self, step: &Step) -> Result<(), Stop> {
+        let (cluster, key) = (self.clusters.of(step), (step.cluster.clone(), step.object.clone()));
+        if let Action::Wait { until, .. } = &step.action {
+            let waiter = Waiter { cluster, object: &step.object, deadline: self.deadline, progress: self.progress };
+            return tokio::select! {
+                waited = wait::wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map_err(Stop::Fault),
+                Ok(_) = self.interrupted.wait_for(|&interrupted| interrupted) => Err(Stop::Interrupted),
+            };
+        }
+        for lease in self.leases {
+            lease.confirm(self.deadline).await.map_err(Stop::Fault)?;
+        }
+        let written = write::write(cluster, step, Mode::Real, self.deadline).await.map_err(Stop::Fault)?;
+        written.warnings.iter().for_each(|warning| self.progress.server_warning(warning));
+        self.written.insert(key, written.object);
+        Ok(())
+    }
+
+    async fn go_back(&mut self, number: usize, step: &Step, fault: Fault) -> Ending {
+        if !fault.is_unhealthy || step.on_failure.is_empty() || self.arguments.no_rollback {
+            return Ending::Failed(fault);
+        }
+        self.progress.going_back(&fault);
+        for (index, undo) in step.on_failure.iter().enumerate() {
+            match self.step(Position::Recovery { of: number, index }, undo).await {
+                Ok(()) => {}
+                Err(Stop::Interrupted) => return Ending::RollbackFailed(fault, Fault::new("interrupted")),
+                Err(Stop::Fault(second)) => return Ending::RollbackFailed(fault, second),
+            }
+        }
+        Ending::RolledBack(fault)
+    }
+}
+
+pub async fn run(
+    plan: &Plan,
+    clusters: &Clusters,
+    arguments: &ApplyArgs,
+    deadline: Instant,
+    leases: &[Lease],
+    progress: &mut Progress<'_>,
+) -> Ending {
+    let mut run =
+        Run { clusters, arguments, leases, progress, deadline, interrupted: interruptions(), written: HashMap::new() };
+    let mut ending = Ending::Applied;
+    let mut done = vec![false; plan.steps.len()];
+    for (step, number) in plan.steps.iter().zip(1..) {
+        let is_on_course = matches!(ending, Ending::Applied);
+        let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier - 1]);
+        if !is_on_course && !is_due_anyway {
+            continue;
+        }
+        match run.step(Position::Step(number), step).await {
+            Ok(()) => done[number - 1] = true,
+            Err(Stop::Fault(fault)) if !is_on_course => run.progress.server_warning(&fault.message),
+            Err(stop) => {
+                // Running out of time must not also leave the cluster half changed.
+                run.deadline = Instant::now() + arguments.timeout;
+                ending = match stop {
+                    Stop::Interrupted => Ending::Interrupted,
+                    Stop::Fault(fault) => run.go_back(number, step, fault).await,
+                };
+            }
+        }
+    }
+    ending
+}

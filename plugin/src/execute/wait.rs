@@ -1,0 +1,180 @@
+//! Waits for what a step started. Polling, unlike a watch, needs nothing to outlast an API server's
+//! restart.
+
+use std::time::Duration;
+
+use kcp_shared::{
+    coredns::views::Deployment,
+    object::{ObjectRef, view_of},
+    plan::{Action, Wait},
+};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    Fault,
+    pods::{Pods, Trouble},
+    progress::Progress,
+    retrying,
+    write::{self, Mode},
+};
+use crate::cluster::{ApiError, Cluster};
+
+/// How long a pod may be unable to pull or configure its container before that counts as final.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Waiter<'a> {
+    pub cluster: &'a Cluster,
+    pub object: &'a ObjectRef,
+    pub deadline: Instant,
+    pub progress: &'a Progress<'a>,
+}
+
+fn unhealthy(message: String, details: Vec<String>) -> Fault {
+    Fault { message, details, is_unhealthy: true }
+}
+
+/// `written` is the object as our last write left it.
+pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, settle: Duration) -> Result<(), Fault> {
+    match until {
+        Wait::Rollout { steady } => {
+            let pods = waiter.rollout(written).await?;
+            if *steady && !settle.is_zero() { waiter.steadiness(pods, written, settle).await } else { Ok(()) }
+        }
+        Wait::Condition { condition } => {
+            waiter
+                .until(async || {
+                    let object = waiter.cluster.get(waiter.object).await.map_err(|error| error.to_string())?;
+                    let found = object["status"]["conditions"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .find(|found| found["type"] == **condition);
+                    match found {
+                        Some(found) if found["status"] == "True" => Ok(()),
+                        _ => Err(format!(
+                            "not {condition}: {}",
+                            found.and_then(|found| found["message"].as_str()).unwrap_or("no reason is given")
+                        )),
+                    }
+                })
+                .await
+        }
+        Wait::Admitted { manifest } => {
+            let create = Action::Create { manifest: manifest.clone() };
+            waiter
+                .until(async || match write::attempt(waiter.cluster, waiter.object, &create, Mode::DryRun).await {
+                    Err(error) if error.status() != Some(409) => Err(error.to_string()),
+                    _ => Ok(()),
+                })
+                .await
+        }
+    }
+}
+
+impl Waiter<'_> {
+    /// Quickly at first, then once a second. False when time is up.
+    async fn pause(&self, started: Instant) -> bool {
+        let pause = (started.elapsed() / 4).clamp(Duration::from_millis(25), Duration::from_secs(1));
+        let has_time = Instant::now() < self.deadline;
+        tokio::time::sleep_until(self.deadline.min(Instant::now() + pause)).await;
+        has_time
+    }
+
+    async fn until(&self, check: impl AsyncFn() -> Result<(), String>) -> Result<(), Fault> {
+        let started = Instant::now();
+        while let Err(reason) = check().await {
+            self.progress.status(&reason);
+            if !self.pause(started).await {
+                return Err(unhealthy(format!("timed out waiting for {}", self.object), vec![reason]));
+            }
+        }
+        Ok(())
+    }
+
+    async fn deployment(&self, written: Option<&Value>) -> Result<(Value, Deployment), Fault> {
+        let raw = retrying(self.deadline, async || self.cluster.get(self.object).await).await?;
+        // Scaling makes a new generation too, but the pods that it leaves are still ours to judge.
+        if written.is_some_and(|written| written["spec"]["template"] != raw["spec"]["template"]) {
+            return Err(Fault::new(format!(
+                "someone else changed the pod template of {} during the rollout, and their change was left as it is",
+                self.object
+            )));
+        }
+        let view = view_of(&raw).map_err(Fault::new)?;
+        Ok((raw, view))
+    }
+
+    /// Without the right to read pods a wait still works, and only says less.
+    async fn pods(&self, deployment: &Value) -> Result<Pods, ApiError> {
+        match retrying(self.deadline, async || Pods::of(self.cluster, deployment).await).await {
+            Err(error) if error.status() == Some(403) => Ok(Pods::default()),
+            pods => pods,
+        }
+    }
+
+    async fn rollout(&self, written: Option<&Value>) -> Result<Pods, Fault> {
+        let started = Instant::now();
+        let mut stuck_since = None;
+        // The controller may report an earlier rollout's failure until it has seen progress in this one.
+        let mut has_progressed = false;
+        loop {
+            let (raw, deployment) = self.deployment(written).await?;
+            let (status, wanted) = (&deployment.status, deployment.spec.replicas.unwrap_or(1));
+            let generation = written.and_then(|written| written["metadata"]["generation"].as_i64()).unwrap_or_default();
+            let is_seen = status.observed_generation >= deployment.metadata.generation.max(generation);
+            let pods = if is_seen { self.pods(&raw).await? } else { Pods::default() };
+            let state = if !is_seen {
+                "the controller has not seen the change yet".to_owned()
+            } else if status.updated_replicas < wanted || status.available_replicas < status.updated_replicas {
+                format!(
+                    "{} of {wanted} new pods are ready",
+                    pods.ready().unwrap_or(status.updated_replicas.min(status.available_replicas))
+                )
+            } else if status.replicas > status.updated_replicas || pods.stopping > 0 {
+                "old pods are still running".to_owned()
+            } else {
+                return Ok(pods);
+            };
+
+            let trouble = pods.trouble();
+            self.progress.status(
+                &trouble.as_ref().map_or_else(|| state.clone(), |trouble| format!("{state}; {}", trouble.summary())),
+            );
+            stuck_since =
+                trouble.as_ref().filter(|trouble| trouble.is_stuck()).and(stuck_since.or(Some(Instant::now())));
+            let is_overdue = deployment
+                .condition("Progressing")
+                .is_some_and(|progress| progress.reason == "ProgressDeadlineExceeded");
+            has_progressed |= is_seen && !is_overdue;
+            let is_hopeless = trouble.as_ref().is_some_and(Trouble::is_crashing)
+                || stuck_since.is_some_and(|since| since.elapsed() > PATIENCE)
+                || has_progressed && is_overdue;
+            if is_hopeless || !self.pause(started).await {
+                let verdict = if is_hopeless { "failed" } else { "timed out" };
+                let refusal = deployment.condition("ReplicaFailure").map(|failure| failure.message.clone());
+                let details = match trouble {
+                    Some(trouble) => trouble.report(self.cluster).await,
+                    None => refusal.into_iter().collect(),
+                };
+                return Err(unhealthy(format!("the rollout of {} {verdict}: {state}", self.object), details));
+            }
+        }
+    }
+
+    /// Pods can pass their probes and be killed soon after, such as for memory.
+    async fn steadiness(&self, at_first: Pods, written: Option<&Value>, settle: Duration) -> Result<(), Fault> {
+        let started = Instant::now();
+        while at_first.ready().is_some() && started.elapsed() < settle && self.pause(started).await {
+            self.progress.status(&format!("ready; watching for restarts for {} s", settle.as_secs()));
+            let (raw, _) = self.deployment(written).await?;
+            if let Some(trouble) = self.pods(&raw).await?.restarted_since(&at_first) {
+                return Err(unhealthy(
+                    format!("a new pod of {} restarted soon after it turned ready", self.object),
+                    trouble.report(self.cluster).await,
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! How a command ends: its exit status, or the reason why it could not run.
+
+use std::process::ExitCode;
+
+use kcp_shared::plan::{Plan, Status};
+
+use crate::render::{self, style};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Fine = 0,
+    /// Blocked, unknown, invalid or failed.
+    Problem = 1,
+    CouldNotRun = 2,
+    /// Only with `--exit-code`.
+    ChangesPending = 3,
+}
+
+impl Exit {
+    pub fn of(plans: &[Plan], report_pending: bool) -> Self {
+        let any = |statuses: &[Status]| plans.iter().any(|plan| statuses.contains(&plan.status));
+        if any(&[Status::Blocked, Status::Unknown]) {
+            Self::Problem
+        } else if report_pending && any(&[Status::Ready]) {
+            Self::ChangesPending
+        } else {
+            Self::Fine
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// A fault of usage, input or connection: its cause, and the next step.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), fix: None }
+    }
+
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn report(&self) -> Exit {
+        let mut text = format!("{}: {}\n", style::paint(style::ERROR, "error"), style::plain(&self.message));
+        text.extend(self.fix.iter().map(|fix| render::fix_line("  ", fix)));
+        render::to_stderr(&text);
+        Exit::CouldNotRun
+    }
+}
+
+/// An error and its sources in one line, each cause once.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

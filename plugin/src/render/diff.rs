@@ -1,0 +1,85 @@
+//! Shows how an object changes: each field by its path, and files inside it line by line.
+
+use std::time::Duration;
+
+use kcp_shared::corefile::secrets::mask_line;
+use serde_json::Value;
+use similar::{Algorithm, ChangeTag, TextDiff};
+
+use super::style::{self, paint, plain};
+
+const CONTEXT_LINES: usize = 2;
+
+pub fn lines(before: &Value, after: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    compare("", before, after, &mut lines);
+    lines
+}
+
+fn changed(tag: ChangeTag, text: &str) -> String {
+    let text = mask_line(text.trim_end_matches(['\r', '\n']));
+    match tag {
+        ChangeTag::Delete => paint(style::REMOVED, &format!("  - {text}")),
+        ChangeTag::Insert => paint(style::ADDED, &format!("  + {text}")),
+        ChangeTag::Equal => paint(style::DIM, &format!("    {text}")),
+    }
+}
+
+fn spelled(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
+    let heading = || plain(path.trim_start_matches('.')).into_owned();
+    match (before, after) {
+        _ if before == after => {}
+        (Value::Object(_) | Value::Null, Value::Object(new)) => {
+            let old = || before.as_object().into_iter().flatten();
+            for key in new.keys().chain(old().map(|(key, _)| key).filter(|key| !new.contains_key(*key))) {
+                let path = format!("{path}.{key}");
+                let is_file = after[key].as_str().is_some_and(|text| text.contains('\n'));
+                match old().find(|(other, value)| {
+                    is_file && *other != key && **value == after[key] && before[key] != after[key]
+                }) {
+                    // A backup is clearer as a copy than as every line of it. The other way round is a real change.
+                    Some((other, _)) if key.starts_with(other.as_str()) => {
+                        lines.extend([
+                            plain(&path[1..]).into_owned(),
+                            changed(ChangeTag::Insert, &format!("(a copy of {other} as it is now)")),
+                        ]);
+                    }
+                    _ => compare(&path, &before[key], &after[key], lines),
+                }
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            old.iter()
+                .zip(new)
+                .enumerate()
+                .for_each(|(index, (old, new))| compare(&format!("{path}[{index}]"), old, new, lines));
+        }
+        (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
+            let items = |list: &Value| list.as_array().into_iter().flatten().map(spelled).collect::<Vec<_>>();
+            let (old, new) = (items(before), items(after));
+            lines.push(heading());
+            let changes = similar::utils::diff_slices(Algorithm::Myers, &old, &new)
+                .into_iter()
+                .filter(|(tag, _)| *tag != ChangeTag::Equal);
+            lines.extend(changes.flat_map(|(tag, items)| items.iter().map(move |item| changed(tag, item))));
+        }
+        _ => {
+            let text = |value: &Value| if value.is_null() { String::new() } else { spelled(value) };
+            let (old, new) = (text(before), text(after));
+            let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+            lines.push(heading());
+            for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+                lines.extend((index > 0).then(|| changed(ChangeTag::Equal, "…")));
+                lines.extend(
+                    hunk.iter()
+                        .flat_map(|operation| diff.iter_changes(operation))
+                        .map(|change| changed(change.tag(), change.value())),
+                );
+            }
+        }
+    }
+}

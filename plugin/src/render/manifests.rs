@@ -1,0 +1,61 @@
+//! The changed objects as they will be, without what the server sets, for a Git repository.
+
+use std::collections::HashMap;
+
+use kcp_shared::{
+    corefile::secrets::has_secrets,
+    plan::{Action, Disclosure, Plan, Step},
+    text::printable,
+    yaml,
+};
+use serde_json::Value;
+
+use crate::outcome::{Failure, Result};
+
+const SERVER_METADATA: &[&str] =
+    &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+const SERVER_ANNOTATIONS: &[&str] =
+    &["deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration"];
+
+pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
+    let mut text = String::new();
+    for plan in plans {
+        let steps = || {
+            plan.steps.iter().filter(|step| {
+                !step.bookkeeping && (step.after.is_some() || matches!(step.action, Action::Delete { .. }))
+            })
+        };
+        let last: HashMap<_, &Step> = steps().map(|step| ((&step.cluster, &step.object), step)).collect();
+        for step in steps().filter(|step| std::ptr::eq(*step, last[&(&step.cluster, &step.object)])) {
+            let Some(object) = &step.after else {
+                text += &format!("# Delete {}\n", printable(&step.object.to_string()));
+                continue;
+            };
+            // Half of a change, or a mask in place of a password, must not end up in a repository.
+            let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
+            if !show_secrets && (step.disclosure != Disclosure::Public || files.any(has_secrets)) {
+                return Err(Failure::new(format!("{} holds credentials", step.object))
+                    .with_fix("pass --show-secrets to print it all the same"));
+            }
+            text += &format!("---\n{}", yaml::to_string(&without_server_fields(object.clone())));
+        }
+    }
+    Ok(text)
+}
+
+fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
+    if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+}
+
+fn without_server_fields(mut object: Value) -> Value {
+    remove(&mut object, "", &["status"]);
+    remove(&mut object, "/metadata", SERVER_METADATA);
+    remove(&mut object, "/metadata/annotations", SERVER_ANNOTATIONS);
+    remove(&mut object, "/spec/template/metadata", &["creationTimestamp"]);
+    if object["metadata"]["annotations"].as_object().is_some_and(|annotations| annotations.is_empty()) {
+        remove(&mut object, "/metadata", &["annotations"]);
+    }
+    object
+}

@@ -1,0 +1,75 @@
+//! Prints plans in each output form.
+
+mod diff;
+pub mod envelope;
+mod manifests;
+pub mod style;
+pub mod text;
+
+use std::io::Write;
+
+use kcp_shared::{plan::Plan, yaml};
+use serde_json::Value;
+
+use crate::{
+    arguments::{Format, OutputArgs, PlanArgs},
+    invocation,
+    outcome::{Exit, Result},
+};
+
+/// A reader that has gone, as `head` does, is no fault, and must not stop an apply between writes.
+pub fn to_stdout(text: &str) {
+    let _ = anstream::stdout().lock().write_all(text.as_bytes());
+}
+
+pub fn to_stderr(text: &str) {
+    let _ = anstream::stderr().lock().write_all(text.as_bytes());
+}
+
+/// Prints data byte for byte. Losing part of it, as on a full disk, is a failure.
+pub fn data_to_stdout(data: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(data).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(crate::outcome::Failure::new(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn fix_line(indent: &str, fix: &str) -> String {
+    format!("{indent}{} {}\n", style::paint(style::BOLD, "fix:"), style::plain(&style::hint(fix)))
+}
+
+pub fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
+    data_to_stdout(
+        if format == Format::Yaml { yaml::to_string(envelope) } else { format!("{envelope:#}\n") }.as_bytes(),
+    )
+}
+
+pub fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
+    match output.output {
+        Format::Text => to_stdout(&plans.iter().map(text::plan).collect::<Vec<_>>().join("\n")),
+        Format::Json | Format::Yaml => print_envelope(&envelope::of(plans, output.show_secrets), output.output)?,
+        Format::Manifests => {
+            to_stderr(&plans.iter().map(text::verdict_and_findings).collect::<String>());
+            data_to_stdout(manifests::of(plans, output.show_secrets)?.as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// Ends a `SUBJECT-plan` command: prints its plans, and how to carry them out.
+pub fn finish_plan_command(plans: &[Plan], arguments: &PlanArgs, subject: &str) -> Result<Exit> {
+    print_plans(plans, arguments.output)?;
+    if arguments.output.output == Format::Text && Exit::of(plans, true) == Exit::ChangesPending {
+        let command = invocation::again_as(&format!("{subject}-plan"), &format!("{subject}-apply"));
+        let lead = if arguments.files.is_empty() {
+            "To apply it:"
+        } else {
+            "Add -o manifests for the changed objects. To apply it to a cluster:"
+        };
+        to_stdout(&format!("\n{lead}\n  {}\n", style::paint(style::BOLD, &command)));
+    }
+    Ok(Exit::of(plans, arguments.exit_code))
+}

@@ -1,0 +1,39 @@
+//! Colours. The output stream drops them in a pipe and under `NO_COLOR`.
+
+use std::borrow::Cow;
+
+use anstyle::{AnsiColor, Style};
+use kcp_shared::{finding::Severity, text::printable};
+
+use crate::invocation;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const ERROR: Style = AnsiColor::Red.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const INFO: Style = AnsiColor::Cyan.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const ADDED: Style = AnsiColor::Green.on_default();
+pub const REMOVED: Style = AnsiColor::Red.on_default();
+
+pub fn of_severity(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => ERROR,
+        Severity::Warning => WARNING,
+        Severity::Info => INFO,
+    }
+}
+
+/// Text that may come from a cluster or a file, made safe for a terminal.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    printable(text)
+}
+
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", plain(text))
+}
+
+/// A hint, with this program called by the name under which it was installed.
+pub fn hint(text: &str) -> String {
+    text.replace(invocation::USUAL_NAME, &invocation::NAME)
+}

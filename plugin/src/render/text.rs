@@ -1,0 +1,95 @@
+//! The text form: the verdict, the findings as rustc would show them, then numbered steps with diffs.
+
+use kcp_shared::{
+    finding::{Excerpt, Finding},
+    plan::{Action, Disclosure, Plan, Status, Step},
+};
+
+use super::{
+    diff, fix_line,
+    style::{self, paint, plain},
+};
+
+pub fn plan(plan: &Plan) -> String {
+    let mut text = verdict_and_findings(plan);
+    for (index, step) in plan.steps.iter().enumerate() {
+        text += &self::step(index + 1, step);
+    }
+    text
+}
+
+pub fn verdict_and_findings(plan: &Plan) -> String {
+    let (colour, status) = match plan.status {
+        Status::UpToDate => (style::GOOD, "Up to date"),
+        Status::Ready => (style::GOOD, "Ready"),
+        Status::Blocked => (style::ERROR, "Blocked"),
+        Status::Skipped => (style::INFO, "Skipped"),
+        Status::Unknown => (style::WARNING, "Unknown"),
+    };
+    let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
+    let mut text = format!("{}{}: {}\n", paint(colour, status), plain(&cluster), paint(style::BOLD, &plan.summary));
+    text.extend(plan.findings.iter().map(|found| format!("\n{}", finding(found))));
+    text
+}
+
+pub fn finding(finding: &Finding) -> String {
+    let colour = style::of_severity(finding.severity);
+    let label = format!("{}[{}]", finding.severity, finding.code);
+    let mut text = format!("{}: {}\n", paint(colour, &label), paint(style::BOLD, &finding.message));
+    // A message that names its object needs no second line to say so.
+    let object = finding
+        .object
+        .as_ref()
+        .map(ToString::to_string)
+        .filter(|object| finding.location.is_some() || !finding.message.contains(object));
+    let location =
+        finding.location.as_ref().map(|location| format!("{}:{}:{}", location.file, location.line, location.column));
+    let place: Vec<_> = object.into_iter().chain(location).collect();
+    if !place.is_empty() {
+        text += &format!("  {} {}\n", paint(style::DIM, "-->"), plain(&place.join(", ")));
+    }
+    if let Some((location, Excerpt { text: line, underline })) = finding.location.as_ref().zip(finding.excerpt.as_ref())
+    {
+        let shown = |skip, take| plain(&line.chars().skip(skip).take(take).collect::<String>()).replace('\t', "    ");
+        let (lead, width) =
+            (shown(0, underline.start).chars().count(), shown(underline.start, underline.len()).chars().count());
+        let number = format!("{:>4} |", location.line);
+        let gutter = format!("{:>1$}", "|", number.len());
+        text += &format!("{} {}\n", paint(style::DIM, &number), shown(0, usize::MAX));
+        text += &format!(
+            "{} {}{}\n",
+            paint(style::DIM, &gutter),
+            " ".repeat(lead),
+            paint(colour, &"^".repeat(width.max(1)))
+        );
+    }
+    text.extend(finding.details.iter().map(|detail| format!("  {}\n", plain(detail))));
+    text.extend(finding.fix.iter().map(|fix| fix_line("  ", fix)));
+    text
+}
+
+fn step(number: usize, step: &Step) -> String {
+    let verb = match step.action {
+        Action::Create { .. } => "create",
+        Action::Patch(_) => "patch",
+        Action::Apply { .. } => "apply",
+        Action::Delete { .. } => "delete",
+        Action::RewriteAll => "rewrite all of",
+        Action::Wait { .. } => "watch",
+    };
+    let cluster = step.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default();
+    let always = if step.always { ", also after a failure" } else { "" };
+    let mut text = format!("\n{}\n", paint(style::BOLD, &format!("{number}. {}", step.description)));
+    text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
+    if let (Some(before), Some(after), false) = (&step.before, &step.after, step.bookkeeping) {
+        match step.disclosure {
+            Disclosure::Secret => text += "     (the values are secret)\n",
+            _ => text.extend(diff::lines(before, after).iter().map(|line| format!("     {line}\n"))),
+        }
+    }
+    if !step.on_failure.is_empty() {
+        text += "   If that fails:\n";
+        text.extend(step.on_failure.iter().map(|undo| format!("     - {}\n", plain(&undo.description))));
+    }
+    text
+}

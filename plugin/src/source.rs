@@ -1,0 +1,64 @@
+//! Feeds a planner from files or from a cluster.
+
+use std::path::PathBuf;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kcp_shared::snapshot::Snapshot;
+
+use crate::{
+    cluster::{Cluster, ConnectionArgs},
+    files,
+    outcome::Result,
+};
+
+const CONCURRENT_READS: usize = 16;
+
+pub enum Source {
+    Files(Snapshot),
+    Cluster(Cluster),
+}
+
+impl Source {
+    pub async fn open(files: &[PathBuf], connection: &ConnectionArgs) -> Result<Self> {
+        Ok(match files {
+            [] => Self::Cluster(connection.connect().await?),
+            files => Self::Files(Snapshot::of_files(files::read_objects(files)?)),
+        })
+    }
+
+    /// For a plan's `cluster`.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Files(_) => "",
+            Self::Cluster(cluster) => cluster.name(),
+        }
+    }
+
+    pub async fn plan<T>(&self, planner: impl Fn(&Snapshot) -> T) -> Result<T> {
+        match self {
+            Self::Files(snapshot) => Ok(planner(snapshot)),
+            Self::Cluster(cluster) => plan_live(cluster, &mut Snapshot::of_cluster(), planner).await,
+        }
+    }
+}
+
+/// Runs the planner until the snapshot holds all that it asks for. Planners that share a snapshot
+/// share its reads.
+pub async fn plan_live<T>(cluster: &Cluster, snapshot: &mut Snapshot, planner: impl Fn(&Snapshot) -> T) -> Result<T> {
+    loop {
+        let result = planner(snapshot);
+        let questions = snapshot.take_questions();
+        if questions.is_empty() {
+            return Ok(result);
+        }
+        let reads = questions
+            .into_iter()
+            .map(|query| async move { cluster.answer(&query).await.map(|answer| (query, answer)) });
+        let answers: Vec<_> = stream::iter(reads)
+            .buffer_unordered(CONCURRENT_READS)
+            .try_collect()
+            .await
+            .map_err(|error| cluster.failure(&error))?;
+        answers.into_iter().for_each(|(query, answer)| snapshot.answer(query, answer));
+    }
+}
