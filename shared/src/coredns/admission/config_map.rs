@@ -17,7 +17,10 @@ use crate::{
     },
     corefile::{
         Scope,
-        check::{Build, Context},
+        check::{
+            Build, Context,
+            codes::{UNKNOWN_OPTION, UNKNOWN_PLUGIN},
+        },
         lexer,
         migrate::{Options, migrate},
     },
@@ -149,10 +152,17 @@ impl Case<'_> {
         eligible: impl Fn(Version) -> bool,
     ) -> bool {
         let later = self.judge.knowledge.releases().iter().copied().filter(|&next| Some(next) > self.running.version);
-        self.running.version.into_iter().chain(later.rev()).filter(|&version| eligible(version)).any(|version| {
-            let release = Release { version: Some(version), ..self.running.clone() };
-            !self.compare(written, &release).faults.iter().any(&counts)
-        })
+        for version in self.running.version.into_iter().chain(later.rev()) {
+            let faults = self.compare(written, &Release { version: Some(version), ..self.running.clone() }).faults;
+            if faults.iter().any(|fault| [UNKNOWN_PLUGIN, UNKNOWN_OPTION].contains(&fault.code)) {
+                // No release knows that word.
+                return false;
+            }
+            if !faults.iter().any(&counts) && eligible(version) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Compares words and not text, because upstream's library lays the file out anew.
