@@ -58,15 +58,15 @@ pub struct Mounts<'a> {
 
 /// Resolves `.` and `..`, and joins `path` to `folder` unless it is absolute.
 fn join(folder: &str, path: &str) -> String {
-    let mut parts = Vec::new();
+    let mut joined = String::with_capacity(folder.len() + path.len() + 2);
     for part in if path.starts_with('/') { "" } else { folder }.split('/').chain(path.split('/')) {
         match part {
             "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
+            ".." => joined.truncate(joined.rfind('/').unwrap_or(0)),
+            _ => joined.extend(["/", part]),
         }
     }
-    format!("/{}", parts.join("/"))
+    if joined.is_empty() { "/".to_owned() } else { joined }
 }
 
 /// The rest of `path` if it is `folder` or lies under it.

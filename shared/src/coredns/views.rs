@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error, IgnoredAny},
+};
+use serde_json::Value;
 
 use super::NAME;
 use crate::object::{Metadata, null_as_default};
@@ -104,11 +108,21 @@ views! {
     struct Subject { kind: String, name: String, namespace: String, }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(untagged, expecting = "a port number or name")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Port {
     Number(u16),
     Name(String),
+}
+
+// An untagged enum would format an error for every named port of every admission review.
+impl<'de> Deserialize<'de> for Port {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let port = match Value::deserialize(deserializer)? {
+            Value::String(name) => Some(Self::Name(name)),
+            other => other.as_u64().and_then(|number| number.try_into().ok()).map(Self::Number),
+        };
+        port.ok_or_else(|| D::Error::custom("invalid port, expected a port number or name"))
+    }
 }
 
 impl Deployment {
