@@ -143,6 +143,14 @@ fn input_past_a_limit_gets_one_refusal() {
 }
 
 #[test]
+fn a_file_that_imports_make_large_is_checked_to_its_end() {
+    let blocks: String = (0..1000).map(|index| format!("z{index} {{\nimport wide\n}}\n")).collect();
+    let corefile = format!("(wide) {{\nlog {}\n}}\n{blocks}z0 {{\n}}\n", "a ".repeat(100));
+    let findings = check(&corefile, &on("1.12.1")).findings;
+    assert!(matches!(&findings[..], [only] if only.code == codes::DUPLICATE_ZONE), "{findings:?}");
+}
+
+#[test]
 fn a_flood_of_warnings_does_not_hide_an_error() {
     let corefile = format!(". {{\nfile db {{\n{}}}\nwhoami x\n}}\n", "upstream\n".repeat(11_000));
     let report = check(&corefile, &on("1.12.1"));

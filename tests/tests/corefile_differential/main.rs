@@ -9,8 +9,10 @@ use std::collections::BTreeSet;
 
 use kcp_shared::{
     corefile::{
+        Scope,
         check::{Context, check},
         knowledge::Knowledge,
+        migrate::{Options, migrate},
     },
     version::Version,
 };
@@ -28,8 +30,16 @@ const ENVIRONMENTAL: &[&str] = &[
     ": lookup ",
 ];
 
+fn is_environmental(log: &str) -> bool {
+    ENVIRONMENTAL.iter().any(|words| log.contains(words))
+}
+
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+fn cases() -> usize {
+    setting("KCP_DIFFERENTIAL_CASES", 300) as usize
 }
 
 fn samples() -> Vec<&'static str> {
@@ -59,7 +69,7 @@ fn the_samples_load_and_have_no_findings() {
 
 #[test]
 fn mutants_get_the_verdict_of_the_real_coredns() {
-    let corefiles: Vec<String> = mutants(&samples()).take(setting("KCP_DIFFERENTIAL_CASES", 300) as usize).collect();
+    let corefiles: Vec<String> = mutants(&samples()).take(cases()).collect();
     let (mut loaded, mut caught, mut false_errors, mut missed, mut environmental) = (0, 0, 0, 0, 0);
     for (corefile, outcome) in corefiles.iter().zip(real::start_each(&corefiles)) {
         let report = check(corefile, &context(REAL));
@@ -70,7 +80,7 @@ fn mutants_get_the_verdict_of_the_real_coredns() {
                 false_errors += 1;
                 println!("FALSE ERROR: {} at {:?}\n{corefile}", error.message, error.location);
             }
-            (Err(log), None) if ENVIRONMENTAL.iter().any(|words| log.contains(words)) => {
+            (Err(log), None) if is_environmental(&log) => {
                 environmental += 1;
                 println!("ENVIRONMENTAL: {}", log.lines().last().unwrap_or_default());
             }
@@ -86,4 +96,35 @@ fn mutants_get_the_verdict_of_the_real_coredns() {
     assert_eq!(false_errors, 0);
     assert!(caught * 100 >= (caught + missed) * 99);
     assert!(loaded > corefiles.len() / 10 && environmental < corefiles.len() / 10, "the comparison says too little");
+}
+
+/// No other release can be run, so it is the checker that says an input was valid.
+#[test]
+fn what_migrates_to_1_8_4_loads_on_it() {
+    let samples: Vec<&str> = include_str!("other-releases.txt").split("---\n").collect();
+    let mut random = Random(setting("KCP_DIFFERENTIAL_SEED", 1));
+    let migrated = |input: String| {
+        let releases = Knowledge::builtin().releases().iter().copied().filter(|&release| release != REAL);
+        let valid_on: Vec<_> = releases.filter(|&release| check(&input, &context(release)).loads()).collect();
+        let from = (!valid_on.is_empty()).then(|| random.pick(&valid_on))?;
+        let options = Options { from, new_defaults: random.below(4) == 0, scope: Scope::File };
+        let migration = migrate(&input, &context(REAL), &options);
+        (!migration.stopped() && migration.text != input).then(|| (format!("from {from}:\n{input}"), migration.text))
+    };
+    let candidates = samples.iter().map(|&sample| sample.to_owned()).chain(mutants(&samples)).take(cases() * 10);
+    let (inputs, outputs): (Vec<_>, Vec<_>) = candidates.filter_map(migrated).take(cases() / 5).unzip();
+    let (mut broken, mut environmental) = (0, 0);
+    for ((input, output), outcome) in inputs.iter().zip(&outputs).zip(real::start_each(&outputs)) {
+        match outcome {
+            Ok(()) => {}
+            Err(log) if is_environmental(&log) => environmental += 1,
+            Err(log) => {
+                broken += 1;
+                println!("BROKEN: {log}{input}became:\n{output}");
+            }
+        }
+    }
+    println!("{} migrations, {broken} broken, {environmental} environmental", outputs.len());
+    assert_eq!((outputs.len(), broken), (cases() / 5, 0));
+    assert!(environmental < outputs.len() / 5, "the comparison says too little");
 }

@@ -14,6 +14,8 @@ pub struct Dispenser<'w, 's> {
     in_block: bool,
     /// The end of the line that was last measured, since a long one may be asked about many times.
     line_end: usize,
+    /// The same for the next `{` on that line.
+    arguments_end: usize,
 }
 
 /// What comes next in a plugin's block.
@@ -26,7 +28,7 @@ pub enum InBlock {
 
 impl<'w, 's> Dispenser<'w, 's> {
     pub fn new(words: &'w [Word<'s>]) -> Self {
-        Self { words, position: 0, in_block: false, line_end: 0 }
+        Self { words, position: 0, in_block: false, line_end: 0, arguments_end: 0 }
     }
 
     pub fn next(&mut self) -> Option<usize> {
@@ -48,7 +50,10 @@ impl<'w, 's> Dispenser<'w, 's> {
     /// The unread words of the current line, up to a `{`. A `}` counts as a word.
     pub fn arguments(&mut self) -> Range<usize> {
         let line = self.rest_of_line();
-        line.start..line.clone().find(|&index| self.words[index].text == "{").unwrap_or(line.end)
+        if self.arguments_end < line.start {
+            self.arguments_end = line.clone().find(|&index| self.words[index].text == "{").unwrap_or(line.end);
+        }
+        line.start..self.arguments_end
     }
 
     pub fn at_block(&mut self) -> bool {

@@ -19,18 +19,26 @@ pub struct Findings {
     /// A snippet or file that is imported many times has its faults once.
     seen: HashSet<(u32, u32, String)>,
     errors: usize,
+    /// Errors again, with their repeats.
+    errors_met: usize,
     dropped: bool,
 }
 
 impl Findings {
     pub fn add(&mut self, at: Token, finding: Finding) {
         let listed = if finding.is_error() { self.errors } else { self.list.len() - self.errors };
-        if listed == MAX_LISTED {
+        self.errors_met += usize::from(finding.is_error());
+        if listed == MAX_LISTED || self.is_full() {
             self.dropped = true;
         } else if self.seen.insert((at.file, at.start, finding.message.clone())) {
             self.errors += usize::from(finding.is_error());
             self.list.push((at, finding));
         }
+    }
+
+    /// Explaining an error is slow, so the check stops when no more would be listed.
+    pub fn is_full(&self) -> bool {
+        self.errors_met > 2 * MAX_LISTED
     }
 
     pub fn has_errors(&self) -> bool {

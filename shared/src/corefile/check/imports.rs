@@ -71,6 +71,8 @@ pub struct Stream<'a> {
     /// How many imports could not be resolved so far.
     pub unresolved: usize,
     pub last: Option<Token>,
+    /// How many tokens the Corefile itself has.
+    pub own_tokens: usize,
     pool: Vec<Token>,
     frames: Vec<Frame>,
     bytes: usize,
@@ -98,6 +100,7 @@ impl<'a> Stream<'a> {
             imports: Vec::new(),
             unresolved: 0,
             last: None,
+            own_tokens: pool.len(),
             frames: vec![Frame { start: 0, unread: 0..pool.len(), parent: None }],
             pool,
             bytes,
@@ -111,10 +114,6 @@ impl<'a> Stream<'a> {
             snippet_imports: 0,
             file_imports: 0,
         }
-    }
-
-    pub fn first_file_tokens(&self) -> usize {
-        self.frames[0].unread.end
     }
 
     pub fn peek(&self) -> Option<Token> {

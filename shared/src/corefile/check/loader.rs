@@ -46,15 +46,36 @@ pub struct Loaded<'a> {
     pub findings: Findings,
 }
 
+/// Imports can make a small file huge. Once they have made this many tokens, the parser finds out
+/// whether the whole stays within the limits before it keeps any more.
+const MAX_UNMEASURED_TOKENS: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Size {
+    Unmeasured,
+    /// Tokens are being dropped, so the result is good only for a refusal.
+    Measuring,
+    WithinLimits,
+}
+
 pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
+    parse(text, context, Size::Unmeasured)
+}
+
+fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> Loaded<'a> {
     // Of an oversized file, keep enough to quote its first line.
     let kept = if text.len() > MAX_BYTES { &text[..text.floor_char_boundary(80)] } else { text };
     let stream = Stream::new(File { path: context.path.into(), text: Cow::Borrowed(kept) }, context);
-    let mut parser = Parser { file: Parsed::default(), stream };
-    parser.file.tokens.reserve(parser.stream.first_file_tokens());
+    let mut parser = Parser { file: Parsed::default(), stream, size };
+    parser.file.tokens.reserve(parser.stream.own_tokens);
     let outcome = if text.len() > MAX_BYTES { Err(Refusal::too_large(Token::START)) } else { parser.file() };
-    let Parser { mut file, stream: Stream { sources, mut findings, imports, unresolved, unknown_variables, .. } } =
-        parser;
+    if outcome.is_ok() && parser.size == Size::Measuring {
+        drop(parser);
+        return parse(text, context, Size::WithinLimits);
+    }
+    let Parser {
+        mut file, stream: Stream { sources, mut findings, imports, unresolved, unknown_variables, .. }, ..
+    } = parser;
     match outcome {
         Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0 && unknown_variables.is_empty()),
         Err(Refusal(at, finding)) => {
@@ -68,6 +89,7 @@ pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
 struct Parser<'a> {
     stream: Stream<'a>,
     file: Parsed,
+    size: Size,
 }
 
 impl Parser<'_> {
@@ -79,8 +101,15 @@ impl Parser<'_> {
         self.stream.findings.add(at, finding);
     }
 
+    fn shed_tokens(&mut self) {
+        if self.size != Size::WithinLimits && self.file.tokens.len() > self.stream.own_tokens + MAX_UNMEASURED_TOKENS {
+            (self.size, self.file) = (Size::Measuring, Parsed::default());
+        }
+    }
+
     fn file(&mut self) -> Result<(), Refusal> {
         while self.stream.peek().is_some() {
+            self.shed_tokens();
             self.server_block()?;
         }
         if self.file.blocks.is_empty() && self.stream.unresolved == 0 && !self.stream.findings.has_errors() {
@@ -211,6 +240,7 @@ impl Parser<'_> {
         self.file.tokens.push(name);
         let (mut depth, mut open, mut partial) = (0, name, false);
         while let Some(token) = self.stream.peek() {
+            self.shed_tokens();
             let starts_line = self.stream.starts_line(token);
             match self.stream.sources.text(token) {
                 "{" if depth + 1 >= MAX_NESTING => return Err(Refusal::too_deep(token)),

@@ -72,6 +72,9 @@ impl<'s> Walker<'s> {
         let mut partial = block.partial;
         present.clear();
         for index in block.directives.clone() {
+            if findings.is_full() {
+                break;
+            }
             let name = sources.word(file.tokens[file.directives[index].tokens.start]);
             match context.knowledge.plugin(name.text) {
                 Some(plugin) if plugin.releases.contains(context.version) => present.push((plugin, index)),
@@ -162,7 +165,7 @@ impl<'s> Walk<'_, 's> {
     fn run(mut self) {
         let Subject { release, plugin, grammar } = self.subject;
         let reads = grammar.reads_in(release);
-        while let Some(name) = self.cursor.next() {
+        while let Some(name) = self.cursor.next().filter(|_| !self.findings.is_full()) {
             let word = self.words[name];
             let done = match (reads, self.stanzas.last()) {
                 (Reads::Once | Reads::First | Reads::FirstShort, Some(_)) => true,
@@ -266,7 +269,7 @@ impl<'s> Walk<'_, 's> {
         };
         let lenient = grammar.lenient.iter().any(|when| when.holds(release, arguments));
         let has_others = grammar.others.iter().any(|form| active(&form));
-        loop {
+        while !self.findings.is_full() {
             let name = match self.cursor.next_in_block() {
                 InBlock::Option(name) => name,
                 InBlock::Exhausted if self.sound && !release.has(Behaviour::UnclosedBlocksEnd) => {

@@ -16,6 +16,8 @@ use crate::{
 
 /// Past this many pairs of key and address in one block, its overlaps are not looked for.
 const MAX_BINDINGS: usize = 4096;
+/// A CIDR of a few bytes can stand for 128 zones. Those past this number are not compared.
+const MAX_ZONES: usize = 1 << 19;
 
 /// One zone of a server block.
 pub struct Zone<'s> {
@@ -49,7 +51,7 @@ pub fn zones<'s>(sources: &'s Sources, keys: &[Token], release: Release<'s>, fin
     let mut zones = Zones { list: Vec::new(), complete: true };
     for key in keys.iter().map(|&key| sources.word(key)) {
         let before = zones.list.len();
-        if !key.is_unknown() {
+        if !key.is_unknown() && before < MAX_ZONES && !findings.is_full() {
             read_key(key, release, &mut zones.list, findings);
         }
         zones.complete &= zones.list.len() > before;
@@ -124,7 +126,7 @@ impl<'s> Listeners<'s> {
             } else if zone.transport.needs_tls {
                 self.needing_tls.push((zone.key, socket.0, socket.1));
             }
-            if comparable {
+            if comparable && self.served.len() < MAX_ZONES {
                 let unbound = traits.addresses.is_empty() || index > 0 && self.release.has(Behaviour::BindFirstKeyOnly);
                 self.serve(zone, if unbound { &[""] } else { &traits.addresses }, traits.has_view, findings);
             }

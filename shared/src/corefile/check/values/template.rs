@@ -95,6 +95,10 @@ impl<'t> Parser<'t> {
                 _ => return Err(MISPLACED),
             };
             self.rest = &self.rest[length..];
+            let is_operand = !matches!(token, Token::Declare | Token::Symbol(_));
+            if is_operand && self.rest.starts_with(|c| !is_space(c) && !".,|:=()}".contains(c)) {
+                return Err(MISPLACED);
+            }
             tokens.push(token);
         }
         Ok(tokens)
@@ -181,6 +185,7 @@ mod tests {
             "{{ (.A }}",
             "{{ \"a }}",
             "{{{ .A }}",
+            "{{ .Group.a-1 }}",
             "{{ parseInt .A 16 8 }}",
         ] {
             assert!(check(template, &[]).is_err(), "{template}");
