@@ -1,5 +1,6 @@
 //! The benchmarks behind docs/performance.md. Run them with `tests/bench [NAME…]`.
 
+mod checker;
 mod webhook;
 
 use std::process::ExitCode;
@@ -7,6 +8,7 @@ use std::process::ExitCode;
 /// Each benchmark's name, and the function that runs it and prints its figures.
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line, in the order of docs/performance.md.
+    ("checker", checker::in_process),
     ("webhook-opa", webhook::beside_opa),
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),

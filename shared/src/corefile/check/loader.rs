@@ -113,7 +113,8 @@ impl Parser<'_> {
             self.server_block()?;
         }
         if self.file.blocks.is_empty() && self.stream.unresolved == 0 && !self.stream.findings.has_errors() {
-            let finding = codes::SUSPICIOUS.warning("the Corefile has no server block, so CoreDNS would serve nothing");
+            let finding =
+                codes::SUSPICIOUS.warning("the Corefile has no server block, so CoreDNS would resolve nothing");
             self.report(Token::START, finding);
         }
         Ok(())

@@ -13,6 +13,9 @@ use crate::{
     finding::Finding,
 };
 
+/// Plugins that a person might name in `autopath`, and that make it fail.
+const WITHOUT_SEARCH_PATH: &[&str] = &["auto", "cache", "etcd", "file", "forward", "hosts", "k8s_external", "proxy"];
+
 impl Judge<'_, '_> {
     /// Only the last `endpoint` is used, and only without a `kubeconfig`.
     pub(super) fn api_endpoint(&mut self) {
@@ -47,11 +50,13 @@ impl Judge<'_, '_> {
     }
 
     pub(super) fn autopath(&mut self) {
-        if let Some(&source) = self.arguments.last()
-            && let Some(plugin) = source.text.strip_prefix('@').filter(|_| !source.is_unknown())
-            && !(self.reading.has_plugin)(plugin)
-            && !self.reading.context.extra_plugins.iter().any(|extra| extra == plugin)
-        {
+        let Some(&source) = self.arguments.last().filter(|source| !source.is_unknown()) else { return };
+        let Some(plugin) = source.text.strip_prefix('@') else { return };
+        let is_present = (self.reading.has_plugin)(plugin);
+        if is_present && WITHOUT_SEARCH_PATH.contains(&plugin) {
+            let message = format!("`autopath` cannot take a search path from {source}");
+            self.report(source, codes::BAD_ARGUMENT.error(message).with_fix("write `@kubernetes`"));
+        } else if !is_present && !self.reading.context.extra_plugins.iter().any(|extra| extra == plugin) {
             let message = format!("`autopath` has no effect, as {source} names no plugin of this server block");
             self.report(source, codes::IGNORED.warning(message));
         }
