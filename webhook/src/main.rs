@@ -4,6 +4,7 @@
 
 mod cache;
 mod certificates;
+mod lookup;
 mod metrics;
 mod options;
 mod registration;
@@ -31,6 +32,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     cache::Cache,
     certificates::{Certificates, files::Files, managed::Manager},
+    lookup::Lookup,
     metrics::Metrics,
     options::Options,
     reviewer::Reviewer,
@@ -85,6 +87,7 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
     if client.is_none() {
         warn!("no --kubeconfig and not in a pod: only the rules that need no other object apply");
     }
+    let lookup = Lookup::new(client.clone());
     let cache = Cache::start(client.clone(), &options, metrics.clone());
     if let Some((certificate, key)) = options.tls_cert_file.clone().zip(options.tls_private_key_file.clone()) {
         tokio::spawn(Files::load(certificate, key, certificates.clone())?.follow());
@@ -97,7 +100,7 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
     let (reviews, admin) = (bind("--listen", options.listen)?, bind("--admin-listen", options.admin_listen)?);
     info!(listen = %reviews.address(), admin_listen = %admin.address(), version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::default());
-    let reviewer = Reviewer::new(&options, knowledge, cache.clone(), metrics.clone());
+    let reviewer = Reviewer::new(&options, knowledge, cache.clone(), lookup, metrics.clone());
     let review_routes = ReviewRoutes::new(reviewer, metrics.clone());
     let serving = tokio::spawn(reviews.serve(Some(certificates.acceptor()), review_routes, lifecycle.clone()));
     let admin_routes = AdminRoutes { metrics, cache, certificates, lifecycle: lifecycle.clone() };

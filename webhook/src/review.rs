@@ -46,6 +46,7 @@ pub struct Header<'a> {
 pub enum Subject {
     Deployment(Box<Write<Deployment>>),
     ConfigMap(Box<Write<ConfigMap>>),
+    ControlPlane(Box<Write<Value>>),
     Other,
 }
 
@@ -95,6 +96,7 @@ struct User<'a> {
 enum GuardedKind {
     Deployment,
     ConfigMap,
+    ControlPlane,
 }
 
 impl<'a, Object: DeserializeOwned> Request<'a, Object> {
@@ -110,6 +112,7 @@ impl<'a, Object: DeserializeOwned> Request<'a, Object> {
     fn guarded_kind(&self, guarded: &Guarded) -> Option<GuardedKind> {
         let is_write = matches!(&*self.operation, "CREATE" | "UPDATE") && self.sub_resource.is_empty();
         match (&*self.kind.group, &*self.kind.kind) {
+            ("controlplane.cluster.x-k8s.io", "KubeadmControlPlane") if is_write => Some(GuardedKind::ControlPlane),
             _ if !is_write || self.namespace != guarded.namespace => None,
             ("apps", "Deployment") if self.name == guarded.deployment => Some(GuardedKind::Deployment),
             ("", "ConfigMap") if guarded.config_maps.iter().any(|name| *name == self.name) => {
@@ -153,6 +156,7 @@ pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subj
         None => Ok(Subject::Other),
         Some(_) if !is_small && has_too_many_values(body) => Err(Unreadable::TooLarge),
         Some(GuardedKind::Deployment) => write_of(text).map(Subject::Deployment),
+        Some(GuardedKind::ControlPlane) => write_of(text).map(Subject::ControlPlane),
         Some(GuardedKind::ConfigMap) => write_of(text).and_then(|write: Box<Write<ConfigMap>>| {
             let fits = |object: &ConfigMap| object.data.values().map(String::len).sum::<usize>() <= LARGEST_CONFIG_MAP;
             let both_fit = write.old.iter().chain([&write.new]).all(fits);

@@ -6,8 +6,11 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use kcp_shared::{
-    coredns::admission::{ClusterState, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED},
+    coredns::admission::{
+        ClusterState, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED, judge_control_plane,
+    },
     corefile::knowledge::Knowledge,
 };
 use tokio::time::Instant;
@@ -15,6 +18,7 @@ use tracing::info;
 
 use crate::{
     cache::Cache,
+    lookup::Lookup,
     metrics::Metrics,
     options::{Mode, Options},
     review::{self, Audit, Header, Subject},
@@ -43,17 +47,24 @@ pub struct Reviewer {
     mode: Mode,
     patch_tolerations: bool,
     cache: Arc<Cache>,
+    lookup: Lookup,
     metrics: Arc<Metrics>,
 }
 
 impl Reviewer {
-    pub fn new(options: &Options, knowledge: &'static Knowledge, cache: Arc<Cache>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        options: &Options,
+        knowledge: &'static Knowledge,
+        cache: Arc<Cache>,
+        lookup: Lookup,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         // An alert on `increase()` misses the first event of a series that did not start at zero.
         for stage in [Stage::Validate, Stage::Mutate] {
             metrics.reviews(stage, "unchecked", REVIEW_NOT_CHECKED.name);
         }
         let Options { mode, patch_tolerations, .. } = *options;
-        Self { knowledge, guarded: options.guarded(), mode, patch_tolerations, cache, metrics }
+        Self { knowledge, guarded: options.guarded(), mode, patch_tolerations, cache, lookup, metrics }
     }
 
     /// `patience` is how long the API server waits for the answer.
@@ -96,6 +107,11 @@ impl Reviewer {
         body: &[u8],
         patience: Duration,
     ) -> Verdict {
+        if let (Stage::Validate, Subject::ControlPlane(write)) = (stage, subject) {
+            let judge =
+                |snapshot: &_| or_unchecked(|| judge_control_plane(self.knowledge, write, snapshot, Timestamp::now()));
+            return self.lookup.settle(Instant::now() + patience / 2, judge).await;
+        }
         let judge_by = |cluster: &ClusterState| {
             let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster };
             let verdict = || match (stage, subject) {
@@ -106,8 +122,7 @@ impl Reviewer {
                 }
                 _ => Verdict::UNTOUCHED,
             };
-            // The judgement is pure, so a panic leaves nothing half changed.
-            catch_unwind(AssertUnwindSafe(verdict)).unwrap_or_else(|_| unchecked("the webhook had an internal error"))
+            or_unchecked(verdict)
         };
         let verdict = judge_by(&self.cache.state());
         let stands = match verdict.reliance {
@@ -121,6 +136,11 @@ impl Reviewer {
         drop(verdict);
         judge_by(&*self.cache.read_afresh(Instant::now() + patience / 2).await)
     }
+}
+
+/// A judgement is pure, so a panic leaves nothing half changed.
+fn or_unchecked(judge: impl FnOnce() -> Verdict) -> Verdict {
+    catch_unwind(AssertUnwindSafe(judge)).unwrap_or_else(|_| unchecked("the webhook had an internal error"))
 }
 
 fn unchecked(cause: impl std::fmt::Display) -> Verdict {

@@ -4,10 +4,9 @@ use jiff::Timestamp;
 
 use super::{
     codes,
-    fleet::ControlPlane,
+    fleet::Fleet,
     forecast::{Fate, Forecast, Reason},
-    objects::Kcp,
-    releases::Releases,
+    objects::{Kcp, arguments},
     report::fields,
 };
 use crate::{finding::Finding, object::Input};
@@ -20,24 +19,22 @@ pub fn may_roll(old: &Kcp, new: &Kcp) -> bool {
     inputs(old) != inputs(new) || old.template != new.template || old.config != new.config
 }
 
-/// Names field paths and no values. A Machine counts only if the edit gives it a new reason to go.
-pub fn warning(
-    control_plane: &ControlPlane,
-    old: &Kcp,
-    new: &Kcp,
-    releases: Releases,
-    now: Timestamp,
-) -> Option<Finding> {
-    let command = format!("kubectl kcp rollout-plan {}", control_plane.arguments());
+/// `fleet` holds the one KCP. Names field paths and no values. A Machine counts only if the edit gives it a new reason to go.
+pub fn warning(fleet: &Fleet, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
+    let command = format!("kubectl kcp rollout-plan {}", arguments(&new.reference));
     let unknown = |reason: &str| {
         Some(codes::MACHINE_UNKNOWN.warning(format!("this edit may replace Machines, but {reason}; see {command}")))
     };
-    let members = match &control_plane.members {
+    let members = match fleet
+        .control_planes
+        .as_ref()
+        .and_then(|found| found.first().map_or(Input::Absent, |kcp| kcp.members.as_ref()))
+    {
         Input::Present(members) => members,
-        Input::Unreadable(reason) => return unknown(reason),
+        Input::Unreadable(reason) => return unknown(&reason),
         _ => return unknown("the webhook cannot list them"),
     };
-    let [before, after] = [old, new].map(|kcp| Forecast::new(kcp, members, releases, now));
+    let [before, after] = [old, new].map(|kcp| Forecast::new(kcp, members, fleet.controller.releases, now));
     let brought: Vec<Vec<&Reason>> = (before.outlooks.iter().zip(&after.outlooks))
         .map(|(before, after)| {
             after.reasons.iter().filter(|reason| !before.reasons.contains(reason)).collect::<Vec<_>>()

@@ -14,7 +14,6 @@ use super::{
 use crate::{
     object::{Input, Kind, ObjectRef},
     snapshot::{Selection, Snapshot},
-    text::shell_word,
 };
 
 /// Which KCPs to find. With no namespace, in all of them.
@@ -239,10 +238,5 @@ fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlan
 impl ControlPlane<'_> {
     pub fn namespace(&self) -> &str {
         self.reference.namespace.as_deref().unwrap_or_default()
-    }
-
-    /// The words that name this KCP to one of our commands.
-    pub fn arguments(&self) -> String {
-        format!("{} -n {}", shell_word(&self.reference.name), shell_word(self.namespace()))
     }
 }

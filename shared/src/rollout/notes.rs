@@ -7,7 +7,7 @@ use super::{
     controller::Controller,
     fleet::{ControlPlane, Member},
     forecast::{Fate, Forecast, Outlook, Reason},
-    objects::{Condition, Kcp, Machine, PAUSED, annotation, with_prefix},
+    objects::{Condition, Kcp, Machine, PAUSED, annotation, arguments, with_prefix},
     proposal::Proposal,
     releases::Comparison,
     report::fields,
@@ -236,7 +236,7 @@ impl<'a> Notes<'a> {
             .with_details([format!("order: {}{caveat}", Vec::from_iter(labelled).join(", "))])
             .with_fix(format!(
                 "this restarts CoreDNS pods, so check that they can start: kubectl kcp coredns-plan {}",
-                self.control_plane.arguments()
+                arguments(&self.control_plane.reference)
             ))
     }
 

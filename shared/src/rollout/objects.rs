@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::config::Config;
 use crate::{
     object::{Kind, ObjectRef, null_as_default, view_of},
+    text::shell_word,
     version::{Version, VersionError},
 };
 
@@ -68,6 +69,12 @@ pub fn owner<'a>(object: &'a Value, kind: &Kind) -> Option<&'a str> {
 
 pub fn has_controller(object: &Value) -> bool {
     owners(object).any(|owner| owner["controller"] == true)
+}
+
+/// The words that name a KCP to one of our commands.
+pub fn arguments(kcp: &ObjectRef) -> String {
+    let namespace = kcp.namespace.as_deref().map(|namespace| format!(" -n {}", shell_word(namespace)));
+    format!("{}{}", shell_word(&kcp.name), namespace.unwrap_or_default())
 }
 
 /// Cluster API's webhooks put a `v` before a Kubernetes version.

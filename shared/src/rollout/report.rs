@@ -11,7 +11,7 @@ use super::{
     fleet::{ControlPlane, Member},
     forecast::{Fate, Forecast, Outlook, Reason, count},
     notes::Notes,
-    objects::{Kcp, is_deleting},
+    objects::{Kcp, arguments, is_deleting},
     proposal::{DryRun, Proposal},
     releases::Releases,
 };
@@ -92,7 +92,13 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
 
     let notes = Notes { control_plane, members, stored: &stored, kcp: &kcp, controller, now: request.now };
     findings.extend(notes.versions());
-    findings.extend(tags::judge(request.knowledge, &stored, &kcp, &control_plane.arguments(), controller.releases));
+    findings.extend(tags::judge(
+        request.knowledge,
+        &stored,
+        &kcp,
+        &arguments(&control_plane.reference),
+        controller.releases,
+    ));
     findings.extend(notes.cross_check(&today, &mut forecast));
     findings.extend(notes.topology(proposal, version.is_some(), &mut forecast));
     findings.extend(release_findings(controller, &forecast, members));

@@ -1,10 +1,11 @@
-//! The webhook's judgement of a write to CoreDNS's Deployment or ConfigMaps.
+//! The webhook's judgement of a write to CoreDNS's Deployment or ConfigMaps, or to a KubeadmControlPlane.
 //!
 //! It judges the change and not the state: only a fault that the write brings is denied, so that
 //! nothing stands between an admin and a repair.
 
 pub mod codes;
 mod config_map;
+mod control_plane;
 mod deployment;
 mod faults;
 mod mutation;
@@ -16,8 +17,11 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use serde_json::Value;
 
-pub use self::verdict::{Answer, Denial, Outcome, Reliance, Verdict};
 pub(crate) use self::verdict::{consequence, with_place};
+pub use self::{
+    control_plane::judge_control_plane,
+    verdict::{Answer, Denial, Outcome, Reliance, Verdict},
+};
 use super::{
     pod::Pod,
     versions::Release,

@@ -32,7 +32,7 @@ const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kcp-system/deployments/kcp-we
 const SECRET: &str = "/api/v1/namespaces/kcp-system/secrets/kcp-webhook-tls";
 
 /// Stands in for kube-proxy: hands each new connection to the next endpoint.
-struct Service {
+pub struct Service {
     port: Port,
     endpoints: Arc<Mutex<Vec<SocketAddr>>>,
     proxy: JoinHandle<()>,
@@ -40,7 +40,7 @@ struct Service {
 
 impl Service {
     /// Makes the shipped Service lead here.
-    fn behind(cluster: &Cluster) -> Self {
+    pub fn behind(cluster: &Cluster) -> Self {
         let port = Port::reserve();
         let listener = runtime().block_on(TcpListener::bind(port.address())).unwrap();
         let endpoints = Arc::<Mutex<Vec<SocketAddr>>>::default();
@@ -63,7 +63,7 @@ impl Service {
         Self { port, endpoints, proxy }
     }
 
-    fn route_to(&self, replicas: &[Webhook]) {
+    pub fn route_to(&self, replicas: &[Webhook]) {
         *self.endpoints.lock().unwrap() = replicas.iter().map(|replica| replica.port.address()).collect();
     }
 }
@@ -74,18 +74,20 @@ impl Drop for Service {
     }
 }
 
-fn set_on_registrations(cluster: &Cluster, field: &str, value: Value) {
+pub fn set_on_registrations(cluster: &Cluster, field: &str, value: Value) {
     for path in REGISTRATIONS {
-        cluster.json_patch(path, &json!([{ "op": "add", "path": format!("/webhooks/0/{field}"), "value": value }]));
+        let webhooks = 0..cluster.get(path)["webhooks"].as_array().unwrap().len();
+        let set = |index| json!({ "op": "add", "path": format!("/webhooks/{index}/{field}"), "value": value });
+        cluster.json_patch(path, &webhooks.map(set).collect());
     }
 }
 
-fn apply(cluster: &Cluster, folder: &str) -> Output {
+pub fn apply(cluster: &Cluster, folder: &str) -> Output {
     cluster.kubectl(&["apply", "-k", repository_path(folder).to_str().unwrap()]).success()
 }
 
 /// Starts two processes at once, with the installed container's arguments and ServiceAccount.
-fn start_replicas(cluster: &Cluster, extra: &[&str]) -> Vec<Webhook> {
+pub fn start_replicas(cluster: &Cluster, extra: &[&str]) -> Vec<Webhook> {
     let deployment = cluster.get(DEPLOYMENT);
     let (pod, container) = (pod_of(&deployment), &pod_of(&deployment)["containers"][0]);
     let expand = |argument: &str| {

@@ -1,6 +1,7 @@
 //! The webhook as a process: behind real API servers, and on its own.
 
 mod certificate_files;
+mod control_planes;
 mod install;
 mod judgement;
 mod serving;

@@ -1,0 +1,65 @@
+//! Judges an edit of a KubeadmControlPlane: its CoreDNS tag, and the Machines that it replaces.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Denial, Reliance, Verdict, Write, codes::REVIEW_NOT_CHECKED, verdict::annotate_command};
+use crate::{
+    coredns::{
+        kcp::{Settings, tags},
+        overrides,
+    },
+    corefile::knowledge::Knowledge,
+    finding::Finding,
+    object::{Metadata, view_of},
+    rollout::{
+        Fleet, Scope, edit,
+        objects::{Kcp, arguments, is_deleting},
+    },
+    snapshot::Snapshot,
+    text::shell_word,
+};
+
+/// Only the tag can be denied, and that depends on nothing in `snapshot`.
+pub fn judge_control_plane(
+    knowledge: &Knowledge,
+    write: &Write<Value>,
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> Verdict {
+    let Write { old: Some(old), new } = write else { return Verdict::UNTOUCHED };
+    if old["spec"] == new["spec"] || is_deleting(new) {
+        return Verdict::UNTOUCHED;
+    }
+    let (old, new) = match Kcp::read(old).and_then(|old| Ok((old.edited_to(new)?, old))) {
+        Ok((new, old)) if edit::may_roll(&old, &new) => (old, new),
+        Ok(_) => return Verdict::UNTOUCHED,
+        Err(cause) => {
+            let unchecked = REVIEW_NOT_CHECKED.warning(format!("kcp-webhook admitted this edit unchecked: {cause}"));
+            return Verdict::admit(vec![unchecked], Reliance::None);
+        }
+    };
+    let scope = Scope { namespace: new.reference.namespace.clone(), name: Some(new.reference.name.clone()) };
+    let fleet = Fleet::read(snapshot, &scope);
+    let findings = tags::judge(knowledge, &old, &new, &arguments(&new.reference), fleet.controller.releases);
+    let (errors, mut warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
+    warnings.splice(0..0, edit::warning(&fleet, &old, &new, now));
+    let Some(error) = errors.into_iter().next() else { return Verdict::admit(warnings, Reliance::None) };
+
+    let [from, to] = [&old, &new].map(|kcp| Settings::of(kcp.raw).tag.unwrap_or_default());
+    let token = overrides::token(from, to, []);
+    let object = format!("kubeadmcontrolplane/{}", new.reference.name);
+    let denial = Denial {
+        code: error.code,
+        headline: format!("{}, so the KubeadmControlPlane would fail on every reconcile", error.message),
+        faults: Vec::new(),
+        fixes: Vec::from_iter(error.fix),
+        way_out: annotate_command(
+            &shell_word(scope.namespace.as_deref().unwrap_or("default")),
+            &shell_word(&object),
+            &token,
+        ),
+    };
+    let [old, new] = [old, new].map(|kcp| view_of::<Metadata>(&kcp.raw["metadata"]).ok());
+    Verdict::deny(denial, &token, [old.as_ref(), new.as_ref()], warnings)
+}
