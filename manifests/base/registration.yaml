@@ -20,10 +20,12 @@ webhooks:
         apiVersions: [v1]
         resources: [deployments]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [configmaps]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -45,3 +47,4 @@ webhooks:
         apiVersions: [v1]
         resources: [deployments]
         operations: [CREATE, UPDATE]
+        scope: Namespaced

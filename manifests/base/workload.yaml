@@ -54,7 +54,7 @@ spec:
           env:
             - name: POD_NAMESPACE
               valueFrom:
-                fieldRef: {fieldPath: metadata.namespace}
+                fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
             # These are filled in from the settings in kustomization.yaml.
             - {name: COREDNS_NAMESPACE, value: kube-system}
             - {name: COREDNS_DEPLOYMENT, value: coredns}
