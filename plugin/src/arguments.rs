@@ -82,9 +82,9 @@ pub struct ApplyArgs {
     /// Check permissions and try the writes on the server, changing nothing
     #[arg(long, value_enum, default_value = "none", default_missing_value = "server", num_args = 0..=1, require_equals = true, value_name = "MODE")]
     pub dry_run: DryRun,
-    /// How long the whole run may take. Going back after a failure gets as long again
-    #[arg(long, default_value = "10m", value_parser = positive_duration, value_name = "DURATION")]
-    pub timeout: Duration,
+    /// How long the whole run may take. Going back after a failure gets as long again [default: 10m]
+    #[arg(long, value_parser = positive_duration, value_name = "DURATION")]
+    pub timeout: Option<Duration>,
     /// Wait for the final rollout. Waits that safety needs are never skipped
     #[arg(long, default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub wait: bool,
@@ -99,6 +99,19 @@ pub struct ApplyArgs {
     pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub output: OutputArgs,
+}
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+impl ApplyArgs {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// Whether a run with nothing to write should still wait for what an earlier run started.
+    pub fn awaits_unchanged(&self) -> bool {
+        self.wait && self.dry_run == DryRun::None && self.plan.is_none()
+    }
 }
 
 /// A duration as kubectl takes it: Go's form, or whole seconds.

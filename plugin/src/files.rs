@@ -49,10 +49,14 @@ fn read_within(path: &Path, limit: usize) -> Result<String> {
         let message = format!("{} takes the input past the limit of {} MiB", name_of(path), yaml::MAX_BYTES >> 20);
         Failure::new(message).with_fix("export only the objects that the command reads")
     })?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(Failure::new(format!("{} is not UTF-8 or UTF-16 text", name_of(path))).with_fix("save it as UTF-8")),
-    }
+    decode(&bytes).ok_or_else(|| {
+        Failure::new(format!("{} is not UTF-8 or UTF-16 text", name_of(path))).with_fix("save it as UTF-8")
+    })
+}
+
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
 }
 
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes.

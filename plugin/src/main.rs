@@ -9,6 +9,7 @@ mod files;
 mod invocation;
 mod outcome;
 mod render;
+mod repository;
 mod source;
 
 use std::process::ExitCode;

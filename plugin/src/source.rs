@@ -47,18 +47,22 @@ impl Source {
 pub async fn plan_live<T>(cluster: &Cluster, snapshot: &mut Snapshot, planner: impl Fn(&Snapshot) -> T) -> Result<T> {
     loop {
         let result = planner(snapshot);
-        let questions = snapshot.take_questions();
-        if questions.is_empty() {
+        if !answer_questions(cluster, snapshot).await? {
             return Ok(result);
         }
-        let reads = questions
-            .into_iter()
-            .map(|query| async move { cluster.answer(&query).await.map(|answer| (query, answer)) });
-        let answers: Vec<_> = stream::iter(reads)
-            .buffer_unordered(CONCURRENT_READS)
-            .try_collect()
-            .await
-            .map_err(|error| cluster.failure(&error))?;
-        answers.into_iter().for_each(|(query, answer)| snapshot.answer(query, answer));
     }
+}
+
+/// Reads all that planners have asked of the snapshot, and says whether there was anything.
+pub async fn answer_questions(cluster: &Cluster, snapshot: &mut Snapshot) -> Result<bool> {
+    let questions = snapshot.take_questions().into_iter();
+    let reads = questions.map(|query| async move { cluster.answer(&query).await.map(|answer| (query, answer)) });
+    let answers: Vec<_> = stream::iter(reads)
+        .buffer_unordered(CONCURRENT_READS)
+        .try_collect()
+        .await
+        .map_err(|error| cluster.failure(&error))?;
+    let any = !answers.is_empty();
+    answers.into_iter().for_each(|(query, answer)| snapshot.answer(query, answer));
+    Ok(any)
 }

@@ -4,13 +4,17 @@
 //! [`finding::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
 //! the same change in the same words.
 
+pub mod cert_manager;
+pub mod clusterctl;
 pub mod coredns;
 pub mod corefile;
 pub mod finding;
+pub mod install;
 pub mod object;
 pub mod owner;
 pub mod patch;
 pub mod plan;
+pub mod providers;
 pub mod rollout;
 pub mod snapshot;
 pub mod table;

@@ -35,6 +35,8 @@ const MANAGERS: &[(&str, &str)] = &[
     ("eks", "the EKS add-on manager"),
 ];
 
+const OPERATOR_API: &str = "operator.cluster.x-k8s.io/";
+
 pub fn of(object: &Value) -> Option<Owner> {
     let metadata = &object["metadata"];
     let marker = |key: &str| metadata["labels"][key].as_str().or(metadata["annotations"][key].as_str());
@@ -44,7 +46,13 @@ pub fn of(object: &Value) -> Option<Owner> {
         }
         (value, Some(required)) => (value == required).then(|| Owner { tool, source: source.to_owned() }),
     });
-    marked.or_else(|| {
+    let operated = || {
+        let mut parents = metadata["ownerReferences"].as_array()?.iter();
+        let parent = parents.find(|it| it["apiVersion"].as_str().is_some_and(|api| api.starts_with(OPERATOR_API)))?;
+        let source = format!("the {} `{}`", parent["kind"].as_str()?, parent["name"].as_str()?);
+        Some(Owner { tool: "the Cluster API Operator", source })
+    };
+    marked.or_else(operated).or_else(|| {
         let manages = |name: &str| {
             metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == name)
         };

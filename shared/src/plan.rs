@@ -12,6 +12,8 @@ use crate::{
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
+/// The name under which the API server records what steps write.
+pub const FIELD_MANAGER: &str = "kubectl-kcp";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -90,8 +92,16 @@ pub struct Step {
     /// Runs even after an earlier step failed, provided that the steps it depends on were done.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub always: bool,
+    /// It need not wait for the step before it to end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub concurrent: bool,
+    /// The part of the object that a patch goes to, such as `status`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subresource: Option<&'static str>,
     #[serde(skip)]
     pub disclosure: Disclosure,
+    #[serde(skip)]
+    pub stand_in: Option<StandIn>,
     /// The object before and after the step, for diffs and `-o manifests`.
     #[serde(skip)]
     pub before: Option<Value>,
@@ -107,13 +117,21 @@ pub struct Step {
 pub enum Disclosure {
     #[default]
     Public,
-    /// It holds a Corefile with credentials: a diff may be shown, with those masked.
+    /// It holds a Corefile with credentials, or has a [`StandIn`]: it may be shown with those masked.
     Masked,
     Secret,
 }
 
+/// What is printed in place of a manifest that holds the user's own values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StandIn {
+    pub manifest: Value,
+    /// The values, which the server may quote when it refuses the manifest.
+    pub hides: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "action", rename_all = "kebab-case")]
+#[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Action {
     Create {
         manifest: Value,
@@ -122,6 +140,12 @@ pub enum Action {
     /// Server-side apply.
     Apply {
         manifest: Value,
+        /// Applies to the object that was read, and not to a later one of the same name.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uid: Option<String>,
+        /// Field managers whose fields become ours first, so that those the manifest lacks are removed.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        takes_over: Vec<String>,
     },
     /// Deletes the object that was read, and not a later one of the same name.
     Delete {
@@ -144,6 +168,8 @@ pub enum Wait {
     /// Every pod of the Deployment is of its latest template and available. With `steady`, they
     /// must also run on for a while without a restart.
     Rollout { steady: bool },
+    /// The Deployment counts no pods.
+    Stopped,
     /// The object reports this condition as `True`.
     Condition { condition: String },
     /// The server admits this object in a dry run, which proves that its API and webhooks answer.
@@ -160,7 +186,10 @@ impl Step {
             depends_on: Vec::new(),
             on_failure: Vec::new(),
             always: false,
+            concurrent: false,
+            subresource: None,
             disclosure: Disclosure::Public,
+            stand_in: None,
             before: None,
             after: None,
             bookkeeping: false,
@@ -182,6 +211,14 @@ impl Step {
 
     pub fn wait(description: impl Into<String>, object: &ObjectRef, until: Wait, required: bool) -> Self {
         Self::new(description, object, Action::Wait { until, required })
+    }
+
+    /// The object as the step leaves it, where that is known.
+    pub fn result(&self) -> Option<&Value> {
+        match &self.action {
+            Action::Create { manifest } | Action::Apply { manifest, .. } => self.after.as_ref().or(Some(manifest)),
+            _ => self.after.as_ref(),
+        }
     }
 
     pub fn is_wait(&self) -> bool {

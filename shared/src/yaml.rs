@@ -14,6 +14,15 @@ pub struct SyntaxError(String);
 
 /// Every document of a YAML stream, or every value of a JSON one. Empty documents are left out.
 pub fn documents(text: &str) -> Result<Vec<Value>, SyntaxError> {
+    parse(text, false)
+}
+
+/// A configuration file, where `yes` and `on` are words as YAML 1.2 has it. `Null` if it is empty.
+pub fn settings(text: &str) -> Result<Value, SyntaxError> {
+    Ok(parse(text, true)?.into_iter().next().unwrap_or_default())
+}
+
+fn parse(text: &str, strict_booleans: bool) -> Result<Vec<Value>, SyntaxError> {
     // JSON is YAML too, but its own parser is many times faster and reads one value after another.
     if text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
         let values = serde_json::Deserializer::from_str(text).into_iter();
@@ -23,6 +32,7 @@ pub fn documents(text: &str) -> Result<Vec<Value>, SyntaxError> {
     let nodes = text.len() + 1_000_000;
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
+        strict_booleans: strict_booleans,
         with_snippet: false,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         budget: serde_saphyr::budget! {

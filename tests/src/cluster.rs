@@ -23,6 +23,7 @@ pub struct Cluster {
     folder: TempDir,
     _remove_folder: LastWill,
     kubernetes: Kubernetes,
+    flags: Vec<String>,
     token: String,
     pub(crate) authority: Authority,
     pub(crate) client: Client,
@@ -40,6 +41,11 @@ impl Cluster {
 
     /// A cluster with only what the API server creates itself.
     pub fn empty(kubernetes: Kubernetes) -> Self {
+        Self::with_flags(kubernetes, Vec::new())
+    }
+
+    /// The same, with more flags for the API server.
+    pub fn with_flags(kubernetes: Kubernetes, flags: Vec<String>) -> Self {
         let folder = TempDir::with_prefix("kcp-cluster-").expect("a folder");
         let etcd_ports = [Port::reserve(), Port::reserve()];
         let authority = Authority::new("kubernetes");
@@ -52,6 +58,7 @@ impl Cluster {
             token: random_token(),
             folder,
             kubernetes,
+            flags,
             client: Client::trusting(&authority.pem()),
             authority,
         };
@@ -90,6 +97,7 @@ impl Cluster {
             .env("GOGC", "400")
             .arg(format!("--etcd-servers=http://{}", self.etcd_ports[0]))
             .arg(format!("--secure-port={}", self.api_port.number()))
+            .args(&self.flags)
             .args([
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",

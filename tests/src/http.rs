@@ -1,7 +1,7 @@
 //! A blocking HTTP client.
 
 use std::error::Error;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use http::{HeaderMap, Request};
@@ -9,11 +9,12 @@ use http_body_util::{BodyExt, Full};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
+use crate::pki::Identity;
 use crate::wait::PATIENCE;
 
 pub type Failure = Box<dyn Error + Send + Sync>;
@@ -40,6 +41,15 @@ pub fn trusting(ca_pem: &str) -> ClientConfig {
         .expect("TLS versions")
         .with_root_certificates(roots)
         .with_no_client_auth()
+}
+
+/// TLS settings for a server with this certificate.
+pub fn serving(identity: &Identity) -> Arc<ServerConfig> {
+    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).expect("PEM");
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("PEM");
+    let config = ServerConfig::builder_with_provider(trusting("").crypto_provider().clone());
+    let config = config.with_safe_default_protocol_versions().expect("TLS versions").with_no_client_auth();
+    Arc::new(config.with_single_cert(vec![certificate], key).expect("a matching key"))
 }
 
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ pub mod cluster_api;
 pub mod http;
 mod kubeadm;
 pub mod load;
+pub mod management;
 pub mod pki;
 mod port;
 mod process;

@@ -35,6 +35,12 @@ impl Authority {
         self.issue(params, "localhost", ExtendedKeyUsagePurpose::ServerAuth)
     }
 
+    /// A serving certificate for one name.
+    pub fn server(&self, name: &str) -> Identity {
+        let params = CertificateParams::new([name.to_owned()]).expect("a valid name");
+        self.issue(params, "server", ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
     /// A client certificate that an API server reads as this user.
     pub fn client(&self, user: &str) -> Identity {
         let params = CertificateParams::default();

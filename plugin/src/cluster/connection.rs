@@ -92,6 +92,13 @@ impl ConnectionArgs {
             .map_err(|error| unusable(&error))
     }
 
+    /// Whether neither a flag nor a kubeconfig names a cluster.
+    pub fn is_unconfigured(&self) -> bool {
+        let flags = [&self.context, &self.cluster, &self.server];
+        flags.iter().all(|flag| flag.is_none())
+            && self.read_kubeconfig().is_ok_and(|config| config.current_context.unwrap_or_default().is_empty())
+    }
+
     pub async fn connect(&self) -> Result<Cluster> {
         self.connect_to(&self.read_kubeconfig()?, self.context.as_deref()).await
     }

@@ -12,7 +12,7 @@ use std::{
 
 pub use self::{
     connection::ConnectionArgs,
-    request::{ApiError, Call, plural},
+    request::{ApiError, Call, Reply, plural},
 };
 
 /// Cheap to clone; clones share their connections.

@@ -78,6 +78,10 @@ impl Cluster {
             Err(error) if error.status() == Some(403) && !error.to_string().contains("cannot impersonate") => {
                 Ok(Input::Forbidden)
             }
+            // The server is fine, and only this kind's controller is away.
+            Err(error) if error.to_string().contains("conversion webhook for") => {
+                Ok(Input::Unreadable("its conversion webhook does not answer".to_owned()))
+            }
             Err(error) => Err(error),
         }
     }

@@ -1,6 +1,7 @@
 //! The commands, each named `<subject>-<verb>`.
 
 pub mod coredns;
+mod management;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -27,6 +28,10 @@ enum Command {
     CorednsPlan(coredns::PlanCommand),
     CorednsApply(coredns::ApplyCommand),
     CorednsRollback(coredns::RollbackCommand),
+    CertManagerPlan(management::CertManagerPlan),
+    CertManagerApply(management::CertManagerApply),
+    ProvidersPlan(management::ProvidersPlan),
+    ProvidersApply(management::ProvidersApply),
 }
 
 pub fn parse() -> Cli {
@@ -39,5 +44,9 @@ pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::CorednsPlan(command) => command.run(&global).await,
         Command::CorednsApply(command) => command.run(&global).await,
         Command::CorednsRollback(command) => command.run(&global).await,
+        Command::CertManagerPlan(command) => command.run(&global).await,
+        Command::CertManagerApply(command) => command.run(&global).await,
+        Command::ProvidersPlan(command) => command.run(&global).await,
+        Command::ProvidersApply(command) => command.run(&global).await,
     }
 }

@@ -122,7 +122,7 @@ pub async fn apply(
         return progress.finish(Ending::Declined);
     }
 
-    let deadline = Instant::now() + arguments.timeout;
+    let deadline = Instant::now() + arguments.timeout();
     let checked = preflight::check(&plan, clusters, arguments, deadline).await;
     if is_dry_run {
         return progress.finish(checked.map_or_else(Ending::Refused, Ending::DryRun));

@@ -66,7 +66,7 @@ fn permissions_of(step: &Step) -> Vec<Permission> {
     let verbs: &[&str] = match &step.action {
         Action::Create { .. } | Action::Wait { until: Wait::Admitted { .. }, .. } => &["create"],
         Action::Patch(_) => &["patch"],
-        Action::Apply { .. } if step.before.is_some() => &["patch"],
+        Action::Apply { uid: Some(_), .. } => &["patch"],
         Action::Apply { .. } => &["patch", "create"],
         Action::Delete { .. } => &["delete"],
         Action::RewriteAll => {
@@ -75,7 +75,9 @@ fn permissions_of(step: &Step) -> Vec<Permission> {
         }
         Action::Wait { .. } => &["get"],
     };
-    verbs.iter().map(|verb| Permission::to(verb, &step.object)).collect()
+    let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
+    let whole = verbs.iter().map(|verb| Permission::to(verb, &step.object));
+    whole.map(|permission| Permission { resource: permission.resource + &part, ..permission }).collect()
 }
 
 async fn missing_permissions(

@@ -114,7 +114,7 @@ impl<'a> Progress<'a> {
     }
 
     pub fn begin(&mut self, position: Position, step: &Step) {
-        if self.outcomes.is_empty() {
+        if self.outcomes.is_empty() && self.current.is_none() {
             self.say("\n");
         }
         let label = self.label(position, step);

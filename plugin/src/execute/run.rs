@@ -1,7 +1,8 @@
 //! Runs the steps in order, and what a failure calls for.
 
-use std::collections::HashMap;
+use std::{cell::Cell, collections::HashMap};
 
+use futures::{StreamExt, stream};
 use kcp_shared::{
     object::ObjectRef,
     plan::{Action, Plan, Step},
@@ -14,9 +15,11 @@ use super::{
     lease::Lease,
     progress::{Outcome, Position, Progress},
     wait::{self, Waiter},
-    write::{self, Mode},
+    write::{self, Mode, Written},
 };
 use crate::arguments::ApplyArgs;
+
+const CONCURRENT_WRITES: usize = 8;
 
 pub enum Ending {
     NothingToDo,
@@ -69,11 +72,14 @@ struct Run<'a, 'p> {
     interrupted: watch::Receiver<bool>,
     /// What we last wrote of each object, so that a wait follows that generation.
     written: HashMap<(Option<String>, ObjectRef), Value>,
+    /// How the writes went that were made together with an earlier step, by their numbers.
+    ahead: HashMap<usize, Result<Written, Fault>>,
 }
 
 impl Run<'_, '_> {
     async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
-        if *self.interrupted.borrow() && !step.always {
+        let made = if let Position::Step(number) = position { self.ahead.remove(&number) } else { None };
+        if *self.interrupted.borrow() && !step.always && made.is_none() {
             return Err(Stop::Interrupted);
         }
         if matches!(step.action, Action::Wait { required: false, .. }) && !self.arguments.wait {
@@ -81,7 +87,7 @@ impl Run<'_, '_> {
             return Ok(());
         }
         self.progress.begin(position, step);
-        let result = self.perform(step).await;
+        let result = self.perform(step, made).await;
         self.progress.end(
             position,
             step,
@@ -94,7 +100,31 @@ impl Run<'_, '_> {
         result
     }
 
-    async fn perform(&mut self, step: &Step) -> Result<(), Stop> {
+    async fn write(&self, step: &Step) -> Result<Written, Fault> {
+        for lease in self.leases {
+            lease.confirm(self.deadline).await?;
+        }
+        write::write(self.clusters.of(step), step, Mode::Real, self.deadline).await
+    }
+
+    /// Makes the writes of `steps` together, for each to be reported in its turn. After a failure or
+    /// an interruption, those under way end and no more start.
+    async fn write_ahead(&mut self, first: usize, steps: &[Step]) {
+        self.progress.begin(Position::Step(first), &steps[0]);
+        let (run, has_failed) = (&*self, &Cell::new(false));
+        let writes = steps.iter().zip(first..).map(|(step, number)| async move {
+            if has_failed.get() || *run.interrupted.borrow() {
+                return None;
+            }
+            let outcome = run.write(step).await;
+            has_failed.set(has_failed.get() || outcome.is_err());
+            Some((number, outcome))
+        });
+        let made: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
+        self.ahead.extend(made.into_iter().flatten());
+    }
+
+    async fn perform(&mut self, step: &Step, made: Option<Result<Written, Fault>>) -> Result<(), Stop> {
         let (cluster, key) = (self.clusters.of(step), (step.cluster.clone(), step.object.clone()));
         if let Action::Wait { until, .. } = &step.action {
             let waiter = Waiter { cluster, object: &step.object, deadline: self.deadline, progress: self.progress };
@@ -103,10 +133,11 @@ impl Run<'_, '_> {
                 Ok(_) = self.interrupted.wait_for(|&interrupted| interrupted) => Err(Stop::Interrupted),
             };
         }
-        for lease in self.leases {
-            lease.confirm(self.deadline).await.map_err(Stop::Fault)?;
-        }
-        let written = write::write(cluster, step, Mode::Real, self.deadline).await.map_err(Stop::Fault)?;
+        let written = match made {
+            Some(outcome) => outcome,
+            None => self.write(step).await,
+        };
+        let written = written.map_err(Stop::Fault)?;
         written.warnings.iter().for_each(|warning| self.progress.server_warning(warning));
         self.written.insert(key, written.object);
         Ok(())
@@ -136,22 +167,34 @@ pub async fn run(
     leases: &[Lease],
     progress: &mut Progress<'_>,
 ) -> Ending {
-    let mut run =
-        Run { clusters, arguments, leases, progress, deadline, interrupted: interruptions(), written: HashMap::new() };
+    let mut run = Run {
+        clusters,
+        arguments,
+        leases,
+        progress,
+        deadline,
+        interrupted: interruptions(),
+        written: HashMap::new(),
+        ahead: HashMap::new(),
+    };
     let mut ending = Ending::Applied;
     let mut done = vec![false; plan.steps.len()];
     for (step, number) in plan.steps.iter().zip(1..) {
         let is_on_course = matches!(ending, Ending::Applied);
         let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier - 1]);
-        if !is_on_course && !is_due_anyway {
+        if !is_on_course && !is_due_anyway && !run.ahead.contains_key(&number) {
             continue;
+        }
+        let companions = plan.steps[number..].iter().take_while(|next| next.concurrent && !next.is_wait()).count();
+        if is_on_course && !step.concurrent && !step.is_wait() && companions > 0 {
+            run.write_ahead(number, &plan.steps[number - 1..number + companions]).await;
         }
         match run.step(Position::Step(number), step).await {
             Ok(()) => done[number - 1] = true,
             Err(Stop::Fault(fault)) if !is_on_course => run.progress.server_warning(&fault.message),
             Err(stop) => {
                 // Running out of time must not also leave the cluster half changed.
-                run.deadline = Instant::now() + arguments.timeout;
+                run.deadline = Instant::now() + arguments.timeout();
                 ending = match stop {
                     Stop::Interrupted => Ending::Interrupted,
                     Stop::Fault(fault) => run.go_back(number, step, fault).await,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kcp_shared::{
     coredns::views::Deployment,
     object::{ObjectRef, view_of},
-    plan::{Action, Wait},
+    plan::{Step, Wait},
 };
 use serde_json::Value;
 use tokio::time::Instant;
@@ -41,6 +41,17 @@ pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, se
             let pods = waiter.rollout(written).await?;
             if *steady && !settle.is_zero() { waiter.steadiness(pods, written, settle).await } else { Ok(()) }
         }
+        Wait::Stopped => {
+            waiter
+                .until(async || {
+                    let deployment = waiter.cluster.get(waiter.object).await.map_err(|error| error.to_string())?;
+                    match deployment["status"]["replicas"].as_u64().unwrap_or(0) {
+                        0 => Ok(()),
+                        count => Err(format!("{count} of its pods still run")),
+                    }
+                })
+                .await
+        }
         Wait::Condition { condition } => {
             waiter
                 .until(async || {
@@ -61,7 +72,7 @@ pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, se
                 .await
         }
         Wait::Admitted { manifest } => {
-            let create = Action::Create { manifest: manifest.clone() };
+            let create = Step::create("", waiter.object, manifest.clone());
             waiter
                 .until(async || match write::attempt(waiter.cluster, waiter.object, &create, Mode::DryRun).await {
                     Err(error) if error.status() != Some(409) => Err(error.to_string()),

@@ -4,18 +4,18 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
+    install::fields,
     object::ObjectRef,
     patch::ConditionalPatch,
-    plan::{Action, Disclosure, Step},
+    plan::{Action, Disclosure, FIELD_MANAGER, Step},
     snapshot::Selection,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Fault, retrying};
-use crate::cluster::{ApiError, Call, Cluster};
+use crate::cluster::{ApiError, Call, Cluster, Reply};
 
-const FIELD_MANAGER: &str = "kubectl-kcp";
 const CONCURRENT_REWRITES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +31,8 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
-async fn call_for(cluster: &Cluster, object: &ObjectRef, action: &Action, mode: Mode) -> Result<Call, ApiError> {
-    let call = match action {
+async fn call_for(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Call, ApiError> {
+    let call = match &step.action {
         Action::Create { manifest } => {
             Call::new(Method::POST, cluster.collection_path(&object.kind, object.namespace.as_deref()).await?)
                 .with_json(manifest)
@@ -44,14 +44,19 @@ async fn call_for(cluster: &Cluster, object: &ObjectRef, action: &Action, mode: 
                 .iter()
                 .map(|path| PatchOperation::Test(TestOperation { path: path.clone(), value: Value::Null }));
             let operations: Vec<_> = absent.chain(patch.patch.iter().cloned()).collect();
-            Call::new(Method::PATCH, cluster.path(object).await?)
+            let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
+            Call::new(Method::PATCH, cluster.path(object).await? + &part)
                 .of_type("application/json-patch+json")
                 .with_json(&operations)
         }
-        Action::Apply { manifest } => Call::new(Method::PATCH, cluster.path(object).await?)
-            .of_type("application/apply-patch+yaml")
-            .with_json(manifest)
-            .with_query("force", "true"),
+        Action::Apply { manifest, uid, .. } => {
+            let mut manifest = manifest.clone();
+            json_patch::merge(&mut manifest, &json!({"metadata": {"uid": uid}}));
+            Call::new(Method::PATCH, cluster.path(object).await?)
+                .of_type("application/apply-patch+yaml")
+                .with_json(&manifest)
+                .with_query("force", "true")
+        }
         Action::Delete { uid } => {
             // With a body, the server reads a delete's options from there alone.
             let dry_run = Vec::from_iter((mode == Mode::DryRun).then_some("All"));
@@ -67,9 +72,43 @@ async fn call_for(cluster: &Cluster, object: &ObjectRef, action: &Action, mode: 
     Ok(if mode == Mode::DryRun { call.with_query("dryRun", "All") } else { call })
 }
 
+/// Makes the fields of `managers` ours. The object itself does not change.
+async fn take_over(cluster: &Cluster, object: &ObjectRef, managers: &[String]) -> Result<(), ApiError> {
+    let live = cluster.get(object).await?;
+    if let Some(entries) = fields::take_over(&live, managers) {
+        let patch =
+            json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}});
+        let call = Call::new(Method::PATCH, cluster.path(object).await?).of_type("application/merge-patch+json");
+        cluster.send(&call.with_json(&patch).with_query("fieldManager", FIELD_MANAGER)).await?;
+    }
+    Ok(())
+}
+
+async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Reply, ApiError> {
+    let call = call_for(cluster, object, step, mode).await?;
+    let (manifest, managers) = match &step.action {
+        Action::Apply { manifest, takes_over, .. } if !takes_over.is_empty() => (manifest, takes_over),
+        _ => return cluster.send(&call).await,
+    };
+    if mode == Mode::Real {
+        take_over(cluster, object, managers).await?;
+    }
+    match cluster.send(&call).await {
+        // A dry run takes nothing over, so the old fields may clash with the new. A replace has none.
+        Err(error) if mode == Mode::DryRun && error.status() == Some(422) => {
+            let mut manifest = manifest.clone();
+            manifest["metadata"]["resourceVersion"] = cluster.get(object).await?["metadata"]["resourceVersion"].take();
+            let replace = Call::new(Method::PUT, cluster.path(object).await?).with_json(&manifest);
+            cluster.send(&replace.with_query("dryRun", "All")).await
+        }
+        reply => reply,
+    }
+}
+
 /// One attempt at one object.
-pub async fn attempt(cluster: &Cluster, object: &ObjectRef, action: &Action, mode: Mode) -> Result<Written, ApiError> {
-    match cluster.send(&call_for(cluster, object, action, mode).await?).await {
+pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Written, ApiError> {
+    let action = &step.action;
+    match send(cluster, object, step, mode).await {
         Ok(reply) => Ok(Written { object: reply.json()?, warnings: reply.warnings }),
         Err(error) if error.status() == Some(404) && matches!(action, Action::Delete { .. } | Action::RewriteAll) => {
             Ok(Written::default())
@@ -78,15 +117,31 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, action: &Action, mod
         Err(ApiError::Refused { status: 409, message, .. }) if message.contains("the object has been modified") => {
             Err(ApiError::Unanswered(message))
         }
+        // The server reports a manifest that does not fit the schema as its own error.
+        Err(ApiError::Refused { message, .. }) if message.contains("failed to create typed patch object") => {
+            Err(ApiError::Refused { status: 400, message, retry_after: None })
+        }
         Err(error) => Err(error),
     }
+}
+
+/// The server's words, without the values that the step keeps from output.
+fn conceal(step: &Step, text: &str) -> String {
+    let mut values: Vec<_> = step.stand_in.iter().flat_map(|stand_in| &stand_in.hides).collect();
+    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    // The server quotes a value as JSON does. Replacing a very short one would garble every other word.
+    let spellings = values.into_iter().filter(|value| value.len() > 3).flat_map(|value| {
+        let quoted = json!(value).to_string();
+        [quoted[1..quoted.len() - 1].to_owned(), value.clone()]
+    });
+    spellings.fold(text.to_owned(), |text, value| text.replace(&value, "(hidden)"))
 }
 
 pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant) -> Result<Written, Fault> {
     if step.action == Action::RewriteAll {
         return Ok(rewrite_all(cluster, step, mode, deadline).await?);
     }
-    let outcome = retrying(deadline, async || match attempt(cluster, &step.object, &step.action, mode).await {
+    let outcome = retrying(deadline, async || match attempt(cluster, &step.object, step, mode).await {
         // Some servers report a failed `test` as their own error, which no retry would mend.
         Err(error) if error.status().is_some_and(|status| [409, 422, 500].contains(&status)) => {
             match cluster.get(&step.object).await {
@@ -96,13 +151,20 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
         }
         outcome => outcome.map(Ok),
     });
-    outcome.await.map_err(|error| match (step.disclosure, error.status()) {
+    let mut written = outcome.await.map_err(|error| match (step.disclosure, error.status()) {
         // A validation error quotes the values that it refuses.
         (Disclosure::Secret, Some(status @ (400 | 422))) => {
             Fault::new(format!("the server refuses {} as invalid ({status})", step.object))
         }
-        _ => error.into(),
-    })?
+        _ => match error {
+            ApiError::Refused { status, message, retry_after } => {
+                ApiError::Refused { status, message: conceal(step, &message), retry_after }.into()
+            }
+            unanswered => unanswered.into(),
+        },
+    })??;
+    written.warnings.iter_mut().for_each(|warning| *warning = conceal(step, warning));
+    Ok(written)
 }
 
 /// Accounts for a refusal by the object as it is now: either the write is there already, because
@@ -168,7 +230,7 @@ async fn rewrite_all(cluster: &Cluster, step: &Step, mode: Mode, deadline: Insta
     let selection = Selection::all(step.object.kind.clone());
     let objects = retrying(deadline, async || cluster.list(&selection).await).await?;
     let rewrites = objects.iter().filter_map(ObjectRef::of).map(|object| async move {
-        retrying(deadline, async || attempt(cluster, &object, &step.action, mode).await).await.map(drop)
+        retrying(deadline, async || attempt(cluster, &object, step, mode).await).await.map(drop)
     });
     stream::iter(rewrites).buffer_unordered(CONCURRENT_REWRITES).try_collect::<()>().await?;
     Ok(Written::default())

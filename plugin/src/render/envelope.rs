@@ -31,7 +31,10 @@ fn withhold(steps: &[Step], values: &mut Value) {
             && let Some(fields) = value.as_object_mut()
             && let Some(mut content) = fields.shift_remove("patch").or(fields.shift_remove("manifest"))
         {
-            mask(&mut content);
+            match &step.stand_in {
+                Some(stand_in) => content.clone_from(&stand_in.manifest),
+                None => mask(&mut content),
+            }
             fields.insert(
                 "withheld".to_owned(),
                 if step.disclosure == Disclosure::Masked { content } else { true.into() },

@@ -22,19 +22,20 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     for plan in plans {
         let steps = || {
             plan.steps.iter().filter(|step| {
-                !step.bookkeeping && (step.after.is_some() || matches!(step.action, Action::Delete { .. }))
+                !step.bookkeeping && (step.result().is_some() || matches!(step.action, Action::Delete { .. }))
             })
         };
         let last: HashMap<_, &Step> = steps().map(|step| ((&step.cluster, &step.object), step)).collect();
         for step in steps().filter(|step| std::ptr::eq(*step, last[&(&step.cluster, &step.object)])) {
-            let Some(object) = &step.after else {
+            let Some(object) = step.result() else {
                 text += &format!("# Delete {}\n", printable(&step.object.to_string()));
                 continue;
             };
             // Half of a change, or a mask in place of a password, must not end up in a repository.
             let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
             if !show_secrets && (step.disclosure != Disclosure::Public || files.any(has_secrets)) {
-                return Err(Failure::new(format!("{} holds credentials", step.object))
+                let content = if step.stand_in.is_some() { "the values of variables" } else { "credentials" };
+                return Err(Failure::new(format!("{} holds {content}", step.object))
                     .with_fix("pass --show-secrets to print it all the same"));
             }
             text += &format!("---\n{}", yaml::to_string(&without_server_fields(object.clone())));

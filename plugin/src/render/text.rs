@@ -12,10 +12,39 @@ use super::{
 
 pub fn plan(plan: &Plan) -> String {
     let mut text = verdict_and_findings(plan);
-    for (index, step) in plan.steps.iter().enumerate() {
-        text += &self::step(index + 1, step);
+    let mut number = 1;
+    for steps in plan.steps.chunk_by(|step, next| next.concurrent && is_like(step, next)) {
+        text += &if let [only] = steps { step(number, only) } else { group(number, steps) };
+        number += steps.len();
     }
     text
+}
+
+/// A description's words before and after the kind of its object.
+fn around_kind(step: &Step) -> Option<(&str, &str)> {
+    step.description.split_once(&format!(" {} ", step.object.kind.kind))
+}
+
+/// Whether two steps do the same to the same kind, with nothing more to show than their descriptions.
+fn is_like(one: &Step, other: &Step) -> bool {
+    let is_plain = |step: &Step| (step.before.is_none() || step.bookkeeping) && step.on_failure.is_empty();
+    let verb = |step| around_kind(step).map(|(verb, _)| verb);
+    is_plain(one)
+        && is_plain(other)
+        && one.object.kind == other.object.kind
+        && verb(one).is_some()
+        && verb(one) == verb(other)
+}
+
+fn group(first: usize, steps: &[Step]) -> String {
+    let (verb, kind) = (around_kind(&steps[0]).unwrap_or_default().0, &steps[0].object.kind);
+    let plural = crate::cluster::plural(kind);
+    let shared =
+        kind.kind.bytes().zip(plural.bytes()).take_while(|(a, b)| a.is_ascii() && a.eq_ignore_ascii_case(b)).count();
+    let (count, last) = (steps.len(), first + steps.len() - 1);
+    let heading = format!("{first}-{last}. {verb} {count} {}{}", &kind.kind[..shared], &plural[shared..]);
+    let lines = steps.iter().filter_map(around_kind).map(|(_, rest)| format!("   {}\n", plain(rest)));
+    format!("\n{}\n{}", paint(style::BOLD, &heading), lines.collect::<String>())
 }
 
 pub fn verdict_and_findings(plan: &Plan) -> String {
@@ -80,8 +109,10 @@ fn step(number: usize, step: &Step) -> String {
     let cluster = step.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default();
     let always = if step.always { ", also after a failure" } else { "" };
     let mut text = format!("\n{}\n", paint(style::BOLD, &format!("{number}. {}", step.description)));
-    text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
-    if let (Some(before), Some(after), false) = (&step.before, &step.after, step.bookkeeping) {
+    if !step.description.contains(&step.object.to_string()) || !cluster.is_empty() || step.always {
+        text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
+    }
+    if let (Some(before), Some(after), false) = (&step.before, step.result(), step.bookkeeping) {
         match step.disclosure {
             Disclosure::Secret => text += "     (the values are secret)\n",
             _ => text.extend(diff::lines(before, after).iter().map(|line| format!("     {line}\n"))),

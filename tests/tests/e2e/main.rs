@@ -1,4 +1,5 @@
 //! End-to-end tests. They are modules of one target because each target is a link step.
 
 mod harness;
+mod management;
 mod webhook;

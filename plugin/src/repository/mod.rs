@@ -1,0 +1,195 @@
+//! Fetches what planners ask of clusterctl's repositories, and finds its configuration.
+
+mod github;
+mod http;
+
+use std::{
+    collections::BTreeMap,
+    env, fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use kcp_shared::{
+    clusterctl::{
+        catalog::{Catalog, Failure, Request},
+        config::Config,
+        release::Wanted,
+        repository::Place,
+    },
+    install::Inputs,
+    snapshot::Snapshot,
+};
+
+use self::http::{Client, Token, failure};
+use crate::{
+    files, outcome,
+    source::{self, Source},
+};
+
+const CONCURRENT_REQUESTS: usize = 8;
+
+/// clusterctl's configuration, and what has been fetched from the repositories that it names.
+pub struct Repositories {
+    pub config: Arc<Config>,
+    /// Whether plans are made with what a diff needs.
+    pub diff: bool,
+    catalog: Catalog,
+    client: Client,
+    overrides: Option<PathBuf>,
+}
+
+impl Repositories {
+    /// `location` is a path or a URL; without one, the file is looked for where clusterctl looks.
+    pub async fn open(location: Option<&str>, patience: Duration) -> outcome::Result<Self> {
+        Self::configure(location, patience).await.map_err(outcome::Failure::new)
+    }
+
+    async fn configure(location: Option<&str>, patience: Duration) -> Result<Self, String> {
+        let client = Client::new(if patience.is_zero() { Duration::MAX } else { patience });
+        let folders = config_folders();
+        let (name, text) = match location {
+            Some(url) if url.starts_with("https://") || url.starts_with("http://") => {
+                let reply = client.get(url, "*/*", None).await;
+                ("the URL given as --config".to_owned(), reply.and_then(|reply| decode(&reply.body)))
+            }
+            _ => match location.map(PathBuf::from).or_else(|| find_config(&folders)) {
+                Some(path) => (path.display().to_string(), read_config(&path)),
+                None => (String::new(), Ok(String::new())),
+            },
+        };
+        let text = text.map_err(|failure| match failure {
+            Failure::NotFound => format!("cannot read {name}: it does not exist"),
+            Failure::Other { cause, .. } => format!("cannot read {name}: {cause}"),
+        })?;
+        let environment =
+            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let config =
+            Config::parse(&text, BTreeMap::from_iter(environment)).map_err(|cause| format!("{name}: {cause}"))?;
+        let usual = || folders.iter().map(|folder| folder.join("overrides")).find(|folder| folder.exists());
+        let overrides = config.overrides_folder()?.map(PathBuf::from).or_else(usual);
+        Ok(Self { config: Arc::new(config), diff: false, catalog: Catalog::default(), client, overrides })
+    }
+
+    /// Runs the planner until it has all that it asks of the source and of the repositories.
+    pub async fn plan<T>(&mut self, source: &Source, planner: impl Fn(Inputs) -> T) -> outcome::Result<T> {
+        let mut live = Snapshot::of_cluster();
+        loop {
+            let snapshot = if let Source::Files(files) = source { files } else { &live };
+            let result = planner(Inputs { snapshot, catalog: &self.catalog, config: &self.config, diff: self.diff });
+            let reads = async {
+                match source {
+                    Source::Cluster(cluster) => source::answer_questions(cluster, &mut live).await,
+                    Source::Files(_) => Ok(false),
+                }
+            };
+            if futures::try_join!(reads, async { Ok(self.answer_requests().await) })? == (false, false) {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Fetches and parses all that planners have asked for, and says whether there was anything.
+    async fn answer_requests(&mut self) -> bool {
+        let requests = self.catalog.take_requests();
+        let this = &*self;
+        let answers = stream::iter(requests).map(|request| async move {
+            let (fetched, config) = (this.fetch(&request).await, Arc::clone(&this.config));
+            let digest = tokio::task::spawn_blocking(move || (request.digest(fetched, &config), request));
+            digest.await.expect("parsing does not panic")
+        });
+        let answers: Vec<_> = answers.buffer_unordered(CONCURRENT_REQUESTS).collect().await;
+        let any = !answers.is_empty();
+        answers.into_iter().for_each(|(answer, request)| self.catalog.answer(request, answer));
+        any
+    }
+
+    async fn fetch(&self, request: &Request) -> Result<String, Failure> {
+        let repository = &request.source.repository;
+        let Some((tag, file)) = request.file() else {
+            let versions = match (&repository.place, &repository.default) {
+                (Place::GitHub { host, project }, _) => self.github(host, project)?.versions().await?,
+                (Place::GitLab { .. }, Wanted::Exactly(tag)) => vec![tag.to_string()],
+                (Place::GitLab { .. }, Wanted::Latest) => return Err(failure("a GitLab URL must name a version")),
+                (Place::Local { folder }, _) => subfolders(Path::new(folder)).map_err(io_failure)?,
+            };
+            return Ok(versions.join("\n"));
+        };
+        let within = |folder: &Path| folder.join(tag.to_string()).join(file);
+        if let Some(overrides) = &self.overrides {
+            let path = within(&overrides.join(request.source.package.to_string()));
+            match read(&path) {
+                Err(Failure::NotFound) => {}
+                Err(Failure::Other { cause, .. }) => {
+                    return Err(failure(format!("its override {}: {cause}", path.display())));
+                }
+                found => return found,
+            }
+        }
+        match &repository.place {
+            Place::GitHub { host, project } => decode(&self.github(host, project)?.file(tag, file).await?),
+            Place::GitLab { package } => {
+                let token = Token::new("GITLAB_ACCESS_TOKEN", self.config.variable("gitlab-access-token"), package)?;
+                decode(&self.client.get(&format!("{package}/{tag}/{file}"), "*/*", token.as_ref()).await?.body)
+            }
+            Place::Local { folder } => read(&within(Path::new(folder))),
+        }
+    }
+
+    fn github<'a>(&'a self, host: &'a str, project: &'a str) -> Result<github::Project<'a>, Failure> {
+        github::Project::new(&self.client, &self.config, host, project)
+    }
+}
+
+/// Where clusterctl keeps its files, in the order in which it looks.
+fn config_folders() -> Vec<PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = env::home_dir();
+    let platform = match env::consts::OS {
+        "macos" => home.as_ref().map(|home| home.join("Library/Application Support")),
+        "windows" => variable("LOCALAPPDATA"),
+        _ => home.as_ref().map(|home| home.join(".config")),
+    };
+    let modern = variable("XDG_CONFIG_HOME").or(platform).map(|folder| folder.join("cluster-api"));
+    modern.into_iter().chain(home.map(|home| home.join(".cluster-api"))).collect()
+}
+
+/// Formats that clusterctl reads and we do not. Passing over such a file would silently fall back to
+/// the public repositories.
+const OTHER_FORMATS: [&str; 8] = ["toml", "properties", "props", "prop", "hcl", "dotenv", "env", "ini"];
+
+fn find_config(folders: &[PathBuf]) -> Option<PathBuf> {
+    let names = || ["json", "yaml", "yml"].iter().chain(&OTHER_FORMATS).map(|format| format!("clusterctl.{format}"));
+    folders.iter().flat_map(|folder| names().map(|name| folder.join(name))).find(|path| path.exists())
+}
+
+fn read_config(path: &Path) -> Result<String, Failure> {
+    if path.extension().is_some_and(|format| OTHER_FORMATS.iter().any(|other| format == *other)) {
+        return Err(failure("only YAML and JSON are read; write the same keys in clusterctl.yaml"));
+    }
+    read(path)
+}
+
+fn read(path: &Path) -> Result<String, Failure> {
+    fs::metadata(path).map_err(io_failure)?;
+    files::read_text(path).map_err(|unread| Failure::Other { cause: unread.message, fix: unread.fix })
+}
+
+fn decode(bytes: &[u8]) -> Result<String, Failure> {
+    files::decode(bytes).ok_or_else(|| failure("it is not text"))
+}
+
+fn io_failure(error: io::Error) -> Failure {
+    if error.kind() == io::ErrorKind::NotFound { Failure::NotFound } else { failure(error.to_string()) }
+}
+
+fn subfolders(folder: &Path) -> io::Result<Vec<String>> {
+    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries
+        .iter()
+        .filter(|entry| entry.path().is_dir())
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect())
+}

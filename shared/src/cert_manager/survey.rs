@@ -1,0 +1,66 @@
+//! Finds out whose cert-manager a cluster has, and of which release, without needing the release.
+
+use serde_json::Value;
+
+use super::codes;
+use crate::{
+    clusterctl::{CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, catalog::Halt, components::Package, release::Tag},
+    install::{live, shape},
+    object::{Kind, ObjectRef},
+    snapshot::{Selection, Snapshot},
+};
+
+/// What clusterctl v0.3 called the version annotation.
+const OLD_VERSION: &str = "certmanager.clusterctl.cluster.x-k8s.io/version";
+
+/// The few objects that any installation has, whoever made it and in whichever namespace.
+pub struct Survey<'a> {
+    pub objects: Vec<&'a Value>,
+    pub serves_api: bool,
+}
+
+impl<'a> Survey<'a> {
+    pub fn take(snapshot: &'a Snapshot) -> Result<Self, Halt> {
+        let definition = live::get(snapshot, &shape::CRD.named("certificates.cert-manager.io"));
+        let selections = [
+            Selection::all(Kind::DEPLOYMENT).labelled("app.kubernetes.io/name", Some(CERT_MANAGER)),
+            live::labelled(Kind::DEPLOYMENT, &Package::CertManager),
+            live::labelled(shape::VALIDATING_WEBHOOKS, &Package::CertManager),
+        ];
+        let lists = live::all(selections.iter().map(|selection| live::list(snapshot, selection)))?;
+        let definition = definition?;
+        let mut objects: Vec<_> = lists.into_iter().flatten().chain(definition).collect();
+        objects.sort_by_key(|object| ObjectRef::of(object));
+        objects.dedup_by_key(|object| ObjectRef::of(object));
+        Ok(Self { objects, serves_api: definition.is_some() })
+    }
+
+    pub fn deployments(&self) -> impl Iterator<Item = &'a Value> {
+        self.objects.iter().copied().filter(|object| shape::kind(object) == "Deployment")
+    }
+
+    /// Both clusterctl and this tool write the webhook configurations last.
+    pub fn is_complete(&self) -> bool {
+        let has_webhooks = self.objects.iter().any(|object| shape::kind(object) == shape::VALIDATING_WEBHOOKS.kind);
+        self.serves_api && has_webhooks && self.deployments().next().is_some()
+    }
+}
+
+pub fn is_labelled(object: &Value) -> bool {
+    shape::label(object, CORE_LABEL) == Some(CERT_MANAGER)
+}
+
+/// The releases that the objects say they came from, oldest first.
+pub fn versions<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Tag>, Halt> {
+    let annotated = objects.into_iter().filter_map(|object| {
+        let text = shape::annotation(object, CERT_MANAGER_VERSION).or(shape::annotation(object, OLD_VERSION))?;
+        Some(Tag::tolerant(text).map_err(|cause| {
+            let finding = codes::VERSION_INVALID.error(format!("on {}, {cause}", shape::title(object)));
+            finding.with_fix(format!("set its annotation {CERT_MANAGER_VERSION} to the release that is installed"))
+        }))
+    });
+    let mut versions = annotated.collect::<Result<Vec<_>, _>>()?;
+    versions.sort();
+    versions.dedup();
+    Ok(versions)
+}

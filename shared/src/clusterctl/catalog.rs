@@ -1,0 +1,209 @@
+//! The releases that planners read.
+//!
+//! It works as a [`Snapshot`](crate::snapshot::Snapshot) does: a planner asks, gets "pending", and is
+//! run again once the caller has fetched everything that was asked. So nothing is fetched that the
+//! plan does not need, and all that it needs is fetched at once.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Mutex, PoisonError},
+};
+
+use super::{
+    codes,
+    components::{Components, Package},
+    config::Config,
+    release::{METADATA_FILE, Metadata, Tag, Wanted},
+    repository::{Place, Repository},
+};
+use crate::finding::Finding;
+
+/// How many of the newest tags are tried for one that has been released.
+const CANDIDATES: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Source {
+    pub package: Package,
+    pub repository: Repository,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Request {
+    pub source: Source,
+    pub item: Item,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Item {
+    /// The names of the releases, one a line.
+    Versions,
+    Metadata(Tag),
+    /// With the namespace to move them to.
+    Components(Tag, Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    NotFound,
+    Other { cause: String, fix: Option<String> },
+}
+
+pub struct Answer(Result<Content, Finding>);
+
+enum Content {
+    Missing,
+    Versions(Vec<Tag>),
+    Metadata(Metadata),
+    Components(Components),
+}
+
+/// Why a planner cannot go on yet, or at all.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    Pending,
+    Failed(Box<Finding>),
+}
+
+impl From<Finding> for Halt {
+    fn from(finding: Finding) -> Self {
+        Self::Failed(Box::new(finding))
+    }
+}
+
+impl Request {
+    /// The release and the name of the file in it, unless it asks for the list of releases.
+    pub fn file(&self) -> Option<(&Tag, &str)> {
+        match &self.item {
+            Item::Versions => None,
+            Item::Metadata(tag) => Some((tag, METADATA_FILE)),
+            Item::Components(tag, _) => Some((tag, &self.source.repository.file)),
+        }
+    }
+
+    fn title(&self) -> String {
+        let package = &self.source.package;
+        self.file().map_or(format!("the releases of {package}"), |(tag, file)| format!("{file} of {package} {tag}"))
+    }
+
+    /// Parses what was fetched. It is the costly part of planning, so callers run several at once.
+    pub fn digest(&self, fetched: Result<String, Failure>, config: &Config) -> Answer {
+        let content = match (fetched, &self.item) {
+            (Err(Failure::NotFound), _) => Ok(Content::Missing),
+            (Err(Failure::Other { cause, fix }), _) => {
+                let message = format!("cannot get {} from {}: {cause}", self.title(), self.source.repository.place);
+                return Answer(Err(Finding { fix, ..codes::UNAVAILABLE.error(message) }));
+            }
+            (Ok(names), Item::Versions) => {
+                let mut tags: Vec<Tag> = names.lines().filter_map(|name| name.trim().parse().ok()).collect();
+                tags.sort_by(|a, b| (b.is_stable(), b).cmp(&(a.is_stable(), a)));
+                Ok(Content::Versions(tags))
+            }
+            (Ok(text), Item::Metadata(_)) => Metadata::parse(&text).map(Content::Metadata),
+            (Ok(text), Item::Components(tag, namespace)) => {
+                Components::render(&text, &self.source.package, tag, namespace.as_deref(), config)
+                    .map(Content::Components)
+            }
+        };
+        Answer(content.map_err(|cause| codes::INVALID.error(format!("{} cannot be used: {cause}", self.title()))))
+    }
+
+    fn not_found(&self) -> Halt {
+        let place = &self.source.repository.place;
+        let mut fix = "check the version, and the URL in clusterctl.yaml".to_owned();
+        match (place, self.file()) {
+            (_, Some((tag, _))) if !tag.to_string().starts_with('v') => fix = format!("did you mean v{tag}?"),
+            (Place::GitHub { .. }, _) => fix += "; a private repository needs GITHUB_TOKEN",
+            (Place::GitLab { .. }, _) => fix += "; a private project needs GITLAB_ACCESS_TOKEN",
+            (Place::Local { .. }, _) => {}
+        }
+        codes::UNAVAILABLE.error(format!("cannot find {} in {place}", self.title())).with_fix(fix).into()
+    }
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    known: BTreeMap<Request, Answer>,
+    asked: Mutex<BTreeSet<Request>>,
+}
+
+impl Catalog {
+    /// What was asked since the last call and has no answer yet.
+    pub fn take_requests(&mut self) -> BTreeSet<Request> {
+        std::mem::take(self.asked.get_mut().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn answer(&mut self, request: Request, answer: Answer) {
+        self.known.insert(request, answer);
+    }
+
+    fn get(&self, request: &Request) -> Result<&Content, Halt> {
+        let Some(Answer(answer)) = self.known.get(request) else {
+            self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(request.clone());
+            return Err(Halt::Pending);
+        };
+        answer.as_ref().map_err(|finding| finding.clone().into())
+    }
+
+    /// Stable releases from the newest down, then pre-releases.
+    pub fn versions(&self, source: &Source) -> Result<&[Tag], Halt> {
+        let request = Request { source: source.clone(), item: Item::Versions };
+        match self.get(&request)? {
+            Content::Versions(tags) if !tags.is_empty() => Ok(tags),
+            _ => Err(request.not_found()),
+        }
+    }
+
+    pub fn components(&self, source: &Source, tag: &Tag, namespace: Option<&str>) -> Result<&Components, Halt> {
+        let item = Item::Components(tag.clone(), namespace.map(str::to_owned));
+        let request = Request { source: source.clone(), item };
+        match self.get(&request)? {
+            Content::Components(components) => Ok(components),
+            _ => Err(request.not_found()),
+        }
+    }
+
+    /// The contract that a release implements, by its own `metadata.yaml`.
+    pub fn contract(&self, source: &Source, tag: &Tag) -> Result<&str, Halt> {
+        let request = Request { source: source.clone(), item: Item::Metadata(tag.clone()) };
+        let Content::Metadata(metadata) = self.get(&request)? else { return Err(request.not_found()) };
+        let (major, minor) = tag.series();
+        let unlisted = || codes::INVALID.error(format!("{} lists no release series {major}.{minor}", request.title()));
+        metadata.contract_of(tag).ok_or_else(|| unlisted().into())
+    }
+
+    /// The first of `tags` that has been released, with its metadata. GitHub has a tag some time before
+    /// it has the release's files.
+    pub fn first_released<'t>(
+        &self,
+        source: &Source,
+        tags: impl IntoIterator<Item = &'t Tag>,
+    ) -> Result<Option<(&'t Tag, &Metadata)>, Halt> {
+        for tag in tags.into_iter().take(CANDIDATES) {
+            let request = Request { source: source.clone(), item: Item::Metadata(tag.clone()) };
+            match self.get(&request)? {
+                Content::Metadata(metadata) => return Ok(Some((tag, metadata))),
+                _ if matches!(source.repository.place, Place::GitHub { .. }) => {}
+                _ => return Err(request.not_found()),
+            }
+        }
+        Ok(None)
+    }
+
+    /// `latest` is the newest release that implements one of `contracts`, or else the newest of all,
+    /// for the contract check to explain.
+    pub fn resolve(&self, source: &Source, wanted: &Wanted, contracts: &[&str]) -> Result<Tag, Halt> {
+        if let Wanted::Exactly(tag) = wanted {
+            return Ok(tag.clone());
+        }
+        let tags = self.versions(source)?;
+        if source.package == Package::CertManager {
+            return Ok(tags[0].clone());
+        }
+        let Some((newest, metadata)) = self.first_released(source, tags)? else {
+            let message = format!("none of the newest releases of {} has a {METADATA_FILE}", source.package);
+            return Err(codes::UNAVAILABLE.error(message).with_fix("name a version").into());
+        };
+        let fitting = tags.iter().filter(|tag| metadata.contract_of(tag).is_some_and(|own| contracts.contains(&own)));
+        Ok(self.first_released(source, fitting)?.map_or(newest, |(tag, _)| tag).clone())
+    }
+}

@@ -1,0 +1,261 @@
+//! Turns a release's components file into the objects to write, as clusterctl does.
+
+use std::collections::{BTreeSet, HashMap};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+
+use super::{
+    CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, LABEL, PROVIDER_LABEL, config::Config, images, namespace,
+    provider::Provider, release::Tag, variables::Template,
+};
+use crate::{
+    finding::Finding,
+    install::{
+        shape::{self, Identity},
+        slots,
+    },
+    object::{Metadata, ObjectRef, view_of},
+    yaml,
+};
+
+/// Whose components they are.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Package {
+    CertManager,
+    Provider(Provider),
+}
+
+impl std::fmt::Display for Package {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::CertManager => f.write_str(CERT_MANAGER),
+            Self::Provider(provider) => provider.fmt(f),
+        }
+    }
+}
+
+impl Package {
+    /// The labels by which clusterctl finds the package's objects.
+    pub fn labels(&self) -> [(&'static str, String); 2] {
+        let key = if *self == Self::CertManager { CORE_LABEL } else { PROVIDER_LABEL };
+        [(LABEL, String::new()), (key, self.to_string())]
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Components {
+    pub objects: Vec<Component>,
+    pub namespace: String,
+    /// Required variables that are not set. The objects hold stand-ins for them, so that every other
+    /// check can still be made.
+    pub missing: Vec<String>,
+    /// The values that the user's variables put in, to keep out of the server's error messages.
+    pub values: Vec<String>,
+    pub notes: Vec<Finding>,
+}
+
+#[derive(Clone)]
+pub struct Component {
+    pub reference: ObjectRef,
+    pub object: Value,
+    /// The object with a [`slots`] mark in place of each variable, if it has any. `Null` when it has
+    /// some, but their places cannot be told.
+    pub marked: Option<Value>,
+}
+
+/// An object, and the same with marks.
+type Draft = (Value, Option<Value>);
+
+impl Components {
+    /// `target` replaces a provider's own namespace.
+    pub fn render(
+        text: &str,
+        package: &Package,
+        tag: &Tag,
+        target: Option<&str>,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let mut components = Self::default();
+        let mut drafts = match package {
+            Package::CertManager => parse(text, 0)?.into_iter().map(|object| (object, None)).collect(),
+            Package::Provider(_) => components.substitute(text, config)?,
+        };
+        if drafts.is_empty() {
+            return Err("they hold no objects".to_owned());
+        }
+        let declared = namespace::declared(drafts.iter().map(|(object, _)| object))?;
+        components.namespace = match (package, target.or(declared)) {
+            (_, Some(namespace)) => namespace.to_owned(),
+            (Package::CertManager, None) => CERT_MANAGER.to_owned(),
+            (Package::Provider(_), None) => return Err("they have no Namespace: give --target-namespace".to_owned()),
+        };
+        if declared.is_none() && *package != Package::CertManager {
+            drafts.insert(0, (namespace::object(&components.namespace), None));
+        }
+
+        let cluster_scoped = shape::cluster_scoped_kinds(drafts.iter().map(|(object, _)| object));
+        let mut places = HashMap::new();
+        for (mut object, mut marked) in drafts {
+            let title = format!("{} {}", shape::kind(&object), shape::name(&object));
+            let notes = config.images.apply(&package.to_string(), &mut object);
+            components.notes.extend(notes.map_err(|cause| format!("{title}: {cause}"))?);
+            let namespaced = !cluster_scoped.contains(shape::kind(&object));
+            let finish = |object: &mut Value, encode| {
+                tidy(object, encode);
+                place(object, package, tag, &components.namespace, namespaced)
+            };
+            finish(&mut object, true).map_err(|cause| format!("{title}: {cause}"))?;
+            if let Some(marked) = marked.as_mut().filter(|marked| !marked.is_null()) {
+                // An image that holds a mark may not parse, and is then shown as the release has it.
+                let _ = config.images.apply(&package.to_string(), marked);
+                if finish(marked, false).is_err() {
+                    *marked = Value::Null;
+                }
+            }
+            let reference = ObjectRef::of(&object).expect("checked when it was parsed");
+            // As with any sequence of writes, the last of two objects with one name wins.
+            let index = *places.entry(Identity::of(&reference)).or_insert(components.objects.len());
+            let end = components.objects.len().min(index + 1);
+            components.objects.splice(index..end, [Component { reference, object, marked }]);
+        }
+        Ok(components)
+    }
+
+    /// Works a document at a time, so that only the few with variables are parsed a second time.
+    fn substitute(&mut self, text: &str, config: &Config) -> Result<Vec<Draft>, String> {
+        let mut templates = Vec::new();
+        for (lines_before, document) in split(text) {
+            let template = Template::parse(document);
+            let template = template.map_err(|error| format!("line {}: {}", lines_before + error.line, error.reason))?;
+            templates.push((lines_before, template));
+        }
+        let lookup = |name: &str| config.variable(name);
+        let missing = Template::missing(templates.iter().map(|(_, template)| template), &lookup);
+        self.missing = missing.iter().map(|&name| name.to_owned()).collect();
+
+        let mut drafts = Vec::new();
+        let mut values = BTreeSet::new();
+        for (lines_before, template) in &templates {
+            let text = template.render_with(|expression| {
+                if missing.binary_search(&expression.name).is_ok() {
+                    return "unset".to_owned();
+                }
+                let value = expression.evaluate(&lookup);
+                values.extend(expression.is_set(&lookup).then(|| value.clone()));
+                value
+            });
+            let has_variables = template.expressions().next().is_some();
+            let objects = match parse(&text, *lines_before) {
+                Ok(objects) => objects,
+                // What is missing may be what would make it valid.
+                Err(_) if has_variables && !missing.is_empty() => continue,
+                Err(cause) if has_variables => return Err(format!("{cause}; check the variables used there")),
+                Err(cause) => return Err(cause),
+            };
+            let marked = has_variables.then(|| {
+                let text = template.render_with(|expression| {
+                    let is_default = !expression.is_set(&lookup) && missing.binary_search(&expression.name).is_err();
+                    slots::mark(expression.name, is_default.then(|| expression.evaluate(&lookup)).as_deref())
+                });
+                parse(&text, 0).ok().filter(|marked| marked.len() == objects.len()).unwrap_or_default()
+            });
+            let mut marked = marked.map(Vec::into_iter);
+            drafts.extend(objects.into_iter().map(|object| (object, marked.as_mut().map(|all| all.next().into()))));
+        }
+        self.values = values.into_iter().collect();
+        Ok(drafts)
+    }
+
+    pub fn images(&self) -> BTreeSet<String> {
+        self.objects.iter().flat_map(|component| images::of(&component.object)).map(str::to_owned).collect()
+    }
+
+    /// The missing variables that are part of an image's name.
+    pub fn missing_in_images(&self) -> Vec<&str> {
+        let marked = || self.objects.iter().filter_map(|component| component.marked.as_ref()).flat_map(images::of);
+        let missing = self.missing.iter().map(String::as_str);
+        missing.filter(|name| marked().any(|image| image.contains(&slots::mark(name, None)))).collect()
+    }
+}
+
+/// The YAML documents of a text, each with the number of lines before it.
+fn split(text: &str) -> Vec<(usize, &str)> {
+    let is_separator = |&start: &usize| text.as_bytes().get(start + 3).is_none_or(u8::is_ascii_whitespace);
+    let separators = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1).filter(is_separator);
+    let (mut start, mut lines) = (0, 0);
+    let documents = separators.chain([text.len()]).map(|end| {
+        let document = (lines, &text[start..end]);
+        lines += memchr::memchr_iter(b'\n', document.1.as_bytes()).count();
+        start = end;
+        document
+    });
+    documents.collect()
+}
+
+fn parse(text: &str, lines_before: usize) -> Result<Vec<Value>, String> {
+    let objects = yaml::objects(text).map_err(|error| {
+        // Parsed again at its place in the file, for a line number that the user can find.
+        yaml::documents(&("\n".repeat(lines_before) + text)).err().unwrap_or(error).to_string()
+    })?;
+    for object in &objects {
+        let near = if lines_before > 0 { format!(" at line {}", lines_before + 1) } else { String::new() };
+        let reference = ObjectRef::of(object).ok_or(format!("an object{near} lacks its apiVersion, kind or name"))?;
+        view_of::<Metadata>(&object["metadata"]).map_err(|cause| format!("{reference}: in `metadata`, {cause}"))?;
+    }
+    Ok(objects)
+}
+
+/// Drops what generators leave in a manifest but the server or a controller owns. Writing it would
+/// undo their work, and comparing it would never come out equal.
+fn tidy(object: &mut Value, encode: bool) {
+    fn remove(holder: Option<&mut Value>, key: &str) -> Option<Value> {
+        holder?.as_object_mut()?.shift_remove(key)
+    }
+    remove(Some(object), "status");
+    for key in ["creationTimestamp", "resourceVersion", "uid", "generation", "managedFields"] {
+        remove(object.get_mut("metadata"), key);
+    }
+    if !object["aggregationRule"].is_null() {
+        remove(Some(object), "rules");
+    }
+    let annotations = object["metadata"]["annotations"].as_object();
+    if annotations.is_some_and(|all| all.keys().any(|key| key.starts_with(namespace::INJECT_CA))) {
+        remove(object.pointer_mut("/spec/conversion/webhook/clientConfig"), "caBundle");
+        for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            remove(webhook.get_mut("clientConfig"), "caBundle");
+        }
+    }
+    // The server never returns `stringData`, so it can be neither compared nor owned.
+    if shape::kind(object) == "Secret"
+        && (object["data"].is_object() || object["data"].is_null())
+        && let Some(Value::Object(plain)) = remove(Some(object), "stringData")
+    {
+        for (key, value) in plain {
+            object["data"][key] = match value {
+                Value::Null => "".into(),
+                Value::String(_) if !encode => value,
+                Value::String(text) => BASE64_STANDARD.encode(text).into(),
+                other => BASE64_STANDARD.encode(other.to_string()).into(),
+            };
+        }
+    }
+}
+
+/// Gives an object its namespace and clusterctl's marks.
+fn place(object: &mut Value, package: &Package, tag: &Tag, target: &str, namespaced: bool) -> Result<(), String> {
+    let old = shape::namespace(object).unwrap_or_default().to_owned();
+    if !namespaced {
+        object["metadata"].as_object_mut().and_then(|metadata| metadata.shift_remove("namespace"));
+    } else if old.is_empty() || *package != Package::CertManager {
+        object["metadata"]["namespace"] = target.into();
+    }
+    for (key, value) in package.labels() {
+        object["metadata"]["labels"][key] = value.into();
+    }
+    match package {
+        Package::CertManager => object["metadata"]["annotations"][CERT_MANAGER_VERSION] = tag.to_string().into(),
+        Package::Provider(_) => namespace::retarget(object, &old, target)?,
+    }
+    Ok(())
+}

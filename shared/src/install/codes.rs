@@ -1,0 +1,27 @@
+//! The codes of findings about writing a release's objects, for cert-manager and providers alike.
+
+crate::codes! {
+    /// An object was forbidden, unreadable or not among the files given. The message says which check
+    /// that prevents.
+    NOT_CHECKED = "install-not-checked";
+    /// An object is being deleted, so it can be neither changed nor created until it is gone.
+    TERMINATING = "install-terminating";
+    /// The new CustomResourceDefinition lacks the version that objects are stored in, or changes its
+    /// scope. Upgrade to a release in between first.
+    CRD_INCOMPATIBLE = "install-crd-incompatible";
+    /// A field that cannot be changed differs, so the object is deleted and created again.
+    RECREATED = "install-recreated";
+    /// Someone changed a field that the release also sets, and the release's value replaces theirs.
+    /// Fields that the release does not set are kept.
+    EDIT_OVERWRITTEN = "install-edit-overwritten";
+    /// Someone added flags or feature gates to a container. They are carried into the new release,
+    /// which must still accept them.
+    FLAGS_KEPT = "install-flags-kept";
+    /// A feature gate or another setting came from a variable that is not set now, and would fall back
+    /// to its default. Set the variable, to the live value or to the default.
+    VARIABLE_RESET = "install-variable-reset";
+    /// The new release changes the default of a feature gate or another setting.
+    DEFAULT_CHANGED = "install-default-changed";
+    /// The objects are as they should be, but a Deployment's pods are not all available.
+    NOT_READY = "install-not-ready";
+}

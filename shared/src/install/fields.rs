@@ -1,0 +1,139 @@
+//! Reads `managedFields`, to tell what an installer wrote from what others added.
+//!
+//! A server-side apply removes only the fields that the same manager applied before. clusterctl
+//! creates and patches under its own name, so its fields are taken over first.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    compare::{self, FieldPath, Segment, Verdict},
+    shape::{items, text},
+};
+use crate::{clusterctl::LABEL, plan::FIELD_MANAGER};
+
+fn entries(live: &Value) -> impl Iterator<Item = &Value> {
+    items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"] != "status")
+}
+
+/// Programs that embed clusterctl write under their own names, so whoever set its label counts too.
+fn is_installer(entry: &Value) -> bool {
+    let manager = text(&entry["manager"]);
+    let set_the_label = entry["fieldsV1"]["f:metadata"]["f:labels"].get(format!("f:{LABEL}")).is_some();
+    [FIELD_MANAGER, "clusterctl"].contains(&manager) || set_the_label && manager != "kubectl-label"
+}
+
+/// The managers that installed `live`, this program among them.
+pub fn installers(live: &Value) -> Vec<String> {
+    let others = entries(live).filter(|entry| is_installer(entry)).map(|entry| text(&entry["manager"]));
+    let managers: std::collections::BTreeSet<_> = others.chain([FIELD_MANAGER]).collect();
+    managers.into_iter().map(str::to_owned).collect()
+}
+
+fn children(fields: &Value) -> impl Iterator<Item = (Segment, &Value)> {
+    fields.as_object().into_iter().flatten().filter_map(|(key, inner)| match key.split_once(':')? {
+        ("f", name) => Some((Segment::Field(name.to_owned()), inner)),
+        ("k", key) => Some((Segment::Item(serde_json::from_str(key).ok()?), inner)),
+        _ => None,
+    })
+}
+
+/// Who, other than an installer, last set the field.
+pub fn editor<'a>(live: &'a Value, path: &FieldPath) -> Option<&'a str> {
+    fn owns(fields: &Value, path: &[Segment]) -> bool {
+        let Some((first, rest)) = path.split_first() else { return true };
+        children(fields).any(|(segment, inner)| {
+            segment == *first && (inner.as_object().is_some_and(Map::is_empty) || owns(inner, rest))
+        })
+    }
+    let entry = entries(live).find(|entry| !is_installer(entry) && owns(&entry["fieldsV1"], &path.0))?;
+    entry["manager"].as_str()
+}
+
+/// The fields that an installer wrote and `manifest` no longer has.
+pub fn dropped(manifest: &Value, live: &Value) -> Vec<FieldPath> {
+    fn visit(fields: &Value, wanted: &Value, live: &Value, path: &mut Vec<Segment>, found: &mut Vec<FieldPath>) {
+        for (segment, inner) in children(fields) {
+            let (name, wanted, live) = match &segment {
+                Segment::Field(name) => (name.as_str(), &wanted[name], &live[name]),
+                Segment::Item(key) => ("", compare::item(wanted, key), compare::item(live, key)),
+            };
+            let is_leaf = children(inner).next().is_none();
+            let is_default = wanted.is_null() && compare::is_default(name, live);
+            // A map that is owned whole, such as a selector, may have lost a key.
+            let shrank = is_leaf && live.is_object() && compare::whole(name, wanted, live) == Verdict::Doubtful;
+            let is_gone = wanted.is_null() && (is_leaf || !matches!(name, "metadata" | "labels" | "annotations"));
+            path.push(segment);
+            let here = FieldPath(path.clone());
+            if !is_default && (is_gone || shrank) {
+                found.extend((!found.contains(&here)).then_some(here));
+            } else if !is_default {
+                visit(inner, wanted, live, path, found);
+            }
+            path.pop();
+        }
+    }
+    let mut found = Vec::new();
+    for entry in entries(live).filter(|entry| is_installer(entry)) {
+        visit(&entry["fieldsV1"], manifest, live, &mut Vec::new(), &mut found);
+    }
+    found.retain(|path| !path.starts_with(&["status"]));
+    found
+}
+
+/// `managedFields` with all that `managers` own given to our own apply, unless that is so already.
+pub fn take_over(live: &Value, managers: &[String]) -> Option<Value> {
+    let is_taken = |entry: &&Value| {
+        text(&entry["subresource"]).is_empty() && managers.iter().any(|manager| entry["manager"] == *manager)
+    };
+    let (taken, kept): (Vec<_>, Vec<_>) = items(&live["metadata"]["managedFields"]).iter().partition(is_taken);
+    if taken.iter().all(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply") {
+        return None;
+    }
+    let mut ours = taken[0].clone();
+    taken[1..].iter().for_each(|entry| json_patch::merge(&mut ours["fieldsV1"], &entry["fieldsV1"]));
+    json_patch::merge(&mut ours, &json!({"manager": FIELD_MANAGER, "operation": "Apply"}));
+    Some(kept.into_iter().cloned().chain([ours]).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn live() -> Value {
+        json!({
+            "metadata": {"labels": {LABEL: "", "old": "x", "team": "dns"}, "managedFields": [
+                {"manager": "embedder", "operation": "Update", "fieldsV1": {
+                    "f:metadata": {"f:labels": {".": {}, format!("f:{LABEL}"): {}, "f:old": {}}},
+                    "f:spec": {"f:selector": {}, "f:sessionAffinity": {}, "f:ports": {
+                        r#"k:{"port":1,"protocol":"TCP"}"#: {".": {}, "f:port": {}, "f:protocol": {}},
+                        r#"k:{"port":2,"protocol":"TCP"}"#: {".": {}, "f:port": {}, "f:protocol": {}}}}}},
+                {"manager": "kubectl-edit", "operation": "Update", "fieldsV1": {"f:metadata": {"f:labels": {"f:team": {}}}}},
+            ]},
+            "spec": {"selector": {"a": "1", "b": "2"}, "sessionAffinity": "None",
+                "ports": [{"port": 1, "protocol": "TCP"}, {"port": 2, "protocol": "TCP"}]},
+        })
+    }
+
+    #[test]
+    fn only_the_installers_own_fields_are_dropped() {
+        let manifest =
+            json!({"metadata": {"labels": {LABEL: ""}}, "spec": {"selector": {"a": "1"}, "ports": [{"port": 1}]}});
+        let dropped: Vec<_> = dropped(&manifest, &live()).iter().map(ToString::to_string).collect();
+        assert_eq!(dropped, ["metadata.labels.old", "spec.selector", "spec.ports[2]"]);
+    }
+
+    #[test]
+    fn taking_over_leaves_other_managers_alone_and_happens_once() {
+        let mut live = live();
+        let managers = installers(&live);
+        let before = live["metadata"]["managedFields"].clone();
+        let after = take_over(&live, &managers).unwrap();
+        assert_eq!(after[0], before[1]);
+        assert_eq!(
+            after[1],
+            json!({"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": before[0]["fieldsV1"]})
+        );
+        live["metadata"]["managedFields"] = after;
+        assert_eq!(take_over(&live, &managers), None);
+    }
+}

@@ -1,0 +1,118 @@
+//! Carries flags and feature gates that someone added to a container into the next release.
+//!
+//! `args` is replaced whole by any write, so field ownership alone would lose them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    compare::{self, FieldPath, Segment},
+    fields, shape,
+};
+
+pub const GATES: &str = "--feature-gates";
+/// Names what was carried over, since `args` is ours again after that write.
+pub const ANNOTATION: &str = "kubectl-kcp/local-flags";
+
+pub struct Flag<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
+    /// `--name=value`, or `--name` and `value`.
+    words: &'a [Value],
+}
+
+pub fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {
+    shape::items(args).chunk_by(|_, next| !shape::text(next).starts_with('-')).map(|words| {
+        let first = shape::text(&words[0]);
+        let (name, value) = first.split_once('=').unwrap_or((first, words.get(1).map_or("", shape::text)));
+        Flag { name, value, words }
+    })
+}
+
+impl<'a> Flag<'a> {
+    pub fn gates(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        let list = if self.name == GATES { self.value } else { "" };
+        list.split(',').filter_map(|gate| gate.trim().split_once('='))
+    }
+}
+
+/// A flag, or one gate of `--feature-gates`, that a live container has and its manifest lacks.
+pub struct Addition<'a> {
+    container: &'a Value,
+    pub name: &'a str,
+    content: Content<'a>,
+}
+
+enum Content<'a> {
+    Words(&'a [Value]),
+    Gate(&'a str),
+}
+
+fn all_of(container: &Value) -> impl Iterator<Item = Addition<'_>> {
+    parse(&container["args"]).filter(|flag| flag.name.starts_with('-')).flat_map(move |flag| {
+        let gates = flag.gates().map(|(name, value)| (name, Content::Gate(value)));
+        let own = (flag.name != GATES).then_some((flag.name, Content::Words(flag.words)));
+        gates.chain(own).map(move |(name, content)| Addition { container: &container["name"], name, content })
+    })
+}
+
+/// What may be local: an editor last wrote the container's `args`, or an earlier run carried it over.
+pub fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'a>> {
+    let carried: Vec<_> = shape::annotation(live, ANNOTATION).unwrap_or_default().split(' ').collect();
+    let edited = |container: &Value| {
+        let mut path = ["spec", "template", "spec", "containers"].map(|field| Segment::Field(field.into())).to_vec();
+        path.extend(compare::key_of("containers", container).map(Segment::Item));
+        path.push(Segment::Field("args".into()));
+        fields::editor(live, &FieldPath(path)).is_some()
+    };
+    let shared = shape::containers(live).filter(|container| shape::container(manifest, &container["name"]).is_some());
+    let local = shared.flat_map(|container| {
+        let (edited, carried) = (edited(container), &carried);
+        all_of(container).filter(move |addition| edited || carried.contains(&addition.name))
+    });
+    local.filter(|addition| !addition.is_in(manifest)).collect()
+}
+
+impl Addition<'_> {
+    pub fn is_in(&self, object: &Value) -> bool {
+        shape::container(object, self.container)
+            .is_some_and(|container| all_of(container).any(|own| own.name == self.name))
+    }
+
+    pub fn add_to(&self, object: &mut Value) {
+        let container = shape::containers_mut(object).find(|container| container["name"] == *self.container);
+        let Some(Value::Object(container)) = container else { return };
+        let Value::Array(args) = container.entry("args").or_insert(Value::Array(Vec::new())) else { return };
+        let gates = args.iter_mut().rfind(|word| shape::text(word).starts_with(&format!("{GATES}=")));
+        match (&self.content, gates) {
+            (Content::Words(words), _) => args.extend_from_slice(words),
+            (Content::Gate(value), Some(Value::String(gates))) => *gates += &format!(",{}={value}", self.name),
+            (Content::Gate(value), _) => args.push(format!("{GATES}={}={value}", self.name).into()),
+        }
+    }
+}
+
+pub fn names(additions: &[Addition]) -> String {
+    Vec::from_iter(additions.iter().map(|addition| addition.name).collect::<BTreeSet<_>>()).join(" ")
+}
+
+/// Gives each container its live `args` back where they say the same in another order, so that the
+/// place of an added flag restarts nothing.
+pub fn keep_order(manifest: &mut Value, live: &Value) {
+    fn meaning(container: &Value) -> Vec<(&str, &str)> {
+        let flags = parse(&container["args"])
+            .flat_map(|flag| flag.gates().chain((flag.name != GATES).then_some((flag.name, flag.value))));
+        let mut flags: Vec<_> = flags.collect();
+        flags.sort_by_key(|(name, _)| *name);
+        flags
+    }
+    for container in shape::containers_mut(manifest) {
+        if let Some(live) = shape::container(live, &container["name"])
+            && container.get("args").is_some()
+            && meaning(live) == meaning(container)
+        {
+            container["args"] = live["args"].clone();
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads what a cluster has of a release.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value;
+
+use super::{
+    codes,
+    shape::{self, Identity},
+};
+use crate::{
+    clusterctl::{
+        catalog::Halt,
+        components::{Components, Package},
+    },
+    finding::Finding,
+    object::{Input, Kind, ObjectRef},
+    snapshot::{Selection, Snapshot},
+};
+
+/// The kinds that an older release may have had, beside those of the new one. Kinds that inherit
+/// labels from their parents, such as Endpoints, must not be here.
+const PRUNED: &[(&str, &str)] = &[
+    ("v1", "ConfigMap Secret Service ServiceAccount"),
+    ("apps/v1", "DaemonSet Deployment StatefulSet"),
+    ("batch/", "CronJob Job"),
+    ("policy/", "PodDisruptionBudget"),
+    ("networking.k8s.io/v1", "NetworkPolicy"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
+    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration ValidatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"),
+    ("apiregistration.k8s.io/v1", "APIService"),
+    ("cert-manager.io/v1", "Certificate Issuer"),
+    ("monitoring.coreos.com/v1", "PodMonitor ServiceMonitor"),
+];
+
+/// Deleting these would delete users' data with them.
+const NEVER_PRUNED: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
+
+/// An input that a plan cannot do without. Files are taken to hold the whole cluster.
+pub fn require<T>(snapshot: &Snapshot, input: Input<T>, what: impl std::fmt::Display) -> Result<Option<T>, Halt> {
+    match input.gap(what) {
+        _ if matches!(input, Input::NotSupplied) => {
+            if snapshot.is_live() {
+                Err(Halt::Pending)
+            } else {
+                Ok(None)
+            }
+        }
+        Some(gap) => Err(codes::NOT_CHECKED.error(gap.reason).with_fix(gap.remedy).into()),
+        None => Ok(input.into_present()),
+    }
+}
+
+pub fn get<'a>(snapshot: &'a Snapshot, object: &ObjectRef) -> Result<Option<&'a Value>, Halt> {
+    require(snapshot, snapshot.raw(object), object)
+}
+
+pub fn list<'a>(snapshot: &'a Snapshot, selection: &Selection) -> Result<Vec<&'a Value>, Halt> {
+    require(snapshot, snapshot.raw_list(selection), selection).map(Option::unwrap_or_default)
+}
+
+/// Like `collect`, but it goes on after the first that is pending, so that all are asked for at once.
+pub fn all<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<Vec<T>, Halt> {
+    results.into_iter().collect::<Vec<_>>().into_iter().collect()
+}
+
+/// The live object for each of the components, in their order.
+pub fn counterparts<'a>(snapshot: &'a Snapshot, components: &Components) -> Result<Vec<Option<&'a Value>>, Halt> {
+    all(components.objects.iter().map(|component| get(snapshot, &component.reference)))
+}
+
+pub fn labelled(kind: Kind, package: &Package) -> Selection {
+    // cert-manager's label alone decides for clusterctl. Users put a provider's on their own objects.
+    let labels = package.labels().into_iter().skip(usize::from(*package == Package::CertManager));
+    labels.fold(Selection::all(kind), |selection, (key, value)| selection.labelled(key, Some(&value)))
+}
+
+/// The objects that carry the package's labels, but that its release no longer has.
+pub fn retired<'a>(
+    snapshot: &'a Snapshot,
+    package: &Package,
+    components: &Components,
+    findings: &mut Vec<Finding>,
+) -> Result<Vec<(ObjectRef, &'a Value)>, Halt> {
+    let references = components.objects.iter().map(|component| &component.reference);
+    let mut namespaces: BTreeSet<_> = references.clone().filter_map(|object| object.namespace.as_deref()).collect();
+    if *package == Package::CertManager {
+        namespaces.extend(["cert-manager", "kube-system"]);
+    }
+    // Objects of the release's own kinds are its users' data, whatever their labels.
+    let own_groups = super::defined_groups(components);
+    let usual = PRUNED.iter().flat_map(|(api, kinds)| kinds.split(' ').map(|kind| Kind::new(api, kind)));
+    let mut seen = HashSet::new();
+    let kinds = references.clone().map(|object| object.kind.clone()).chain(usual).filter(|kind| {
+        !NEVER_PRUNED.contains(&&*kind.kind)
+            && !own_groups.contains(shape::group(kind))
+            && seen.insert(Identity::of(&kind.named("")))
+    });
+    let selections = kinds.flat_map(|kind| {
+        let everywhere = labelled(kind, package);
+        if shape::is_cluster_scoped(&everywhere.kind.kind) {
+            return vec![everywhere];
+        }
+        namespaces.iter().map(|&namespace| everywhere.clone().within(namespace)).collect()
+    });
+
+    let mut unread = BTreeSet::new();
+    let lists = all(selections.map(|selection| match list(snapshot, &selection) {
+        Err(Halt::Failed(_)) => {
+            unread.insert(format!("{}s", selection.kind.kind));
+            Ok(Vec::new())
+        }
+        other => other,
+    }))?;
+    if !unread.is_empty() {
+        let kinds = Vec::from_iter(unread).join(", ");
+        let message = format!("{kinds} cannot be listed, so any that {package} no longer has will stay");
+        findings.push(codes::NOT_CHECKED.warning(message).with_fix("get permission to list them"));
+    }
+    let mut known: HashSet<_> = references.map(Identity::of).collect();
+    let objects = lists.into_iter().flatten().filter_map(|live| Some((ObjectRef::of(live)?, live)));
+    // A controller's children inherit labels, and go when their parent does.
+    let is_child = |live: &Value| !shape::items(&live["metadata"]["ownerReferences"]).is_empty();
+    let is_going = |live: &Value| !live["metadata"]["deletionTimestamp"].is_null();
+    let is_adopted = |live: &Value| crate::owner::of(live).is_some();
+    let stays = |live: &Value| is_child(live) || is_going(live) || is_adopted(live);
+    Ok(objects.filter(|(reference, live)| !stays(live) && known.insert(Identity::of(reference))).collect())
+}

@@ -1,0 +1,70 @@
+//! Makes sure that a CustomResourceDefinition can be replaced without stranding stored objects.
+
+use serde_json::Value;
+
+use super::{
+    codes,
+    sequence::Sequence,
+    shape::{self, items, text},
+};
+use crate::{
+    finding::Finding,
+    object::{Kind, ObjectRef},
+    patch::Edit,
+    path,
+    plan::{Action, Step},
+};
+
+/// Objects of a kind may still be stored in versions other than its current one.
+pub struct Migration<'a> {
+    live: &'a Value,
+    version: &'a str,
+    /// The server would refuse the new definition without it.
+    pub is_needed: bool,
+}
+
+pub fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration<'a>>, Box<Finding>> {
+    let Some(version) = shape::storage_version(live) else { return Ok(None) };
+    let name = shape::name(live);
+    let is_kept = |version: &str| items(&new["spec"]["versions"]).iter().any(|kept| kept["name"] == version);
+    let refuse = |message: String, fix: String| {
+        Err(Box::new(codes::CRD_INCOMPATIBLE.error(message).with_fix(fix).on(&shape::CRD.named(name))))
+    };
+    if !is_kept(version) {
+        return refuse(
+            format!("{name} are stored as {version}, which the new release does not have"),
+            format!("first upgrade to a release that still has {version} and stores a later version"),
+        );
+    }
+    if new["spec"]["scope"] != live["spec"]["scope"] {
+        return refuse(
+            format!("the new release changes the scope of {name}, which takes deleting every one of them"),
+            "follow the release's own notes for this upgrade".to_owned(),
+        );
+    }
+    let stored = items(&live["status"]["storedVersions"]);
+    let is_needed = stored.iter().any(|stored| !is_kept(text(stored)));
+    Ok(stored.iter().any(|stored| stored != version).then_some(Migration { live, version, is_needed }))
+}
+
+impl Migration<'_> {
+    pub fn add_to(&self, sequence: &mut Sequence) {
+        let (name, version, spec) = (shape::name(self.live), self.version, &self.live["spec"]);
+        // Any served version will do: the server stores what it is sent in the storage version.
+        let mut served = items(&spec["versions"]).iter().filter(|candidate| candidate["served"] == true);
+        let served = served.clone().find(|candidate| candidate["name"] == version).or(served.next());
+        let kind = Kind {
+            api_version: format!("{}/{}", text(&spec["group"]), served.map_or(version, |v| text(&v["name"]))).into(),
+            kind: text(&spec["names"]["kind"]).to_owned().into(),
+        };
+        let all = ObjectRef { kind, namespace: None, name: String::new() };
+        sequence.push(Step::new(format!("store all {name} as {version}"), &all, Action::RewriteAll));
+
+        let mut edit = Edit::of(self.live);
+        edit.set(&path!["status", "storedVersions"], vec![version]);
+        let description = format!("record that {name} are stored as {version} only");
+        if let Some(step) = Step::patch(description, &shape::CRD.named(name), edit) {
+            sequence.push(Step { subresource: Some("status"), bookkeeping: true, ..step });
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Decides what one object needs: nothing, creating, applying, or deleting and creating.
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+
+use super::{
+    codes,
+    compare::{self, FieldPath, Verdict},
+    fields, flags, shape, slots,
+};
+use crate::{
+    clusterctl::{
+        CERT_MANAGER_VERSION, PROVIDER_LABEL,
+        catalog::Halt,
+        components::{Component, Components},
+    },
+    finding::Finding,
+    object::{Kind, ObjectRef},
+    plan::{Action, Disclosure, StandIn, Step},
+};
+
+/// On a Deployment that an upgrade scaled to zero: `REPLICAS VERSION`, what it had and where it goes.
+pub const PAUSED: &str = "kubectl-kcp/paused-for-upgrade";
+
+/// The replicas that a Deployment runs, or ran before it was paused.
+pub fn replicas(live: &Value) -> u64 {
+    let paused = shape::annotation(live, PAUSED).and_then(|note| note.split(' ').next()?.parse().ok());
+    paused.unwrap_or(0).max(live["spec"]["replicas"].as_u64().unwrap_or(1))
+}
+
+/// The installed release's own components, if they can be had. Asking may cost a download.
+pub type Previous<'a, 'c> = &'a dyn Fn() -> Result<Option<&'c Components>, Halt>;
+
+pub struct Context<'a, 'c> {
+    /// Doubtful differences count, and fields that the release dropped are looked for.
+    pub upgrading: bool,
+    pub diff: bool,
+    /// The installed release filled in variables, so a live object may hold their values anywhere.
+    pub templated: bool,
+    pub previous: Previous<'a, 'c>,
+    pub values: &'a [String],
+}
+
+pub struct Write {
+    /// Set when the object has to be deleted first.
+    pub delete: Option<Step>,
+    pub step: Step,
+}
+
+pub fn delete(description: String, reference: &ObjectRef, live: &Value) -> Step {
+    let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
+    Step::new(description, reference, Action::Delete { uid })
+}
+
+impl Context<'_, '_> {
+    /// `stopped` says that an earlier step scales the object to zero.
+    pub fn plan(
+        &self,
+        component: &Component,
+        live: Option<&Value>,
+        stopped: bool,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Option<Write>, Halt> {
+        let reference = &component.reference;
+        let Some(live) = live else {
+            return Ok(Some(Write { delete: None, step: self.create(component) }));
+        };
+        if !live["metadata"]["deletionTimestamp"].is_null() {
+            let finding = codes::TERMINATING.error(format!("{reference} is being deleted"));
+            findings.push(finding.with_fix("wait until it is gone, or see which finalizer holds it").on(reference));
+            return Ok(None);
+        }
+        let previous = || -> Result<Option<&Value>, Halt> {
+            let objects = (self.previous)()?.into_iter().flat_map(|previous| &previous.objects);
+            Ok(objects.filter(|old| old.reference == *reference).map(|old| &old.object).next())
+        };
+        for reset in slots::resets(component, live) {
+            findings.extend(reset.judge(live, previous()?).map(|finding| finding.on(reference)));
+        }
+        let mut additions = flags::additions(&component.object, live);
+        if !additions.is_empty()
+            && let Some(previous) = previous()?
+        {
+            additions.retain(|addition| !addition.is_in(previous));
+        }
+        let component = keep_local(component, live, &additions);
+
+        let compare::Comparison { mut changed, doubtful } = compare::compare(&component.object, live);
+        changed.retain(|path| !path.starts_with(&["metadata", "annotations", flags::ANNOTATION]));
+        // A namespace is shared with whatever else people put there.
+        let dropped =
+            if reference.kind == shape::NAMESPACE { Vec::new() } else { fields::dropped(&component.object, live) };
+        let stopped = stopped || shape::annotation(live, PAUSED).is_some();
+        if changed.is_empty() && !stopped && !(self.upgrading && doubtful.len() + dropped.len() > 0) {
+            return Ok(None);
+        }
+
+        if !additions.is_empty() {
+            let message = format!("{reference} keeps what was added to its flags: {}", flags::names(&additions));
+            findings.push(codes::FLAGS_KEPT.info(message).on(reference));
+        }
+        let edited = changed.iter().filter(|path| !path.find(live).is_null());
+        let edits: Vec<_> =
+            edited.filter_map(|path| Some(format!("{path}, by {}", fields::editor(live, path)?))).collect();
+        if !edits.is_empty() {
+            let message =
+                format!("{reference} was edited in fields that the release sets, and gets the release's values");
+            let fix = "to keep them, edit a copy of the release in clusterctl's overrides folder";
+            findings.push(codes::EDIT_OVERWRITTEN.warning(message).with_details(edits).with_fix(fix).on(reference));
+        }
+        if let Some(field) = immutable_change(&component.object, live, &changed) {
+            let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
+            findings.push(codes::RECREATED.warning(message).on(reference));
+            let delete = delete(format!("delete {reference}, to change its {field}"), reference, live);
+            return Ok(Some(Write { delete: Some(delete), step: self.create(&component) }));
+        }
+
+        let paths = || changed.iter().chain(&dropped).chain(&doubtful);
+        let apply = Action::Apply {
+            manifest: component.object.clone(),
+            uid: live["metadata"]["uid"].as_str().map(str::to_owned),
+            takes_over: if stopped || !dropped.is_empty() { fields::installers(live) } else { Vec::new() },
+        };
+        let mut step = self.step(format!("update {reference}{}", summarize(paths())), &component, apply);
+        let may_hold_values =
+            component.marked.is_some() || shape::is_workload(live) || reference.kind == Kind::CONFIG_MAP;
+        if self.diff && self.templated && may_hold_values {
+            step.description =
+                format!("update {reference}: {}", Vec::from_iter(paths().map(ToString::to_string)).join(", "));
+        } else if self.diff {
+            step.before = Some(comparable(live, &component.object, paths()));
+        }
+        Ok(Some(Write { delete: None, step }))
+    }
+
+    fn create(&self, component: &Component) -> Step {
+        let create = Action::Create { manifest: component.object.clone() };
+        self.step(format!("create {}", component.reference), component, create)
+    }
+
+    fn step(&self, description: String, component: &Component, action: Action) -> Step {
+        let Component { reference, object, marked } = component;
+        let mut step = Step::new(description, reference, action);
+        if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_null) {
+            step.disclosure = Disclosure::Secret;
+        } else if let Some(marked) = marked.as_ref().filter(|marked| slots::holds_values(marked)) {
+            step.disclosure = Disclosure::Masked;
+            step.stand_in = Some(StandIn { manifest: slots::conceal(marked, object), hides: self.values.to_vec() });
+        }
+        step
+    }
+}
+
+/// The component with what belongs to this cluster rather than to the release.
+fn keep_local<'a>(component: &'a Component, live: &Value, additions: &[flags::Addition]) -> Cow<'a, Component> {
+    let mut kept = Cow::Borrowed(component);
+    let mut edit = |change: &dyn Fn(&mut Value)| {
+        let Component { object, marked, .. } = kept.to_mut();
+        marked.iter_mut().filter(|marked| marked.is_object()).chain([object]).for_each(change);
+    };
+    let manifest = &component.object;
+    if component.reference.kind == Kind::DEPLOYMENT && manifest["spec"].is_object() {
+        let replicas = replicas(live).max(manifest["spec"]["replicas"].as_u64().unwrap_or(1));
+        if manifest["spec"]["replicas"] != replicas {
+            edit(&|object| json_patch::merge(object, &json!({"spec": {"replicas": replicas}})));
+        }
+    }
+    // Providers may share a namespace or a definition. Relabelling it would never settle.
+    if let (Some(ours), Some(theirs)) = (shape::label(manifest, PROVIDER_LABEL), shape::label(live, PROVIDER_LABEL))
+        && ours != theirs
+    {
+        edit(&|object| object["metadata"]["labels"][PROVIDER_LABEL] = theirs.into());
+    }
+    // An empty key of a Secret is a place for a controller to fill.
+    if component.reference.kind == Kind::SECRET && component.marked.is_none() {
+        for (key, _) in manifest["data"].as_object().into_iter().flatten().filter(|(_, value)| *value == "") {
+            edit(&|object| object["data"][key] = shape::text(&live["data"][key]).into());
+        }
+    }
+    if !additions.is_empty() {
+        edit(&|object| {
+            additions.iter().for_each(|addition| addition.add_to(object));
+            object["metadata"]["annotations"][flags::ANNOTATION] = flags::names(additions).into();
+        });
+        flags::keep_order(&mut kept.to_mut().object, live);
+    }
+    kept
+}
+
+/// The field, if any, that the server would refuse to change.
+fn immutable_change(manifest: &Value, live: &Value, changed: &[FieldPath]) -> Option<&'static str> {
+    let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
+    let fields: &[&str] = match shape::kind(manifest) {
+        "Deployment" | "DaemonSet" | "StatefulSet" => {
+            let selector = compare::whole("", &manifest["spec"]["selector"], &live["spec"]["selector"]);
+            return (selector != Verdict::Same).then_some("spec.selector");
+        }
+        "Service" if is_headless(manifest) != is_headless(live) => return Some("spec.clusterIP"),
+        "RoleBinding" | "ClusterRoleBinding" => &["roleRef"],
+        "Job" => &["spec.template"],
+        "Secret" | "ConfigMap" if live["immutable"] == true => &["type", "data", "binaryData", "immutable"],
+        "Secret" => &["type"],
+        "PriorityClass" => &["value"],
+        _ => &[],
+    };
+    fields.iter().copied().find(|field| changed.iter().any(|path| path.starts_with(&Vec::from_iter(field.split('.')))))
+}
+
+/// The first few fields that differ, but for the version marks that every upgrade changes.
+fn summarize<'a>(paths: impl Iterator<Item = &'a FieldPath>) -> String {
+    const SHOWN: usize = 3;
+    let mut names: Vec<String> = Vec::new();
+    for path in paths.map(ToString::to_string) {
+        let name = path.trim_start_matches("spec.template.spec.").to_owned();
+        let is_mark =
+            [CERT_MANAGER_VERSION, "app.kubernetes.io/version", PAUSED].iter().any(|mark| name.contains(mark));
+        names.extend((!is_mark && !names.contains(&name)).then_some(name));
+    }
+    match names.len() {
+        0 => String::new(),
+        count if count <= SHOWN => format!(": {}", names.join(", ")),
+        count => format!(": {} and {} more", names[..SHOWN].join(", "), count - SHOWN),
+    }
+}
+
+/// The manifest with the live values of the fields that differ, so that a diff shows only those.
+fn comparable<'a>(live: &Value, manifest: &Value, paths: impl Iterator<Item = &'a FieldPath>) -> Value {
+    let mut before = manifest.clone();
+    paths.for_each(|path| path.set(&mut before, path.find(live)));
+    before
+}

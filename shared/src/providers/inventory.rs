@@ -1,0 +1,184 @@
+//! clusterctl's record of the installed providers, and the controllers that actually run.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::codes;
+use crate::{
+    clusterctl::{
+        CORE_LABEL, PROVIDER_LABEL,
+        catalog::Halt,
+        components::Package,
+        provider::{Provider, Type},
+        release::Tag,
+    },
+    finding::Finding,
+    install::{live, sequence::Sequence, shape, write::PAUSED},
+    object::{Kind, ObjectRef, view_of},
+    patch::Edit,
+    path,
+    plan::Step,
+    snapshot::{Selection, Snapshot},
+};
+
+pub const KIND: Kind = Kind::new("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider");
+const DEFINITION: &str = "providers.clusterctl.cluster.x-k8s.io";
+
+pub struct Entry<'a> {
+    pub provider: Provider,
+    pub namespace: &'a str,
+    pub version: Tag,
+    raw: &'a Value,
+}
+
+pub struct Inventory<'a> {
+    /// In the order of installation.
+    pub entries: Vec<Entry<'a>>,
+    /// Every Deployment with a provider's label.
+    pub controllers: Vec<&'a Value>,
+    is_defined: bool,
+}
+
+impl<'a> Entry<'a> {
+    fn read(raw: &'a Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct View {
+            provider_name: String,
+            #[serde(rename = "type")]
+            kind: Type,
+            version: String,
+        }
+        let view: View = view_of(raw)?;
+        let provider = Provider::new(view.kind, &view.provider_name)?;
+        Ok(Self { provider, namespace: shape::namespace(raw).unwrap_or_default(), version: view.version.parse()?, raw })
+    }
+}
+
+impl<'a> Inventory<'a> {
+    pub fn read(snapshot: &'a Snapshot) -> Result<Self, Halt> {
+        let definition = live::get(snapshot, &shape::CRD.named(DEFINITION));
+        let controllers = live::list(snapshot, &Selection::all(Kind::DEPLOYMENT).labelled(PROVIDER_LABEL, None));
+        let entries = live::list(snapshot, &Selection::all(KIND))?.into_iter().map(|raw| {
+            Entry::read(raw).map_err(|cause| {
+                let message = format!("the inventory entry {} cannot be read: {cause}", shape::title(raw));
+                Halt::from(
+                    codes::INVENTORY_INVALID
+                        .error(message)
+                        .with_fix("correct its `providerName`, `type` and `version`"),
+                )
+            })
+        });
+        let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
+        entries.sort_by(|a, b| (&a.provider, a.namespace).cmp(&(&b.provider, b.namespace)));
+        Ok(Self { is_defined: definition?.is_some() || !entries.is_empty(), entries, controllers: controllers? })
+    }
+
+    pub fn entry(&self, provider: &Provider) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|entry| entry.provider == *provider)
+    }
+
+    pub fn core(&self) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|entry| entry.provider.kind == Type::Core)
+    }
+
+    pub fn controllers_of(&self, provider: &Provider) -> impl Iterator<Item = &'a Value> {
+        let label = provider.to_string();
+        self.controllers.iter().copied().filter(move |live| shape::label(live, PROVIDER_LABEL) == Some(&label))
+    }
+
+    /// What is wrong with the providers that are installed. Those in `handled` are the caller's to judge.
+    pub fn check(&self, handled: &[&Provider]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for instances in self.entries.chunk_by(|a, b| a.provider == b.provider).filter(|all| all.len() > 1) {
+            let provider = &instances[0].provider;
+            let namespaces: Vec<_> = instances.iter().map(|entry| entry.namespace).collect();
+            let code = if provider.kind == Type::Core { codes::CORE } else { codes::DUPLICATE };
+            let message = format!("{provider} is installed more than once, in {}", namespaces.join(" and "));
+            findings.push(code.error(message).with_fix("delete all of them but one"));
+        }
+        for &live in &self.controllers {
+            let (label, Some(object)) = (shape::label(live, PROVIDER_LABEL).unwrap_or_default(), ObjectRef::of(live))
+            else {
+                continue;
+            };
+            let entry = self.entries.iter().find(|entry| entry.provider.to_string() == label);
+            let paused = shape::annotation(live, PAUSED).and_then(|note| note.split(' ').nth(1)?.parse::<Tag>().ok());
+            let finding = match (entry, paused) {
+                _ if handled.iter().any(|provider| provider.to_string() == label) => continue,
+                (Some(entry), Some(target)) => codes::INTERRUPTED
+                    .warning(format!("{object} is stopped, by an unfinished upgrade of {label} to {target}"))
+                    .with_fix(format!("kubectl kcp providers-apply {}", entry.provider.argument(target))),
+                (Some(entry), None) if object.namespace.as_deref().is_none_or(|own| own == entry.namespace) => continue,
+                _ => codes::NOT_IN_INVENTORY.warning(format!("{object} runs {label} without an inventory entry")),
+            };
+            findings.push(finding.on(&object));
+        }
+        findings
+    }
+
+    pub fn ensure_definition(&self, sequence: &mut Sequence) {
+        if !self.is_defined {
+            let object = shape::CRD.named(DEFINITION);
+            sequence.push(Step::create(format!("create {object}, clusterctl's inventory"), &object, definition()));
+            sequence.await_established([&object]);
+            sequence.serves(shape::group(&KIND));
+        }
+    }
+
+    /// The step that makes the inventory name this release, unless it does.
+    pub fn record(&self, provider: &Provider, namespace: &str, version: &Tag) -> Option<Step> {
+        let description = format!("record {provider} {version} in the inventory");
+        if let Some(entry) = self.entry(provider) {
+            let mut edit = Edit::of(entry.raw);
+            edit.set(&path!["version"], version.to_string());
+            return Step::patch(description, &KIND.within(namespace, shape::name(entry.raw)), edit);
+        }
+        let object = KIND.within(namespace, provider.to_string());
+        let labels = Package::Provider(provider.clone()).labels().into_iter().chain([(CORE_LABEL, "inventory".into())]);
+        let manifest = json!({
+            "apiVersion": KIND.api_version,
+            "kind": KIND.kind,
+            "metadata": {"namespace": namespace, "name": object.name, "labels": Value::from_iter(labels)},
+            "providerName": provider.name,
+            "type": provider.kind,
+            "version": version,
+        });
+        Some(Step::create(description, &object, manifest))
+    }
+}
+
+fn definition() -> Value {
+    let strings = ["apiVersion", "kind", "providerName", "type", "version", "watchedNamespace"];
+    let mut properties = Value::from_iter(strings.map(|field| (field, json!({"type": "string"}))));
+    properties["metadata"] = json!({"type": "object"});
+    let columns = [
+        ("Age", "date", ".metadata.creationTimestamp"),
+        ("Type", "string", ".type"),
+        ("Provider", "string", ".providerName"),
+        ("Version", "string", ".version"),
+    ];
+    let kind = KIND;
+    let (group, version) = kind.group_and_version();
+    json!({
+        "apiVersion": shape::CRD.api_version,
+        "kind": shape::CRD.kind,
+        "metadata": {"name": DEFINITION, "labels": {CORE_LABEL: "inventory"}},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {
+                "kind": KIND.kind, "listKind": "ProviderList", "plural": "providers", "singular": "provider",
+                "categories": ["cluster-api"],
+            },
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "additionalPrinterColumns":
+                    columns.map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path})),
+                "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}},
+            }],
+        },
+    })
+}

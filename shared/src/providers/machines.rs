@@ -1,0 +1,74 @@
+//! Which Machines a new release of the kubeadm control-plane provider would replace.
+
+use jiff::Timestamp;
+
+use super::{
+    codes,
+    inventory::Inventory,
+    queue::{Item, Move},
+};
+use crate::{
+    clusterctl::provider::{Provider, Type},
+    corefile::knowledge::Knowledge,
+    finding::Finding,
+    install::{shape, write::PAUSED},
+    object::Input,
+    rollout::{self, Fleet, Request, Scope, codes::MACHINE_ROLLOUT, releases::Releases},
+    snapshot::Snapshot,
+};
+
+pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Timestamp) -> Vec<Finding> {
+    let is_kcp = item.provider.kind == Type::ControlPlane && item.provider.is_default();
+    let (true, Move::Upgrade, Ok(release)) = (is_kcp, item.action(), item.tag.to_string().parse::<Releases>()) else {
+        return Vec::new();
+    };
+    let unknown =
+        |reason: &str| codes::MACHINES.warning(format!("cannot tell which Machines {} replaces: {reason}", item.tag));
+    // Reading their objects may take a conversion webhook, which a stopped controller does not serve.
+    let defaults = Provider::defaults();
+    if defaults.iter().flat_map(|it| inventory.controllers_of(it)).any(|live| shape::annotation(live, PAUSED).is_some())
+    {
+        return vec![unknown("the controllers are stopped for this upgrade")];
+    }
+    let everywhere = Scope::default();
+    let fleet = Fleet::read(snapshot, &everywhere);
+    let Input::Present(control_planes) = &fleet.control_planes else {
+        let gap = fleet.control_planes.gap("the list of KubeadmControlPlanes");
+        return Vec::from_iter(gap.map(|gap| unknown(&gap.reason).with_fix(gap.remedy)));
+    };
+
+    let today = Request {
+        knowledge: Knowledge::builtin(),
+        now,
+        controller: fleet.controller,
+        capi_version: None,
+        kubernetes_version: None,
+    };
+    let doubts = [rollout::codes::MACHINE_UNKNOWN, rollout::codes::NOT_CHECKED, rollout::codes::RELEASE_UNVERIFIED];
+    let mut findings: Vec<Finding> = Vec::new();
+    for control_plane in control_planes {
+        let after = rollout::plan(control_plane, None, &Request { capi_version: Some(release), ..today }).findings;
+        let is_replacement = |finding: &Finding| finding.code == MACHINE_ROLLOUT;
+        let before = after.iter().any(is_replacement).then(|| rollout::plan(control_plane, None, &today).findings);
+        for mut finding in
+            after.into_iter().filter(|it| !it.is_error() && (is_replacement(it) || doubts.contains(&it.code)))
+        {
+            if is_replacement(&finding) {
+                let is_due = before.iter().flatten().any(|due| is_replacement(due) && due.object == finding.object);
+                finding.message += if is_due { ", with or without this upgrade" } else { " because of this upgrade" };
+            } else if findings.contains(&finding) {
+                continue;
+            }
+            findings.push(finding);
+        }
+    }
+    if !findings.is_empty() {
+        let count = findings.iter().filter(|finding| finding.code == MACHINE_ROLLOUT).count();
+        let finding =
+            codes::MACHINES.info(format!("{} {} will replace {count} of the Machines", item.provider, item.tag));
+        findings.push(finding.with_fix(format!("kubectl kcp rollout-plan -A --capi-version {}", item.tag)));
+    } else if !control_planes.is_empty() {
+        findings.push(codes::MACHINES.info(format!("{} {} will replace no Machine", item.provider, item.tag)));
+    }
+    findings
+}

@@ -1,0 +1,217 @@
+//! Installs and upgrades Cluster API providers, keeping clusterctl's labels and inventory.
+
+pub mod codes;
+mod inventory;
+mod job;
+mod machines;
+mod names;
+mod overview;
+mod queue;
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::json;
+
+use self::{
+    inventory::Inventory,
+    job::Job,
+    queue::{Item, Move},
+};
+use crate::{
+    cert_manager::{self, Need},
+    clusterctl::{
+        self,
+        catalog::Halt,
+        provider::{Named, Type},
+    },
+    finding::Finding,
+    install::{Inputs, sequence::Sequence, shape::Identity},
+    plan::Plan,
+    version::Version,
+};
+
+pub const SUBJECT: &str = "providers";
+
+/// The default lists what is installed and which upgrades exist.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub named: Vec<Named>,
+    /// Types whose default provider a new cluster should not get.
+    pub without: Vec<Type>,
+    pub target_namespace: Option<String>,
+    /// With nothing to write, wait for pods that are not available instead of warning of them.
+    pub await_ready: bool,
+    /// For the Machines that are replaced at a set time.
+    pub now: jiff::Timestamp,
+}
+
+impl Options {
+    fn names_nothing(&self) -> bool {
+        self.named.is_empty() && self.without.is_empty()
+    }
+}
+
+/// Collects every fault, so that one run shows them all.
+#[derive(Default)]
+struct Report {
+    findings: Vec<Finding>,
+    pending: bool,
+}
+
+impl Report {
+    fn add(&mut self, finding: Finding) {
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    fn take<T>(&mut self, outcome: Result<T, Halt>) -> Option<T> {
+        match outcome {
+            Ok(value) => return Some(value),
+            Err(Halt::Pending) => self.pending = true,
+            Err(Halt::Failed(finding)) => self.add(*finding),
+        }
+        None
+    }
+}
+
+pub fn plan(inputs: Inputs, options: &Options) -> Plan {
+    let kubernetes = inputs.snapshot.server_version();
+    let outcome = Inventory::read(inputs.snapshot).and_then(|inventory| match options.names_nothing() {
+        true => overview::plan(inputs, &inventory),
+        false => change(inputs, options, &inventory, kubernetes),
+    });
+    inputs.conclude(SUBJECT, outcome)
+}
+
+fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: Option<Version>) -> Result<Plan, Halt> {
+    let mut report = Report::default();
+    let oldest: Version = clusterctl::fact("kubernetes")[0].parse().expect("a version that the tests read");
+    if let Some(running) = kubernetes.filter(|running| *running < oldest) {
+        report
+            .add(codes::KUBERNETES.error(format!("Kubernetes is {running}, and Cluster API needs {oldest} or later")));
+    }
+    let wanted = queue::wanted(options, inventory, &mut report);
+    report.findings.extend(inventory.check(&Vec::from_iter(wanted.iter().map(|named| &named.provider))));
+    let items = queue::resolve(inputs, options, inventory, &wanted, &mut report);
+    report.findings.extend(queue::check_versions(inventory, &items));
+    queue::check_contracts(inputs, inventory, &items, &mut report);
+
+    let mut claimed = HashSet::new();
+    let mut jobs = Vec::new();
+    for item in &items {
+        let job = Job::prepare(inputs, inventory, item, &mut claimed, &mut report);
+        jobs.extend(report.take(job).flatten());
+        report.findings.extend(machines::replaced(inputs.snapshot, inventory, item, options.now));
+    }
+    // An object may move from one provider to another.
+    for job in &mut jobs {
+        job.release.retired.retain(|(object, _)| !claimed.contains(&Identity::of(object)));
+    }
+
+    // As in clusterctl, an install takes whichever cert-manager there is, and an upgrade upgrades it.
+    let upgrading = items.iter().any(|item| item.action() == Move::Upgrade);
+    let writing = items.iter().any(|item| item.action() != Move::Keep) || jobs.iter().any(Job::writes);
+    let need = if upgrading { Need::WantedRelease } else { Need::AnyRelease };
+    let mut cert_manager = writing.then(|| report.take(cert_manager::assess(inputs, None, need))).flatten();
+    if report.pending {
+        return Err(Halt::Pending);
+    }
+    if let Some(cert_manager) = &mut cert_manager {
+        report.findings.extend(cert_manager.missing());
+        report.findings.append(&mut cert_manager.findings);
+    }
+
+    let first = cert_manager.iter().filter(|it| it.writes()).map(|it| it.summary());
+    let summary = first.chain(summarize(&items, &jobs)).collect::<Vec<_>>().join("; ");
+    let rows = items.iter().map(|item| {
+        let job = jobs.iter().find(|job| job.item.provider == item.provider);
+        json!({
+            "name": item.provider.name, "type": item.provider.kind,
+            "namespace": job.map(|job| &*job.release.components.namespace).or(item.installed.map(|it| it.namespace)),
+            "version": item.installed.map(|entry| &entry.version), "next": item.tag, "action": item.action(),
+        })
+    });
+    let facts = json!({"providers": Vec::from_iter(rows), "certManager": cert_manager.as_ref().map(|it| it.facts())});
+
+    let mut sequence = Sequence::default();
+    let not_ready: Vec<_> = jobs.iter().flat_map(|job| job.release.not_ready()).collect();
+    if let Some(cert_manager) = cert_manager {
+        inventory.ensure_definition(&mut sequence);
+        cert_manager.add_steps(&mut sequence, true);
+        // A new cluster's defaults apply only while it has no core, so that entry then comes last: a
+        // run that resumes must still see them.
+        let has_defaults =
+            wanted.iter().any(|named| named.provider.kind != Type::Core && !options.named.contains(named));
+        add_steps(&mut jobs, inventory, has_defaults, &mut sequence);
+    }
+    if writing || options.await_ready && !not_ready.is_empty() {
+        sequence.await_rollouts(jobs.iter().flat_map(Job::managers), false);
+    } else {
+        report.findings.extend(not_ready);
+    }
+    let summary = if summary.is_empty() { "cannot be planned".to_owned() } else { summary };
+    Ok(Plan { facts, ..Plan::new(SUBJECT, summary, report.findings, sequence.into_steps()) })
+}
+
+fn add_steps(jobs: &mut [Job], inventory: &Inventory, core_last: bool, sequence: &mut Sequence) {
+    jobs.iter().for_each(|job| job.changes.migrate(sequence));
+    sequence.together(jobs.iter().flat_map(Job::stops));
+    sequence.together(jobs.iter().flat_map(Job::waits_for_stops));
+    let mut deferred = None;
+    for job in jobs {
+        job.write(sequence);
+        let entry = inventory.record(&job.item.provider, &job.release.components.namespace, &job.item.tag);
+        if core_last && job.item.provider.kind == Type::Core {
+            deferred = entry;
+        } else {
+            sequence.together(entry);
+        }
+    }
+    sequence.together(deferred);
+}
+
+/// Providers that make the same move share a phrase.
+fn summarize(items: &[Item], jobs: &[Job]) -> Vec<String> {
+    let phrase = |item: &Item| {
+        let (tag, differs) = (&item.tag, jobs.iter().any(|job| job.item.provider == item.provider && job.writes()));
+        match item.installed {
+            None => ("install ", format!(" {tag}")),
+            Some(entry) if item.action() == Move::Upgrade => ("upgrade ", format!(" {} → {tag}", entry.version)),
+            Some(_) if differs => ("bring the objects of ", format!(" in line with {tag}")),
+            Some(_) => ("keep ", format!(" at {tag}")),
+        }
+    };
+    let groups = items.chunk_by(|a, b| phrase(a) == phrase(b)).map(|group| {
+        let (verb, ending) = phrase(&group[0]);
+        format!("{verb}{}{ending}", Vec::from_iter(group.iter().map(|item| item.provider.to_string())).join(", "))
+    });
+    groups.collect()
+}
+
+/// Every image that the plan's releases use, cert-manager's too unless it is someone else's. With no
+/// provider named, those are the installed ones, or else a new cluster's.
+pub fn images(inputs: Inputs, options: &Options) -> Result<BTreeSet<String>, Vec<Finding>> {
+    let mut report = Report::default();
+    let mut images = BTreeSet::new();
+    if let Some(inventory) = report.take(Inventory::read(inputs.snapshot)) {
+        let mut wanted = queue::wanted(options, &inventory, &mut report);
+        if options.names_nothing() {
+            let installed = inventory.entries.iter();
+            wanted.extend(installed.map(|entry| Named { provider: entry.provider.clone(), version: None }));
+        }
+        for item in queue::resolve(inputs, options, &inventory, &wanted, &mut report) {
+            let Some(components) = report.take(item.components(inputs)) else { continue };
+            let unknown = components.missing_in_images();
+            if !unknown.is_empty() {
+                let message = format!("the images of {} depend on {}", item.provider, unknown.join(", "));
+                report.add(clusterctl::codes::VARIABLES_MISSING.error(message));
+            }
+            images.extend(components.images());
+        }
+    }
+    if report.take(cert_manager::is_external(inputs)) == Some(false) {
+        images.extend(report.take(cert_manager::images(inputs, None)).unwrap_or_default());
+    }
+    if report.findings.is_empty() { Ok(images) } else { Err(report.findings) }
+}

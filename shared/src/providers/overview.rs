@@ -1,0 +1,124 @@
+//! What is installed, and which upgrades exist.
+
+use serde_json::json;
+
+use super::{
+    SUBJECT, codes,
+    inventory::{Entry, Inventory},
+    queue,
+};
+use crate::{
+    clusterctl::{
+        catalog::Halt,
+        provider::Type,
+        release::{self, Tag},
+    },
+    finding::{Finding, Severity},
+    install::{self, Inputs, live},
+    plan::Plan,
+};
+
+/// What a provider's repository offers.
+struct Offer<'a> {
+    /// The contract of the installed release.
+    contract: Option<&'a str>,
+    /// Stable releases within reach, newest first, each with its contract.
+    upgrades: Vec<(&'a Tag, &'a str)>,
+}
+
+impl<'a> Offer<'a> {
+    fn read(inputs: Inputs<'a>, entry: &Entry) -> Result<Self, Halt> {
+        let source = queue::source(inputs, &entry.provider)?;
+        let tags = inputs.catalog.versions(&source)?;
+        let Some((released, metadata)) = inputs.catalog.first_released(&source, tags)? else {
+            return Ok(Self { contract: None, upgrades: Vec::new() });
+        };
+        let limit = queue::furthest_series(&entry.provider, &entry.version);
+        let upgrades = tags
+            .iter()
+            .filter(|tag| tag.is_stable() && tag.is_after(&entry.version) && !tag.is_after(released))
+            .filter(|tag| limit.is_none_or(|limit| tag.series() <= limit))
+            .filter_map(|tag| Some((tag, metadata.contract_of(tag)?)));
+        Ok(Self { contract: metadata.contract_of(&entry.version), upgrades: upgrades.collect() })
+    }
+
+    fn newest(&self, contracts: &[&str]) -> Option<&'a Tag> {
+        self.upgrades.iter().find(|(_, contract)| contracts.contains(contract)).map(|(tag, _)| *tag)
+    }
+
+    /// Whether it is, or can be made, compatible. An unknown contract gets the benefit of the doubt.
+    fn can_meet(&self, contracts: &[&str]) -> bool {
+        self.contract.is_none_or(|own| contracts.contains(&own)) || self.newest(contracts).is_some()
+    }
+}
+
+pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
+    let mut findings = inventory.check(&[]);
+    if inventory.entries.is_empty() {
+        let summary = "clusterctl's inventory lists no provider; --core cluster-api installs Cluster API";
+        return Ok(Plan { facts: json!({"providers": []}), ..Plan::skipped(SUBJECT, summary, findings) });
+    }
+    if inventory.core().is_none() {
+        let finding = codes::CORE.error("providers are installed, but the core provider is not");
+        findings.push(finding.with_fix("kubectl kcp providers-plan --core cluster-api"));
+    }
+    let offers = live::all(inventory.entries.iter().map(|entry| match Offer::read(inputs, entry) {
+        Err(Halt::Failed(finding)) => {
+            findings.push(Finding { severity: Severity::Warning, ..*finding });
+            Ok(None)
+        }
+        other => other.map(Some),
+    }))?;
+
+    // The newest contract that the core can reach and every provider can meet.
+    let core = offers[0].as_ref().filter(|_| inventory.core().is_some());
+    let contract = release::core_contracts().into_iter().find(|&contract| {
+        let accepted = release::accepted_by(contract);
+        core.is_some_and(|core| {
+            core.contract == Some(contract)
+                || core.newest(&[contract]).is_some() && offers.iter().flatten().all(|offer| offer.can_meet(&accepted))
+        })
+    });
+
+    let (mut rows, mut arguments, mut lines) = (Vec::new(), Vec::new(), Vec::new());
+    for (Entry { provider, namespace, version, .. }, offer) in inventory.entries.iter().zip(&offers) {
+        let own = offer.as_ref().and_then(|offer| offer.contract);
+        let contracts = match contract {
+            Some(contract) if provider.kind != Type::Core => release::accepted_by(contract),
+            _ => contract.or(own).into_iter().collect(),
+        };
+        let next = offer.as_ref().and_then(|offer| offer.newest(&contracts));
+        let outlook = match (offer, next) {
+            (None, _) => "upgrades unknown".to_owned(),
+            (_, None) => "the newest compatible release".to_owned(),
+            (_, Some(next)) => format!("upgrade to {next}"),
+        };
+        lines.push([provider.to_string(), version.to_string(), (*namespace).to_owned(), outlook]);
+        arguments.extend(next.map(|next| provider.argument(next)));
+        rows.push(json!({
+            "name": provider.name, "type": provider.kind, "namespace": namespace, "version": version,
+            "contract": own, "next": next,
+        }));
+        findings.extend(install::not_ready(inventory.controllers_of(provider)));
+    }
+
+    let installed = if rows.len() == 1 { "1 provider is".to_owned() } else { format!("{} providers are", rows.len()) };
+    let unknown = offers.iter().filter(|offer| offer.is_none()).count();
+    let summary = match (arguments.len(), unknown) {
+        (0, 0) => format!("{installed} installed, with no upgrade available"),
+        (count, 0) => format!("{installed} installed, and {count} can be upgraded"),
+        (count, _) => format!("{installed} installed; {count} can be upgraded, and {unknown} could not be checked"),
+    };
+    let width = |column: usize| lines.iter().map(|line| line[column].len()).max().unwrap_or(0);
+    let table = lines.iter().map(|[provider, version, namespace, outlook]| {
+        format!("{provider:0$}  {version:1$}  {namespace:2$}  {outlook}", width(0), width(1), width(2))
+    });
+    let listing = if arguments.is_empty() {
+        codes::INSTALLED.info("these providers are in the inventory")
+    } else {
+        let command = format!("kubectl kcp providers-plan {}", arguments.join(" "));
+        codes::UPGRADE_AVAILABLE.info("newer releases are available").with_fix(command)
+    };
+    findings.push(listing.with_details(table));
+    Ok(Plan { facts: json!({"providers": rows}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) })
+}
