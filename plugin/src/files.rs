@@ -26,22 +26,35 @@ fn unreadable(path: &Path, error: &io::Error) -> Failure {
 
 /// Refuses more than `limit` bytes, without reading them where the size is known.
 pub fn read_bytes(path: &Path, limit: usize, too_large: impl Fn() -> Failure) -> Result<Vec<u8>> {
-    let read = || -> io::Result<Option<Vec<u8>>> {
-        let (reader, size): (Box<dyn Read>, _) = if is_stdin(path) {
+    read_bytes_by_start(path, 0, |_| limit, |_| too_large())
+}
+
+/// The same, with a limit that depends on the first `start` bytes.
+pub fn read_bytes_by_start(
+    path: &Path,
+    start: usize,
+    limit: impl Fn(&[u8]) -> usize,
+    too_large: impl Fn(usize) -> Failure,
+) -> Result<Vec<u8>> {
+    let read = || -> io::Result<Result<Vec<u8>>> {
+        let (mut reader, size): (Box<dyn Read>, _) = if is_stdin(path) {
             (Box::new(io::stdin().lock()), 0)
         } else {
             let file = File::open(path)?;
             let size = file.metadata()?.len();
             (Box::new(file), size)
         };
-        if size > limit as u64 {
-            return Ok(None);
+        let mut bytes = Vec::new();
+        // A terminal would wait for a second end of input.
+        let has_ended = reader.by_ref().take(start as u64).read_to_end(&mut bytes)? < start;
+        let limit = limit(&bytes);
+        if !has_ended && size <= limit as u64 {
+            bytes.try_reserve_exact((size as usize).saturating_sub(bytes.len()))?;
+            reader.take((limit + 1).saturating_sub(bytes.len()) as u64).read_to_end(&mut bytes)?;
         }
-        let mut bytes = Vec::with_capacity(size as usize);
-        reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-        Ok(Some(bytes).filter(|bytes| bytes.len() <= limit))
+        Ok(if size.max(bytes.len() as u64) > limit as u64 { Err(too_large(limit)) } else { Ok(bytes) })
     };
-    read().map_err(|error| unreadable(path, &error))?.ok_or_else(too_large)
+    read().map_err(|error| unreadable(path, &error))?
 }
 
 fn read_within(path: &Path, limit: usize) -> Result<String> {
@@ -49,7 +62,11 @@ fn read_within(path: &Path, limit: usize) -> Result<String> {
         let message = format!("{} takes the input past the limit of {} MiB", name_of(path), yaml::MAX_BYTES >> 20);
         Failure::new(message).with_fix("export only the objects that the command reads")
     })?;
-    decode(&bytes).ok_or_else(|| {
+    text_of(path, &bytes)
+}
+
+pub fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
+    decode(bytes).ok_or_else(|| {
         Failure::new(format!("{} is not UTF-8 or UTF-16 text", name_of(path))).with_fix("save it as UTF-8")
     })
 }
@@ -64,8 +81,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     read_within(path, yaml::MAX_BYTES)
 }
 
-/// The manifests under a folder, in order, without hidden ones such as `.git`.
-fn find_manifests(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+/// The wanted files under a folder, in order, without hidden ones such as `.git`.
+pub fn find(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool, found: &mut Vec<PathBuf>) -> Result<()> {
     let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.map_err(|error| unreadable(folder, &error))?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
@@ -73,11 +90,8 @@ fn find_manifests(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
         let path = entry.path();
         // Links to folders are not followed, so that a cycle cannot hold the walk.
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            find_manifests(&path, found)?;
-        } else if path
-            .extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
-        {
+            find(&path, is_wanted, found)?;
+        } else if is_wanted(&path) {
             found.push(path);
         }
     }
@@ -90,7 +104,7 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
     for path in paths {
         let mut files = Vec::new();
         if path.is_dir() {
-            find_manifests(path, &mut files)?
+            find(path, &yaml::is_manifest_name, &mut files)?
         } else {
             files.push(path.clone())
         }

@@ -1,5 +1,7 @@
 //! Reads YAML and JSON as kubectl does, and writes YAML.
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -11,6 +13,11 @@ const MAX_NESTING: usize = 128;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SyntaxError(String);
+
+pub fn is_manifest_name(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
 
 /// Every document of a YAML stream, or every value of a JSON one. Empty documents are left out.
 pub fn documents(text: &str) -> Result<Vec<Value>, SyntaxError> {

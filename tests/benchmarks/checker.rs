@@ -9,7 +9,7 @@ use kcp_shared::corefile::{
 use kcp_tests::timing::side_by_side;
 
 /// The plugins of the Corefile that kubeadm 1.34 writes.
-const STOCK_PLUGINS: &str = "
+pub const STOCK_PLUGINS: &str = "
     errors
     health {
        lameduck 5s

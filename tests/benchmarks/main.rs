@@ -1,6 +1,7 @@
 //! The benchmarks behind docs/performance.md. Run them with `tests/bench [NAME…]`.
 
 mod checker;
+mod corefile;
 mod webhook;
 
 use std::process::ExitCode;
@@ -9,6 +10,8 @@ use std::process::ExitCode;
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line, in the order of docs/performance.md.
     ("checker", checker::in_process),
+    ("corefile-start", corefile::beside_coredns),
+    ("corefile-growth", corefile::growth),
     ("webhook-opa", webhook::beside_opa),
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),

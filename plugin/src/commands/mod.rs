@@ -1,6 +1,7 @@
 //! The commands, each named `<subject>-<verb>`.
 
 pub mod coredns;
+mod corefile;
 mod management;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -28,6 +29,8 @@ enum Command {
     CorednsPlan(coredns::PlanCommand),
     CorednsApply(coredns::ApplyCommand),
     CorednsRollback(coredns::RollbackCommand),
+    CorefileCheck(corefile::CheckCommand),
+    CorefileMigrate(corefile::MigrateCommand),
     CertManagerPlan(management::CertManagerPlan),
     CertManagerApply(management::CertManagerApply),
     ProvidersPlan(management::ProvidersPlan),
@@ -44,6 +47,8 @@ pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::CorednsPlan(command) => command.run(&global).await,
         Command::CorednsApply(command) => command.run(&global).await,
         Command::CorednsRollback(command) => command.run(&global).await,
+        Command::CorefileCheck(command) => command.run(&global).await,
+        Command::CorefileMigrate(command) => command.run(&global),
         Command::CertManagerPlan(command) => command.run(&global).await,
         Command::CertManagerApply(command) => command.run(&global).await,
         Command::ProvidersPlan(command) => command.run(&global).await,

@@ -53,7 +53,8 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
     findings
 }
 
-pub(super) fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> Option<Finding> {
+/// What there is to say about a version that the data does not list.
+pub fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> Option<Finding> {
     let releases = knowledge.releases();
     let place = releases.binary_search(&version).err()?;
     Some(match (place.checked_sub(1).map(|before| releases[before]), releases.get(place)) {

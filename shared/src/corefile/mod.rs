@@ -1,12 +1,16 @@
 //! CoreDNS's configuration file: reading it, checking it and migrating it between releases.
 
+pub mod bytes;
 pub mod check;
+pub mod codes;
 pub mod knowledge;
 pub mod lexer;
+pub mod manifest;
 pub mod migrate;
 pub mod secrets;
 pub mod source;
 pub mod syntax;
+pub mod whole;
 
 /// The largest Corefile that is read, imports included.
 pub const MAX_BYTES: usize = 16 << 20;

@@ -107,15 +107,20 @@ impl<'a> Corefiles<'a> {
                 && results.any(|(to, defaults)| same_words(&migrated(backup, running, to, defaults), self.text))
     }
 
+    pub fn interruption(&self, situation: &Situation) -> Option<Finding> {
+        let (key, backup_key) = (&self.key, &self.backup_key);
+        let message = format!(
+            "an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect"
+        );
+        self.is_on_backup().then(|| codes::INTERRUPTED.warning(message).on(&situation.deployment.reference))
+    }
+
     pub fn source(&self, situation: &Situation, findings: &mut Vec<Finding>) -> Source<'a> {
         let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else {
             return Source { text: self.text, set_aside: None };
         };
         let (key, backup_key) = (&self.key, &self.backup_key);
-        let message = format!(
-            "an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect"
-        );
-        findings.push(codes::INTERRUPTED.warning(message).on(&situation.deployment.reference));
+        findings.extend(self.interruption(situation));
         match (self.follows_from_backup(situation), situation.request.keep) {
             (_, Some(Keep::Corefile)) => Source { text: self.text, set_aside: None },
             (true, _) => Source { text: backup, set_aside: None },

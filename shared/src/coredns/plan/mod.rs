@@ -4,6 +4,7 @@
 //! state and orders the writes so that every prefix of them is safe.
 
 mod build;
+mod check;
 mod corefiles;
 mod pinning;
 mod rbac;
@@ -13,7 +14,7 @@ mod situation;
 mod target;
 mod upgrade;
 
-pub use self::{rollback::rollback, upgrade::upgrade};
+pub use self::{check::check, rollback::rollback, upgrade::upgrade};
 use super::{NAME, NAMESPACE, image::Pin, kubeadm_config::DnsImage};
 use crate::{corefile::knowledge::Knowledge, version::Version};
 

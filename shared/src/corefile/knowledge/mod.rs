@@ -182,6 +182,10 @@ impl Knowledge {
         self.digests.iter().rev().find(|(known, _)| known == digest).map(|&(_, version)| version)
     }
 
+    pub fn digest_of(&self, release: Version) -> Option<&str> {
+        self.digests.iter().rev().find(|(_, version)| *version == release).map(|(digest, _)| &**digest)
+    }
+
     pub fn has_plugin(&self, plugin: &str, at: Version) -> bool {
         self.plugin(plugin).is_some_and(|plugin| plugin.releases.contains(at))
     }

@@ -1,0 +1,167 @@
+//! `corefile-check`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use kcp_shared::{
+    coredns::{NAME, plan, versions::unknown_release},
+    corefile::{
+        knowledge::Knowledge,
+        manifest::Inventory,
+        whole::{self, Request},
+    },
+    finding::{Finding, Severity},
+    plan::Plan,
+    yaml,
+};
+use serde_json::json;
+
+use super::{
+    ReaderArgs,
+    input::{self, Input},
+    report::{self, Format},
+    surroundings::Local,
+};
+use crate::{
+    arguments::{self, Global},
+    files,
+    outcome::{Exit, Failure, Result},
+    render,
+    source::Source,
+};
+
+/// Tell whether a Corefile loads on a CoreDNS release, without starting it
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  kubectl kcp corefile-check                                # the cluster's, on the running release
+  kubectl kcp corefile-check Corefile --coredns-version 1.12.4
+  helm template coredns coredns/coredns | kubectl kcp corefile-check -
+  kubectl kcp corefile-check dns/ -o github                 # annotate a pull request")]
+pub struct CheckCommand {
+    /// Corefiles, manifests that hold them, folders of either, or - for standard input [default: the cluster's]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The same as FILE, for the habit of kubectl
+    #[arg(short = 'f', long = "filename", value_name = "FILE", hide = true)]
+    more_files: Vec<PathBuf>,
+    /// The release to check for: a version, `latest`, an image or its digest [default: the image's, else the
+    /// newest known]
+    #[arg(long, value_name = "VERSION")]
+    coredns_version: Option<String>,
+    #[command(flatten)]
+    reader: ReaderArgs,
+    /// The name of CoreDNS's Deployment in the cluster, in kube-system unless -n says otherwise
+    #[arg(long, default_value = NAME, value_name = "NAME", conflicts_with_all = ["files", "more_files"])]
+    deployment: String,
+    /// Exit with 1 on a warning too, such as a part that could not be checked
+    #[arg(long)]
+    strict: bool,
+    /// The form of the output
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+    /// Check nothing: list the known releases, with the digests of their images
+    #[arg(long, conflicts_with_all = ["files", "more_files"])]
+    list_versions: bool,
+}
+
+impl CheckCommand {
+    pub async fn run(self, global: &Global) -> Result<Exit> {
+        let request = self.reader.request(global, "--coredns-version", self.coredns_version.as_deref())?;
+        let unknown = request.version.and_then(|version| unknown_release(request.knowledge, version, "named"));
+        if let Some(Finding { message, fix, .. }) = unknown.filter(Finding::is_error) {
+            return Err(Failure { message, fix });
+        } else if self.list_versions {
+            return list_versions(request.knowledge, self.output).map(|()| Exit::Fine);
+        }
+        let mut failures = Vec::new();
+        let plans = match self.files.is_empty() && self.more_files.is_empty() {
+            true => vec![self.check_cluster(global, request).await?],
+            false => self.check_files(request, &mut failures)?,
+        };
+        if !plans.is_empty() {
+            report::print(&plans, self.output)?;
+        }
+        let warns = || plans.iter().flat_map(|plan| &plan.findings).any(|found| found.severity == Severity::Warning);
+        let exit = if self.strict && warns() { Exit::Problem } else { Exit::of(&plans, false) };
+        Ok(failures.iter().fold(exit, |_, failure| failure.report()))
+    }
+
+    async fn check_cluster(&self, global: &Global, request: Request<'_>) -> Result<Plan> {
+        if self.reader.key.is_some() || !self.reader.variables.is_empty() {
+            return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
+                .with_fix("leave them out, or name a file"));
+        }
+        let usual = plan::Request::new(request.knowledge);
+        let request = plan::Request {
+            namespace: global.connection.namespace.clone().unwrap_or(usual.namespace),
+            deployment: self.deployment.clone(),
+            from: request.version,
+            kubernetes: request.kubernetes,
+            extra_plugins: request.extra_plugins.to_vec(),
+            ..usual
+        };
+        let source = Source::open(&[], &global.connection).await.map_err(|failure| Failure {
+            fix: Some("choose a cluster with --kubeconfig or --context, or name a file (- is standard input)".into()),
+            ..failure
+        })?;
+        let plan = source.plan(|snapshot| plan::check(snapshot, &request)).await?;
+        Ok(Plan { cluster: source.name().to_owned(), ..plan })
+    }
+
+    /// A file that cannot be read is added to `failures`, and does not hide the faults of the others.
+    fn check_files(&self, request: Request, failures: &mut Vec<Failure>) -> Result<Vec<Plan>> {
+        let mut paths = Vec::new();
+        for path in self.files.iter().chain(&self.more_files) {
+            if path.is_dir() {
+                files::find(path, &|file| yaml::is_manifest_name(file) || file.ends_with("Corefile"), &mut paths)?;
+            } else {
+                paths.push(path.clone());
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        let (mut plans, mut manifests) = (Vec::new(), Vec::new());
+        for path in paths.iter().filter(|&path| seen.insert(path)) {
+            match input::read(path).and_then(|bytes| input::parse(path, bytes)) {
+                Ok(Input::Corefile(text)) => plans.push(self.check_corefile(request, path, &text)),
+                Ok(Input::Manifest(manifest)) => manifests.push(manifest),
+                Ok(Input::Utf16(plan)) => plans.push(plan),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        let (key, surroundings) = (self.reader.key.as_deref(), Local::of_config_map(&self.reader.variables));
+        match Inventory::of(&manifests, request) {
+            Ok(inventory) => plans.extend(inventory.subjects(key).iter().map(|subject| subject.check(&surroundings))),
+            Err(reason) => failures.push(Failure::new(reason)),
+        }
+        if plans.is_empty() && failures.is_empty() {
+            return Err(input::no_corefile(&manifests, key));
+        }
+        Ok(plans)
+    }
+
+    fn check_corefile(&self, request: Request, path: &Path, text: &str) -> Plan {
+        let (name, surroundings) = (files::name_of(path), Local::of_file(path, &self.reader.variables));
+        let (version, _) = request.choose_version(None);
+        let mut findings = whole::check(text, &request.context(version, &name, &surroundings));
+        findings.extend(surroundings.take_faults());
+        let mut plan = request.verdict(&name, text, None, findings);
+        plan.facts["file"] = name.into();
+        plan
+    }
+}
+
+fn list_versions(knowledge: &Knowledge, format: Format) -> Result<()> {
+    let releases = knowledge.releases().iter().map(|&version| (version, knowledge.digest_of(version)));
+    let format = match format {
+        Format::Json => arguments::Format::Json,
+        Format::Yaml => arguments::Format::Yaml,
+        Format::Text | Format::Github => {
+            let lines = releases.map(|(version, digest)| format!("{version}\t{}\n", digest.unwrap_or("-")));
+            return render::data_to_stdout(lines.collect::<String>().as_bytes());
+        }
+    };
+    render::print_envelope(
+        &releases.map(|(version, digest)| json!({"version": version, "digest": digest})).collect(),
+        format,
+    )
+}

@@ -1,0 +1,90 @@
+//! Reads a file as what it is: a Corefile, or a manifest that may hold one.
+
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use kcp_shared::{
+    corefile::{
+        self, bytes, codes,
+        manifest::{Manifest, is_manifest},
+        whole::SUBJECT,
+    },
+    finding::{Finding, Location},
+    plan::Plan,
+    yaml,
+};
+
+use crate::{
+    files,
+    outcome::{Failure, Result},
+};
+
+/// How much of a file tells its kind, leading comments included.
+const TELLING_BYTES: usize = 1 << 20;
+
+pub enum Input {
+    Corefile(String),
+    Manifest(Manifest),
+    /// A Corefile that CoreDNS cannot decode, with the verdict on it.
+    Utf16(Plan),
+}
+
+fn holds_manifest(name: &str, bytes: &[u8]) -> bool {
+    is_manifest(name, &UTF_8.decode(&bytes[..bytes.len().min(TELLING_BYTES)]).0)
+}
+
+/// Reads no more than the limit for the file's kind.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let name = files::name_of(path);
+    let limit = |start: &[u8]| if holds_manifest(&name, start) { yaml::MAX_BYTES } else { corefile::MAX_BYTES };
+    files::read_bytes_by_start(path, TELLING_BYTES, limit, |limit| {
+        let kind = if limit == yaml::MAX_BYTES { "manifest" } else { "Corefile" };
+        Failure::new(format!("{name} is larger than the limit of {} MiB for a {kind}", limit >> 20))
+            .with_fix("check that it is the right file")
+    })
+}
+
+pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Input> {
+    let name = files::name_of(path);
+    if bytes.is_empty() && files::is_stdin(path) {
+        return Err(
+            Failure::new("standard input is empty").with_fix("check that the command before this one succeeded")
+        );
+    } else if holds_manifest(&name, &bytes) {
+        let text = files::text_of(path, &bytes)?;
+        drop(bytes);
+        return Manifest::parse(name.clone(), text).map(Input::Manifest).map_err(|error| {
+            Failure::new(format!("{name}: {error}"))
+                .with_fix("correct it there; a chart or template must be rendered first, as by `helm template`")
+        });
+    } else if Encoding::for_bom(&bytes).is_none_or(|(encoding, _)| encoding == UTF_8) {
+        return Ok(Input::Corefile(bytes::to_text(bytes)));
+    }
+    let finding =
+        codes::ENCODING.error("the Corefile is UTF-16, and CoreDNS reads only UTF-8").with_fix("save it as UTF-8");
+    let finding = Finding { location: Some(Location { file: name.clone(), line: 1, column: 1 }), ..finding };
+    Ok(Input::Utf16(Plan::new(SUBJECT, format!("{name} will not run on any CoreDNS"), vec![finding], Vec::new())))
+}
+
+/// A manifest's new text, with the encoding and byte-order mark of its old bytes.
+pub fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
+    let (encoding, mark) = Encoding::for_bom(old).unwrap_or((UTF_8, 0));
+    let mut bytes = old[..mark].to_vec();
+    if encoding == UTF_16LE {
+        bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+    } else if encoding == UTF_16BE {
+        bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
+    } else {
+        bytes.extend(text.bytes());
+    }
+    bytes
+}
+
+pub fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure {
+    let place = match manifests {
+        [only] => &only.name,
+        _ => "the files",
+    };
+    Failure::new(format!("found no Corefile in {place}: no ConfigMap has the key `{}`", key.unwrap_or("Corefile")))
+        .with_fix("name another key with --key, or export it with `kubectl -n kube-system get cm/coredns -o yaml`")
+}

@@ -1,0 +1,63 @@
+//! `corefile-check` and `corefile-migrate`.
+
+mod check;
+mod diff;
+mod input;
+mod migrate;
+mod replace;
+mod report;
+mod surroundings;
+
+use clap::Args;
+use kcp_shared::{
+    coredns::image::Image,
+    corefile::{knowledge::Knowledge, whole::Request},
+    version::Version,
+};
+
+pub use self::{check::CheckCommand, migrate::MigrateCommand};
+use crate::{
+    arguments::Global,
+    outcome::{Failure, Result},
+};
+
+/// What a file cannot tell about the CoreDNS that will read it.
+#[derive(Args, Debug)]
+struct ReaderArgs {
+    /// Plugins that a custom build has beside the built-in ones
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    extra_plugins: Vec<String>,
+    /// A value for {$NAME}, where no Deployment gives the environment (repeatable)
+    #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
+    variables: Vec<(String, String)>,
+    /// The ConfigMap key that holds the Corefile [default: the mounted one, else Corefile]
+    #[arg(long, value_name = "KEY")]
+    key: Option<String>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+impl ReaderArgs {
+    fn request(&self, global: &Global, flag: &str, release: Option<&str>) -> Result<Request<'_>> {
+        let knowledge = global.knowledge()?;
+        let version = release.map(|release| version_named(knowledge, flag, release)).transpose()?;
+        Ok(Request { knowledge, version, kubernetes: global.kubernetes_version, extra_plugins: &self.extra_plugins })
+    }
+}
+
+/// Reads a version, a tag, `latest`, an image, or the digest of an upstream image.
+fn version_named(knowledge: &Knowledge, flag: &str, text: &str) -> Result<Version> {
+    let (tag, digest) = text.split_once('@').unwrap_or((text, text));
+    let of_digest = || knowledge.release_of_digest(&format!("sha256:{}", digest.trim_start_matches("sha256:")));
+    let version = match text {
+        "latest" => Some(knowledge.newest()),
+        _ => tag.parse().ok().or_else(of_digest).or_else(|| text.parse::<Image>().ok()?.version(knowledge)),
+    };
+    version.ok_or_else(|| {
+        Failure::new(format!("{flag} `{text}` names no CoreDNS release")).with_fix(
+            "give three numbers such as 1.12.1, `latest`, an image, or a digest from `kubectl kcp corefile-check --list-versions`",
+        )
+    })
+}

@@ -1,0 +1,85 @@
+//! Prints verdicts on Corefiles.
+
+use clap::ValueEnum;
+use kcp_shared::{
+    finding::{Finding, Severity},
+    plan::{Plan, Status},
+    text::printable,
+};
+
+use crate::{
+    arguments,
+    outcome::Result,
+    render::{self, envelope, style},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Yaml,
+    /// Annotations for a pull request, from a GitHub Actions job
+    Github,
+}
+
+pub fn print(plans: &[Plan], format: Format) -> Result<()> {
+    match format {
+        Format::Text => render::to_stdout(&text(plans)),
+        Format::Json => render::print_envelope(&envelope::of(plans, false), arguments::Format::Json)?,
+        Format::Yaml => render::print_envelope(&envelope::of(plans, false), arguments::Format::Yaml)?,
+        Format::Github => render::data_to_stdout(plans.iter().map(annotations).collect::<String>().as_bytes())?,
+    }
+    Ok(())
+}
+
+/// As with a compiler, the verdict comes last, where it stays in sight.
+pub fn text(plans: &[Plan]) -> String {
+    let mut text = String::new();
+    for plan in plans {
+        text.extend(plan.findings.iter().map(|finding| render::text::finding(finding) + "\n"));
+        let (colour, label) = match plan.status {
+            Status::UpToDate | Status::Ready => (style::GOOD, "OK"),
+            Status::Blocked => (style::ERROR, "Failed"),
+            Status::Skipped => (style::INFO, "Skipped"),
+            Status::Unknown => (style::WARNING, "Unknown"),
+        };
+        let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
+        let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
+            let count = plan.findings.iter().filter(|finding| finding.severity == severity).count();
+            (count > 0).then(|| format!("{count} {severity}{}", if count == 1 { "" } else { "s" }))
+        });
+        let counts = counts.collect::<Vec<_>>().join(", ");
+        let summary = format!("{cluster}: {}{}{counts}", plan.summary, if counts.is_empty() { "" } else { ": " });
+        text += &format!("{}{}\n", style::paint(colour, label), style::plain(&summary));
+    }
+    text
+}
+
+fn escape_data(text: &str) -> String {
+    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")).into_owned()
+}
+
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+/// Every line is a command of ours: the runner also finds commands in the middle of other lines.
+fn annotations(plan: &Plan) -> String {
+    let annotation = |finding: &Finding| {
+        let level = match finding.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Info => "notice",
+        };
+        let file = |name: &str| format!("file={},", escape_property(name.trim_start_matches("./")));
+        let place = match &finding.location {
+            Some(location) => format!("{}line={},col={},", file(&location.file), location.line, location.column),
+            None => plan.facts["file"].as_str().map(file).unwrap_or_default(),
+        };
+        let fix = finding.fix.iter().map(|fix| format!("fix: {}", style::hint(fix)));
+        let lines: Vec<_> = [finding.message.clone()].into_iter().chain(finding.details.clone()).chain(fix).collect();
+        format!("::{level} {place}title={}::{}\n", finding.code, escape_data(&lines.join("\n")))
+    };
+    plan.findings.iter().map(annotation).collect()
+}

@@ -1,0 +1,123 @@
+//! What lies around a Corefile that no pod describes: the files on disk, and variables from `--env`.
+
+use std::{
+    cell::RefCell,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use kcp_shared::{
+    corefile::{
+        MAX_BYTES, bytes,
+        check::{Imported, Surroundings, codes, glob_matches},
+    },
+    finding::Finding,
+};
+
+use crate::files;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    File,
+    /// Imports are looked for in the working folder, which may not be where the text came from.
+    Stdin,
+    /// Imports are paths in a container, which say nothing about this disk.
+    ConfigMap,
+}
+
+pub struct Local<'a> {
+    origin: Origin,
+    variables: &'a [(String, String)],
+    folders: RefCell<Vec<String>>,
+}
+
+impl<'a> Local<'a> {
+    pub fn of_file(path: &Path, variables: &'a [(String, String)]) -> Self {
+        Self {
+            origin: if files::is_stdin(path) { Origin::Stdin } else { Origin::File },
+            ..Self::of_config_map(variables)
+        }
+    }
+
+    pub fn of_config_map(variables: &'a [(String, String)]) -> Self {
+        Self { origin: Origin::ConfigMap, variables, folders: RefCell::default() }
+    }
+
+    /// The errors that only the disk shows.
+    pub fn take_faults(&self) -> Vec<Finding> {
+        let mut folders = self.folders.take();
+        folders.sort();
+        folders.dedup();
+        let fault = |folder| {
+            codes::IMPORT
+                .error(format!("an `import` matches the folder {folder}, and CoreDNS exits on importing a folder"))
+                .with_fix("match only files, with a pattern such as `*.server`")
+        };
+        folders.into_iter().map(fault).collect()
+    }
+
+    /// Whether finding nothing says nothing: the pattern's folder exists only where CoreDNS runs.
+    fn is_elsewhere(&self, pattern: &str) -> bool {
+        let fixed = pattern.split(['*', '?', '[']).next().unwrap_or(pattern);
+        let may_be_foreign = pattern.starts_with('/') || self.origin == Origin::Stdin;
+        may_be_foreign && fixed.rfind('/').is_some_and(|slash| !Path::new(&fixed[..=slash]).is_dir())
+    }
+}
+
+/// Go's `filepath.Glob`. A name also matches itself, since the Corefile's own folder is no pattern.
+fn glob(pattern: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        let mut matches = Vec::new();
+        for folder in paths {
+            let listed = Path::new(".").join(&folder);
+            if !part.contains(['*', '?', '[', '\\']) {
+                matches.extend(folder.join(part).try_exists()?.then(|| folder.join(part)));
+            } else if listed.is_dir() {
+                for entry in listed.read_dir()? {
+                    let name = entry?.file_name();
+                    if name == part || glob_matches(part, &name.to_string_lossy()) {
+                        matches.push(folder.join(name));
+                    }
+                }
+            }
+        }
+        paths = matches;
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+impl Surroundings for Local<'_> {
+    fn import(&self, pattern: &str) -> Imported {
+        let Some(Ok(paths)) = (self.origin != Origin::ConfigMap).then(|| glob(pattern)) else {
+            return Imported::Unknown;
+        };
+        if paths.is_empty() && self.is_elsewhere(pattern) {
+            return Imported::Unknown;
+        }
+        // One byte past the limit is enough for the checker to refuse them all.
+        let (mut files, mut room) = (Vec::new(), MAX_BYTES + 1);
+        for path in paths {
+            let (name, mut content) = (path.display().to_string(), Vec::new());
+            if path.is_dir() {
+                self.folders.borrow_mut().push(name);
+                continue;
+            }
+            // Opening a pipe or a device could wait for ever.
+            if !path.is_file()
+                || File::open(&path).and_then(|file| file.take(room as u64).read_to_end(&mut content)).is_err()
+            {
+                return Imported::Unknown;
+            }
+            room -= content.len();
+            files.push((name, bytes::to_text(content)));
+        }
+        Imported::Files(files)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.variables.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone())
+    }
+}

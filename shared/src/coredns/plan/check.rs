@@ -1,0 +1,48 @@
+//! Checks the Corefile that a cluster's CoreDNS mounts, with its imports and against its pod.
+
+use super::{Request, corefiles::Corefiles, situation::Situation};
+use crate::{
+    coredns::{codes, versions::Release},
+    corefile::whole::{self, SUBJECT},
+    finding::Finding,
+    object::Kind,
+    plan::Plan,
+    snapshot::Snapshot,
+};
+
+/// `request.from` is the release to check for, in place of the running one.
+pub fn check(snapshot: &Snapshot, request: &Request) -> Plan {
+    let situation = match Situation::read(snapshot, request) {
+        Ok(situation) => situation,
+        Err(mut plan) => {
+            for finding in plan.findings.iter_mut().filter(|finding| finding.code == codes::VERSION_UNKNOWN) {
+                finding.fix = Some(whole::NAME_THE_RELEASE.to_owned());
+            }
+            return Plan { subject: SUBJECT, ..*plan };
+        }
+    };
+    let release = Release { version: request.from.or(situation.running.version), ..situation.running.clone() };
+    let inspection = situation.imagine(&release, &[], |pod| pod.inspect());
+    let asked = whole::Request {
+        knowledge: request.knowledge,
+        version: request.from,
+        kubernetes: request.kubernetes,
+        extra_plugins: &request.extra_plugins,
+    };
+    let Some(corefiles) = Corefiles::find(&situation) else {
+        let name = situation.deployment.reference.to_string();
+        return match inspection.findings.iter().any(Finding::is_error) {
+            true => asked.verdict(&name, "", situation.running.version, inspection.findings),
+            false => Plan::unknown(SUBJECT, format!("the Corefile of {name} cannot be read"), inspection.findings),
+        };
+    };
+    let (config_map, key) =
+        (Kind::CONFIG_MAP.within(&request.namespace, &corefiles.mounted.config_map), &corefiles.mounted.key);
+    let mut findings = inspection.findings;
+    findings.extend(corefiles.interruption(&situation));
+    let mut plan =
+        asked.verdict(&format!("{key} of {config_map}"), corefiles.serving(), situation.running.version, findings);
+    plan.facts["configMap"] = serde_json::json!(config_map);
+    plan.facts["key"] = key.as_str().into();
+    plan
+}
