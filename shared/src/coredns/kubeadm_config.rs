@@ -1,8 +1,7 @@
 //! The ClusterConfiguration in `kubeadm-config`: reading it, and editing its `dns` keys in place.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use yaml_edit::{YamlFile, path::YamlPath};
+use serde_json::{Map, Value};
 
 use super::NAMESPACE;
 use crate::{
@@ -78,28 +77,138 @@ impl<'a> KubeadmConfig<'a> {
 
     /// The text with only those two keys changed; `None` if it is written in a way that prevents that.
     pub fn with_dns_image(&self, wanted: &DnsImage) -> Option<String> {
-        let file: YamlFile = self.text.parse().ok()?;
-        let editable = file.document()?;
         let mut expected = self.document.clone();
-        if !expected["dns"].is_object() {
-            expected["dns"] = serde_json::json!({});
-        }
+        let mut fields = expected.get("dns").and_then(Value::as_object).cloned().unwrap_or_default();
+        let mut section = Section::of(self.text, &fields);
         let present = &self.settings.dns.image;
         for (key, old, new) in [
             ("imageRepository", &present.image_repository, &wanted.image_repository),
             ("imageTag", &present.image_tag, &wanted.image_tag),
         ] {
-            if old == new {
-                continue;
-            } else if new.is_empty() {
-                editable.try_remove_path(&format!("dns.{key}")).ok()?;
-                expected["dns"].as_object_mut()?.shift_remove(key);
-            } else {
-                editable.try_set_path(&format!("dns.{key}"), new.as_str()).ok()?;
-                expected["dns"][key] = new.as_str().into();
+            if old != new {
+                section.set(key, new);
+                if new.is_empty() {
+                    fields.shift_remove(key)
+                } else {
+                    fields.insert(key.to_owned(), new.as_str().into())
+                };
             }
         }
-        let text = file.to_string();
+        let text = section.print(fields.is_empty());
+        expected.as_object_mut()?.insert("dns".to_owned(), fields.into());
         (parse(&text).ok()? == expected).then_some(text)
+    }
+}
+
+/// The top-level `dns` entry, which is written back in the block form that kubeadm itself writes.
+struct Section<'a> {
+    before: &'a str,
+    /// What follows the value on the `dns:` line.
+    comment: &'a str,
+    lines: Vec<String>,
+    after: &'a str,
+    newline: &'static str,
+}
+
+/// A line without its line break, and the comment at its end with the space before it.
+fn split_comment(line: &str) -> (&str, &str) {
+    let line = line.trim_end();
+    line.split_at(line.find(" #").map_or(line.len(), |hash| line[..hash].trim_end().len()))
+}
+
+fn field_line(indent: &str, key: &str, value: &impl Serialize) -> String {
+    format!("{indent}{key}: {}", yaml::to_string(value).trim_end())
+}
+
+impl<'a> Section<'a> {
+    fn of(text: &'a str, fields: &Map<String, Value>) -> Self {
+        let start: usize = text.split_inclusive('\n').take_while(|line| !line.starts_with("dns:")).map(str::len).sum();
+        let mut rest = text[start..].split_inclusive('\n');
+        let heading = rest.next().unwrap_or("");
+        let mut body: Vec<_> = rest.take_while(|line| line.starts_with([' ', '#', '\r', '\n'])).collect();
+        body.truncate(body.iter().rposition(|line| line.starts_with(' ')).map_or(0, |last| last + 1));
+        let end = start + heading.len() + body.iter().map(|line| line.len()).sum::<usize>();
+
+        let (value, comment) = split_comment(heading);
+        let inline = fields.iter().filter(|_| value != "dns:").map(|(key, value)| field_line("  ", key, value));
+        let lines = inline.chain(body.iter().map(|line| line.trim_end_matches(['\r', '\n']).to_owned())).collect();
+        Self {
+            before: &text[..start],
+            comment,
+            lines,
+            after: &text[end..],
+            newline: if text.contains("\r\n") { "\r\n" } else { "\n" },
+        }
+    }
+
+    /// An empty value removes the key, and keeps a comment beside it.
+    fn set(&mut self, key: &str, value: &str) {
+        let is_field = |line: &&String| line.trim_start().starts_with(|c| c != '#');
+        let indent = self
+            .lines
+            .iter()
+            .find(is_field)
+            .map_or("  ", |line| &line[..line.len() - line.trim_start().len()])
+            .to_owned();
+        let Some(index) = self.lines.iter().position(|line| line.starts_with(&format!("{indent}{key}:"))) else {
+            return self.lines.push(field_line(&indent, key, &value));
+        };
+        match (value, split_comment(&self.lines[index]).1) {
+            ("", "") => drop(self.lines.remove(index)),
+            ("", comment) => self.lines[index] = format!("{indent}{}", comment.trim_start()),
+            (_, comment) => self.lines[index] = field_line(&indent, key, &value) + comment,
+        }
+    }
+
+    fn print(&self, is_empty: bool) -> String {
+        let Self { before, comment, after, newline, .. } = self;
+        let gap = if before.is_empty() || before.ends_with('\n') { "" } else { newline };
+        let lines: String = self.lines.iter().flat_map(|line| [line, *newline]).collect();
+        format!("{before}{gap}dns:{}{comment}{newline}{lines}{after}", if is_empty { " {}" } else { "" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn edited(text: &str, image_repository: &str, image_tag: &str) -> Option<String> {
+        let snapshot = Snapshot::of_files([
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kubeadm-config"}, "data": {KEY: text}}),
+        ]);
+        let wanted = DnsImage { image_repository: image_repository.to_owned(), image_tag: image_tag.to_owned() };
+        KubeadmConfig::read(&snapshot).into_present().unwrap().with_dns_image(&wanted)
+    }
+
+    #[test]
+    fn only_the_two_keys_change() {
+        for (before, repository, tag, after) in [
+            ("a: 1\ndns: {}\netcd: {}\n", "", "v1.9.3", "a: 1\ndns:\n  imageTag: v1.9.3\netcd: {}\n"),
+            ("a: 1\ndns:\n  imageTag: v1.9.3\netcd: {}\n", "", "", "a: 1\ndns: {}\netcd: {}\n"),
+            ("a: 1", "m.example:5000/x", "", "a: 1\ndns:\n  imageRepository: m.example:5000/x\n"),
+            (
+                "dns: {type: CoreDNS} # ours\r\nb: 2\r\n",
+                "",
+                "1.7.0",
+                "dns: # ours\r\n  type: CoreDNS\r\n  imageTag: 1.7.0\r\nb: 2\r\n",
+            ),
+            (
+                "dns:\n    # held\n    imageTag: \"v1\"  # why\n    future: [x]\n\n# next\nb:\n  imageTag: v0\n",
+                "",
+                "v2.0.0",
+                "dns:\n    # held\n    imageTag: v2.0.0  # why\n    future: [x]\n\n# next\nb:\n  imageTag: v0\n",
+            ),
+            ("dns:\n  imageTag: v1 # why\n", "", "", "dns: {}\n  # why\n"),
+        ] {
+            assert_eq!(edited(before, repository, tag).as_deref(), Some(after));
+        }
+    }
+
+    #[test]
+    fn a_form_that_cannot_be_edited_is_left_alone() {
+        assert_eq!(edited("{\"dns\": {}}", "", "v1.9.3"), None);
+        assert_eq!(edited("dns: &shared\n  imageTag: v1\netcd: *shared\n", "", "v1.9.3"), None);
     }
 }
