@@ -9,9 +9,63 @@ use kcp_shared::corefile::{
 };
 use serde_json::Value;
 
-/// The records on which we differ from upstream on purpose, and why. A record is matched by the end
-/// of its id, or by its start where that stops at a `-`.
-const DIFFERENCES: &[(&str, &[&str])] = &[];
+/// The records on which we differ from upstream on purpose, and why. A name that ends in `-` stands
+/// for every id that starts with it.
+const DIFFERENCES: &[(&str, &[&str])] = &[
+    (
+        "upstream panics or refuses, and the input is valid",
+        &[
+            "probe-kubernetes-no-zone",
+            "probe-leading-brace",
+            "probe-forward-own-zone",
+            "probe-snippet-stub",
+            "probe-newest-release",
+        ],
+    ),
+    (
+        "upstream loses braces, quotes or nested blocks",
+        &["probe-snippet-empty", "probe-empty-", "probe-quoted-", "probe-third-level-block-external"],
+    ),
+    ("upstream adds or moves braces in a file that needs no edit", &["probe-one-line-", "probe-unclosed-block"]),
+    ("upstream does not look into the file's form", &["probe-braceless-proxy", "probe-snippet-of-options"]),
+    (
+        "every stub domain moves, with the plugins that applied to it",
+        &[
+            "test-352",
+            "probe-two-stubs-",
+            "probe-default-then-two-stubs",
+            "probe-three-stubs",
+            "probe-stub-loses-siblings",
+        ],
+    ),
+    (
+        "the options of `proxy` keep their meaning",
+        &["test-61", "probe-least-conn", "probe-policy-first", "probe-protocol-", "probe-proxy-max-fails"],
+    ),
+    ("every zone can still be transferred", &["test-542", "probe-transfer-first-zone"]),
+    (
+        "a new default goes into the server block, since another block may import the snippet and have it already",
+        &["probe-snippet-gets-ready", "probe-snippet-loop"],
+    ),
+    (
+        "upstream keeps what the target has removed",
+        &[
+            "probe-file-transfer",
+            "probe-federation",
+            "probe-no-reload",
+            "probe-secondary-upstream",
+            "probe-header-set",
+            "probe-k8s-external-alone",
+            "doc-auto-049269a6-",
+            "doc-auto-0944ef8c-",
+        ],
+    ),
+    (
+        "upstream keeps what the older target lacks",
+        &["probe-down-max-concurrent", "probe-down-transfer", "probe-down-cache-disable"],
+    ),
+    ("upstream removes what the older target has", &["probe-down-ready-at-target"]),
+];
 
 fn reason_for(id: &str) -> Option<&'static str> {
     let names = |name: &&str| {

@@ -192,7 +192,7 @@ mod tests {
                 "dns: {type: CoreDNS} # ours\r\nb: 2\r\n",
                 "",
                 "1.7.0",
-                "dns: # ours\r\n  type: CoreDNS\r\n  imageTag: 1.7.0\r\nb: 2\r\n",
+                "dns: # ours\r\n  type: CoreDNS\r\n  imageTag: \"1.7.0\"\r\nb: 2\r\n",
             ),
             (
                 "dns:\n    # held\n    imageTag: \"v1\"  # why\n    future: [x]\n\n# next\nb:\n  imageTag: v0\n",

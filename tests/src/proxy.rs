@@ -1,0 +1,94 @@
+//! A loopback proxy in front of an API server, through which a test sees each request and can fail it.
+
+use std::{path::PathBuf, sync::Arc};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use serde_json::json;
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use crate::{
+    Cluster,
+    http::{Client, Failure, Response, runtime},
+};
+
+/// A request on its way to the server.
+pub struct Intercepted {
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    request: http::Request<Bytes>,
+    client: Client,
+}
+
+impl Intercepted {
+    /// Whether it changes one of a plan's objects, as opposed to a lock, a review or a dry run.
+    pub fn is_write(&self) -> bool {
+        self.method != "GET" && !["dryRun", "/leases", "accessreviews"].iter().any(|part| self.path.contains(part))
+    }
+
+    /// The server's reply, or `None` if it is down.
+    pub fn forward(self) -> Option<Response> {
+        self.client.send(self.request).ok()
+    }
+}
+
+/// A refusal in the server's own form.
+pub fn refusal(status: u16, message: &str) -> Option<Response> {
+    let text = json!({"kind": "Status", "status": "Failure", "code": status, "message": message}).to_string();
+    Some(Response { status, headers: http::HeaderMap::new(), text })
+}
+
+pub struct Proxy {
+    /// Reaches the cluster as its admin, through the proxy.
+    pub kubeconfig: PathBuf,
+    accepting: JoinHandle<()>,
+}
+
+impl Proxy {
+    /// `handle` may block. Where it returns `None`, the connection is cut with no reply.
+    pub fn start(cluster: &Cluster, handle: impl Fn(Intercepted) -> Option<Response> + Send + Sync + 'static) -> Self {
+        let listener = runtime().block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
+        let address = listener.local_addr().expect("an address");
+        let config = json!({
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": format!("http://{address}")}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        });
+        let kubeconfig = cluster.write_file(&format!("proxy-{}.kubeconfig", address.port()), config.to_string());
+
+        let upstream = Arc::new((cluster.url(), format!("Bearer {}", cluster.token()), cluster.client.clone(), handle));
+        let service = service_fn(move |request: http::Request<Incoming>| {
+            let upstream = Arc::clone(&upstream);
+            async move {
+                let (mut head, body) = request.into_parts();
+                let (method, path) = (head.method.to_string(), head.uri.to_string());
+                head.uri = format!("{}{path}", upstream.0).parse()?;
+                head.headers.insert("authorization", upstream.1.parse()?);
+                head.headers.remove("accept-encoding");
+                let request = http::Request::from_parts(head, body.collect().await?.to_bytes());
+                let intercepted = Intercepted { method, path, request, client: upstream.2.clone() };
+                let response = tokio::task::spawn_blocking(move || (upstream.3)(intercepted)).await?.ok_or("cut")?;
+                let mut reply =
+                    http::Response::builder().status(response.status).body(Full::new(Bytes::from(response.text)))?;
+                *reply.headers_mut() = response.headers;
+                Ok::<_, Failure>(reply)
+            }
+        });
+        let accepting = runtime().spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let _ = stream.set_nodelay(true);
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()));
+            }
+        });
+        Self { kubeconfig, accepting }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.accepting.abort();
+    }
+}

@@ -1,0 +1,8 @@
+//! `coredns-plan`, `coredns-apply` and `coredns-rollback`, through the real kubectl.
+
+mod faults;
+mod files;
+mod kills;
+mod plan;
+mod serving;
+mod site;
