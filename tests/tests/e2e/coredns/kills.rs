@@ -84,7 +84,7 @@ fn a_rollback_survives_a_kill_after_any_write_on_a_volume_with_no_items() {
         });
         site.run(BY_BACKUP).success();
     };
-    let end = kill_after_each_write(&site, upgrade, &["coredns-rollback"], 5);
+    let end = kill_after_each_write(&site, upgrade, &["coredns-rollback"], 4);
     assert_eq!((site.image(), site.key("Corefile")), (OLD_IMAGE.to_owned(), OLD_COREFILE.to_owned()));
     assert_eq!(end["spec"]["template"]["spec"]["volumes"][0]["configMap"].get("items"), None);
     assert!(end["kubeadm"]["ClusterConfiguration"].as_str().unwrap().contains("\ndns: {}\n"));

@@ -1,0 +1,6 @@
+//! The CoreDNS planner, on objects in memory.
+
+mod images;
+mod objects;
+mod prefixes;
+mod world;
