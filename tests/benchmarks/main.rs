@@ -2,6 +2,7 @@
 
 mod checker;
 mod corefile;
+mod coredns;
 mod webhook;
 
 use std::process::ExitCode;
@@ -9,6 +10,9 @@ use std::process::ExitCode;
 /// Each benchmark's name, and the function that runs it and prints its figures.
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line, in the order of docs/performance.md.
+    ("coredns-plan", coredns::plan),
+    ("coredns-apply", coredns::apply),
+    ("migration", coredns::migration),
     ("checker", checker::in_process),
     ("corefile-start", corefile::beside_coredns),
     ("corefile-growth", corefile::growth),

@@ -26,7 +26,10 @@ const DIFFERENCES: &[(&str, &[&str])] = &[
         "upstream loses braces, quotes or nested blocks",
         &["probe-snippet-empty", "probe-empty-", "probe-quoted-", "probe-third-level-block-external"],
     ),
-    ("upstream adds or moves braces in a file that needs no edit", &["probe-one-line-", "probe-unclosed-block", "doc-forward-27ccdf6e-"]),
+    (
+        "upstream adds or moves braces in a file that needs no edit",
+        &["probe-one-line-", "probe-unclosed-block", "doc-forward-27ccdf6e-"],
+    ),
     ("upstream does not look into the file's form", &["probe-braceless-proxy", "probe-snippet-of-options"]),
     (
         "every stub domain moves, with the plugins that applied to it",
@@ -57,7 +60,13 @@ const DIFFERENCES: &[(&str, &[&str])] = &[
             "probe-header-set",
             "probe-k8s-external-alone",
             "doc-auto-049269a6-",
-            "doc-auto-0944ef8c-", "doc-auto-c1dbf9a5-", "doc-file-5dafd846-", "doc-file-32384530-", "doc-secondary-1977dc4a-", "doc-header-44a279af-", "doc-header-51d25a20-",
+            "doc-auto-0944ef8c-",
+            "doc-auto-c1dbf9a5-",
+            "doc-file-5dafd846-",
+            "doc-file-32384530-",
+            "doc-secondary-1977dc4a-",
+            "doc-header-44a279af-",
+            "doc-header-51d25a20-",
         ],
     ),
     (

@@ -21,18 +21,48 @@ fn the_repository_follows_the_configuration_and_the_registrys_moves() {
     for (kubernetes, running, general, dns, tag, expected) in [
         ("1.20.3", "k8s.gcr.io/coredns:1.6.7", "k8s.gcr.io", "", "1.7.0", "k8s.gcr.io/coredns:1.7.0"),
         ("1.21.2", "k8s.gcr.io/coredns:1.7.0", "k8s.gcr.io", "", "v1.8.0", "k8s.gcr.io/coredns/coredns:v1.8.0"),
-        ("1.24.8", "k8s.gcr.io/coredns/coredns:v1.8.4", "k8s.gcr.io", "", "v1.8.6", "k8s.gcr.io/coredns/coredns:v1.8.6"),
-        ("1.24.9", "k8s.gcr.io/coredns/coredns:v1.8.6", "k8s.gcr.io", "", "v1.8.6", "registry.k8s.io/coredns/coredns:v1.8.6"),
+        (
+            "1.24.8",
+            "k8s.gcr.io/coredns/coredns:v1.8.4",
+            "k8s.gcr.io",
+            "",
+            "v1.8.6",
+            "k8s.gcr.io/coredns/coredns:v1.8.6",
+        ),
+        (
+            "1.24.9",
+            "k8s.gcr.io/coredns/coredns:v1.8.6",
+            "k8s.gcr.io",
+            "",
+            "v1.8.6",
+            "registry.k8s.io/coredns/coredns:v1.8.6",
+        ),
         ("1.25.3", "k8s.gcr.io/coredns:1.7.0", "", "", "v1.9.3", "registry.k8s.io/coredns/coredns:v1.9.3"),
-        ("1.23.5", "mirror.example/dns/coredns:v1.8.4", "k8s.gcr.io", "", "v1.8.6", "mirror.example/dns/coredns:v1.8.6"),
+        (
+            "1.23.5",
+            "mirror.example/dns/coredns:v1.8.4",
+            "k8s.gcr.io",
+            "",
+            "v1.8.6",
+            "mirror.example/dns/coredns:v1.8.6",
+        ),
         ("1.25.3", "k8s.gcr.io.example/coredns:v1.8.4", "", "", "v1.9.3", "k8s.gcr.io.example/coredns:v1.9.3"),
         ("1.29.4", "old.example/coredns:v1.10.1", "new.example/k8s/", "", "v1.11.1", "new.example/k8s/coredns:v1.11.1"),
-        ("1.29.4", "old.example/coredns:v1.10.1", "new.example", "dns.example:5000", "v1.11.1", "dns.example:5000/coredns:v1.11.1"),
+        (
+            "1.29.4",
+            "old.example/coredns:v1.10.1",
+            "new.example",
+            "dns.example:5000",
+            "v1.11.1",
+            "dns.example:5000/coredns:v1.11.1",
+        ),
         ("1.22.4", "m.example/coredns/coredns:v1.8.0", "m.example", "", "v1.8.4", "m.example/coredns/coredns:v1.8.4"),
         ("1.29.4", "coredns/coredns:1.10.1", "registry.k8s.io", "", "1.11.1", "coredns/coredns:1.11.1"),
     ] {
         let mut world = World::new(kubernetes, running);
-        world.configure(&format!("dns:\n  imageRepository: '{dns}'\nimageRepository: '{general}'\nkubernetesVersion: v{kubernetes}\n"));
+        world.configure(&format!(
+            "dns:\n  imageRepository: '{dns}'\nimageRepository: '{general}'\nkubernetesVersion: v{kubernetes}\n"
+        ));
         world.apply(&to(tag));
         assert_eq!(world.image(), expected);
         assert_eq!(world.plan(&request()).status, Status::UpToDate, "{expected}");
@@ -49,7 +79,10 @@ fn a_vendor_suffix_is_written_as_given_and_never_invented() {
         finding(&latest, "coredns-tag-suffix");
         for tag in [format!("v1.10.1{suffix}9"), format!("v1.11.1{suffix}")] {
             world.apply(&to(&tag));
-            assert_eq!((world.image(), world.files()), (format!("mirror.example/coredns:{tag}"), &mut json!({"Corefile": COREFILE})));
+            assert_eq!(
+                (world.image(), world.files()),
+                (format!("mirror.example/coredns:{tag}"), &mut json!({"Corefile": COREFILE}))
+            );
         }
     }
 }
@@ -112,7 +145,9 @@ fn the_target_is_resolved_once_and_its_source_is_shown() {
     assert!(!world.files()["Corefile"].as_str().unwrap().contains("512"), "migrated past the target");
 
     world.container()["image"] = format!("{UPSTREAM}:v1.11.1").into();
-    assert!(finding(&world.plan(&request()), "coredns-downgrade").fix.as_ref().unwrap().contains("--to v1.11.1 to keep"));
+    assert!(
+        finding(&world.plan(&request()), "coredns-downgrade").fix.as_ref().unwrap().contains("--to v1.11.1 to keep")
+    );
 }
 
 #[test]
@@ -122,7 +157,10 @@ fn only_a_tag_that_kubeadm_would_not_choose_is_pinned() {
     assert_eq!(world.dns(), json!({}));
 
     let plan = world.apply(&to("v1.13.1"));
-    assert_eq!((world.dns(), &*plan.steps.last().unwrap().object.name), (json!({"imageTag": "v1.13.1"}), "kubeadm-config"));
+    assert_eq!(
+        (world.dns(), &*plan.steps.last().unwrap().object.name),
+        (json!({"imageTag": "v1.13.1"}), "kubeadm-config")
+    );
     assert!(finding(&plan, "coredns-pinned").fix.as_ref().unwrap().contains("--unpin"));
     assert!(finding(&plan, "coredns-kubeadm-cannot-migrate").message.contains("up to 1.12.1"));
 

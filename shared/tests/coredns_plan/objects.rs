@@ -24,13 +24,20 @@ fn old() -> World {
 #[test]
 fn a_removed_option_goes_from_the_corefile_and_its_imports() {
     let mut world = old();
-    world.files()["Corefile"] = COREFILE.replace("cluster.local", "cluster.local {\n        import custom/*.options\n    }").into();
+    world.files()["Corefile"] =
+        COREFILE.replace("cluster.local", "cluster.local {\n        import custom/*.options\n    }").into();
     world.mount_custom(json!({"a.options": "# tuning\nupstream\nttl 5\n", "unused": "upstream\n"}));
     let before = world.clone();
     let plan = world.apply(&to("v1.8.4"));
-    assert_eq!(world.object("ConfigMap", "custom")["data"], json!({"a.options": "# tuning\nttl 5\n", "unused": "upstream\n"}));
+    assert_eq!(
+        world.object("ConfigMap", "custom")["data"],
+        json!({"a.options": "# tuning\nttl 5\n", "unused": "upstream\n"})
+    );
     let edit = finding(&plan, "corefile-migrated");
-    assert_eq!((&*edit.object.as_ref().unwrap().name, edit.location.as_ref().map(|at| (&*at.file, at.line))), ("custom", Some(("a.options", 2))));
+    assert_eq!(
+        (&*edit.object.as_ref().unwrap().name, edit.location.as_ref().map(|at| (&*at.file, at.line))),
+        ("custom", Some(("a.options", 2)))
+    );
 
     world.plan_rollback().steps.iter().for_each(|step| world.run(step));
     assert_eq!(world.object("ConfigMap", "custom"), before.clone().object("ConfigMap", "custom"));
@@ -59,16 +66,23 @@ fn a_stored_fault_blocks_only_a_plan_that_restarts_pods() {
         ("corefile-unknown-plugin", |world| world.files()["Corefile"] = COREFILE.replace("forward", "forwrd").into()),
         ("coredns-probe", |world| world.files()["Corefile"] = COREFILE.replace("    ready\n", "").into()),
         ("coredns-probe", |world| world.files()["Corefile"] = COREFILE.replace("health", "health :9090").into()),
-        ("coredns-probe", |world| world.files()["Corefile"] = COREFILE.replace("health", "health localhost:8080").into()),
+        ("coredns-probe", |world| {
+            world.files()["Corefile"] = COREFILE.replace("health", "health localhost:8080").into()
+        }),
         ("coredns-not-mounted", |world| world.container()["args"][1] = "/etc/dns/Corefile".into()),
         ("coredns-not-mounted", |world| {
-            world.pod()["volumes"][0]["configMap"]["items"].as_array_mut().unwrap().push(json!({"key": "gone", "path": "gone"}));
+            world.pod()["volumes"][0]["configMap"]["items"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"key": "gone", "path": "gone"}));
         }),
         ("coredns-not-mounted", |world| {
             world.files()["Corefile"] = format!("{COREFILE}import custom/*\n").into();
             world.mount_custom(json!({}));
         }),
-        ("coredns-image-needs", |world| world.container()["securityContext"] = json!({"capabilities": {"drop": ["all"]}})),
+        ("coredns-image-needs", |world| {
+            world.container()["securityContext"] = json!({"capabilities": {"drop": ["all"]}})
+        }),
         ("coredns-image-needs", |world| world.pod()["securityContext"] = json!({"runAsNonRoot": true})),
         ("coredns-image-needs", |world| world.pod()["volumes"][0]["configMap"]["defaultMode"] = 0o600.into()),
     ];
@@ -86,12 +100,15 @@ fn a_stored_fault_blocks_only_a_plan_that_restarts_pods() {
 #[test]
 fn what_the_pod_does_provide_is_no_fault() {
     let mut world = current();
-    world.files()["Corefile"] = COREFILE.replace("/etc/resolv.conf", "{$UPSTREAM}").replace("health", "health :{$PORT}").into();
+    world.files()["Corefile"] =
+        COREFILE.replace("/etc/resolv.conf", "{$UPSTREAM}").replace("health", "health :{$PORT}").into();
     world.container()["env"] = json!([{"name": "UPSTREAM", "value": "192.0.2.53"}, {"name": "PORT", "value": "8080"}]);
     world.container()["args"] = json!(["--conf=Corefile"]);
     world.container()["workingDir"] = "/config".into();
-    world.container()["volumeMounts"][0] = json!({"name": "config-volume", "mountPath": "/config/Corefile", "subPath": "Corefile"});
-    world.pod()["volumes"][0] = json!({"name": "config-volume", "projected": {"sources": [{"configMap": {"name": "coredns"}}]}});
+    world.container()["volumeMounts"][0] =
+        json!({"name": "config-volume", "mountPath": "/config/Corefile", "subPath": "Corefile"});
+    world.pod()["volumes"][0] =
+        json!({"name": "config-volume", "projected": {"sources": [{"configMap": {"name": "coredns"}}]}});
     assert_eq!(world.plan(&request()).findings, []);
     world.container()["env"][0]["name"] = "OTHER".into();
     assert_eq!(world.plan(&to("v1.12.4")).status, Status::Blocked);
@@ -100,9 +117,13 @@ fn what_the_pod_does_provide_is_no_fault() {
 #[test]
 fn an_unknown_plugin_is_an_error_only_on_an_upstream_image() {
     let mut world = current();
-    world.files()["Corefile"] = COREFILE.replace("    ready\n", "    ready\n    multicluster clusterset.local\n").into();
+    world.files()["Corefile"] =
+        COREFILE.replace("    ready\n", "    ready\n    multicluster clusterset.local\n").into();
     assert_eq!(world.plan(&to("v1.12.4")).status, Status::Blocked);
-    assert_eq!(world.plan(&Request { image_repository: Some("own.example".to_owned()), ..to("v1.12.4") }).status, Status::Ready);
+    assert_eq!(
+        world.plan(&Request { image_repository: Some("own.example".to_owned()), ..to("v1.12.4") }).status,
+        Status::Ready
+    );
     world.deployment()["metadata"]["annotations"] = json!({"kubectl-kcp/extra-plugins": "other, multicluster"});
     assert_eq!(world.plan(&to("v1.12.4")).status, Status::Ready);
 }
@@ -115,7 +136,9 @@ fn the_endpoint_slice_rule_goes_first_into_the_accounts_own_role() {
     let custom = world.rules().clone();
 
     world.pod()["serviceAccountName"] = "dns".into();
-    assert!(finding(&world.plan(&to("v1.8.4")), "coredns-not-checked").message.contains("ServiceAccount kube-system/dns"));
+    assert!(
+        finding(&world.plan(&to("v1.8.4")), "coredns-not-checked").message.contains("ServiceAccount kube-system/dns")
+    );
     assert_eq!(world.plan(&Request { strict: true, ..to("v1.8.4") }).status, Status::Blocked);
     let rbac = "rbac.authorization.k8s.io/v1";
     world.0.extend([
@@ -144,7 +167,12 @@ fn repairs_are_due_even_when_the_image_is_current() {
         let mut world = World(world.0.iter().cloned().chain(node).collect());
         assert!(world.apply(request).summary.ends_with("with repairs"));
         assert_eq!(world.rules().len(), 2);
-        world.pod()["tolerations"].as_array().unwrap().iter().map(|kept| kept["key"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        world.pod()["tolerations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|kept| kept["key"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
     assert_eq!(after(None, &request()), [MASTER, "gpu", CONTROL_PLANE]);
     assert_eq!(after(Some(node(MASTER)), &request()), [MASTER, "gpu", CONTROL_PLANE]);
@@ -172,7 +200,10 @@ fn another_owner_is_named_and_blocks_an_apply() {
         world.deployment()["metadata"][place][key] = value.into();
         assert_eq!(world.plan(&request()).findings, []);
         let plan = world.plan(&to("v1.12.4"));
-        assert_eq!(find(&plan, "coredns-owned").map(|owned| owned.message.contains(named.unwrap())), named.map(|_| true));
+        assert_eq!(
+            find(&plan, "coredns-owned").map(|owned| owned.message.contains(named.unwrap())),
+            named.map(|_| true)
+        );
         assert_eq!(plan.status, Status::Ready);
         assert_eq!(world.plan(&Request { strict: true, ..to("v1.12.4") }).status == Status::Blocked, named.is_some());
     }
@@ -195,7 +226,10 @@ fn a_change_that_could_not_take_effect_is_blocked() {
 fn with_only_some_objects_the_rest_is_said_to_be_unchecked() {
     let only = |kind: &str| World(current().0.into_iter().filter(|object| object["kind"] == kind).collect());
     let plan = only("Deployment").plan(&to("v1.12.4"));
-    assert_eq!((plan.status, plan.findings.iter().filter(|finding| finding.code.name == "coredns-not-checked").count()), (Status::Ready, 3));
+    assert_eq!(
+        (plan.status, plan.findings.iter().filter(|finding| finding.code.name == "coredns-not-checked").count()),
+        (Status::Ready, 3)
+    );
     assert_eq!(only("Deployment").plan(&Request { strict: true, ..to("v1.12.4") }).status, Status::Blocked);
 
     let plan = only("ConfigMap").plan(&to("1.3.1"));
@@ -212,7 +246,10 @@ fn an_edit_behind_a_mounted_backup_needs_a_choice_and_is_never_lost() {
     let edited = COREFILE.replace("ready", "ready # do not remove");
     *world.files() = json!({"Corefile": edited, "Corefile-backup": COREFILE});
     world.pod()["volumes"][0]["configMap"]["items"][0]["key"] = "Corefile-backup".into();
-    assert_eq!(finding(&world.plan(&request()), "coredns-edited-since").details, ["-     ready", "+     ready # do not remove"]);
+    assert_eq!(
+        finding(&world.plan(&request()), "coredns-edited-since").details,
+        ["-     ready", "+     ready # do not remove"]
+    );
     world.apply(&Request { keep: Some(Keep::Backup), ..request() });
     assert_eq!(*world.files(), json!({"Corefile": COREFILE, "Corefile-backup": COREFILE, "Corefile-edited": edited}));
 }
@@ -240,12 +277,16 @@ fn a_record_in_the_documented_form_opens_and_no_other_is_overwritten() {
     });
     let metadata = json!({"name": "kubectl-kcp-coredns-rollback", "namespace": "kube-system"});
     let with = |record: String| {
-        let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"record.json": record}});
+        let stored =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"record.json": record}});
         World(world.0.iter().cloned().chain([stored]).collect())
     };
     let mut readable = with(record.to_string());
     readable.plan_rollback().steps.iter().for_each(|step| readable.run(step));
-    assert_eq!((readable.dns(), readable.files()["Corefile"].take()), (json!({"imageTag": "v1.11.3"}), record["corefile"]["original"].clone()));
+    assert_eq!(
+        (readable.dns(), readable.files()["Corefile"].take()),
+        (json!({"imageTag": "v1.11.3"}), record["corefile"]["original"].clone())
+    );
 
     for unreadable in [with(r#"{"formatVersion": 2}"#.to_owned()), with("{".to_owned())] {
         assert!(finding(&unreadable.plan(&to("v1.12.4")), "coredns-record-unreadable").is_error());

@@ -48,10 +48,17 @@ impl Rolling {
             }
             self.templates.push(self.world.pod().clone());
             for pod in &self.templates {
-                let release: Version = pod["containers"][0]["image"].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap();
+                let release: Version =
+                    pod["containers"][0]["image"].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap();
                 let mut items = pod["volumes"][0]["configMap"]["items"].as_array().into_iter().flatten();
-                let key = items.find(|item| item["path"] == "Corefile").map_or("Corefile", |item| item["key"].as_str().unwrap());
-                assert!(loads(self.world.files()[key].as_str().unwrap(), release), "after `{}`, {release} mounts {key}", step.description);
+                let key = items
+                    .find(|item| item["path"] == "Corefile")
+                    .map_or("Corefile", |item| item["key"].as_str().unwrap());
+                assert!(
+                    loads(self.world.files()[key].as_str().unwrap(), release),
+                    "after `{}`, {release} mounts {key}",
+                    step.description
+                );
             }
         }
     }

@@ -11,7 +11,8 @@ use kcp_shared::{
 };
 use serde_json::{Value, json};
 
-pub const COREFILE: &str = ".:53 {\n    health\n    ready\n    kubernetes cluster.local\n    forward . /etc/resolv.conf\n}\n";
+pub const COREFILE: &str =
+    ".:53 {\n    health\n    ready\n    kubernetes cluster.local\n    forward . /etc/resolv.conf\n}\n";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct World(pub Vec<Value>);
@@ -40,7 +41,9 @@ impl World {
         world.container()["image"] = image.into();
         world.pod()["tolerations"] = json!([{"operator": "Exists"}]);
         world.files()["Corefile"] = COREFILE.into();
-        world.rules().push(json!({"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]}));
+        world.rules().push(
+            json!({"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]}),
+        );
         world.configure(&format!("dns: {{}}\nimageRepository: registry.k8s.io\nkubernetesVersion: v{kubernetes}\n"));
         world
     }
@@ -89,8 +92,14 @@ impl World {
     /// Mounts a second ConfigMap, `custom`, at /etc/coredns/custom.
     pub fn mount_custom(&mut self, data: Value) {
         self.0.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "custom", "namespace": "kube-system"}, "data": data}));
-        self.pod()["volumes"].as_array_mut().unwrap().push(json!({"name": "custom", "configMap": {"name": "custom", "optional": true}}));
-        self.container()["volumeMounts"].as_array_mut().unwrap().push(json!({"name": "custom", "mountPath": "/etc/coredns/custom"}));
+        self.pod()["volumes"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "custom", "configMap": {"name": "custom", "optional": true}}));
+        self.container()["volumeMounts"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "custom", "mountPath": "/etc/coredns/custom"}));
     }
 
     pub fn plan(&self, request: &Request) -> Plan {
@@ -105,7 +114,8 @@ impl World {
         match &step.action {
             Action::Create { manifest } => self.0.push(manifest.clone()),
             Action::Patch(patch) => {
-                let object = self.0.iter_mut().find(|object| ObjectRef::of(object).as_ref() == Some(&step.object)).unwrap();
+                let object =
+                    self.0.iter_mut().find(|object| ObjectRef::of(object).as_ref() == Some(&step.object)).unwrap();
                 assert!(patch.unmet_conditions(object).is_empty(), "{}", step.description);
                 json_patch::patch(object, &patch.patch).unwrap();
             }

@@ -6,9 +6,11 @@
 mod build;
 mod check;
 mod corefiles;
+mod obstacles;
 mod pinning;
 mod rbac;
 mod rollback;
+mod route;
 mod sequence;
 mod situation;
 mod target;
@@ -16,7 +18,7 @@ mod upgrade;
 
 pub use self::{check::check, rollback::rollback, upgrade::upgrade};
 use super::{NAME, NAMESPACE, image::Pin, kubeadm_config::DnsImage};
-use crate::{corefile::knowledge::Knowledge, version::Version};
+use crate::{corefile::knowledge::Knowledge, finding::Severity, version::Version};
 
 pub const SUBJECT: &str = "coredns";
 
@@ -88,5 +90,10 @@ impl<'a> Request<'a> {
             manage_tolerations: true,
             strict: false,
         }
+    }
+
+    /// An error where the plan is about to be applied, and otherwise a warning.
+    fn unless_forced(&self) -> Severity {
+        if self.strict { Severity::Error } else { Severity::Warning }
     }
 }

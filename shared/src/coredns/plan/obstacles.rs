@@ -1,0 +1,51 @@
+//! What would keep a plan's steps from lasting, from taking effect, or from being gapless.
+
+use super::situation::Situation;
+use crate::{coredns::codes, finding::Finding, owner, plan::Step, text::shell_word};
+
+pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for step in steps.iter().filter(|step| !step.bookkeeping) {
+        let (Some(before), object) = (&step.before, &step.object) else { continue };
+        if findings.iter().any(|finding: &Finding| finding.object.as_ref() == Some(object)) {
+            continue;
+        }
+        if let Some(owner) = owner::of(before) {
+            let message = format!("{object} belongs to {}, which would undo a direct change", owner.tool);
+            let fix = format!(
+                "make the change in {} (`coredns-plan -o manifests` prints it), or apply with --force",
+                owner.source
+            );
+            findings.push(codes::OWNED.finding(situation.request.unless_forced(), message).with_fix(fix).on(object));
+        }
+        if before["immutable"] == true {
+            let fix = "recreate it without `immutable: true`";
+            findings.push(
+                codes::FROZEN
+                    .error(format!("{object} is immutable, and the plan has to change it"))
+                    .with_fix(fix)
+                    .on(object),
+            );
+        }
+    }
+    let deployment = &situation.deployment;
+    let (namespace, name) = (&situation.request.namespace, &deployment.reference.name);
+    let command =
+        |verb: &str| format!("kubectl -n {} {verb} {}", shell_word(namespace), shell_word(&format!("deploy/{name}")));
+    if restarts_pods && deployment.view.spec.paused {
+        let message = format!("{} is paused, so no new pod would start", deployment.reference);
+        findings.push(codes::FROZEN.error(message).with_fix(command("rollout resume")).on(&deployment.reference));
+    }
+    let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.spec.replicas.unwrap_or(1));
+    let unavailable = &strategy["rollingUpdate"]["maxUnavailable"];
+    let stops_all = strategy["type"] == "Recreate"
+        || *unavailable == "100%"
+        || unavailable.as_u64().is_some_and(|most| most >= replicas.into());
+    if restarts_pods && replicas > 0 && stops_all {
+        let message =
+            "the Deployment's strategy lets every pod stop before a new one is ready, so DNS would be down meanwhile";
+        let fix = "use RollingUpdate with a `maxUnavailable` below the number of replicas";
+        findings.push(codes::ROLLOUT_GAP.warning(message).with_fix(fix).on(&deployment.reference));
+    }
+    findings
+}

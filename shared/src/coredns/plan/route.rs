@@ -1,0 +1,111 @@
+//! Chooses how the pods get to a goal, and how they get back if they fail there.
+
+use super::{
+    build::{Direction, Goal},
+    sequence::{Route, Sequence},
+    situation::{Rewrite, Situation},
+};
+use crate::{
+    coredns::{
+        record::{File, Record},
+        versions::Release,
+    },
+    corefile::migrate::codes::NO_EQUIVALENT,
+    finding::Finding,
+    plan::Step,
+};
+
+pub fn rollout<'a>(
+    situation: &'a Situation<'a>,
+    goal: &Goal<'a>,
+    mut sequence: Sequence<'a>,
+    findings: &mut Vec<Finding>,
+) -> Vec<Step> {
+    let running = &situation.running;
+    let mut route = Route::Direct { backup: None };
+    if let Some((files, source, migrated)) = &goal.corefile {
+        let loads_now =
+            |text: &str| situation.loads(running, &[&migrated.imports[..], &[files.reading(text)]].concat());
+        let serving = files.serving();
+        if !migrated.imports.is_empty() && !loads_now(serving) && situation.loads(running, &[]) {
+            let names: Vec<_> = migrated.imports.iter().map(|file| format!("`{}`", file.key)).collect();
+            let message = format!(
+                "no form of the imported {} loads on both {} and {}",
+                names.join(", "),
+                running.image.label(),
+                goal.release.image.label()
+            );
+            findings.push(
+                NO_EQUIVALENT
+                    .error(message)
+                    .with_fix("move those lines into the Corefile for this upgrade, which has a backup to bridge it"),
+            );
+        }
+        migrated.imports.iter().for_each(|file| sequence.rewrite("Migrate the imported file", file));
+        if let Some(text) = source.set_aside {
+            sequence.rewrite(
+                "Set the edit aside in",
+                &Rewrite { key: format!("{}-edited", files.key), ..files.reading(text) },
+            );
+        }
+        // If the stored Corefile is broken already, pods that moved to a copy of it would not start.
+        let needs_bridge = migrated.text != files.text && !loads_now(&migrated.text);
+        route = match goal.direction {
+            Direction::Back { .. } if needs_bridge => Route::NewOnBackup,
+            Direction::Back { .. } => Route::Direct { backup: None },
+            Direction::Forward { .. } if needs_bridge && loads_now(serving) => Route::OldOnBackup { old: serving },
+            Direction::Forward { .. } => Route::Direct { backup: Some(serving) },
+        };
+    }
+    let started = sequence.go_to(&goal.release, goal.corefile.as_ref().map(|(.., migrated)| &*migrated.text), route);
+    match &goal.direction {
+        Direction::Forward { record } => {
+            let record = record.as_deref().or(situation.unfinished_upgrade());
+            if started || record.is_some() {
+                let way_back = record.map(|record| sequence.branch(|undo| go_back(situation, goal, record, undo)));
+                sequence.wait_for_service(way_back.unwrap_or_default());
+            }
+        }
+        Direction::Back { imports } => {
+            if started || situation.deployment.view.is_rolling_out() {
+                sequence.wait_for_service(Vec::new());
+            }
+            sequence.restore_after_wait(imports);
+        }
+    }
+    sequence.steps
+}
+
+/// The steps from the goal back to the recorded image and Corefile, for when the new pods fail.
+fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut Sequence) {
+    let Ok(image) = record.from.image.parse() else { return };
+    let earlier = Release { image, version: Some(record.from.version) };
+    let mut text = None;
+    let mut route = Route::Direct { backup: None };
+    if let Some(((files, _, migrated), recorded)) = goal.corefile.as_ref().zip(record.corefile.as_ref()) {
+        // An edit made since the upgrade began stays. Going back on it is a decision for an admin.
+        let original = if recorded.wrote(&migrated.text) { &recorded.original } else { &migrated.text };
+        let rewrites = [&migrated.imports[..], &[files.reading(original)]].concat();
+        if !situation.loads(&earlier, &rewrites) {
+            return;
+        } else if !situation.loads(&goal.release, &rewrites) {
+            route = Route::NewOnBackup;
+        }
+        text = Some(original.as_str());
+    }
+    sequence.go_to(&earlier, text, route);
+    sequence.wait_for_service(Vec::new());
+    let is_as_written = |file: &&File| {
+        let planned = goal
+            .corefile
+            .iter()
+            .flat_map(|(.., migrated)| &migrated.imports)
+            .find(|import| import.config_map == file.config_map && import.key == file.key);
+        planned
+            .map(|import| &*import.text)
+            .or(situation.stored(&file.config_map, &file.key))
+            .is_some_and(|text| file.wrote(text))
+    };
+    sequence
+        .restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect::<Vec<_>>());
+}
