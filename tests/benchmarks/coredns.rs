@@ -126,7 +126,7 @@ pub fn apply() {
                 cluster
                     .kubectl_command()
                     .args(["create", "--validate=false", "-f", "-"])
-                    .run_with_input(&step["manifest"].to_string())
+                    .run_with_input(step["manifest"].to_string())
                     .success(),
             ),
             Some("patch") => drop(
