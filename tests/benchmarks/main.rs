@@ -1,8 +1,8 @@
 //! The benchmarks behind docs/performance.md. Run them with `tests/bench [NAME…]`.
 
 mod checker;
-mod corefile;
 mod coredns;
+mod corefile;
 mod webhook;
 
 use std::process::ExitCode;

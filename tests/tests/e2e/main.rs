@@ -1,7 +1,7 @@
 //! End-to-end tests. They are modules of one target because each target is a link step.
 
-mod corefile;
 mod coredns;
+mod corefile;
 mod harness;
 mod management;
 mod webhook;
