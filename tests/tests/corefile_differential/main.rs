@@ -24,14 +24,16 @@ const REAL: Version = Version::new(1, 8, 4);
 /// CoreDNS's words for a failure that another pod, with other files and addresses, would not have.
 const ENVIRONMENTAL: &[&str] = &[
     "unable to load in-cluster configuration",
+    "no configuration has been provided",
     "no such file or directory",
-    "not an IP address or file: \"/",
     "cannot assign requested address",
     ": lookup ",
 ];
 
 fn is_environmental(log: &str) -> bool {
-    ENVIRONMENTAL.iter().any(|words| log.contains(words))
+    let upstream = log.split_once("not an IP address or file: ").map(|(_, upstream)| upstream);
+    upstream.is_some_and(|path| path.contains("resolv") || path.starts_with("\"/"))
+        || ENVIRONMENTAL.iter().any(|words| log.contains(words))
 }
 
 fn setting(name: &str, default: u64) -> u64 {

@@ -125,21 +125,22 @@ pub(crate) fn host_name(text: &str, schemes: &[String], release: Release) -> Ver
     ensure(may_resolve(host.rsplit_once('%').map_or(host, |(host, _)| host), release))
 }
 
-/// Of the faults that can follow a URL's `//`, only a port that is not a number is likely.
-fn has_sound_port(after_scheme: &str) -> bool {
+/// The likely faults after a URL's `//`: a port that is not a number, or a stray character.
+fn has_sound_host(after_scheme: &str) -> bool {
     let authority = after_scheme.split(['/', '?', '#']).next().unwrap_or_default();
-    let port = authority.rsplit([']', '@']).next().and_then(|host| host.rsplit_once(':')).map_or("", |(_, port)| port);
-    port.bytes().all(|byte| byte.is_ascii_digit())
+    let host = authority.rsplit([']', '@']).next().unwrap_or_default();
+    let port = host.rsplit_once(':').map_or("", |(_, port)| port);
+    port.bytes().all(|byte| byte.is_ascii_digit()) && !host.ends_with('%') && !host.contains(['{', '}', ' ', '\\'])
 }
 
 pub fn tap_url(text: &str) -> Verdict {
-    ensure(text.strip_prefix("tcp://").is_none_or(has_sound_port)).or(Err(Some("the port is not a number")))
+    ensure(text.strip_prefix("tcp://").is_none_or(has_sound_host)).or(Err(Some("the host or port is not valid")))
 }
 
 /// What Kubernetes's client takes for a server: a URL, or a host with no path.
 pub fn is_api_server(text: &str) -> bool {
     match text.split_once("://") {
-        Some((_, rest)) => !rest.starts_with('/') && has_sound_port(rest),
-        None => text.split_once('/').is_none_or(|(_, path)| path.is_empty()) && has_sound_port(text),
+        Some((_, rest)) => !rest.starts_with('/') && has_sound_host(rest),
+        None => text.split_once('/').is_none_or(|(_, path)| path.is_empty()) && has_sound_host(text),
     }
 }
