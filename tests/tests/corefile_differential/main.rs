@@ -26,11 +26,14 @@ const ENVIRONMENTAL: &[&str] = &[
     "unable to load in-cluster configuration",
     "no configuration has been provided",
     "no such file or directory",
+    "has no SOA record",
     "cannot assign requested address",
     ": lookup ",
 ];
 
 fn is_environmental(log: &str) -> bool {
+    // Earlier lines are warnings, which may mention a missing file whatever the failure is.
+    let log = log.lines().last().unwrap_or_default();
     let upstream = log.split_once("not an IP address or file: ").map(|(_, upstream)| upstream);
     upstream.is_some_and(|path| path.contains("resolv") || path.starts_with("\"/"))
         || ENVIRONMENTAL.iter().any(|words| log.contains(words))
@@ -119,7 +122,10 @@ fn what_migrates_to_1_8_4_loads_on_it() {
     for ((input, output), outcome) in inputs.iter().zip(&outputs).zip(real::start_each(&outputs)) {
         match outcome {
             Ok(()) => {}
-            Err(log) if is_environmental(&log) => environmental += 1,
+            Err(log) if is_environmental(&log) => {
+                environmental += 1;
+                println!("ENVIRONMENTAL: {}", log.lines().last().unwrap_or_default());
+            }
             Err(log) => {
                 broken += 1;
                 println!("BROKEN: {log}{input}became:\n{output}");
