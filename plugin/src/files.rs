@@ -57,11 +57,13 @@ pub fn read_bytes_by_start(
     read().map_err(|error| unreadable(path, &error))?
 }
 
+pub fn past_the_limit(path: &Path) -> Failure {
+    let message = format!("{} takes the input past the limit of {} MiB", name_of(path), yaml::MAX_BYTES >> 20);
+    Failure::new(message).with_fix("export only the objects that the command reads")
+}
+
 fn read_within(path: &Path, limit: usize) -> Result<String> {
-    let bytes = read_bytes(path, limit, || {
-        let message = format!("{} takes the input past the limit of {} MiB", name_of(path), yaml::MAX_BYTES >> 20);
-        Failure::new(message).with_fix("export only the objects that the command reads")
-    })?;
+    let bytes = read_bytes(path, limit, || past_the_limit(path))?;
     text_of(path, &bytes)
 }
 

@@ -24,6 +24,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 #[allow(clippy::enum_variant_names, reason = "variants are the commands' names")]
 enum Command {
     CorednsPlan(coredns::PlanCommand),
@@ -38,7 +39,12 @@ enum Command {
 }
 
 pub fn parse() -> Cli {
-    let matches = Cli::command().bin_name(&*invocation::NAME).get_matches();
+    let mut cli = Cli::command().bin_name(&*invocation::NAME);
+    // Defining every command takes longer than checking a Corefile, and only the list of them needs it.
+    if std::env::args_os().nth(1).is_none_or(|word| cli.find_subcommand(word).is_none()) {
+        cli.build();
+    }
+    let matches = cli.get_matches();
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 

@@ -8,6 +8,11 @@ pub mod text;
 
 use std::io::Write;
 
+use anstream::{
+    AutoStream, ColorChoice,
+    adapter::strip_str,
+    stream::{AsLockedWrite, RawStream},
+};
 use kcp_shared::{plan::Plan, yaml};
 use serde_json::Value;
 
@@ -19,11 +24,19 @@ use crate::{
 
 /// A reader that has gone, as `head` does, is no fault, and must not stop an apply between writes.
 pub fn to_stdout(text: &str) {
-    let _ = anstream::stdout().lock().write_all(text.as_bytes());
+    show(anstream::stdout(), text);
 }
 
 pub fn to_stderr(text: &str) {
-    let _ = anstream::stderr().lock().write_all(text.as_bytes());
+    show(anstream::stderr(), text);
+}
+
+/// Left to drop the colours itself, the stream makes a system call for each piece between them.
+fn show<S: RawStream + AsLockedWrite>(mut stream: AutoStream<S>, text: &str) {
+    let _ = match stream.current_choice() {
+        ColorChoice::Never => stream.into_inner().write_all(strip_str(text).to_string().as_bytes()),
+        _ => stream.write_all(text.as_bytes()),
+    };
 }
 
 /// Prints data byte for byte. Losing part of it, as on a full disk, is a failure.

@@ -1,6 +1,9 @@
 //! `corefile-check`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use kcp_shared::{
@@ -118,12 +121,18 @@ impl CheckCommand {
                 paths.push(path.clone());
             }
         }
-        let mut seen = std::collections::HashSet::new();
+        let (mut seen, mut held) = (HashSet::new(), 0);
         let (mut plans, mut manifests) = (Vec::new(), Vec::new());
         for path in paths.iter().filter(|&path| seen.insert(path)) {
             match input::read(path).and_then(|bytes| input::parse(path, bytes)) {
                 Ok(Input::Corefile(text)) => plans.push(self.check_corefile(request, path, &text)),
-                Ok(Input::Manifest(manifest)) => manifests.push(manifest),
+                Ok(Input::Manifest(manifest)) => {
+                    held += manifest.text.len();
+                    if held > yaml::MAX_BYTES {
+                        return Err(files::past_the_limit(path));
+                    }
+                    manifests.push(manifest);
+                }
                 Ok(Input::Utf16(plan)) => plans.push(plan),
                 Err(failure) => failures.push(failure),
             }

@@ -157,6 +157,7 @@ fn kubeadms_stock_corefile_is_recognised() {
 #[test]
 fn help_has_examples() {
     let folder = Folder::with(&[]);
+    folder.command("--help").run().success().says("Tell whether a Corefile loads");
     folder.check("--help").success().says("Examples:\n  kubectl kcp corefile-check");
     folder.migrate("--help").success().says("Examples:\n  kubectl kcp corefile-migrate");
 }
