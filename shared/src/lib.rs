@@ -14,6 +14,7 @@ pub mod object;
 pub mod owner;
 pub mod patch;
 pub mod plan;
+pub mod post_upgrade;
 pub mod providers;
 pub mod rollout;
 pub mod snapshot;

@@ -21,6 +21,8 @@ impl Kind {
     pub const NODE: Self = Self::new("v1", "Node");
     pub const POD: Self = Self::new("v1", "Pod");
     pub const REPLICA_SET: Self = Self::new("apps/v1", "ReplicaSet");
+    pub const ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "Role");
+    pub const ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "RoleBinding");
     pub const SECRET: Self = Self::new("v1", "Secret");
     pub const SERVICE: Self = Self::new("v1", "Service");
 

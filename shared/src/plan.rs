@@ -151,6 +151,9 @@ pub enum Action {
     Delete {
         #[serde(skip_serializing_if = "Option::is_none")]
         uid: Option<String>,
+        /// Set where a later edit of the object would be lost with it.
+        #[serde(rename = "resourceVersion", skip_serializing_if = "Option::is_none")]
+        resource_version: Option<String>,
     },
     /// Writes every object of the step's kind back unchanged, to store it in the current version.
     RewriteAll,
@@ -207,6 +210,13 @@ impl Step {
         }
         let (patch, before, after) = edit.finish();
         Some(Self { before: Some(before), after: Some(after), ..Self::new(description, object, Action::Patch(patch)) })
+    }
+
+    /// Deletes `read`, on condition that it has not changed.
+    pub fn delete(description: impl Into<String>, object: &ObjectRef, read: &Value) -> Self {
+        let [uid, resource_version] =
+            ["uid", "resourceVersion"].map(|key| read["metadata"][key].as_str().map(str::to_owned));
+        Self { before: Some(read.clone()), ..Self::new(description, object, Action::Delete { uid, resource_version }) }
     }
 
     pub fn wait(description: impl Into<String>, object: &ObjectRef, until: Wait, required: bool) -> Self {

@@ -33,11 +33,13 @@ pub struct Selection {
     pub namespace: Option<String>,
     /// Labels that must be set, each to the given value or to any.
     pub labels: Vec<(String, Option<String>)>,
+    /// The `type` of Secrets, so that others are never read.
+    pub secret_type: Option<&'static str>,
 }
 
 impl Selection {
     pub fn all(kind: Kind) -> Self {
-        Self { kind, namespace: None, labels: Vec::new() }
+        Self { kind, namespace: None, labels: Vec::new(), secret_type: None }
     }
 
     pub fn within(mut self, namespace: impl Into<String>) -> Self {
@@ -48,6 +50,10 @@ impl Selection {
     pub fn labelled(mut self, key: &str, value: Option<&str>) -> Self {
         self.labels.push((key.to_owned(), value.map(str::to_owned)));
         self
+    }
+
+    pub fn of_type(self, secret_type: &'static str) -> Self {
+        Self { secret_type: Some(secret_type), ..self }
     }
 
     pub fn label_selector(&self) -> String {
@@ -61,6 +67,7 @@ impl Selection {
     fn matches(&self, namespace: Option<&String>, object: &Value) -> bool {
         let labels = &object["metadata"]["labels"];
         self.namespace.as_ref().zip(namespace).is_none_or(|(wanted, found)| wanted == found)
+            && self.secret_type.is_none_or(|wanted| object["type"] == wanted)
             && self.labels.iter().all(|(key, value)| {
                 labels.get(key).is_some_and(|found| value.as_ref().is_none_or(|value| found == value))
             })

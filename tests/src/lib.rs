@@ -13,6 +13,7 @@ pub mod load;
 pub mod management;
 pub mod pki;
 mod port;
+pub mod post_upgrade;
 mod process;
 pub mod proxy;
 pub mod reviews;

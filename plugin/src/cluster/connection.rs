@@ -3,6 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
+use kcp_shared::text::shell_word;
 use kube::config::{
     Config, Context, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext,
 };
@@ -97,6 +98,32 @@ impl ConnectionArgs {
         let flags = [&self.context, &self.cluster, &self.server];
         flags.iter().all(|flag| flag.is_none())
             && self.read_kubeconfig().is_ok_and(|config| config.current_context.unwrap_or_default().is_empty())
+    }
+
+    /// These flags but `-n` as words for a hint, so that pasting it reaches the same cluster as the
+    /// same user.
+    pub fn as_flags(&self) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let single = [
+            ("kubeconfig", &kubeconfig),
+            ("context", &self.context),
+            ("cluster", &self.cluster),
+            ("user", &self.user),
+            ("as", &self.as_user),
+            ("as-uid", &self.as_uid),
+            ("server", &self.server),
+            ("certificate-authority", &self.certificate_authority),
+            ("client-certificate", &self.client_certificate),
+            ("client-key", &self.client_key),
+            ("tls-server-name", &self.tls_server_name),
+        ];
+        let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
+        let groups = self.as_group.iter().map(|group| ("as-group", group));
+        let mut words: Vec<_> =
+            given.chain(groups).map(|(flag, value)| format!("--{flag} {}", shell_word(value))).collect();
+        words.extend(self.insecure_skip_tls_verify.map(|skip| format!("--insecure-skip-tls-verify={skip}")));
+        words.extend(self.token.as_ref().map(|_| "--token \"$TOKEN\"".to_owned()));
+        words.join(" ")
     }
 
     pub async fn connect(&self) -> Result<Cluster> {

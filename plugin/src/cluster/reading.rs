@@ -40,6 +40,9 @@ impl Cluster {
         if !selection.labels.is_empty() {
             first_page = first_page.with_query("labelSelector", &selection.label_selector());
         }
+        if let Some(secret_type) = selection.secret_type {
+            first_page = first_page.with_query("fieldSelector", &format!("type={secret_type}"));
+        }
         let (mut items, mut call) = (Vec::new(), first_page.clone());
         loop {
             let page = self.read(&call).await?;

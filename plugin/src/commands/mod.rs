@@ -3,6 +3,7 @@
 pub mod coredns;
 mod corefile;
 mod management;
+pub mod post_upgrade;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -36,6 +37,8 @@ enum Command {
     CertManagerApply(management::CertManagerApply),
     ProvidersPlan(management::ProvidersPlan),
     ProvidersApply(management::ProvidersApply),
+    PostUpgradePlan(post_upgrade::PlanCommand),
+    PostUpgradeApply(post_upgrade::ApplyCommand),
 }
 
 pub fn parse() -> Cli {
@@ -59,5 +62,7 @@ pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::CertManagerApply(command) => command.run(&global).await,
         Command::ProvidersPlan(command) => command.run(&global).await,
         Command::ProvidersApply(command) => command.run(&global).await,
+        Command::PostUpgradePlan(command) => command.run(&global).await,
+        Command::PostUpgradeApply(command) => command.run(&global).await,
     }
 }

@@ -57,10 +57,11 @@ async fn call_for(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode
                 .with_json(&manifest)
                 .with_query("force", "true")
         }
-        Action::Delete { uid } => {
+        Action::Delete { uid, resource_version } => {
             // With a body, the server reads a delete's options from there alone.
             let dry_run = Vec::from_iter((mode == Mode::DryRun).then_some("All"));
-            let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}, "dryRun": dry_run});
+            let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
+            let options = json!({"propagationPolicy": "Background", "preconditions": preconditions, "dryRun": dry_run});
             return Ok(Call::new(Method::DELETE, cluster.path(object).await?).with_json(&options));
         }
         // A patch that changes nothing still stores the object anew if its stored version is old.
@@ -174,7 +175,8 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
         Action::Patch(patch) if patch.unmet_conditions(&live).is_empty() => return None,
         Action::Patch(patch) => step.after.as_ref().is_some_and(|after| has_effect(patch, after, &live)),
         Action::Create { manifest } => contains(&live, manifest),
-        Action::Delete { uid: Some(uid) } if live["metadata"]["uid"] != **uid => false,
+        Action::Delete { uid: Some(uid), .. } if live["metadata"]["uid"] != **uid => false,
+        Action::Delete { resource_version: Some(read), .. } if live["metadata"]["resourceVersion"] != **read => false,
         _ => return None,
     };
     if is_done {

@@ -1,4 +1,4 @@
-//! The ClusterConfiguration in `kubeadm-config`: reading it, and editing its `dns` keys in place.
+//! The ClusterConfiguration in `kubeadm-config`: reading it, and editing it in place.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -61,49 +61,69 @@ fn parse(text: &str) -> Result<Value, String> {
 
 impl<'a> KubeadmConfig<'a> {
     pub fn read(snapshot: &'a Snapshot) -> Input<Self> {
-        snapshot.raw(&reference()).and_then(|raw| {
-            let read = || {
-                let text = raw["data"][KEY].as_str().ok_or_else(|| format!("it has no key {KEY}"))?;
-                let document = parse(text)?;
-                Ok(Self { raw, text, settings: view_of(&document)?, document })
-            };
-            read().map_or_else(Input::Unreadable, Input::Present)
-        })
+        snapshot.raw(&reference()).and_then(Self::of)
+    }
+
+    pub fn of(raw: &'a Value) -> Input<Self> {
+        let read = || {
+            let text = raw["data"][KEY].as_str().ok_or_else(|| format!("it has no key {KEY}"))?;
+            let document = parse(text)?;
+            Ok(Self { raw, text, settings: view_of(&document)?, document })
+        };
+        read().map_or_else(Input::Unreadable, Input::Present)
     }
 
     pub fn kubernetes(&self) -> Option<Version> {
         self.settings.kubernetes_version.parse().ok()
     }
 
-    /// The text with only those two keys changed; `None` if it is written in a way that prevents that.
     pub fn with_dns_image(&self, wanted: &DnsImage) -> Option<String> {
-        let mut expected = self.document.clone();
-        let mut fields = expected.get("dns").and_then(Value::as_object).cloned().unwrap_or_default();
-        let mut section = Section::of(self.text, &fields);
         let present = &self.settings.dns.image;
-        for (key, old, new) in [
+        let keys = [
             ("imageRepository", &present.image_repository, &wanted.image_repository),
             ("imageTag", &present.image_tag, &wanted.image_tag),
-        ] {
-            if old != new {
-                section.set(key, new);
-                if new.is_empty() {
-                    fields.shift_remove(key)
-                } else {
-                    fields.insert(key.to_owned(), new.as_str().into())
-                };
-            }
+        ];
+        self.with_fields("dns", keys.into_iter().filter(|(_, old, new)| old != new).map(|(key, _, new)| (key, &**new)))
+    }
+
+    /// The text with only these fields of a top-level map changed, and the empty ones removed. `None`
+    /// if it is written in a way that prevents that.
+    pub fn with_fields<'k>(&self, map: &str, changes: impl IntoIterator<Item = (&'k str, &'k str)>) -> Option<String> {
+        let mut fields = self.document.get(map).and_then(Value::as_object).cloned().unwrap_or_default();
+        let mut section = Section::of(self.text, map, &fields);
+        for (key, value) in changes {
+            section.set(key, value);
+            if value.is_empty() {
+                fields.shift_remove(key)
+            } else {
+                fields.insert(key.to_owned(), value.into())
+            };
         }
-        let text = section.print(fields.is_empty());
-        expected.as_object_mut()?.insert("dns".to_owned(), fields.into());
+        self.verified(section.print(fields.is_empty()), map, fields.into())
+    }
+
+    /// The text with another value for a top-level key that it has.
+    pub fn with_value(&self, key: &str, value: &str) -> Option<String> {
+        let edit = |line: &str| match line.starts_with(&format!("{key}:")) {
+            true => field_line("", key, &value) + &line[split_comment(line).0.len()..],
+            false => line.to_owned(),
+        };
+        self.verified(self.text.split_inclusive('\n').map(edit).collect(), key, value.into())
+    }
+
+    fn verified(&self, text: String, key: &str, value: Value) -> Option<String> {
+        let mut expected = self.document.clone();
+        expected.as_object_mut()?.insert(key.to_owned(), value);
         (parse(&text).ok()? == expected).then_some(text)
     }
 }
 
-/// The top-level `dns` entry, which is written back in the block form that kubeadm itself writes.
+/// A top-level map, which is written back in the block form that kubeadm itself writes.
 struct Section<'a> {
+    /// Its name and the colon.
+    label: String,
     before: &'a str,
-    /// What follows the value on the `dns:` line.
+    /// What follows the value on its first line.
     comment: &'a str,
     lines: Vec<String>,
     after: &'a str,
@@ -121,8 +141,9 @@ fn field_line(indent: &str, key: &str, value: &impl Serialize) -> String {
 }
 
 impl<'a> Section<'a> {
-    fn of(text: &'a str, fields: &Map<String, Value>) -> Self {
-        let start: usize = text.split_inclusive('\n').take_while(|line| !line.starts_with("dns:")).map(str::len).sum();
+    fn of(text: &'a str, name: &str, fields: &Map<String, Value>) -> Self {
+        let label = format!("{name}:");
+        let start: usize = text.split_inclusive('\n').take_while(|line| !line.starts_with(&label)).map(str::len).sum();
         let mut rest = text[start..].split_inclusive('\n');
         let heading = rest.next().unwrap_or("");
         let mut body: Vec<_> = rest.take_while(|line| line.starts_with([' ', '#', '\r', '\n'])).collect();
@@ -130,9 +151,10 @@ impl<'a> Section<'a> {
         let end = start + heading.len() + body.iter().map(|line| line.len()).sum::<usize>();
 
         let (value, comment) = split_comment(heading);
-        let inline = fields.iter().filter(|_| value != "dns:").map(|(key, value)| field_line("  ", key, value));
+        let inline = fields.iter().filter(|_| value != label).map(|(key, value)| field_line("  ", key, value));
         let lines = inline.chain(body.iter().map(|line| line.trim_end_matches(['\r', '\n']).to_owned())).collect();
         Self {
+            label,
             before: &text[..start],
             comment,
             lines,
@@ -161,10 +183,10 @@ impl<'a> Section<'a> {
     }
 
     fn print(&self, is_empty: bool) -> String {
-        let Self { before, comment, after, newline, .. } = self;
+        let Self { label, before, comment, after, newline, .. } = self;
         let gap = if before.is_empty() || before.ends_with('\n') { "" } else { newline };
         let lines: String = self.lines.iter().flat_map(|line| [line, *newline]).collect();
-        format!("{before}{gap}dns:{}{comment}{newline}{lines}{after}", if is_empty { " {}" } else { "" })
+        format!("{before}{gap}{label}{}{comment}{newline}{lines}{after}", if is_empty { " {}" } else { "" })
     }
 }
 

@@ -50,7 +50,7 @@ pub fn is_master_taint(taint: &Taint) -> bool {
 }
 
 /// Whether it tolerates kubeadm's taint with this key, which has no value.
-fn covers(toleration: &Toleration, key: &str) -> bool {
+pub fn covers(toleration: &Toleration, key: &str) -> bool {
     let matches = match toleration.operator.as_str() {
         "Exists" => toleration.key.is_empty() || toleration.key == key,
         _ => toleration.key == key && toleration.value.is_empty(),

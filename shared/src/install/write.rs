@@ -50,7 +50,7 @@ pub struct Write {
 
 pub fn delete(description: String, reference: &ObjectRef, live: &Value) -> Step {
     let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
-    Step::new(description, reference, Action::Delete { uid })
+    Step::new(description, reference, Action::Delete { uid, resource_version: None })
 }
 
 impl Context<'_, '_> {

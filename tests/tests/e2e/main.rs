@@ -4,4 +4,5 @@ mod coredns;
 mod corefile;
 mod harness;
 mod management;
+mod post_upgrade;
 mod webhook;

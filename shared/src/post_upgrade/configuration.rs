@@ -1,0 +1,149 @@
+//! What has gone out of date in `kubeadm-config`, and in the KCP that it is written from.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::{
+    codes, nodes,
+    state::{Checked, Consent, Repair, State},
+};
+use crate::{
+    coredns::{
+        image::{FROZEN_REGISTRY, REGISTRY},
+        kubeadm::Kubeadm,
+        kubeadm_config::{self, KubeadmConfig},
+        views::ConfigMap,
+    },
+    finding::{Finding, Severity},
+    object::ObjectRef,
+    patch::Edit,
+    path,
+    plan::Step,
+    table,
+    text::shell_word,
+    version::Version,
+};
+
+struct FeatureGate {
+    name: &'static str,
+    removed: Version,
+    on_by_default: Option<Version>,
+}
+
+static FEATURE_GATES: LazyLock<Vec<FeatureGate>> = LazyLock::new(|| {
+    table::rows(include_str!("../../data/kubeadm-feature-gates.txt"))
+        .map(|row| FeatureGate {
+            name: row[0],
+            removed: row[1].parse().expect("a version"),
+            on_by_default: row[2].parse().ok(),
+        })
+        .collect()
+});
+
+/// The gates in a ClusterConfiguration that `version` no longer knows, with their values.
+fn removed_gates(configuration: &Value, version: Version) -> Vec<(&'static FeatureGate, &Value)> {
+    let removed = FEATURE_GATES.iter().filter(|gate| gate.removed <= version);
+    removed.filter_map(|gate| Some((gate, configuration["featureGates"].get(gate.name)?))).collect()
+}
+
+fn refusal(holder: &ObjectRef, gates: &[(&FeatureGate, &Value)]) -> String {
+    let names: Vec<_> = gates.iter().map(|(gate, _)| format!("{} from 1.{}", gate.name, gate.removed.minor)).collect();
+    format!("kubeadm refuses the feature gates of {holder}: {}", names.join(", "))
+}
+
+/// An earlier kubeadm takes the new registry for a mirror, and computes a wrong image for CoreDNS.
+fn has_frozen_registry(configuration: &Value, version: Version) -> bool {
+    let has_moved = Kubeadm::of(version).map_or(version.minor > 24, |kubeadm| kubeadm.registry == REGISTRY);
+    has_moved && configuration["imageRepository"] == FROZEN_REGISTRY
+}
+
+fn frozen(holder: &ObjectRef) -> String {
+    format!("imageRepository of {holder} is {FROZEN_REGISTRY}, which is frozen")
+}
+
+/// `by_hand` is the same change as an order to a person.
+fn edited(config: &KubeadmConfig, text: Option<String>, message: String, by_hand: &str) -> Repair {
+    let reference = kubeadm_config::reference();
+    let mut repair = Repair::new(message, Some(&reference), []);
+    match text {
+        Some(text) => {
+            let mut edit = Edit::of(config.raw);
+            edit.set(&path!["data", kubeadm_config::KEY], text);
+            repair.steps.extend(Step::patch(by_hand, &reference, edit));
+        }
+        None => repair.consent = Consent::Impossible(format!("its YAML cannot be edited in place. {by_hand} yourself")),
+    }
+    repair
+}
+
+pub fn cluster_status(state: &State) -> Checked {
+    let reference = kubeadm_config::reference();
+    let Some(config_map) = state.get::<ConfigMap>(&reference)? else { return Ok(None) };
+    let mut edit = Edit::of(config_map.raw);
+    edit.remove(&path!["data", "ClusterStatus"]);
+    let Some(step) = Step::patch("Remove ClusterStatus", &reference, edit) else { return Ok(None) };
+    let mut repair =
+        Repair::new(format!("{reference} has a ClusterStatus, unused from 1.22"), Some(&reference), [step]);
+    if let Some(names) = nodes::older_than(&nodes::control_plane(state)?, Version::new(1, 22, 0)) {
+        repair.consent = Consent::Impossible(format!("first upgrade these Nodes to 1.22: {names}"));
+    }
+    Ok(Some(repair))
+}
+
+pub fn image_repository(state: &State) -> Checked {
+    let config = state.kubeadm_config()?.filter(|config| has_frozen_registry(&config.document, state.running));
+    Ok(config.map(|config| {
+        let (message, order) = (frozen(&kubeadm_config::reference()), format!("Set imageRepository to {REGISTRY}"));
+        edited(&config, config.with_value("imageRepository", REGISTRY), message, &order)
+    }))
+}
+
+pub fn feature_gates(state: &State) -> Checked {
+    let Some(config) = state.kubeadm_config()? else { return Ok(None) };
+    // A KCP writes its own gates here before it upgrades, so only workers that join until then matter.
+    let version = if state.request.control_plane.is_some() { state.running } else { state.target };
+    let gates = removed_gates(&config.document, version);
+    let takes_effect = |(gate, value): &&(&FeatureGate, &Value)| {
+        gate.removed > state.running && **value != gate.on_by_default.is_some_and(|since| since <= state.running)
+    };
+    if gates.is_empty() {
+        return Ok(None);
+    }
+    let text = config.with_fields("featureGates", gates.iter().map(|(gate, _)| (gate.name, "")));
+    let message = refusal(&kubeadm_config::reference(), &gates);
+    let mut repair = edited(&config, text, message, "Remove those feature gates");
+    repair.precedes_upgrade = state.target > state.running;
+    Ok(Some(match gates.iter().find(takes_effect) {
+        Some((gate, value)) => {
+            repair.only_when_named(format!("{}={value} still has an effect on {}", gate.name, state.running))
+        }
+        None => repair,
+    }))
+}
+
+/// A change to a KCP's configuration replaces its Machines, so it is never a step. It is best made
+/// together with the change of version.
+pub fn of_control_plane(reference: &ObjectRef, kcp: &Value, target: Version) -> Vec<Finding> {
+    let configuration = &kcp["spec"]["kubeadmConfigSpec"]["clusterConfiguration"];
+    let fix = |change: Value| {
+        let patch = json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": change}}}).to_string();
+        let namespace = reference.namespace.as_deref().unwrap_or("default");
+        let [namespace, name, patch] = [namespace, &reference.name, &patch].map(shell_word);
+        format!(
+            "this replaces its Machines: kubectl -n {namespace} patch kubeadmcontrolplane {name} --type merge -p {patch}"
+        )
+    };
+    let mut findings = Vec::new();
+    let gates = removed_gates(configuration, target);
+    if !gates.is_empty() {
+        let unset = Value::from_iter(gates.iter().map(|(gate, _)| (gate.name, Value::Null)));
+        let finding = codes::FEATURE_GATES.finding(Severity::Warning, refusal(reference, &gates));
+        findings.push(finding.with_fix(fix(json!({"featureGates": unset}))).on(reference));
+    }
+    if has_frozen_registry(configuration, target) {
+        let finding = codes::IMAGE_REPOSITORY.warning(frozen(reference));
+        findings.push(finding.with_fix(fix(json!({"imageRepository": REGISTRY}))).on(reference));
+    }
+    findings
+}

@@ -1,0 +1,151 @@
+//! What a migration's check reads, and what it answers.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Request;
+use crate::{
+    coredns::{
+        NAMESPACE,
+        kubeadm_config::{self, KubeadmConfig},
+    },
+    finding::Finding,
+    object::{Gap, Input, Kind, Object, ObjectRef, view_of},
+    plan::Step,
+    snapshot::{Selection, Snapshot},
+    version::Version,
+};
+
+/// `None` means that nothing is due.
+pub type Checked = Result<Option<Repair>, Gap>;
+
+pub struct Repair {
+    /// What is wrong, in one line.
+    pub message: String,
+    pub object: Option<ObjectRef>,
+    pub details: Vec<String>,
+    pub steps: Vec<Step>,
+    pub consent: Consent,
+    /// Reported only if the steps are taken.
+    pub consequences: Vec<Finding>,
+    pub grants_rights: bool,
+    /// The upgrade to the target would fail without it.
+    pub precedes_upgrade: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Consent {
+    Implied,
+    /// Applied only when named, for this reason.
+    Needed(String),
+    /// As `Needed`, for a repair that no version in view calls for.
+    Optional(String),
+    /// Not applied at all. Holds what to do instead.
+    Impossible(String),
+    /// The admin's own arrangement, which is only mentioned.
+    Customised,
+}
+
+impl Repair {
+    pub fn new(message: impl Into<String>, object: Option<&ObjectRef>, steps: impl IntoIterator<Item = Step>) -> Self {
+        Self {
+            message: message.into(),
+            object: object.cloned(),
+            details: Vec::new(),
+            steps: steps.into_iter().collect(),
+            consent: Consent::Implied,
+            consequences: Vec::new(),
+            grants_rights: false,
+            precedes_upgrade: false,
+        }
+    }
+
+    pub fn only_when_named(mut self, reason: impl Into<String>) -> Self {
+        if self.consent == Consent::Implied {
+            self.consent = Consent::Needed(reason.into());
+        }
+        self
+    }
+}
+
+/// The cluster as it will be once the steps planned so far are done.
+#[derive(Clone, Copy)]
+pub struct State<'a> {
+    pub snapshot: &'a Snapshot,
+    pub request: &'a Request<'a>,
+    /// `None` is deleted.
+    pub planned: &'a BTreeMap<ObjectRef, Option<Value>>,
+    pub running: Version,
+    /// Never below `running`.
+    pub target: Version,
+}
+
+/// An object that every API server creates and nobody exports by name. Files that hold it are a
+/// whole list of its kind, so what they lack does not exist.
+fn witness(kind: &Kind, namespace: Option<&str>) -> ObjectRef {
+    let name = match namespace {
+        _ if *kind == Kind::CONFIG_MAP => "extension-apiserver-authentication",
+        Some(_) => "system:controller:bootstrap-signer",
+        None => "system:basic-user",
+    };
+    ObjectRef { namespace: namespace.map(str::to_owned), ..kind.named(name) }
+}
+
+fn known<T>(input: Input<T>, what: impl std::fmt::Display) -> Result<Option<T>, Gap> {
+    input.gap(what).map_or(Ok(input.into_present()), Err)
+}
+
+impl<'a> State<'a> {
+    fn raw(&self, wanted: &ObjectRef) -> Input<&'a Value> {
+        if let Some(planned) = self.planned.get(wanted) {
+            return planned.as_ref().map_or(Input::Absent, Input::Present);
+        }
+        let is_exported = || self.snapshot.raw(&witness(&wanted.kind, wanted.namespace.as_deref())).present().is_some();
+        match self.snapshot.raw(wanted) {
+            Input::NotSupplied if !self.snapshot.is_live() && is_exported() => Input::Absent,
+            stored => stored,
+        }
+    }
+
+    pub fn get<View: Deserialize<'a>>(&self, wanted: &ObjectRef) -> Result<Option<Object<'a, View>>, Gap> {
+        let object = self.raw(wanted).and_then(|raw| match view_of(raw) {
+            Ok(view) => Input::Present(Object { reference: wanted.clone(), raw, view }),
+            Err(reason) => Input::Unreadable(reason),
+        });
+        known(object, wanted)
+    }
+
+    pub fn exists(&self, wanted: &ObjectRef) -> Result<bool, Gap> {
+        Ok(known(self.raw(wanted), wanted)?.is_some())
+    }
+
+    /// The stored objects that are selected, each as planned.
+    pub fn list<View: Deserialize<'a>>(&self, selection: &Selection) -> Result<Vec<Object<'a, View>>, Gap> {
+        let mut objects = Vec::new();
+        for stored in known(self.snapshot.raw_list(selection), selection)?.into_iter().flatten() {
+            let Some(ObjectRef { name, namespace, .. }) = ObjectRef::of(stored) else { continue };
+            let namespace = selection.namespace.clone().or(namespace);
+            let reference = ObjectRef { kind: selection.kind.clone(), namespace, name };
+            let Some(raw) = self.planned.get(&reference).map_or(Some(stored), Option::as_ref) else { continue };
+            let view = known(view_of(raw).map_or_else(Input::Unreadable, Input::Present), &reference)?;
+            objects.extend(view.map(|view| Object { reference, raw, view }));
+        }
+        Ok(objects)
+    }
+
+    pub fn in_kube_system<View: Deserialize<'a>>(&self, kind: Kind) -> Result<Vec<Object<'a, View>>, Gap> {
+        self.list(&Selection::all(kind).within(NAMESPACE))
+    }
+
+    pub fn kubeadm_config(&self) -> Result<Option<KubeadmConfig<'a>>, Gap> {
+        let reference = kubeadm_config::reference();
+        known(self.raw(&reference).and_then(KubeadmConfig::of), reference)
+    }
+
+    /// Whether the upgrade goes from below `version` to it or beyond.
+    pub fn crosses(&self, version: Version) -> bool {
+        self.running < version && version <= self.target
+    }
+}
