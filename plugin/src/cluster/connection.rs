@@ -242,7 +242,7 @@ impl Cluster {
         config.default_retry = false;
         let server = config.cluster_url.authority().map_or("", |authority| authority.as_str());
         let server = server.rsplit('@').next().unwrap_or(server).to_owned();
-        let client = kube::Client::try_from(config).map_err(|error| {
+        let client = super::transport::client(config).map_err(|error| {
             let message = format!("cannot set up a connection to {server}: {}", super::request::describe(&error));
             Failure::new(message).with_fix("check that `kubectl version` works with the same flags")
         })?;

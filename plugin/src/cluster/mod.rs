@@ -3,6 +3,7 @@
 mod connection;
 mod reading;
 mod request;
+mod transport;
 
 use std::{
     collections::HashMap,

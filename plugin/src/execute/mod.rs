@@ -19,6 +19,7 @@ use crate::{
     arguments::{ApplyArgs, DryRun, Format},
     cluster::{ApiError, Cluster},
     outcome::{Exit, Failure, Result},
+    render,
 };
 
 /// The clusters that a plan's steps may name.
@@ -84,6 +85,10 @@ async fn retrying<T>(deadline: Instant, mut request: impl AsyncFnMut() -> Result
             .unwrap_or_else(|_| Err(ApiError::Unanswered("no reply".to_owned())))
         {
             Err(error) if error.is_transient() && Instant::now() + error.pause(attempt) < deadline => {
+                // A blip is not worth a line, but a silent wait for the whole timeout looks like a hang.
+                if attempt == 4 {
+                    render::to_stderr(&format!("  retrying: {}\n", render::style::plain(&error.to_string())));
+                }
                 tokio::time::sleep(error.pause(attempt)).await;
                 attempt += 1;
             }
@@ -106,15 +111,12 @@ pub async fn apply(
     let saved = arguments.plan.as_deref().map(review::SavedPlan::read).transpose()?;
     let plan = planner().await?;
     let mut progress = Progress::new(&plan, arguments);
-    if plan.status != Status::Ready {
-        return progress.finish(if Exit::of(std::slice::from_ref(&plan), false) == Exit::Fine {
-            Ending::NothingToDo
-        } else {
-            Ending::Blocked
-        });
-    }
-    if let Some(fault) = saved.and_then(|saved| saved.difference(&plan)) {
+    if matches!(plan.status, Status::Blocked | Status::Unknown) {
+        return progress.finish(Ending::Blocked);
+    } else if let Some(fault) = saved.and_then(|saved| saved.difference(&plan)) {
         return progress.finish(Ending::Refused(fault));
+    } else if plan.status != Status::Ready {
+        return progress.finish(Ending::NothingToDo);
     }
     let is_dry_run = arguments.dry_run == DryRun::Server;
     let asks = !arguments.yes && !is_dry_run;

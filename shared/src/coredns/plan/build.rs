@@ -146,6 +146,9 @@ fn inspect_end_state(
             finding.details.push("running pods may not notice, but no new pod would serve".to_owned());
         } else if finding.code == codes::NOT_CHECKED && goal.version != situation.running_version {
             finding.severity = situation.request.unless_forced();
+            finding.fix.get_or_insert_with(|| {
+                "check the file with `kubectl kcp corefile-check`, then apply with --force".to_owned()
+            });
         }
         finding.object.get_or_insert_with(|| situation.deployment.reference.clone());
         findings.push(finding);

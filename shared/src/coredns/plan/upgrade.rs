@@ -128,7 +128,8 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
         let finding = codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {reason}"));
         findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").on(&reference));
     }
-    let record = changes_image.then(|| Box::new(record_of(situation, target, corefile.as_ref())));
+    let can_record = !matches!(situation.record, Input::Unreadable(_));
+    let record = (changes_image && can_record).then(|| Box::new(record_of(situation, target, corefile.as_ref())));
     let goal = Goal {
         release: target.release.clone(),
         version: target.version,

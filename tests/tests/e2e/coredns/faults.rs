@@ -68,6 +68,7 @@ fn refusals_come_before_the_first_write() {
     let reviewed = site.cluster.write_file("plan.json", reviewed);
     let only_reviewed = ["--plan", reviewed.to_str().unwrap()];
     site.run(&with(BY_BACKUP, &only_reviewed)).exits(1).says("today's plan differs");
+    site.run(&with(&["coredns-apply", "--to", "1.6.7"], &only_reviewed)).exits(1).says("today's plan differs");
     assert_eq!(site.state(), before);
 
     let report = site.run(&with(&with(ONE_ROLLOUT, &only_reviewed), &["-o", "json", "--wait=false"])).success().json();

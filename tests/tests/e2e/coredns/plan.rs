@@ -126,6 +126,22 @@ fn kubernetes_1_34() {
         .success();
     assert!(!planned.stdout.contains(cluster.token()));
 
+    let asked = cluster.folder().join("asked");
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": cluster.token()}});
+    let script = |script: &str| {
+        let exec = json!({"apiVersion": credential["apiVersion"], "command": "sh", "args": ["-c", script, credential.to_string(), asked], "interactiveMode": "Never"});
+        cluster
+            .kcp_command()
+            .args(["coredns-plan", "--kubeconfig"])
+            .arg(cluster.write_kubeconfig("exec", json!({"exec": exec})))
+            .run()
+    };
+    script(r#"echo once >> "$1"; echo "$0""#).success();
+    assert_eq!(std::fs::read_to_string(&asked).unwrap(), "once\n");
+    assert!(!script(r#"echo "$0"; exit 1"#).exits(2).stderr.contains(cluster.token()));
+
+    let mut cluster = cluster;
+    cluster.start_api_server_with(Kubernetes::V1_34, &["--disable-http2-serving"]);
     cluster.delete(paths::COREDNS_DEPLOYMENT);
     cluster.kcp(&["coredns-plan"]).success().says("Skipped");
 }
