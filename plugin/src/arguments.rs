@@ -17,6 +17,9 @@ pub struct Global {
     /// The Kubernetes version to plan for [default: the KCP's, else the API server's, else kubeadm-config's]
     #[arg(long, global = true, value_name = "VERSION", value_parser = Version::parse_allowing_minor, display_order = 900)]
     pub kubernetes_version: Option<Version>,
+    /// With any vendor's suffix, which counts when a KCP compares versions.
+    #[arg(skip)]
+    pub kubernetes_version_as_written: Option<String>,
     /// A file that describes CoreDNS releases or plugins beyond the built-in data
     #[arg(long, global = true, value_name = "FILE", env = "KUBECTL_KCP_DATA", display_order = 900)]
     pub data: Option<PathBuf>,

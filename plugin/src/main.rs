@@ -3,6 +3,7 @@
 
 mod arguments;
 mod cluster;
+mod cluster_api;
 mod commands;
 mod execute;
 mod files;

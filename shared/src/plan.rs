@@ -86,6 +86,9 @@ pub struct Step {
     /// none goes through a dry run before the first write.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<usize>,
+    /// Tried in that dry run in place of a step that depends on others.
+    #[serde(skip)]
+    pub rehearsal: Option<Box<Step>>,
     /// Steps that undo the damage if this one fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub on_failure: Vec<Step>,
@@ -187,6 +190,7 @@ impl Step {
             object: object.clone(),
             cluster: None,
             depends_on: Vec::new(),
+            rehearsal: None,
             on_failure: Vec::new(),
             always: false,
             concurrent: false,

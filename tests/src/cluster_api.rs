@@ -295,3 +295,13 @@ pub fn install(management: &Cluster, crds: impl IntoIterator<Item = Value>) {
         });
     }
 }
+
+/// How many requests with this verb the API server has served for a resource, its own included.
+pub fn requests_for(management: &Cluster, resource: &str, verb: &str) -> u64 {
+    let metrics = management.request("GET", "/metrics", "text/plain", None).text;
+    let labels = [format!("resource=\"{resource}\""), format!("verb=\"{verb}\"")];
+    let samples = metrics
+        .lines()
+        .filter(|line| line.starts_with("apiserver_request_total{") && labels.iter().all(|label| line.contains(label)));
+    samples.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+}

@@ -67,7 +67,7 @@ pub struct ConnectionArgs {
     insecure_skip_tls_verify: Option<bool>,
 }
 
-fn unusable(error: &KubeconfigError) -> Failure {
+pub fn unusable_kubeconfig(error: &KubeconfigError) -> Failure {
     let cause = match error {
         // The parser quotes the lines around a fault, and a kubeconfig's lines are credentials.
         KubeconfigError::Parse(_) => "it is not valid YAML, or not a kubeconfig".to_owned(),
@@ -81,7 +81,7 @@ impl ConnectionArgs {
     /// As with kubectl, a file that is missing counts as empty unless `--kubeconfig` names it.
     pub fn read_kubeconfig(&self) -> Result<Kubeconfig> {
         if let Some(path) = &self.kubeconfig {
-            return Kubeconfig::read_from(path).map_err(|error| unusable(&error));
+            return Kubeconfig::read_from(path).map_err(|error| unusable_kubeconfig(&error));
         }
         let paths: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
             Some(list) => std::env::split_paths(&list).collect(),
@@ -90,7 +90,7 @@ impl ConnectionArgs {
         let mut files = paths.iter().filter(|path| path.exists());
         files
             .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
-            .map_err(|error| unusable(&error))
+            .map_err(|error| unusable_kubeconfig(&error))
     }
 
     /// Whether neither a flag nor a kubeconfig names a cluster.
@@ -176,7 +176,7 @@ impl ConnectionArgs {
                 let only = self.overlay(chosen, cluster.unwrap_or_default(), user.unwrap_or_default());
                 Config::from_custom_kubeconfig(only, &KubeConfigOptions::default())
                     .await
-                    .map_err(|error| unusable(&error))?
+                    .map_err(|error| unusable_kubeconfig(&error))?
             }
         };
         let credentials = &mut config.auth_info;
@@ -247,6 +247,6 @@ impl Cluster {
             Failure::new(message).with_fix("check that `kubectl version` works with the same flags")
         })?;
         let request_timeout = if request_timeout.is_zero() { Duration::MAX } else { request_timeout };
-        Ok(Self(Arc::new(Inner { client, name, server, request_timeout, preferred_versions: Default::default() })))
+        Ok(Self(Arc::new(Inner { client, name, server, request_timeout, served_versions: Default::default() })))
     }
 }

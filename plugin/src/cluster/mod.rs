@@ -11,8 +11,10 @@ use std::{
     time::Duration,
 };
 
+use kcp_shared::object::Kind;
+
 pub use self::{
-    connection::ConnectionArgs,
+    connection::{ConnectionArgs, unusable_kubeconfig},
     request::{ApiError, Call, Reply, plural},
 };
 
@@ -25,13 +27,18 @@ struct Inner {
     name: String,
     server: String,
     request_timeout: Duration,
-    /// The version that the server prefers, for each API group that was asked about.
-    preferred_versions: Mutex<HashMap<String, String>>,
+    /// The version that the server prefers, for each kind that was asked about.
+    served_versions: Mutex<HashMap<Kind, String>>,
 }
 
 impl Cluster {
     /// The kubeconfig context, or the name given to [`Self::from_config`].
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// That of `-n`, or else of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.0.client.default_namespace()
     }
 }

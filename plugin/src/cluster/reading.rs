@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 
 use kcp_shared::{
-    object::{Input, ObjectRef},
+    object::{Input, Kind, ObjectRef},
     snapshot::{Query, Selection},
     yaml,
 };
@@ -57,15 +57,27 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn preferred_version(&self, group: &str) -> Result<String, ApiError> {
-        let known = || self.0.preferred_versions.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(version) = known().get(group) {
+    /// Providers share a group without sharing its versions, so the group's own preference may lack the kind.
+    pub(super) async fn preferred_version(&self, kind: &Kind) -> Result<String, ApiError> {
+        let known = || self.0.served_versions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(version) = known().get(kind) {
             return Ok(version.clone());
         }
-        let discovered = self.read(&Call::get(format!("/apis/{group}"))).await?;
-        let version = discovered["preferredVersion"]["version"].as_str().unwrap_or_default().to_owned();
-        known().insert(group.to_owned(), version.clone());
-        Ok(version)
+        let root = format!("/apis/{}", kind.group_and_version().0);
+        let group = self.read(&Call::get(&root)).await?;
+        // The server lists them from most to least preferred.
+        let mut versions =
+            group["versions"].as_array().into_iter().flatten().filter_map(|listed| listed["version"].as_str());
+        let mut version = versions.next().unwrap_or_default();
+        for next in versions {
+            let served = self.read(&Call::get(format!("{root}/{version}"))).await?;
+            if served["resources"].as_array().into_iter().flatten().any(|resource| resource["kind"] == *kind.kind) {
+                break;
+            }
+            version = next;
+        }
+        known().insert(kind.clone(), version.to_owned());
+        Ok(version.to_owned())
     }
 
     pub async fn answer(&self, query: &Query) -> Result<Input<Value>, ApiError> {

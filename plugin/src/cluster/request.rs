@@ -152,7 +152,7 @@ impl Cluster {
     pub async fn collection_path(&self, kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
         let root = match kind.group_and_version() {
             ("", version) => format!("/api/{version}"),
-            (group, "") => format!("/apis/{group}/{}", self.preferred_version(group).await?),
+            (group, "") => format!("/apis/{group}/{}", self.preferred_version(kind).await?),
             _ => format!("/apis/{}", kind.api_version),
         };
         let scope = namespace.map(|namespace| format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED)));

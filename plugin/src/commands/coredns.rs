@@ -6,7 +6,7 @@ use kcp_shared::{
         NAME,
         image::{Pin, parse_repository},
         kubeadm_config,
-        plan::{self, Keep, Request, Wanted},
+        plan::{self, Keep, Operation, Request, Wanted},
     },
     object::{Input, Kind},
     plan::{Plan, Status},
@@ -14,6 +14,7 @@ use kcp_shared::{
     version::Version,
 };
 
+use super::control_plane::ControlPlaneArgs;
 use crate::{
     arguments::{ApplyArgs, Global, PlanArgs},
     execute::{self, Clusters},
@@ -31,6 +32,8 @@ enum KeepArg {
 /// Which CoreDNS is meant, and what the cluster cannot tell about it.
 #[derive(Args, Debug)]
 struct SubjectArgs {
+    #[command(flatten)]
+    control_plane: ControlPlaneArgs,
     /// The name of CoreDNS's Deployment, in kube-system unless -n says otherwise
     #[arg(long, default_value = NAME, value_name = "NAME")]
     deployment: String,
@@ -84,8 +87,10 @@ fn wanted(text: &str) -> Result<Wanted, String> {
 impl SubjectArgs {
     fn request(&self, global: &Global) -> Result<Request<'static>> {
         let usual = Request::new(global.knowledge()?);
+        // With a KCP, -n says where that is.
+        let namespace = global.connection.namespace.clone().filter(|_| !self.control_plane.is_named());
         Ok(Request {
-            namespace: global.connection.namespace.clone().unwrap_or(usual.namespace),
+            namespace: namespace.unwrap_or(usual.namespace),
             deployment: self.deployment.clone(),
             kubernetes: global.kubernetes_version,
             extra_plugins: self.extra_plugins.clone(),
@@ -118,6 +123,7 @@ impl TargetArgs {
 #[command(after_help = "Examples:
   kubectl kcp coredns-plan                       # to the declared tag, or what kubeadm ships
   kubectl kcp coredns-plan --to v1.12.4 -o json
+  kubectl kcp coredns-plan prod-cp -n fleet --to v1.12.4   # through a KubeadmControlPlane
   kubectl kcp coredns-plan -f dns/ --to latest -o manifests")]
 pub struct PlanCommand {
     #[command(flatten)]
@@ -129,6 +135,10 @@ pub struct PlanCommand {
 impl PlanCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
         let request = self.target.request(global)?;
+        if self.target.subject.control_plane.is_named() {
+            let plan = self.target.subject.control_plane.plan(global, &self.plan.files, &request).await?;
+            return render::finish_plan_command(&[plan], &self.plan, plan::SUBJECT);
+        }
         let source = Source::open(&self.plan.files, &global.connection).await?;
         let plan = source.plan(|snapshot| plan::upgrade(snapshot, &request)).await?;
         if let (Source::Files(snapshot), Status::Unknown) = (&source, plan.status)
@@ -157,6 +167,7 @@ fn require_some_object(snapshot: &Snapshot, request: &Request) -> Result<()> {
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   kubectl kcp coredns-apply --to v1.12.4
+  kubectl kcp coredns-apply prod-cp -n fleet --to v1.12.4
   kubectl kcp coredns-apply --to v1.12.4 --dry-run=server
   kubectl kcp coredns-plan -o json > plan.json && kubectl kcp coredns-apply --plan plan.json --yes")]
 pub struct ApplyCommand {
@@ -168,7 +179,7 @@ pub struct ApplyCommand {
 
 impl ApplyCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        self.write.apply(global, self.target.request(global)?, plan::upgrade).await
+        self.write.apply(global, &self.target.subject, self.target.request(global)?, Operation::Upgrade).await
     }
 }
 
@@ -186,7 +197,7 @@ pub struct RollbackCommand {
 
 impl RollbackCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        self.write.apply(global, self.subject.request(global)?, plan::rollback).await
+        self.write.apply(global, &self.subject, self.subject.request(global)?, Operation::Rollback).await
     }
 }
 
@@ -203,13 +214,18 @@ impl WriteArgs {
     async fn apply(
         &self,
         global: &Global,
+        subject: &SubjectArgs,
         request: Request<'_>,
-        planner: fn(&Snapshot, &Request) -> Plan,
+        operation: Operation,
     ) -> Result<Exit> {
         let request = Request { strict: !self.force, ..request };
+        if subject.control_plane.is_named() {
+            return subject.control_plane.apply(operation, global, &self.apply, &request).await;
+        }
         let cluster = global.connection.connect().await?;
         execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || {
-            let plan = plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| planner(snapshot, &request)).await?;
+            let plan =
+                plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| operation.plan(snapshot, &request)).await?;
             Ok(Plan { cluster: cluster.name().to_owned(), ..plan })
         })
         .await

@@ -1,9 +1,11 @@
 //! The commands, each named `<subject>-<verb>`.
 
+mod control_plane;
 pub mod coredns;
 mod corefile;
 mod management;
 pub mod post_upgrade;
+pub mod rollout;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -26,13 +28,13 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 #[command(defer = true)]
-#[allow(clippy::enum_variant_names, reason = "variants are the commands' names")]
 enum Command {
     CorednsPlan(coredns::PlanCommand),
     CorednsApply(coredns::ApplyCommand),
     CorednsRollback(coredns::RollbackCommand),
     CorefileCheck(corefile::CheckCommand),
     CorefileMigrate(corefile::MigrateCommand),
+    RolloutPlan(rollout::PlanCommand),
     CertManagerPlan(management::CertManagerPlan),
     CertManagerApply(management::CertManagerApply),
     ProvidersPlan(management::ProvidersPlan),
@@ -48,7 +50,22 @@ pub fn parse() -> Cli {
         cli.build();
     }
     let matches = cli.get_matches();
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let written = matches.get_raw("kubernetes_version").and_then(Iterator::last);
+    cli.global.kubernetes_version_as_written = written.map(|text| text.to_string_lossy().into_owned());
+    cli
+}
+
+/// A KCP's name, also as `kubectl get -o name` prints it.
+fn control_plane_name(text: &str) -> Result<String, &'static str> {
+    let is_kcp = |kind: &str| {
+        ["kcp", "kubeadmcontrolplane", "kubeadmcontrolplanes"].contains(&kind.split('.').next().unwrap_or(kind))
+    };
+    match text.split_once('/') {
+        None if !text.is_empty() => Ok(text.to_owned()),
+        Some((kind, name)) if is_kcp(&kind.to_lowercase()) => control_plane_name(name),
+        _ => Err("expected the name of a KubeadmControlPlane; its namespace goes in -n"),
+    }
 }
 
 pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
@@ -58,6 +75,7 @@ pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::CorednsRollback(command) => command.run(&global).await,
         Command::CorefileCheck(command) => command.run(&global).await,
         Command::CorefileMigrate(command) => command.run(&global),
+        Command::RolloutPlan(command) => command.run(&global).await,
         Command::CertManagerPlan(command) => command.run(&global).await,
         Command::CertManagerApply(command) => command.run(&global).await,
         Command::ProvidersPlan(command) => command.run(&global).await,

@@ -126,6 +126,7 @@ pub async fn check(
     let independent = plan
         .steps
         .iter()
+        .map(|step| step.rehearsal.as_deref().unwrap_or(step))
         .zip(1..)
         .filter(|(step, _)| step.depends_on.is_empty() && !step.is_wait() && step.action != Action::RewriteAll);
     let trials = independent.map(|(step, number)| async move {

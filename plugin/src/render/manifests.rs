@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use kcp_shared::{
     corefile::secrets::has_secrets,
     plan::{Action, Disclosure, Plan, Step},
+    rollout::holds_secrets,
     text::printable,
     yaml,
 };
@@ -33,7 +34,9 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
             };
             // Half of a change, or a mask in place of a password, must not end up in a repository.
             let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
-            if !show_secrets && (step.disclosure != Disclosure::Public || files.any(has_secrets)) {
+            if !show_secrets
+                && (step.disclosure != Disclosure::Public || files.any(has_secrets) || holds_secrets(object))
+            {
                 let content = if step.stand_in.is_some() { "the values of variables" } else { "credentials" };
                 return Err(Failure::new(format!("{} holds {content}", step.object))
                     .with_fix("pass --show-secrets to print it all the same"));

@@ -48,6 +48,12 @@ fn group(first: usize, steps: &[Step]) -> String {
 }
 
 pub fn verdict_and_findings(plan: &Plan) -> String {
+    let mut text = verdict(plan);
+    text.extend(plan.findings.iter().map(|found| format!("\n{}", finding(found))));
+    text
+}
+
+pub fn verdict(plan: &Plan) -> String {
     let (colour, status) = match plan.status {
         Status::UpToDate => (style::GOOD, "Up to date"),
         Status::Ready => (style::GOOD, "Ready"),
@@ -56,9 +62,7 @@ pub fn verdict_and_findings(plan: &Plan) -> String {
         Status::Unknown => (style::WARNING, "Unknown"),
     };
     let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
-    let mut text = format!("{}{}: {}\n", paint(colour, status), plain(&cluster), paint(style::BOLD, &plan.summary));
-    text.extend(plan.findings.iter().map(|found| format!("\n{}", finding(found))));
-    text
+    format!("{}{}: {}\n", paint(colour, status), plain(&cluster), paint(style::BOLD, &plan.summary))
 }
 
 pub fn finding(finding: &Finding) -> String {

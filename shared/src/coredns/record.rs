@@ -36,6 +36,9 @@ pub struct Record {
     /// The earlier `dns` keys; missing when `kubeadm-config` could not be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubeadm_dns: Option<DnsImage>,
+    /// The earlier `dns` fields of the KubeadmControlPlane, if the upgrade went through one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_plane_dns: Option<DnsImage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -236,6 +236,11 @@ fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlan
 }
 
 impl ControlPlane<'_> {
+    /// For a plan's `cluster`.
+    pub fn name_of_cluster(&self) -> &str {
+        self.cluster_name.unwrap_or(&self.reference.name)
+    }
+
     pub fn namespace(&self) -> &str {
         self.reference.namespace.as_deref().unwrap_or_default()
     }

@@ -15,9 +15,9 @@ pub mod releases;
 mod report;
 
 pub use self::{
-    config::Difference,
+    config::{Difference, holds_secrets},
     controller::{Controller, Evidence},
     fleet::{ControlPlane, Fleet, Member, Scope},
     forecast::{Fate, Forecast, Outlook, Reason},
-    report::{Request, SUBJECT, plan},
+    report::{Request, SUBJECT, machine_findings, plan},
 };

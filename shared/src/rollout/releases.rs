@@ -34,11 +34,16 @@ pub struct Rules {
     local_mode: (Version, Version),
 }
 
-/// The newest CoreDNS that a release can migrate from or to.
+/// How a release upgrades CoreDNS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MigrationLimit {
-    pub coredns: Version,
+pub struct CorednsRules {
+    /// The newest CoreDNS that it can migrate from or to.
+    pub newest: Version,
     pub confirmed: bool,
+    /// It also moves the registry and replaces the ClusterRole, and reads tags loosely.
+    pub is_legacy: bool,
+    /// The skip annotation turns off its webhook's check of a changed tag.
+    pub skip_waives_check: bool,
 }
 
 fn version(word: &str) -> Version {
@@ -60,9 +65,19 @@ static RULES: LazyLock<Vec<(Version, Rules)>> = LazyLock::new(|| {
     table::rows(include_str!("../../data/kcp-rollout-rules.txt")).map(|row| (version(row[0]), rules(&row))).collect()
 });
 
-static LIMITS: LazyLock<Vec<(Version, MigrationLimit)>> = LazyLock::new(|| {
+static COREDNS: LazyLock<Vec<(Version, CorednsRules)>> = LazyLock::new(|| {
     table::rows(include_str!("../../data/kcp-releases.txt"))
-        .map(|row| (version(row[0]), MigrationLimit { coredns: version(row[1]), confirmed: row.len() == 2 }))
+        .map(|row| {
+            (
+                version(row[0]),
+                CorednsRules {
+                    newest: version(row[1]),
+                    is_legacy: row[2] == "legacy",
+                    skip_waives_check: row[3] == "waived",
+                    confirmed: row.len() == 4,
+                },
+            )
+        })
         .collect()
 });
 
@@ -87,7 +102,7 @@ impl Releases {
 
     /// The releases that this build has data for.
     pub fn known() -> Self {
-        Self { oldest: RULES[0].0, newest: Version { patch: ANY, ..LIMITS[LIMITS.len() - 1].0 } }
+        Self { oldest: RULES[0].0, newest: Version { patch: ANY, ..COREDNS[COREDNS.len() - 1].0 } }
     }
 
     /// The releases whose newest API version is `api`.
@@ -116,8 +131,8 @@ impl Releases {
         self.rows(&RULES)
     }
 
-    pub fn migration_limits(self) -> impl Iterator<Item = (Releases, MigrationLimit)> {
-        self.rows(&LIMITS)
+    pub fn coredns_rules(self) -> impl Iterator<Item = (Releases, CorednsRules)> {
+        self.rows(&COREDNS)
     }
 
     fn rows<Row: Copy>(self, table: &[(Version, Row)]) -> impl Iterator<Item = (Releases, Row)> {

@@ -43,7 +43,7 @@ pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: 
         let finding = codes::NOT_CHECKED.warning(reason).with_fix(remedy).on(&control_plane.reference);
         Plan::unknown(SUBJECT, format!("cannot tell what {} will replace", control_plane.reference), vec![finding])
     });
-    plan.cluster = control_plane.cluster_name.unwrap_or(&control_plane.reference.name).to_owned();
+    plan.cluster = control_plane.name_of_cluster().to_owned();
     plan.facts["controlPlane"] = json!(control_plane.reference);
     plan
 }
@@ -225,7 +225,7 @@ fn release_findings(controller: Controller, forecast: &Forecast, members: &[Memb
     })
 }
 
-fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding> {
+pub fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (member, Outlook { fate, reasons, gaps }) in members.iter().zip(&forecast.outlooks) {
         let name = &member.reference.name;

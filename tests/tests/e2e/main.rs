@@ -1,5 +1,6 @@
 //! End-to-end tests. They are modules of one target because each target is a link step.
 
+mod cluster_api;
 mod coredns;
 mod corefile;
 mod harness;

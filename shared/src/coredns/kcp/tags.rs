@@ -1,6 +1,6 @@
 //! The CoreDNS version rules, applied to an edit of a KCP's `dns.imageTag`.
 
-use super::{Settings, codes::CANNOT_MIGRATE};
+use super::{Settings, codes::CANNOT_MIGRATE, settings::Skip};
 use crate::{
     coredns::{
         NAME, codes,
@@ -18,7 +18,9 @@ use crate::{
 /// `arguments` name the KCP to one of our commands.
 pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, arguments: &str, releases: Releases) -> Vec<Finding> {
     let (old, new) = (Settings::of(old.raw), Settings::of(new.raw));
-    let Some(to) = release(knowledge, new).filter(|_| !new.is_skipped && old.tag != new.tag) else { return Vec::new() };
+    let Some(to) = release(knowledge, new).filter(|_| new.skip == Skip::Unset && old.tag != new.tag) else {
+        return Vec::new();
+    };
     // A tag that was never released never ran, so nothing stands in the way of correcting it.
     let ran = |version| versions::unknown_release(knowledge, version, "running").is_none_or(|found| !found.is_error());
     let from = release(knowledge, old).filter(|from| from.version.is_none_or(ran));
@@ -68,8 +70,8 @@ pub fn migration_obstacle(releases: Releases, from: Option<Version>, to: Version
     if let Some(unknown) = ends().find(|version| Trait::UnknownToMigrationLibrary.holds(*version)) {
         return Some(format!("Cluster API's migration library does not know CoreDNS {unknown}"));
     }
-    let limit = releases.migration_limits().map(|(_, limit)| limit).max_by_key(|limit| limit.coredns)?;
-    let too_new = ends().max().filter(|newest| *newest > limit.coredns && !releases.is_newer_than_known())?;
+    let limit = releases.coredns_rules().map(|(_, limit)| limit).max_by_key(|limit| limit.newest)?;
+    let too_new = ends().max().filter(|version| *version > limit.newest && !releases.is_newer_than_known())?;
     let hedge = if limit.confirmed { "" } else { "most likely " };
-    Some(format!("Cluster API {releases} {hedge}knows CoreDNS only up to {}, not {too_new}", limit.coredns))
+    Some(format!("Cluster API {releases} {hedge}knows CoreDNS only up to {}, not {too_new}", limit.newest))
 }

@@ -16,11 +16,27 @@ mod situation;
 mod target;
 mod upgrade;
 
+pub(super) use self::obstacles::owned_by_another;
 pub use self::{check::check, rollback::rollback, upgrade::upgrade};
 use super::{NAME, NAMESPACE, image::Pin, kubeadm_config::DnsImage};
-use crate::{corefile::knowledge::Knowledge, finding::Severity, version::Version};
+use crate::{corefile::knowledge::Knowledge, finding::Severity, plan::Plan, snapshot::Snapshot, version::Version};
 
 pub const SUBJECT: &str = "coredns";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Upgrade,
+    Rollback,
+}
+
+impl Operation {
+    pub fn plan(self, snapshot: &Snapshot, request: &Request) -> Plan {
+        match self {
+            Self::Upgrade => upgrade(snapshot, request),
+            Self::Rollback => rollback(snapshot, request),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wanted {
@@ -70,6 +86,11 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// An error where the plan is about to be applied, and otherwise a warning.
+    pub fn unless_forced(&self) -> Severity {
+        if self.strict { Severity::Error } else { Severity::Warning }
+    }
+
     /// kubeadm's CoreDNS, with no wishes.
     pub fn new(knowledge: &'a Knowledge) -> Self {
         Self {

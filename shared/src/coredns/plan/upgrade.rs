@@ -188,5 +188,10 @@ fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefil
         }),
         imports,
         kubeadm_dns: failed_attempt.and_then(|record| record.kubeadm_dns.clone()).or(present_dns),
+        control_plane_dns: (failed_attempt.and_then(|record| record.control_plane_dns.clone())).or(situation
+            .request
+            .declared
+            .as_ref()
+            .map(|declared| declared.dns.clone())),
     }
 }

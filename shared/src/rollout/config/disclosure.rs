@@ -33,6 +33,26 @@ pub fn shown(place: Place, value: &Value) -> Option<Value> {
     (!hidden).then(|| value.clone())
 }
 
+/// Whether printing this KCP whole would show what a difference would not.
+pub fn holds_secrets(kcp: &Value) -> bool {
+    fn any_hidden(place: Place, value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(|item| any_hidden(place, item)),
+            Value::Object(item) if ARGUMENTS.contains(&place.name) && item.len() == 2 && item.contains_key("value") => {
+                any_hidden(
+                    Place { name: value["name"].as_str().unwrap_or("value"), within: place.name, ..place },
+                    &item["value"],
+                )
+            }
+            Value::Object(fields) => {
+                fields.iter().any(|(name, value)| any_hidden(Place { name, within: place.name, ..place }, value))
+            }
+            scalar => shown(place, scalar).as_ref() != Some(scalar),
+        }
+    }
+    any_hidden(Place { field: "", name: "", within: "" }, &kcp["spec"]["kubeadmConfigSpec"])
+}
+
 fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word)) && !HARMLESS_ENDINGS.iter().any(|ending| name.ends_with(ending))

@@ -7,7 +7,7 @@ mod disclosure;
 
 use serde_json::{Map, Value};
 
-pub use self::{compare::Desired, diff::Difference};
+pub use self::{compare::Desired, diff::Difference, disclosure::holds_secrets};
 use super::objects::Api;
 use crate::corefile::check::values::number::duration;
 
@@ -106,11 +106,6 @@ impl Config {
             self.stored = stored.map(|stored| Box::new(self.converted(Some(stored), false)));
         }
         self
-    }
-
-    /// Cluster API leaves CoreDNS alone when this is not so.
-    pub fn has_cluster_configuration(&self) -> bool {
-        !self.cluster.is_null()
     }
 }
 

@@ -1,0 +1,112 @@
+//! The forms of the CoreDNS commands that name a KubeadmControlPlane.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use clap::Args;
+use jiff::Timestamp;
+use kcp_shared::{
+    coredns::{
+        kcp,
+        plan::{Operation, Request},
+    },
+    plan::Plan,
+    rollout::{ControlPlane, Scope, releases::Releases},
+    snapshot::Snapshot,
+};
+
+use crate::{
+    arguments::{ApplyArgs, Global},
+    cluster::Cluster,
+    cluster_api::{Management, workload},
+    execute::{self, Clusters},
+    outcome::{Exit, Result},
+    source::plan_live,
+};
+
+#[derive(Args, Debug)]
+pub struct ControlPlaneArgs {
+    /// A KubeadmControlPlane of this management cluster, to act on its workload cluster
+    #[arg(value_name = "KCP", value_parser = super::control_plane_name)]
+    control_plane: Option<String>,
+    /// The workload cluster's kubeconfig [default: the one in its Secret]
+    #[arg(long, value_name = "FILE", requires = "control_plane", help_heading = "With a KCP")]
+    workload_kubeconfig: Option<PathBuf>,
+    /// The Cluster API release that runs, if it cannot be found
+    #[arg(long, value_name = "VERSION", requires = "control_plane", help_heading = "With a KCP")]
+    capi_version: Option<Releases>,
+    /// Leave the skip-coredns annotation on for good, so that the KCP need not compute the same image
+    #[arg(long, requires = "control_plane", help_heading = "With a KCP")]
+    keep_skip_annotation: bool,
+}
+
+impl ControlPlaneArgs {
+    pub fn is_named(&self) -> bool {
+        self.control_plane.is_some()
+    }
+
+    pub async fn plan(&self, global: &Global, files: &[PathBuf], request: &Request<'_>) -> Result<Plan> {
+        let management = self.open(global, files).await?;
+        let workload = self.connect(global, &management, &management.control_planes()?.1[0]).await?;
+        self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
+    }
+
+    pub async fn apply(
+        &self,
+        operation: Operation,
+        global: &Global,
+        arguments: &ApplyArgs,
+        request: &Request<'_>,
+    ) -> Result<Exit> {
+        let management = self.open(global, &[]).await?;
+        let control_plane = &management.control_planes()?.1[0];
+        let clusters = management.cluster.clone().zip(self.connect(global, &management, control_plane).await?);
+        let (main, workload) = clusters.expect("without files there are clusters");
+        let named = HashMap::from([(control_plane.name_of_cluster().to_owned(), workload.clone())]);
+        execute::apply(arguments, &Clusters { main: main.clone(), named }, async || {
+            self.plan_with(operation, &Management::afresh(&main, &management.scope).await?, Some(&workload), request)
+                .await
+        })
+        .await
+    }
+
+    async fn open(&self, global: &Global, files: &[PathBuf]) -> Result<Management> {
+        let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
+        Management::open(files, &global.connection, scope, false).await
+    }
+
+    /// `None` if the files are to hold the workload cluster's objects too.
+    async fn connect(
+        &self,
+        global: &Global,
+        management: &Management,
+        control_plane: &ControlPlane<'_>,
+    ) -> Result<Option<Cluster>> {
+        let timeout = global.connection.request_timeout;
+        match (&self.workload_kubeconfig, &management.cluster) {
+            (Some(path), _) => workload::through_file(path, control_plane, timeout).await.map(Some),
+            (None, Some(cluster)) => workload::through_secret(cluster, control_plane, timeout).await.map(Some),
+            (None, None) => Ok(None),
+        }
+    }
+
+    async fn plan_with(
+        &self,
+        operation: Operation,
+        management: &Management,
+        workload: Option<&Cluster>,
+        request: &Request<'_>,
+    ) -> Result<Plan> {
+        let (controller, control_planes) = management.control_planes()?;
+        let side = kcp::Management {
+            control_plane: &control_planes[0],
+            releases: controller.assuming(self.capi_version).releases,
+            now: Timestamp::now(),
+            keeps_annotation: self.keep_skip_annotation,
+        };
+        let planner = |snapshot: &Snapshot| kcp::plan(operation, side, snapshot, request);
+        match workload {
+            Some(cluster) => plan_live(cluster, &mut Snapshot::of_cluster(), planner).await,
+            None => Ok(planner(&management.snapshot)),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! `rollout-plan`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use jiff::Timestamp;
+use kcp_shared::{
+    finding::Severity,
+    plan::{Plan, Status},
+    rollout::{
+        self, Fleet, Request, Scope,
+        proposal::{self, DryRun, Edit, Proposal},
+        releases::Releases,
+    },
+    snapshot::Snapshot,
+};
+
+use crate::{
+    arguments::{Format, Global, PlanArgs},
+    cluster::{Call, Cluster},
+    cluster_api::Management,
+    files,
+    outcome::{Exit, Failure, Result},
+    render::{self, text},
+};
+
+const CONCURRENT_DRY_RUNS: usize = 8;
+
+/// Show which control-plane Machines a KubeadmControlPlane will replace, and why. Writes nothing
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  kubectl kcp rollout-plan -n fleet --proposed prod-cp.yaml   # before applying an edit
+  kubectl kcp rollout-plan -A --capi-version v1.12.2          # before upgrading Cluster API
+  kubectl kcp rollout-plan prod-cp -f dump/ --kubernetes-version v1.34.1")]
+pub struct PlanCommand {
+    /// The KubeadmControlPlane [default: those that --proposed bears on, else all in the namespace]
+    #[arg(value_name = "KCP", value_parser = super::control_plane_name)]
+    control_plane: Option<String>,
+    /// Plan for every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Manifests as you would apply them: a file, a folder, or - for standard input (repeatable)
+    #[arg(long, value_name = "FILE")]
+    proposed: Vec<PathBuf>,
+    /// The Cluster API release to plan for [default: the installed one]
+    #[arg(long, value_name = "VERSION")]
+    capi_version: Option<Releases>,
+    #[command(flatten)]
+    plan: PlanArgs,
+}
+
+impl PlanCommand {
+    pub async fn run(self, global: &Global) -> Result<Exit> {
+        if self.plan.output.output == Format::Manifests {
+            return Err(Failure::new("rollout-plan changes no object, so it has no manifests")
+                .with_fix("use -o json or -o yaml"));
+        }
+        if [&self.proposed, &self.plan.files].iter().all(|paths| paths.iter().any(|path| files::is_stdin(path))) {
+            return Err(Failure::new("-f and --proposed cannot both read standard input")
+                .with_fix("save one of them to a file"));
+        }
+        let manifests = match self.proposed.as_slice() {
+            [] => None,
+            paths => Some(Snapshot::of_files(files::read_objects(paths)?)),
+        };
+        let mut scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
+        let mut all_namespaces = self.all_namespaces;
+        if let Some(manifests) = manifests.as_ref().filter(|_| !all_namespaces) {
+            all_namespaces = proposal::narrow(&mut scope, manifests);
+        }
+        let mut management = Management::open(&self.plan.files, &global.connection, scope, all_namespaces).await?;
+        let proposals = match &manifests {
+            Some(manifests) => Some(propose(&mut management, manifests).await?),
+            None => None,
+        };
+
+        let (controller, control_planes) = management.control_planes()?;
+        let request = Request {
+            knowledge: global.knowledge()?,
+            now: Timestamp::now(),
+            controller,
+            capi_version: self.capi_version,
+            kubernetes_version: global.kubernetes_version_as_written.as_deref(),
+        };
+        let mut plans: Vec<_> = match &proposals {
+            None => control_planes.iter().map(|control_plane| rollout::plan(control_plane, None, &request)).collect(),
+            Some(proposals) => (control_planes.iter().zip(proposals))
+                .filter_map(|(control_plane, proposal)| {
+                    Some(rollout::plan(control_plane, Some(proposal.as_ref()?), &request))
+                })
+                .collect(),
+        };
+        if plans.is_empty() {
+            let found = &control_planes[0].reference;
+            return Err(Failure::new(format!("nothing in --proposed is for {found}, or for another that was found"))
+                .with_fix("it must hold the KubeadmControlPlane or its Cluster, under the same name and namespace"));
+        }
+        if let Some(manifests) = manifests.as_ref().filter(|_| self.control_plane.is_none()) {
+            plans.extend(proposal::strangers(
+                manifests,
+                &control_planes,
+                &management.scope,
+                management.cluster.is_some(),
+            ));
+        }
+
+        match self.plan.output.output {
+            Format::Text if plans.len() > 1 => render::to_stdout(&overview(&plans)),
+            _ => render::print_plans(&plans, self.plan.output)?,
+        }
+        Ok(Exit::of(&plans, self.plan.exit_code))
+    }
+}
+
+/// What the manifests mean for each of the management cluster's KCPs, in their order.
+async fn propose(management: &mut Management, manifests: &Snapshot) -> Result<Vec<Option<Proposal>>> {
+    let proposals = management.plan(|snapshot, scope| {
+        let control_planes = Fleet::read(snapshot, scope).control_planes.into_present().unwrap_or_default();
+        Vec::from_iter(control_planes.iter().map(|control_plane| Proposal::of(manifests, control_plane, snapshot)))
+    });
+    let mut proposals = proposals.await?;
+    if let Some(cluster) = &management.cluster {
+        let edits = proposals.iter_mut().flatten().filter_map(|proposal| proposal.edit.as_mut());
+        let dry_runs = stream::iter(edits.map(|edit| dry_run(cluster, edit)));
+        dry_runs.buffer_unordered(CONCURRENT_DRY_RUNS).try_collect::<()>().await?;
+    }
+    Ok(proposals)
+}
+
+/// Lets the server add its defaults, and its webhooks have their say.
+async fn dry_run(cluster: &Cluster, edit: &mut Edit) -> Result<()> {
+    let path = cluster.path(&edit.object).await.map_err(|error| cluster.failure(&error))?;
+    let call = Call::new(Method::PATCH, path).of_type("application/merge-patch+json").with_json(&edit.patch);
+    match cluster.read(&call.with_query("dryRun", "All").with_query("fieldValidation", "Strict")).await {
+        Ok(stored) => edit.admitted(stored),
+        Err(error) => match (error.status(), error.to_string()) {
+            (None | Some(401), _) => return Err(cluster.failure(&error)),
+            (Some(403), message) if message.contains("cannot patch resource") => {
+                edit.dry_run = DryRun::Unavailable("that takes the right to patch it".to_owned());
+            }
+            (Some(404), _) => edit.refused(&format!("it does not serve {}", edit.object.kind.api_version)),
+            (_, message) if error.is_transient() => edit.dry_run = DryRun::Unavailable(message),
+            (_, message) => edit.refused(&message),
+        },
+    }
+    Ok(())
+}
+
+/// A line for each KCP with nothing to heed, then the others in full, then the count.
+fn overview(plans: &[Plan]) -> String {
+    let (quiet, notable): (Vec<_>, Vec<_>) =
+        plans.iter().partition(|plan| plan.findings.iter().all(|finding| finding.severity == Severity::Info));
+    let mut text: String = quiet.into_iter().map(text::verdict).collect();
+    text.extend(notable.into_iter().map(|plan| format!("\n{}", text::plan(plan))));
+    let with = |status| plans.iter().filter(|plan| plan.status == status).count();
+    let machines: u64 = plans.iter().filter_map(|plan| plan.facts["replaced"].as_u64()).sum();
+    let counts = [Status::UpToDate, Status::Ready, Status::Blocked, Status::Unknown, Status::Skipped].map(with);
+    let counts = counts.into_iter().zip(["up to date", "with a rollout", "blocked", "unknown", "skipped"]);
+    let counts: Vec<_> =
+        counts.filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")).collect();
+    format!(
+        "{}\n{} KubeadmControlPlanes: {}. Machines to replace: {machines}\n",
+        text.trim_start(),
+        plans.len(),
+        counts.join(", ")
+    )
+}

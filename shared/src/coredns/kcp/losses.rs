@@ -1,0 +1,84 @@
+//! What KCP's own upgrade would take from this cluster.
+
+use serde_json::Value;
+
+use crate::{
+    coredns::{BACKUP_SUFFIX, COREFILE_KEY, NAME, NAMESPACE, image::Image, kubeadm_config::KubeadmConfig},
+    corefile::lexer,
+    object::Kind,
+    rollout::releases::Releases,
+    snapshot::Snapshot,
+    version::Version,
+};
+
+/// The resources of the ClusterRole that the older releases write.
+const STOCK_RESOURCES: [&str; 6] = ["endpoints", "services", "pods", "namespaces", "nodes", "endpointslices"];
+const ENDPOINT_SLICES_SINCE: Version = Version::new(1, 8, 1);
+
+/// One change of image, as KCP would make it.
+pub struct OwnUpgrade<'a> {
+    pub workload: &'a Snapshot,
+    pub running: &'a Image,
+    pub from: Version,
+    pub to: Version,
+    pub kubernetes: Version,
+    pub releases: Releases,
+}
+
+fn keys(map: &Value) -> impl Iterator<Item = &str> {
+    map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
+}
+
+fn listed<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names = Vec::from_iter(names).join(", ");
+    (!names.is_empty()).then(|| format!("{what}: {names}"))
+}
+
+impl OwnUpgrade<'_> {
+    pub fn losses(&self) -> Vec<String> {
+        let mut losses = Vec::new();
+        if let Some(config_map) = self.workload.raw(&Kind::CONFIG_MAP.within(NAMESPACE, NAME)).into_present() {
+            let is_its_own =
+                |key: &str| key.strip_prefix(COREFILE_KEY).is_some_and(|rest| ["", BACKUP_SUFFIX].contains(&rest));
+            let files = keys(&config_map["data"]).chain(keys(&config_map["binaryData"])).filter(|key| !is_its_own(key));
+            losses
+                .extend(listed("the ConfigMap's other keys, without which a pod that mounts one cannot start", files));
+            let metadata = &config_map["metadata"];
+            losses.extend(listed(
+                "the ConfigMap's labels and annotations",
+                keys(&metadata["labels"]).chain(keys(&metadata["annotations"])),
+            ));
+            let corefile = config_map["data"][COREFILE_KEY].as_str().filter(|_| self.from != self.to);
+            losses.extend(corefile.is_some_and(has_comments).then(|| "the Corefile's comments and layout".to_owned()));
+        }
+        losses.extend(self.running.pin.digest.as_ref().map(|_| "the image's digest".to_owned()));
+        if let Some(config) = KubeadmConfig::read(self.workload).present() {
+            let disabled = ["dns", "proxy"].into_iter().filter(|add_on| config.document[add_on]["disabled"] == true);
+            losses.extend(listed("`disabled: true` in kubeadm-config, for", disabled));
+        }
+        losses.extend(self.role_rules());
+        losses
+    }
+
+    fn role_rules(&self) -> Option<String> {
+        let is_due = self.kubernetes >= Version::new(1, 22, 0)
+            && self.to >= ENDPOINT_SLICES_SINCE
+            && (self.kubernetes < Version::new(1, 23, 0) || self.from < ENDPOINT_SLICES_SINCE);
+        if !is_due || !self.releases.coredns_rules().any(|(_, rules)| rules.is_legacy) {
+            return None;
+        }
+        let role = self.workload.raw(&Kind::CLUSTER_ROLE.named("system:coredns")).into_present()?;
+        let resources = role["rules"].as_array()?.iter().flat_map(|rule| rule["resources"].as_array()).flatten();
+        listed(
+            "the ClusterRole's rules for",
+            resources.filter_map(Value::as_str).filter(|name| !STOCK_RESOURCES.contains(name)),
+        )
+    }
+}
+
+/// Whatever stands between the tokens, and is not space, is a comment.
+fn has_comments(corefile: &str) -> bool {
+    let mut end = 0;
+    let mut gaps = lexer::tokens(corefile).map(|token| std::mem::replace(&mut end, token.span.end)..token.span.start);
+    gaps.any(|gap| corefile[gap].contains('#')) || corefile[end..].contains('#')
+}
