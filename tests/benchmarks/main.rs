@@ -3,6 +3,7 @@
 mod checker;
 mod coredns;
 mod corefile;
+mod rollout;
 mod webhook;
 
 use std::process::ExitCode;
@@ -16,6 +17,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("checker", checker::in_process),
     ("corefile-start", corefile::beside_coredns),
     ("corefile-growth", corefile::growth),
+    ("rollout-live", rollout::live),
+    ("rollout-files", rollout::from_files),
     ("webhook-opa", webhook::beside_opa),
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),

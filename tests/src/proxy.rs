@@ -1,6 +1,15 @@
 //! A loopback proxy in front of an API server, through which a test sees each request and can fail it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -10,7 +19,7 @@ use serde_json::json;
 use tokio::{net::TcpListener, task::JoinHandle};
 
 use crate::{
-    Cluster,
+    Cluster, Daemon,
     http::{Client, Failure, Response, runtime},
 };
 
@@ -91,4 +100,30 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.accepting.abort();
     }
+}
+
+/// Starts the `command` that it is given a kubeconfig for, and kills it once that many writes have
+/// reached the cluster. Returns false if it ended by itself, with fewer.
+pub fn kill_after_writes(cluster: &Cluster, writes: usize, command: impl FnOnce(&Path) -> Command) -> bool {
+    let (count, (written, was_written), (resume, may_resume)) =
+        (AtomicUsize::new(0), mpsc::channel(), mpsc::channel::<()>());
+    let may_resume = Mutex::new(may_resume);
+    let proxy = Proxy::start(cluster, move |request| {
+        let is_last = request.is_write() && count.fetch_add(1, Ordering::SeqCst) + 1 == writes;
+        let response = request.forward();
+        if is_last {
+            written.send(()).unwrap();
+            let _ = may_resume.lock().unwrap().recv();
+        }
+        response
+    });
+    let mut apply = Daemon::start(&mut command(&proxy.kubeconfig));
+    while was_written.recv_timeout(Duration::from_millis(20)).is_err() {
+        if let Some(status) = apply.exit_status() {
+            assert!(status.success(), "{}", apply.log());
+            return false;
+        }
+    }
+    drop((apply, resume));
+    true
 }

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     object::{Input, Kind, ObjectRef},
+    owner,
     plan::Plan,
     snapshot::{Selection, Snapshot},
 };
@@ -146,13 +147,11 @@ impl Edit {
         let current = Some(control_plane.raw).filter(same_version);
         let current = current.or_else(|| snapshot.raw(&object).into_present().filter(same_version));
 
-        let applied =
-            current.and_then(|current| serde_json::from_str::<Value>(annotation(current, LAST_APPLIED)?).ok());
         let mut patch = json!({ "metadata": {}, "spec": manifest["spec"] });
         for part in ["labels", "annotations"].into_iter().filter(|part| manifest["metadata"][part].is_object()) {
             patch["metadata"][part] = manifest["metadata"][part].clone();
         }
-        match (applied.filter(|applied| same_version(&applied)), current) {
+        match (current.and_then(last_applied).filter(|applied| same_version(&applied)), current) {
             // As `kubectl apply` does: what it set before and no longer states goes, and the rest stays.
             (Some(applied), _) => {
                 remove_unstated(&mut patch["spec"], &applied["spec"]);
@@ -195,6 +194,14 @@ impl Edit {
     pub fn refused(&mut self, message: &str) {
         self.dry_run = DryRun::Refused(without_values(message).lines().map(str::to_owned).collect());
     }
+}
+
+/// The manifest of the last client-side apply, unless that record may have outlived its use.
+fn last_applied(kcp: &Value) -> Option<Value> {
+    let mut managers = kcp["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let is_superseded = managers.any(|entry| entry["operation"] == "Apply" && entry["fieldsV1"]["f:spec"].is_object())
+        || owner::of(kcp).is_some_and(|owner| owner.tool != "Argo CD");
+    serde_json::from_str(annotation(kcp, LAST_APPLIED).filter(|_| !is_superseded)?).ok()
 }
 
 /// Adds a `null` to a merge patch for each field of `earlier` that it does not state.

@@ -1,6 +1,7 @@
 //! The rollout planner on objects in memory: no cluster and no process.
 
 mod comparison;
+mod coredns;
 mod differences;
 mod field_reports;
 mod machines;

@@ -53,7 +53,12 @@ fn a_field_that_kubectl_apply_never_set_survives_it() {
     assert_eq!(fates(&Question::about(&site).proposing(manifest.clone()).plan()), "RRR");
     site.kcp["metadata"]["annotations"] =
         json!({"kubectl.kubernetes.io/last-applied-configuration": manifest.to_string()});
-    assert_eq!(fates(&Question::about(&site).proposing(manifest).plan()), "kkk");
+    assert_eq!(fates(&Question::about(&site).proposing(manifest.clone()).plan()), "kkk");
+
+    // A tool that took over since has left that record behind.
+    site.kcp["metadata"]["managedFields"] =
+        json!([{"manager": "ci", "operation": "Apply", "fieldsV1": {"f:spec": {}}}]);
+    assert_eq!(fates(&Question::about(&site).proposing(manifest).plan()), "RRR");
 }
 
 #[test]

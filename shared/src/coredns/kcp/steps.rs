@@ -14,6 +14,9 @@ use crate::{
     plan::Step,
 };
 
+type Change<'a> = &'a dyn Fn(&mut Edit);
+
+/// The steps on the KCP that go around those in its workload cluster.
 pub struct Frame<'a> {
     pub reference: &'a ObjectRef,
     pub kcp: &'a Value,
@@ -59,7 +62,7 @@ impl Frame<'_> {
     pub fn around(&self, mut inner: Vec<Step>, workload: &str) -> Vec<Step> {
         let settings = Settings::of(self.kcp);
         let mut current = self.kcp.clone();
-        let mut write = |description: &str, change: &dyn Fn(&mut Edit)| {
+        let mut write = |description: &str, change: Change| {
             let mut edit = Edit::of(&current);
             change(&mut edit);
             current = edit.result().clone();
@@ -79,7 +82,7 @@ impl Frame<'_> {
 
         let clear = |edit: &mut Edit| edit.remove(&dns_path("imageTag"));
         let set = |edit: &mut Edit| set_dns(edit, self.dns);
-        let mut changes: Vec<(&str, &dyn Fn(&mut Edit))> = Vec::new();
+        let mut changes: Vec<(&str, Change)> = Vec::new();
         if self.clears_tag_first {
             changes
                 .push(("Clear dns.imageTag, since this Cluster API release refuses the change in one write", &clear));

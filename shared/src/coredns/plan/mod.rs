@@ -86,11 +86,6 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// An error where the plan is about to be applied, and otherwise a warning.
-    pub fn unless_forced(&self) -> Severity {
-        if self.strict { Severity::Error } else { Severity::Warning }
-    }
-
     /// kubeadm's CoreDNS, with no wishes.
     pub fn new(knowledge: &'a Knowledge) -> Self {
         Self {
@@ -114,7 +109,7 @@ impl<'a> Request<'a> {
     }
 
     /// An error where the plan is about to be applied, and otherwise a warning.
-    fn unless_forced(&self) -> Severity {
+    pub fn unless_forced(&self) -> Severity {
         if self.strict { Severity::Error } else { Severity::Warning }
     }
 }

@@ -1,7 +1,25 @@
 //! What would keep a plan's steps from lasting, from taking effect, or from being gapless.
 
-use super::situation::Situation;
-use crate::{coredns::codes, finding::Finding, owner, plan::Step, text::shell_word};
+use serde_json::Value;
+
+use super::{Request, situation::Situation};
+use crate::{
+    coredns::{codes, kcp},
+    finding::Finding,
+    object::ObjectRef,
+    owner,
+    plan::Step,
+    text::shell_word,
+};
+
+/// Names the tool that would undo a write to the object, if there is one.
+pub fn owned_by_another(request: &Request, reference: &ObjectRef, object: &Value) -> Option<Finding> {
+    let owner = owner::of(object)?;
+    let message = format!("{reference} belongs to {}, which would undo a direct change", owner.tool);
+    let fix =
+        format!("make the change in {} (`coredns-plan -o manifests` prints it), or apply with --force", owner.source);
+    Some(codes::OWNED.finding(request.unless_forced(), message).with_fix(fix).on(reference))
+}
 
 pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -10,14 +28,7 @@ pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> 
         if findings.iter().any(|finding: &Finding| finding.object.as_ref() == Some(object)) {
             continue;
         }
-        if let Some(owner) = owner::of(before) {
-            let message = format!("{object} belongs to {}, which would undo a direct change", owner.tool);
-            let fix = format!(
-                "make the change in {} (`coredns-plan -o manifests` prints it), or apply with --force",
-                owner.source
-            );
-            findings.push(codes::OWNED.finding(situation.request.unless_forced(), message).with_fix(fix).on(object));
-        }
+        findings.extend(owned_by_another(situation.request, object, before));
         if before["immutable"] == true {
             let fix = "recreate it without `immutable: true`";
             findings.push(
@@ -27,6 +38,13 @@ pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> 
                     .on(object),
             );
         }
+    }
+    if situation.request.declared.is_none() {
+        findings.extend(kcp::nodes::unnamed_owner(
+            situation.snapshot,
+            !steps.is_empty(),
+            situation.request.unless_forced(),
+        ));
     }
     let deployment = &situation.deployment;
     let (namespace, name) = (&situation.request.namespace, &deployment.reference.name);

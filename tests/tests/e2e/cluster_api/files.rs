@@ -62,3 +62,21 @@ fn plans_from_a_clusterctl_dump() {
         run(folder, line).exits(2).says(cause);
     }
 }
+
+#[test]
+fn plans_coredns_for_a_kcp_from_the_files_of_both_clusters() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    dump(folder, &[Site::usual("v1.14.0")]);
+    fs::copy(kcp_tests::repository_path("tests/examples/cluster.yaml"), folder.join("dump/workload.yaml")).unwrap();
+    let plan = plan_of(&run(folder, "coredns-plan prod-cp -f dump --to v1.12.1 -o json").success());
+    let steps = plan["steps"].as_array().unwrap();
+    assert!(steps.iter().all(|step| step["cluster"].is_null() == (step["object"]["kind"] == "KubeadmControlPlane")));
+    assert!(!plan.to_string().contains("authorised use"));
+
+    run(folder, "coredns-plan prod-cp -f dump --to v1.12.1 -o manifests").exits(2).says("holds credentials");
+    let printed = run(folder, "coredns-plan prod-cp -f dump --to v1.12.1 -o manifests --show-secrets").success().stdout;
+    let kcp = yaml::objects(&printed).unwrap().pop().unwrap();
+    assert_eq!(kcp["spec"]["kubeadmConfigSpec"]["clusterConfiguration"]["dns"], json!({"imageTag": "v1.12.1"}));
+    assert!(!printed.contains("skip-coredns"));
+}

@@ -1,44 +1,18 @@
 //! The process is killed after each write in turn, with our own webhook enforcing.
 
-use std::{
-    sync::{
-        Mutex,
-        atomic::{AtomicUsize, Ordering},
-        mpsc,
-    },
-    time::Duration,
+use kcp_tests::{
+    Kubernetes, Run, Webhook,
+    proxy::{Proxy, kill_after_writes},
 };
-
-use kcp_tests::{Daemon, Kubernetes, Run, Webhook, proxy::Proxy};
 use serde_json::Value;
 
 use super::site::{BY_BACKUP, LEASE, NEW_IMAGE, OLD_COREFILE, OLD_IMAGE, ONE_ROLLOUT, Site};
 
 /// Returns false if the command ended by itself, with fewer writes.
 fn run_and_kill_after(site: &Site, arguments: &[&str], writes: usize) -> bool {
-    let (count, (written, was_written), (resume, may_resume)) =
-        (AtomicUsize::new(0), mpsc::channel(), mpsc::channel::<()>());
-    let may_resume = Mutex::new(may_resume);
-    let proxy = Proxy::start(&site.cluster, move |request| {
-        let is_last = request.is_write() && count.fetch_add(1, Ordering::SeqCst) + 1 == writes;
-        let response = request.forward();
-        if is_last {
-            written.send(()).unwrap();
-            let _ = may_resume.lock().unwrap().recv();
-        }
-        response
-    });
-    let mut apply = Daemon::start(&mut site.command(arguments, &proxy.kubeconfig));
-    while was_written.recv_timeout(Duration::from_millis(20)).is_err() {
-        if let Some(status) = apply.exit_status() {
-            assert!(status.success(), "{}", apply.log());
-            return false;
-        }
-    }
-    drop((apply, resume));
+    let was_killed = kill_after_writes(&site.cluster, writes, |proxied| site.command(arguments, proxied));
     // Waiting for it to run out is a test of its own.
-    site.cluster.delete(LEASE);
-    true
+    was_killed.then(|| site.cluster.delete(LEASE)).is_some()
 }
 
 fn kill_after_each_write(site: &Site, prepare: impl Fn(), arguments: &[&str], expected_writes: usize) -> Value {

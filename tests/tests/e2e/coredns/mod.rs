@@ -5,4 +5,4 @@ mod files;
 mod kills;
 mod plan;
 mod serving;
-mod site;
+pub mod site;
