@@ -123,9 +123,17 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
 }
 
 fn load_data(path: &Path) -> Result<&'static Knowledge, StartError> {
-    let load = || Ok(Knowledge::with_overlay(&std::fs::read_to_string(path)?)?);
+    let load = || Ok(Knowledge::with_overlay(&read_text(path)?)?);
     let knowledge = load().map_err(|cause| StartError::Data(path.to_owned(), cause))?;
     Ok(Box::leak(Box::new(knowledge)))
+}
+
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
+fn read_text(path: &Path) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not UTF-8 text")),
+    }
 }
 
 struct Stop([Signal; 2]);

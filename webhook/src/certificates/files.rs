@@ -1,7 +1,7 @@
 //! A certificate that something else keeps in two files.
 
 use std::{
-    fs, io,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -10,6 +10,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{Certificates, Pair, PairError};
+use crate::read_text;
 
 /// Reading the files again sees every kind of change, such as the kubelet's swap of a symlink.
 const POLL: Duration = Duration::from_secs(1);
@@ -25,7 +26,7 @@ pub enum FilesError {
 pub struct Files {
     certificate: PathBuf,
     key: PathBuf,
-    served: Option<[Vec<u8>; 2]>,
+    served: Option<[String; 2]>,
     certificates: Arc<Certificates>,
 }
 
@@ -51,10 +52,10 @@ impl Files {
     }
 
     fn reload(&mut self) -> Result<(), FilesError> {
-        let read = |flag, path: &Path| fs::read(path).map_err(|cause| FilesError::Read(flag, path.into(), cause));
+        let read = |flag, path: &Path| read_text(path).map_err(|cause| FilesError::Read(flag, path.into(), cause));
         let contents = [read("--tls-cert-file", &self.certificate)?, read("--tls-private-key-file", &self.key)?];
         if self.served.as_ref() != Some(&contents) {
-            let pair = Pair::from_pem(&contents[0], &contents[1], Timestamp::now())
+            let pair = Pair::from_pem(contents[0].as_bytes(), contents[1].as_bytes(), Timestamp::now())
                 .map_err(|cause| FilesError::Pair(self.certificate.clone(), self.key.clone(), cause))?;
             self.certificates.serve(pair);
             self.served = Some(contents);

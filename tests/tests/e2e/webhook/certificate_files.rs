@@ -33,7 +33,7 @@ fn chains_and_symlink_swaps_are_served_and_bad_files_are_not() {
     let (first, second) = (Authority::new("first"), Authority::new("second"));
     let intermediate = first.delegate("intermediate");
     let mut chained = intermediate.loopback_server();
-    chained.certificate = (chained.certificate + &intermediate.pem()).replace('\n', "\r\n");
+    chained.certificate = format!("\u{feff}{}{}", chained.certificate, intermediate.pem()).replace('\n', "\r\n");
     project(volume.path(), "..1", &chained);
     let mut webhook = Webhook::spawn(&flags(volume.path()).each_ref().map(String::as_str));
     webhook.wait_until_ready();

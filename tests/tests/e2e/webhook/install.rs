@@ -14,7 +14,7 @@ use std::{
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kcp_tests::{
-    Cluster, Kubernetes, Port, REGISTRATIONS, Webhook,
+    Cluster, Kubernetes, Port, REGISTRATIONS, Run, Webhook,
     http::{Response, runtime},
     load::{Protocol, Target},
     paths, repository_path, reviews, wait_for, wait_until,
@@ -162,8 +162,7 @@ fn installs_works_and_fails_open(kubernetes: Kubernetes) -> Cluster {
     }
     wait_for_a_denial_and_a_patch(&cluster);
     wait_until("a denial that needs the Deployment", || {
-        let typo = json!({ "data": { "Corefile": corefile(&cluster).replace("forward", "forwrd") } });
-        cluster.try_patch(&format!("{}?dryRun=All", paths::COREDNS_CONFIG_MAP), "merge", &typo).status == 403
+        propose_corefile(&cluster, &corefile(&cluster).replace("forward", "forwrd")).status == 403
     });
 
     let ignored = || replicas.iter().map(|replica| replica.metric(&["reviews_total", "ignored"])).sum::<f64>();
@@ -239,13 +238,13 @@ fn the_manifests_and_their_overlays_work_on_1_34() {
 fn the_names_are_set_in_one_place() {
     let copy = tempfile::tempdir().unwrap();
     let mut cp = std::process::Command::new("cp");
-    kcp_tests::Run::run(cp.arg("-R").arg(repository_path("manifests/.")).arg(copy.path())).success();
+    cp.arg("-R").arg(repository_path("manifests/.")).arg(copy.path()).run().success();
     let settings = copy.path().join("base/kustomization.yaml");
     let renamed =
         fs::read_to_string(&settings).unwrap().replace("=kube-system", "=dns").replace("=coredns", "=resolver");
     fs::write(settings, renamed).unwrap();
     let mut kubectl = kcp_tests::tools::isolated(kcp_tests::tools::kubectl());
-    let built = kcp_tests::Run::run(kubectl.arg("kustomize").arg(copy.path().join("overlays/fail-closed"))).success();
+    let built = kubectl.arg("kustomize").arg(copy.path().join("overlays/fail-closed")).run().success();
     let words: BTreeSet<_> = built.stdout.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.').collect();
     assert!(["dns", "resolver", "resolver-custom"].iter().all(|name| words.contains(name)), "{built}");
     assert!(!["kube-system", "coredns", "coredns-custom"].iter().any(|name| words.contains(name)), "{built}");

@@ -56,6 +56,11 @@ fn a_typo_is_denied_with_its_line(cluster: &Cluster) {
     run_override(cluster, &denied);
     write_corefile(cluster, &broken).success();
     // Broken as it now is, nothing but a further fault is denied.
+    wait_until("a restart to be warned of", || {
+        let restart = pod_patch(json!({ "hostname": "restarted" }));
+        let response = cluster.try_patch(&format!("{}?dryRun=All", paths::COREDNS_DEPLOYMENT), "merge", &restart);
+        response.is_success() && response.warnings().concat().contains("[coredns-already-broken]")
+    });
     kubectl(cluster, "rollout restart deploy/coredns").success().says("[coredns-already-broken]");
     for line in ["scale deploy/coredns --replicas=3", "label deploy/coredns cm/coredns team=dns"] {
         assert_eq!(kubectl(cluster, line).success().stderr, "");
@@ -93,8 +98,7 @@ fn corefiles_built_to_be_costly_stay_within_the_memory_limit(cluster: &Cluster, 
     let multiplying = format!("(s) {{\n{}}}\n. {{\n{}}}\n", "log\n".repeat(4000), "import s\n".repeat(1000));
     let dense = format!(". {{\n{}}}\n", "log\n".repeat(250_000));
     for text in [multiplying, dense] {
-        let edit = json!({ "data": { "Corefile": text } });
-        let response = cluster.try_patch(&format!("{}?dryRun=All", paths::COREDNS_CONFIG_MAP), "merge", &edit);
+        let response = propose_corefile(cluster, &text);
         assert!(
             response.is_success() && response.warnings()[0].contains("too many words"),
             "{:?}",

@@ -54,6 +54,12 @@ fn write_corefile(cluster: &Cluster, text: &str) -> Response {
     cluster.try_patch(paths::COREDNS_CONFIG_MAP, "merge", &json!({ "data": { "Corefile": text } }))
 }
 
+/// A dry run, which can be repeated until the webhook's watch has caught up.
+fn propose_corefile(cluster: &Cluster, text: &str) -> Response {
+    let path = format!("{}?dryRun=All", paths::COREDNS_CONFIG_MAP);
+    cluster.try_patch(&path, "merge", &json!({ "data": { "Corefile": text } }))
+}
+
 #[track_caller]
 fn denial(response: &Response) -> String {
     assert_eq!(response.status, 403, "{}", response.text);

@@ -1,6 +1,6 @@
 //! The write sequences of kubeadm and KubeadmControlPlane, which must pass step by step.
 
-use kcp_tests::{Cluster, Kubernetes, Webhook, paths};
+use kcp_tests::{Cluster, Kubernetes, Webhook, paths, wait_for};
 use serde_json::json;
 
 use super::*;
@@ -69,5 +69,7 @@ fn kubeadm_and_kcp_upgrade_through_the_webhook() {
     replay_kcp(&cluster, &modern, "v1.9.3");
     assert_eq!(webhook.metric(&["reviews_total", "denied"]), 0.0);
     let too_new = modern.replace("cache 30", &format!("cache 30{uncached}"));
-    assert!(denial(&write_corefile(&cluster, &too_new)).contains("`disable` in `cache` needs 1.9.4 or later"));
+    let denied =
+        wait_for("a denial", || Some(propose_corefile(&cluster, &too_new)).filter(|answer| !answer.is_success()));
+    assert!(denial(&denied).contains("`disable` in `cache` needs 1.9.4 or later"));
 }
