@@ -1,12 +1,13 @@
 //! AdmissionReviews on the wire.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kcp_shared::coredns::{
     admission::{Answer, Guarded, Write},
     views::{ConfigMap, Deployment},
 };
+use memchr::memmem::Finder;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -134,7 +135,12 @@ impl<'a, Object: DeserializeOwned> Request<'a, Object> {
     }
 }
 
-pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subject, Unreadable>) {
+/// The header borrows from `body` or from `scratch`.
+pub fn decode<'a>(
+    body: &'a [u8],
+    scratch: &'a mut String,
+    guarded: &Guarded,
+) -> (Header<'a>, Result<Subject, Unreadable>) {
     let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
     // A value and its comma take two bytes.
     let is_small = text.len() <= 2 * MOST_VALUES;
@@ -142,11 +148,11 @@ pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subj
     // sends, so a guess saves a pass. A wrong guess changes nothing.
     if is_small
         && text[..text.floor_char_boundary(256)].contains("\"Deployment\"")
-        && let Ok(request) = Request::<Deployment>::parse(text)
+        && let Ok(request) = Request::<Deployment>::parse(without_managed_fields(text, scratch))
         && request.guarded_kind(guarded) == Some(GuardedKind::Deployment)
+        && let (header, Ok(write)) = request.split()
     {
-        let (header, write) = request.split();
-        return (header, write.map(Subject::Deployment));
+        return (header, Ok(Subject::Deployment(write)));
     }
     let request = match Request::<IgnoredAny>::parse(text) {
         Ok(request) => request,
@@ -164,6 +170,28 @@ pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Subj
         }),
     };
     (request.split().0, subject)
+}
+
+/// Cuts out `managedFields`, which is half of a review and slow to step through. An API server
+/// writes it last in `metadata`, right before `spec`.
+///
+/// No mark can occur inside a string, where quotes are escaped. If a second end mark is nested
+/// in the list, the brackets of the result do not balance, and the review is read whole instead.
+fn without_managed_fields<'a>(mut text: &str, trimmed: &'a mut String) -> &'a str {
+    static MARKS: LazyLock<[Finder; 3]> =
+        LazyLock::new(|| [r#","managedFields":["#, r#"]},"spec":"#, r#""metadata":"#].map(Finder::new));
+    let [start, end, next_object] = &*MARKS;
+    trimmed.reserve(text.len());
+    while let Some(start) = start.find(text.as_bytes())
+        && let Some(length) = end.find(&text.as_bytes()[start..])
+        // Otherwise the end mark belongs to the next object.
+        && next_object.find(&text.as_bytes()[start..start + length]).is_none()
+    {
+        trimmed.push_str(&text[..start]);
+        text = &text[start + length + 1..];
+    }
+    trimmed.push_str(text);
+    trimmed
 }
 
 fn write_of<Object: DeserializeOwned>(text: &str) -> Result<Box<Write<Object>>, Unreadable> {
@@ -257,4 +285,40 @@ pub fn encode(uid: &str, answer: &Answer, audit: Option<Audit>) -> Vec<u8> {
     };
     let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
     serde_json::to_vec(&review).expect("strings and numbers serialise")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn skipping_managed_fields_changes_nothing_that_is_read() {
+        let guarded = Guarded { namespace: "dns".into(), deployment: "coredns".into(), config_maps: Vec::new() };
+        let annotations = json!({ "note": r#","managedFields":[{}]},"spec":"# });
+        let plain = json!([{ "fieldsV1": { "f:metadata": {}, "f:spec": {} } }]);
+        let with_end_mark = json!([{ "fieldsV1": { "a": { "b": [] }, "spec": { "replicas": 9 } } }]);
+        let metadata = [
+            json!({ "annotations": annotations, "managedFields": plain }),
+            json!({ "annotations": annotations, "managedFields": with_end_mark }),
+            json!({ "name": "coredns", "managedFields": plain, "annotations": annotations }),
+            json!({ "annotations": annotations }),
+        ];
+        for (old, new) in metadata.iter().flat_map(|old| metadata.iter().map(move |new| (old, new))) {
+            let object = |metadata, replicas| json!({ "metadata": metadata, "spec": { "replicas": replicas } });
+            let review = json!({ "request": {
+                "uid": "1", "kind": { "group": "apps", "kind": "Deployment" }, "name": "coredns", "namespace": "dns",
+                "operation": "UPDATE", "object": object(new, 2), "oldObject": object(old, 1),
+            } })
+            .to_string();
+            let whole = write_of::<Deployment>(&review).unwrap();
+            let Ok(Subject::Deployment(read)) = decode(review.as_bytes(), &mut String::new(), &guarded).1 else {
+                panic!("{review}")
+            };
+            assert_eq!((read.old, read.new), (whole.old, whole.new), "{review}");
+        }
+        let object = json!({ "metadata": metadata[0], "spec": {} }).to_string();
+        assert!(!without_managed_fields(&object, &mut String::new()).contains("fieldsV1"));
+    }
 }

@@ -69,7 +69,8 @@ impl Reviewer {
 
     /// `patience` is how long the API server waits for the answer.
     pub async fn review(&self, stage: Stage, body: &[u8], patience: Duration) -> Vec<u8> {
-        let (header, subject) = review::decode(body, &self.guarded);
+        let mut scratch = String::new();
+        let (header, subject) = review::decode(body, &mut scratch, &self.guarded);
         let verdict = match &subject {
             Ok(subject) => self.confirmed_verdict(stage, &header, subject, body, patience).await,
             Err(cause) => unchecked(cause),

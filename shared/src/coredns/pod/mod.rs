@@ -54,6 +54,7 @@ pub struct Inspection {
     /// An error means that a new pod would not start, or not turn ready.
     pub findings: Vec<Finding>,
     pub corefile: Option<MountedKey>,
+    /// With only the plugins that concern the pod.
     pub outline: Option<Outline>,
 }
 
@@ -115,7 +116,7 @@ impl<'a> Pod<'a> {
             && let Some(text) = mounts.text(mounted)
         {
             let context = self.context(version, &mounted.path, &mounts);
-            let (report, outline) = check::check_and_outline(text, &context);
+            let (report, outline) = check::check_and_outline(text, &context, concerns_the_pod);
             inspection.findings.extend(report.findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
             inspection.findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
             let probes = probes::check(self.spec, container, &outline);
@@ -166,6 +167,11 @@ impl<'a> Pod<'a> {
         }
         findings
     }
+}
+
+/// The plugins that [`probes`] and [`needs`] look for. Outlining the rest would slow every admission review.
+fn concerns_the_pod(plugin: &str) -> bool {
+    matches!(plugin, "health" | "ready" | "prometheus" | "kubernetes" | "file" | "hosts" | "tls" | "root")
 }
 
 fn folder_import(pattern: &str) -> Finding {

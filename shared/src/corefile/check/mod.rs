@@ -139,10 +139,10 @@ pub fn check(text: &str, context: &Context) -> Report {
     check_loaded(loader::load(text, context), context)
 }
 
-/// [`check`] and [`outline`], loading the text only once.
-pub fn check_and_outline(text: &str, context: &Context) -> (Report, Outline) {
+/// [`check`] and [`outline`], loading the text only once. The outline has only the `wanted` plugins.
+pub fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool) -> (Report, Outline) {
     let mut loaded = loader::load(text, context);
-    let outline = outline::take_from(&mut loaded);
+    let outline = outline::take_from(&mut loaded, wanted);
     (check_loaded(loaded, context), outline)
 }
 

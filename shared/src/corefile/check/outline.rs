@@ -42,16 +42,18 @@ pub struct Import {
 
 /// The server blocks, with imports and variables resolved as far as the context allows.
 pub fn outline(text: &str, context: &Context) -> Outline {
-    take_from(&mut loader::load(text, context))
+    take_from(&mut loader::load(text, context), |_| true)
 }
 
-pub(super) fn take_from(Loaded { sources, file, findings }: &mut Loaded) -> Outline {
+pub(super) fn take_from(Loaded { sources, file, findings }: &mut Loaded, wanted: fn(&str) -> bool) -> Outline {
     let imports = std::mem::take(&mut file.imports);
     let servers = file.blocks.iter().filter(|block| !block.keys.is_empty()).map(|block| Server {
         keys: file.tokens[block.keys.clone()].iter().map(|&key| without_comma(sources.text(key)).to_owned()).collect(),
         plugins: file.directives[block.directives.clone()]
             .iter()
-            .map(|directive| plugin(sources, &file.tokens[directive.tokens.clone()]))
+            .map(|directive| &file.tokens[directive.tokens.clone()])
+            .filter(|tokens| wanted(sources.text(tokens[0])))
+            .map(|tokens| plugin(sources, tokens))
             .collect(),
     });
     Outline { servers: servers.collect(), imports, complete: file.resolved && !findings.has_errors() }

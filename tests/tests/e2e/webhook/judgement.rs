@@ -57,7 +57,7 @@ fn a_typo_is_denied_with_its_line(cluster: &Cluster) {
     write_corefile(cluster, &broken).success();
     // Broken as it now is, nothing but a further fault is denied.
     wait_until("a restart to be warned of", || {
-        let restart = pod_patch(json!({ "hostname": "restarted" }));
+        let restart = json!({ "spec": { "template": { "metadata": { "annotations": { "restartedAt": "now" } } } } });
         let response = cluster.try_patch(&format!("{}?dryRun=All", paths::COREDNS_DEPLOYMENT), "merge", &restart);
         response.is_success() && response.warnings().concat().contains("[coredns-already-broken]")
     });
