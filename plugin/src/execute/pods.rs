@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    corefile::secrets::mask_line,
+    corefile::secrets::mask,
     object::{Kind, ObjectRef},
     snapshot::Selection,
 };
@@ -179,7 +179,7 @@ impl Trouble {
             && !self.is_stuck()
             && let Ok(Ok(reply)) = tokio::time::timeout(Duration::from_secs(5), log).await
         {
-            lines.extend(String::from_utf8_lossy(&reply.body).lines().map(|line| format!("| {}", mask_line(line))));
+            lines.extend(mask(&String::from_utf8_lossy(&reply.body)).lines().map(|line| format!("| {line}")));
         }
         lines
     }

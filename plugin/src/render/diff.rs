@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kcp_shared::corefile::secrets::mask_line;
+use kcp_shared::corefile::secrets::mask;
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag, TextDiff};
 
@@ -17,7 +17,7 @@ pub fn lines(before: &Value, after: &Value) -> Vec<String> {
 }
 
 fn changed(tag: ChangeTag, text: &str) -> String {
-    let text = mask_line(text.trim_end_matches(['\r', '\n']));
+    let text = text.trim_end_matches(['\r', '\n']);
     match tag {
         ChangeTag::Delete => paint(style::REMOVED, &format!("  - {text}")),
         ChangeTag::Insert => paint(style::ADDED, &format!("  + {text}")),
@@ -26,7 +26,7 @@ fn changed(tag: ChangeTag, text: &str) -> String {
 }
 
 fn spelled(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    mask(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }
 
 fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
@@ -38,10 +38,10 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
             for key in new.keys().chain(old().map(|(key, _)| key).filter(|key| !new.contains_key(*key))) {
                 let path = format!("{path}.{key}");
                 let is_file = after[key].as_str().is_some_and(|text| text.contains('\n'));
-                match old().find(|(other, value)| {
-                    is_file && *other != key && **value == after[key] && before[key] != after[key]
-                }) {
-                    // A backup is clearer as a copy than as every line of it. The other way round is a real change.
+                match old()
+                    .find(|(other, value)| is_file && *other != key && **value == after[key] && before[key].is_null())
+                {
+                    // A new backup is clearer as a copy than as every line of it.
                     Some((other, _)) if key.starts_with(other.as_str()) => {
                         lines.extend([
                             plain(&path[1..]).into_owned(),
@@ -72,6 +72,7 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
             let (old, new) = (text(before), text(after));
             let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
             lines.push(heading());
+            lines.extend((old == new).then(|| changed(ChangeTag::Equal, "(only a credential changes)")));
             for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
                 lines.extend((index > 0).then(|| changed(ChangeTag::Equal, "…")));
                 lines.extend(

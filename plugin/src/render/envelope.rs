@@ -1,7 +1,7 @@
 //! The JSON form of plans, which scripts read.
 
 use kcp_shared::{
-    corefile::secrets::mask_line,
+    corefile::secrets,
     plan::{Disclosure, Plan, SCHEMA_VERSION, Step},
 };
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ fn withhold(steps: &[Step], values: &mut Value) {
 
 fn mask(value: &mut Value) {
     match value {
-        Value::String(text) => *text = text.split_inclusive('\n').map(mask_line).collect(),
+        Value::String(text) => *text = secrets::mask(text),
         Value::Array(items) => items.iter_mut().for_each(mask),
         Value::Object(fields) => fields.values_mut().for_each(mask),
         _ => {}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use kcp_shared::{
-    corefile::secrets::has_secrets,
+    corefile::secrets::{has_secrets, is_secret_name},
     plan::{Action, Disclosure, Plan, Step},
     rollout::holds_secrets,
     text::printable,
@@ -33,9 +33,9 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
                 continue;
             };
             // Half of a change, or a mask in place of a password, must not end up in a repository.
-            let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
+
             if !show_secrets
-                && (step.disclosure != Disclosure::Public || files.any(has_secrets) || holds_secrets(object))
+                && (step.disclosure != Disclosure::Public || holds_credentials(object) || holds_secrets(object))
             {
                 let content = if step.stand_in.is_some() { "the values of variables" } else { "credentials" };
                 return Err(Failure::new(format!("{} holds {content}", step.object))
@@ -45,6 +45,22 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
         }
     }
     Ok(text)
+}
+
+/// In a field that the plan leaves alone, but the whole object would show.
+fn holds_credentials(object: &Value) -> bool {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
+    let mut variables =
+        items(&object["spec"]["template"]["spec"]["containers"]).flat_map(|container| items(&container["env"]));
+    files.any(has_secrets)
+        || variables.any(|variable| {
+            let (name, value) =
+                (variable["name"].as_str().unwrap_or_default(), variable["value"].as_str().unwrap_or_default());
+            !value.is_empty() && is_secret_name(name) || has_secrets(value)
+        })
 }
 
 fn remove(object: &mut Value, parent: &str, keys: &[&str]) {

@@ -23,7 +23,7 @@ const KEY: &str = "record.json";
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub format_version: u32,
-    /// The Deployment's generation when the upgrade was planned.
+    /// The Deployment's generation after the upgrade's last write, which tells its rollout from a later one.
     pub generation: i64,
     pub from: Image,
     pub to: Image,
@@ -33,9 +33,12 @@ pub struct Record {
     /// The imported files that were migrated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub imports: Vec<File>,
-    /// The earlier `dns` keys; missing when `kubeadm-config` could not be read.
+    /// Missing when `kubeadm-config` could not be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kubeadm_dns: Option<DnsImage>,
+    pub kubeadm_dns: Option<Dns>,
+    /// The record that this one replaced, which is put back if the upgrade fails and is undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Box<Record>>,
     /// The earlier `dns` fields of the KubeadmControlPlane, if the upgrade went through one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_plane_dns: Option<DnsImage>,
@@ -55,6 +58,23 @@ pub struct File {
     pub original: String,
     /// The fingerprint of what the upgrade wrote, by which a later edit is noticed.
     pub written: String,
+}
+
+/// The `dns` keys of `kubeadm-config`, before and after the upgrade.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dns {
+    pub original: DnsImage,
+    pub written: DnsImage,
+}
+
+impl Dns {
+    /// The `present` keys with the upgrade's change undone. A key that was edited since stays.
+    pub fn undone(&self, present: &DnsImage) -> DnsImage {
+        let key = |of: fn(&DnsImage) -> &String| {
+            of(if of(present) == of(&self.written) { &self.original } else { present }).clone()
+        };
+        DnsImage { image_repository: key(|dns| &dns.image_repository), image_tag: key(|dns| &dns.image_tag) }
+    }
 }
 
 impl File {
@@ -92,6 +112,11 @@ impl Record {
         })
     }
 
+    fn has_secrets(&self) -> bool {
+        self.corefile.iter().chain(&self.imports).any(|file| has_secrets(&file.original))
+            || self.previous.as_ref().is_some_and(|previous| previous.has_secrets())
+    }
+
     /// The step that stores this record over `stored`, the ConfigMap as it was read.
     pub fn step(&self, reference: &ObjectRef, stored: Option<&Value>) -> Option<Step> {
         let description = format!("Record {} and its Corefile for coredns-rollback", self.from.image);
@@ -117,17 +142,8 @@ impl Record {
         };
         step.bookkeeping = true;
         // The patch also quotes the record that it replaces.
-        let earlier = stored
-            .and_then(|stored| stored["data"][KEY].as_str())
-            .map(|text| text.replace("\\n", "\n").replace("\\t", " "));
-        if self
-            .corefile
-            .iter()
-            .chain(&self.imports)
-            .map(|file| &file.original)
-            .chain(&earlier)
-            .any(|text| has_secrets(text))
-        {
+        let earlier = stored.and_then(|stored| serde_json::from_str::<Self>(stored["data"][KEY].as_str()?).ok());
+        if self.has_secrets() || earlier.is_some_and(|earlier| earlier.has_secrets()) {
             step.disclosure = Disclosure::Secret;
         }
         Some(step)

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::NAME;
+use super::{NAME, image::Image, mounts};
 use crate::object::{Metadata, null_as_default};
 
 /// Declares views in which every field may be missing or null.
@@ -137,19 +137,26 @@ impl Deployment {
     /// Whether the controller has begun to roll out a template and not yet seen that through.
     pub fn is_rolling_out(&self) -> bool {
         let seen = self.status.observed_generation;
-        let finished = self.condition("Progressing").is_none_or(|progress| progress.reason == "NewReplicaSetAvailable");
+        let finished = self
+            .condition("Progressing")
+            .is_none_or(|progress| ["NewReplicaSetAvailable", "DeploymentPaused"].contains(&progress.reason.as_str()));
         seen > 0
             && (seen < self.metadata.generation || !finished || self.status.replicas > self.status.updated_replicas)
     }
 }
 
 impl PodSpec {
-    /// The CoreDNS container and its index: by kubeadm's name, else by its image, else the only one.
+    /// The CoreDNS container and its index: by kubeadm's name, else by its image or `-conf`, else the only one.
     pub fn coredns(&self) -> Option<(usize, &Container)> {
         let containers = || self.containers.iter().enumerate();
         containers()
             .find(|(_, container)| container.name == NAME)
-            .or_else(|| containers().find(|(_, container)| container.image.contains(NAME)))
+            .or_else(|| {
+                containers().find(|(_, container)| {
+                    container.image.parse::<Image>().is_ok_and(|image| image.name.ends_with(NAME))
+                })
+            })
+            .or_else(|| containers().find(|(_, container)| mounts::flag(container, "conf").is_some()))
             .or_else(|| containers().next().filter(|_| self.containers.len() == 1))
     }
 }

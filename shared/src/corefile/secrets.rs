@@ -1,4 +1,4 @@
-//! Finds the credentials that some plugins take in a Corefile, so that no output shows them.
+//! Finds the credentials in a Corefile or a configuration beside it, so that no output shows them.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -6,6 +6,7 @@ use std::{borrow::Cow, ops::Range};
 /// the names that external plugins commonly use.
 const SECRET_OPTIONS: &[&str] = &[
     "aws_access_key",
+    "aws_secret_key",
     "credentials",
     "secret",
     "token",
@@ -17,45 +18,135 @@ const SECRET_OPTIONS: &[&str] = &[
     "dsn",
     "datasource",
 ];
+/// Those whose second value is the secret one, and may have been wrapped onto the next line.
+const TWO_VALUES: &[&str] = &["aws_access_key", "credentials", "secret"];
 const MASK: &str = "<hidden>";
+/// How far back the line before a token is read.
+const LOOK_BACK: usize = 1024;
 
-pub fn is_secret_option(name: &str) -> bool {
+fn secret_option(word: &str) -> Option<&'static str> {
+    let name = word.trim_matches(['#', '"']);
     // A misspelt option is just what a diagnostic would quote.
-    SECRET_OPTIONS.iter().any(|&option| {
-        option == name
-            || option.len().abs_diff(name.len()) <= 1 && name != "secrets" && strsim::osa_distance(option, name) <= 1
-    })
+    let is_like = |option: &&str| {
+        option.len().abs_diff(name.len()) <= 1
+            && name != "secrets"
+            && strsim::osa_distance(option, &name.to_ascii_lowercase()) <= 1
+    };
+    SECRET_OPTIONS.iter().copied().find(is_like)
+}
+
+/// Whether an environment variable or a flag of this name holds a credential.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace('-', "_");
+    ["secret", "password", "token", "access_key", "api_key"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// What a line means for the next one.
+#[derive(Clone, Copy, Default)]
+enum Carry {
+    #[default]
+    Nothing,
+    OpenQuote,
+    MissingValue,
+    /// YAML's `name:` of a secret, which `value:` follows.
+    Name,
+}
+
+fn has_open_quote(text: &str) -> bool {
+    (text.matches('"').count() - text.matches("\\\"").count()) % 2 == 1
+}
+
+/// The password of `user:password@host`, in a URL or a database's address.
+fn password_in(word: &str) -> Option<Range<usize>> {
+    let at = word.rfind('@').filter(|&at| !word[at..].starts_with("@sha"))?;
+    let user = word[..at].find("://").map_or(0, |scheme| scheme + 3);
+    word[user..at].find(':').map(|colon| user + colon + 1..at)
 }
 
 /// The bytes of a line that hold credentials. A line that was commented out counts too.
-fn secret_span(line: &str) -> Option<Range<usize>> {
+fn scan(line: &str, carry: Carry) -> (Option<Range<usize>>, Carry) {
     let line = line.trim_end();
-    let mut option_may_follow = true;
-    let mut offset = 0;
+    let content = line.trim_start();
+    let rest_of_line = |rest: &str| Some(line.len() - rest.len()..line.len());
+    match (carry, content.trim_start_matches("- ").split_once(": ")) {
+        (Carry::OpenQuote, _) => {
+            return (rest_of_line(content), if has_open_quote(content) { Carry::Nothing } else { carry });
+        }
+        (Carry::MissingValue, _) if content.len() > 1 && !content.contains(char::is_whitespace) => {
+            return (rest_of_line(content), Carry::Nothing);
+        }
+        (Carry::Name, Some(("value", value))) => return (rest_of_line(value), Carry::Nothing),
+        (_, Some(("name", name))) if is_secret_name(name) => return (None, Carry::Name),
+        _ => {}
+    }
+    let (mut option_may_follow, mut end, mut passwords) = (true, 0, None::<Range<usize>>);
     for piece in line.split_inclusive(char::is_whitespace) {
-        offset += piece.len();
-        let word = piece.trim_end().trim_start_matches('#');
-        if word.is_empty() {
+        let (start, word) = (end, piece.trim_end());
+        end += piece.len();
+        if word.trim_start_matches('#').is_empty() {
             continue;
         }
-        if option_may_follow && offset < line.len() && is_secret_option(word) {
-            return Some(offset..line.len());
+        // A name with `_` is no ordinary word, so it counts wherever it stands.
+        if let Some(option) = (option_may_follow || word.contains('_')).then(|| secret_option(word)).flatten() {
+            let values = &line[end..];
+            let carry = match values.split_whitespace().count() {
+                _ if has_open_quote(values) => Carry::OpenQuote,
+                0 => Carry::MissingValue,
+                1 if TWO_VALUES.contains(&option) && !values.contains('/') => Carry::MissingValue,
+                _ => Carry::Nothing,
+            };
+            let first = passwords.map(|earlier| earlier.start).or((!values.is_empty()).then_some(end));
+            return (first.map(|first| first..line.len()), carry);
+        }
+        if let Some(password) = password_in(word) {
+            passwords = Some(passwords.map_or(start + password.start, |earlier| earlier.start)..start + password.end);
         }
         option_may_follow = word.ends_with('{');
     }
-    None
+    (passwords, Carry::Nothing)
+}
+
+fn lines(text: &str) -> impl Iterator<Item = (&str, Option<Range<usize>>)> {
+    text.split_inclusive('\n').scan(Carry::Nothing, |carry, line| {
+        let (span, next) = scan(line, *carry);
+        *carry = next;
+        Some((line, span))
+    })
+}
+
+fn hide(line: &str, span: Option<Range<usize>>) -> Cow<'_, str> {
+    span.map_or(line.into(), |span| format!("{}{MASK}{}", &line[..span.start], &line[span.end..]).into())
 }
 
 pub fn has_secrets(text: &str) -> bool {
-    text.lines().any(|line| secret_span(line).is_some())
+    lines(text).any(|(_, span)| span.is_some())
 }
 
-/// One line of a Corefile, with its credentials replaced.
-pub fn mask_line(line: &str) -> Cow<'_, str> {
-    match secret_span(line) {
-        Some(span) => format!("{}{MASK}{}", &line[..span.start], &line[span.end..]).into(),
-        None => line.into(),
-    }
+/// The text, line for line, with its credentials replaced.
+pub fn mask(text: &str) -> String {
+    lines(text).map(|(line, span)| hide(line, span)).collect()
+}
+
+/// The secret bytes of `source[line]`, which starts a line, counted from its start.
+fn span_within(source: &str, line: Range<usize>) -> Option<Range<usize>> {
+    let above = &source[source.ceil_char_boundary(line.start.saturating_sub(LOOK_BACK))..line.start];
+    scan(&source[line], above.lines().next_back().map_or(Carry::Nothing, |previous| scan(previous, Carry::Nothing).1)).0
+}
+
+/// One line of `source`, or its beginning, with its credentials replaced.
+pub fn mask_within(source: &str, line: Range<usize>) -> Cow<'_, str> {
+    hide(&source[line.clone()], span_within(source, line))
+}
+
+/// Whether the token at `span` is, or holds, part of a credential.
+pub fn is_secret_token(source: &str, span: Range<usize>) -> bool {
+    let line_start = source[..span.start].rfind('\n').map_or(0, |newline| newline + 1);
+    let is_last =
+        source[span.end..].trim_start_matches([' ', '\t', '\r']).bytes().next().is_none_or(|next| next == b'\n');
+    // With the next word in view, a line of several is not taken for a wrapped value.
+    let end = if is_last { span.end } else { source.ceil_char_boundary(span.end + 2) };
+    span_within(source, line_start..end)
+        .is_some_and(|secret| line_start + secret.start < span.end && span.start < line_start + secret.end)
 }
 
 #[cfg(test)]
@@ -63,11 +154,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_masked_however_the_line_is_broken() {
-        assert_eq!(mask_line("    aws_access_key AKIA s3cr3t\r\n"), "    aws_access_key <hidden>\r\n");
-        assert_eq!(mask_line("etcd { credentials root hunter2 }"), "etcd { credentials <hidden>");
-        assert_eq!(mask_line("  # secert key. c2VjcmV0"), "  # secert <hidden>");
-        assert_eq!(mask_line("forward secret 10.0.0.1"), "forward secret 10.0.0.1");
-        assert!(!has_secrets("tsig {\n  secrets /etc/keys\n}\n"));
+    fn credentials_are_masked_however_they_are_written() {
+        for (text, masked) in [
+            ("    aws_access_key AKIA s3cr3t\r\n", "    aws_access_key <hidden>\r\n"),
+            ("etcd { credentials root hunter2 }", "etcd { credentials <hidden>"),
+            ("  # secert key. c2VjcmV0", "  # secert <hidden>"),
+            ("\"credentials\" root hunter2", "\"credentials\" <hidden>"),
+            ("route53 z:Z1 AWS_ACCESS_KEY AKIA hunter2", "route53 z:Z1 AWS_ACCESS_KEY <hidden>"),
+            ("aws_access_key AKIA\n  hunter2\nfallthrough", "aws_access_key <hidden>\n  <hidden>\nfallthrough"),
+            ("credentials root \"hun\nt\ner2\"\npath /x", "credentials <hidden>\n<hidden>\n<hidden>\npath /x"),
+            ("endpoint https://root:hunter2@192.0.2.1:2379", "endpoint https://root:<hidden>@192.0.2.1:2379"),
+            ("pdsql mysql root:hunter2@tcp(db)/pdns", "pdsql mysql root:<hidden>@tcp(db)/pdns"),
+            ("- name: oidc-client-secret\n  value: hunter2\n", "- name: oidc-client-secret\n  value: <hidden>\n"),
+        ] {
+            assert_eq!(mask(text), masked);
+        }
+    }
+
+    #[test]
+    fn what_only_looks_like_one_is_shown() {
+        for text in [
+            "forward secret 10.0.0.1",
+            "tsig {\n  secrets /etc/keys\n}\n",
+            "autopath @kubernetes",
+            "m.example:5000/coredns:v1@sha256:00",
+            "- name: token-file\n  value: /x",
+        ] {
+            assert!(!has_secrets(text), "{text}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::secrets::mask_line;
+use super::secrets::mask_within;
 use crate::finding::{Excerpt, Location};
 
 /// How many bytes of a line are quoted on each side of the offending token.
@@ -16,7 +16,7 @@ pub fn locate(file: &str, source: &str, line: u32, span: Range<usize>) -> (Locat
     let rest = rest.lines().next().unwrap_or_default();
     let column = lead.chars().count();
 
-    let masked = mask_line(&source[span.start - lead.len()..span.start + rest.len()]);
+    let masked = mask_within(source, span.start - lead.len()..span.start + rest.len());
     let token_start = masked.floor_char_boundary(lead.len());
     let token_end = masked.floor_char_boundary(lead.len() + span.len());
     let shown_from = masked.floor_char_boundary(token_start.saturating_sub(CONTEXT));

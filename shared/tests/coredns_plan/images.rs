@@ -187,3 +187,17 @@ fn a_disabled_add_on_is_skipped() {
         assert_eq!(world.plan(&request()).status, Status::Skipped);
     }
 }
+
+#[test]
+fn a_name_or_tag_that_we_choose_is_spelled_as_its_registry_has_it() {
+    let plan = upstream("1.22.4", "v1.8.4").plan(&Request { allow_downgrade: true, ..to("1.7.0") });
+    assert_eq!(
+        (&plan.facts["targetImage"], find(&plan, "coredns-tag-prefix")),
+        (&json!("registry.k8s.io/coredns:1.7.0"), None)
+    );
+    let moved = Request { image_repository: Some("registry.k8s.io".to_owned()), ..request() };
+    assert_eq!(
+        World::new("1.34.3", "coredns/coredns:1.12.1").plan(&moved).facts["targetImage"],
+        format!("{UPSTREAM}:v1.12.1")
+    );
+}

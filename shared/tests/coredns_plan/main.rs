@@ -1,5 +1,6 @@
 //! The CoreDNS planner, on objects in memory.
 
+mod going_back;
 mod images;
 mod objects;
 mod prefixes;

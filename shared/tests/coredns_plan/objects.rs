@@ -273,7 +273,7 @@ fn a_record_in_the_documented_form_opens_and_no_other_is_overwritten() {
         "from": {"image": "registry.k8s.io/coredns/coredns:v1.11.3", "version": "1.11.3"},
         "to": {"image": world.image(), "version": "1.12.1"},
         "corefile": {"configMap": "coredns", "key": "Corefile", "original": format!("# before\n{COREFILE}"), "written": "f29ac96ebaf5d0ce9f9d8f8e08b7ba654792f3d7a0f58ba011239f01edb07293"},
-        "kubeadmDns": {"imageTag": "v1.11.3"},
+        "kubeadmDns": {"original": {"imageTag": "v1.11.3"}, "written": {}},
     });
     let metadata = json!({"name": "kubectl-kcp-coredns-rollback", "namespace": "kube-system"});
     let with = |record: String| {
@@ -295,4 +295,37 @@ fn a_record_in_the_documented_form_opens_and_no_other_is_overwritten() {
     let mut moved_on = with(record.to_string());
     moved_on.container()["image"] = "registry.k8s.io/coredns/coredns:v1.13.1".into();
     assert!(finding(&moved_on.plan_rollback(), "coredns-no-rollback").message.contains("has since installed"));
+}
+
+#[test]
+fn an_edit_that_looks_like_a_downgrade_is_still_an_edit() {
+    let mut world = current();
+    let backup = COREFILE.replace("ready", "ready\n    cache 30 {\n        disable success\n    }");
+    *world.files() = json!({"Corefile": COREFILE.replace("ready", "ready\n    cache 30"), "Corefile-backup": backup});
+    world.pod()["volumes"][0]["configMap"]["items"][0]["key"] = "Corefile-backup".into();
+    assert!(finding(&world.plan(&request()), "coredns-edited-since").is_error());
+}
+
+#[test]
+fn a_second_coredns_neither_reads_nor_writes_kubeadms_settings() {
+    let mut world = World::new("1.34.3", "coredns/coredns:1.11.1");
+    world.set_dns("disabled: true\n  imageRepository: mirror.example");
+    world.deployment()["metadata"]["name"] = "edge".into();
+    let edge = |request| Request { deployment: "edge".to_owned(), ..request };
+    assert_eq!(world.plan(&edge(request())).status, Status::UpToDate);
+    let plan = world.apply(&edge(to("1.12.4")));
+    assert_eq!(plan.facts["targetImage"], "coredns/coredns:1.12.4");
+    assert!(plan.steps.iter().all(|step| step.object.name != "kubeadm-config"));
+}
+
+#[test]
+fn a_sidecar_is_not_taken_for_coredns() {
+    let mut world = current();
+    world.container()["name"] = "dns".into();
+    world.pod()["containers"]
+        .as_array_mut()
+        .unwrap()
+        .insert(0, json!({"name": "reloader", "image": "own.example/coredns-reloader:v1.2.0"}));
+    assert_eq!(world.apply(&to("v1.12.4")).facts["runningVersion"], "1.12.1");
+    assert_eq!(world.image(), "own.example/coredns-reloader:v1.2.0");
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use kcp_shared::corefile::{bytes, secrets::mask_line};
+use kcp_shared::corefile::{bytes, secrets::mask};
 use similar::{Algorithm, ChangeTag, TextDiff};
 
 use crate::{
@@ -31,6 +31,7 @@ pub fn print(changes: &[Change]) -> Result<()> {
     for Change { title, lines_before, before, after } in changes {
         add(style::BOLD, &format!("--- {title}"), "\n");
         add(style::BOLD, &format!("+++ {title}"), "\n");
+        let (before, after) = (&mask(before), &mask(after));
         // A lone carriage return ends no line of a Corefile, and must not part a credential from its option.
         let [old, new] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
         let diff = TextDiff::configure()
@@ -52,7 +53,7 @@ pub fn print(changes: &[Change]) -> Result<()> {
                     ChangeTag::Equal => anstyle::Style::new(),
                 };
                 let (line, ending) = change.value().split_at(change.value().trim_end_matches(['\r', '\n']).len());
-                add(colour, &format!("{}{}", change.tag(), mask_line(line)), ending);
+                add(colour, &format!("{}{line}", change.tag()), ending);
                 if !ending.ends_with('\n') {
                     add(style::DIM, "", "\n\\ No newline at end of file\n");
                 }

@@ -53,22 +53,23 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
     let restarts_pods = changes_template || !tolerations.is_empty();
 
     let inspection = inspect_end_state(situation, goal, restarts_pods, &mut findings);
-    let mut steps = Vec::new();
-    if let Direction::Forward { record: Some(record) } = &goal.direction {
-        let reference = situation.record_reference();
-        steps.extend(record.step(&reference, situation.snapshot.raw(&reference).into_present()));
-    }
+    let mut rollout = rollout(situation, goal, Sequence::new(situation, files, tolerations), &mut findings);
+    let mut steps = Vec::from_iter(keep_record(situation, goal, &mut rollout));
     steps.extend(permissions(situation, goal, &inspection, restarts_pods, &mut findings));
     // The webhook judges each of these writes by the ones before it, so none can be tried early.
     let mut last_write = None;
-    for mut step in rollout(situation, goal, Sequence::new(situation, files, tolerations), &mut findings) {
+    for mut step in rollout {
         step.depends_on.extend(last_write);
         last_write = if step.is_wait() { last_write } else { Some(steps.len() + 1) };
         steps.push(step);
     }
 
+    let purpose = match goal.direction {
+        Direction::Forward { .. } => "Make kubeadm compute the image that runs",
+        Direction::Back { .. } => pinning::RESTORE,
+    };
     if let Some((config, wanted)) = situation.kubeadm_config.present().zip(goal.kubeadm_dns.as_ref())
-        && let Some(step) = pinning::step(config, wanted, &mut findings)
+        && let Some(step) = pinning::step(purpose, config, wanted, &mut findings)
     {
         // kubeadm-config is to name only an image that has run.
         if situation.deployment.view.is_rolling_out() && !steps.iter().any(Step::is_wait) {
@@ -86,6 +87,25 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
     findings.extend(obstacles(situation, &steps, restarts_pods));
     chain_by_object(&mut steps);
     Plan::new(SUBJECT, summary, findings, steps)
+}
+
+/// The step that stores the record. Each way back in `rollout` then ends by restoring the earlier one.
+fn keep_record(situation: &Situation, goal: &Goal, rollout: &mut [Step]) -> Option<Step> {
+    let Direction::Forward { record: new } = &goal.direction else { return None };
+    let reference = situation.record_reference();
+    let stored = situation.snapshot.raw(&reference).into_present();
+    let writes = rollout.iter().filter(|step| !step.is_wait() && step.object == situation.deployment.reference).count();
+    let step = new.as_deref().and_then(|record| {
+        Record { generation: record.generation + writes as i64, ..record.clone() }.step(&reference, stored)
+    });
+
+    let previous = new.as_deref().or(situation.unfinished_upgrade()).and_then(|record| record.previous.as_ref());
+    let put_back =
+        previous.and_then(|previous| previous.step(&reference, step.as_ref().and_then(Step::result).or(stored)));
+    for wait in rollout.iter_mut().filter(|step| !step.on_failure.is_empty()) {
+        wait.on_failure.extend(put_back.clone());
+    }
+    step
 }
 
 fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool) -> tolerations::Change {

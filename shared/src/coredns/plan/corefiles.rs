@@ -94,13 +94,18 @@ impl<'a> Corefiles<'a> {
         let running = situation.running_version;
         let left_by_rollback = situation.record.present().is_some_and(|record| {
             record.corefile.as_ref().is_some_and(|file| file.original == backup && file.wrote(self.text))
-                || migrated(self.text, record.to.version, running, false) == backup
+                || record.from.image == situation.running.image.to_string()
+                    && migrated(self.text, record.to.version, running, false) == backup
         });
-        // Upstream's library prints its result anew, without comments. A new comment is someone's edit.
+        // kubeadm and KCP only go up. Their library prints its result anew, without comments. A new comment is someone's edit.
         let comments = |text| {
             Document::parse(text, &Scope::File).map(|file| file.comments().collect::<HashSet<_>>()).unwrap_or_default()
         };
-        let mut results = knowledge.releases().iter().flat_map(|&to| [false, true].map(|defaults| (to, defaults)));
+        let mut results = knowledge
+            .releases()
+            .iter()
+            .filter(|&&to| to >= running)
+            .flat_map(|&to| [false, true].map(|defaults| (to, defaults)));
         self.text == backup
             || left_by_rollback
             || comments(self.text).is_subset(&comments(backup))
@@ -126,12 +131,13 @@ impl<'a> Corefiles<'a> {
             (true, _) => Source { text: backup, set_aside: None },
             (false, Some(Keep::Backup)) => Source { text: backup, set_aside: Some(self.text) },
             (false, None) => {
-                let diff = similar::TextDiff::from_lines(backup, self.text);
+                let (old, new) = (secrets::mask(backup), secrets::mask(self.text));
+                let diff = similar::TextDiff::from_lines(&old, &new);
                 let changes = diff.iter_all_changes().filter(|change| change.tag() != similar::ChangeTag::Equal);
                 findings.push(
                     codes::EDITED_SINCE
                         .error(format!("`{key}` was edited after the pods moved to `{backup_key}`, and that edit has never been in effect"))
-                        .with_details(changes.map(|change| format!("{} {}", change.tag(), secrets::mask_line(change.value().trim_end()))))
+                        .with_details(changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end())))
                         .with_fix(format!("pass --keep corefile to put it into effect, or --keep backup to set it aside in `{key}-edited`"))
                         .on(&Kind::CONFIG_MAP.within(&situation.request.namespace, &self.mounted.config_map)),
                 );

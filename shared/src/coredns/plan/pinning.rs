@@ -4,15 +4,17 @@ use super::{situation::Situation, target::Target};
 use crate::{
     coredns::{
         NAME, codes,
-        image::{Pin, REGISTRY},
+        image::{Image, Pin, REGISTRY},
         kubeadm::Kubeadm,
         kubeadm_config::{self, DnsImage, KubeadmConfig, Settings},
         traits::Trait,
     },
+    corefile::secrets::has_secrets,
     finding::Finding,
     patch::Edit,
     path,
-    plan::Step,
+    plan::{Disclosure, Step},
+    text::shell_word,
     version::Version,
 };
 
@@ -70,7 +72,9 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
     DnsImage { image_repository: repository.to_owned(), image_tag }
 }
 
-pub fn step(config: &KubeadmConfig, wanted: &DnsImage, findings: &mut Vec<Finding>) -> Option<Step> {
+pub const RESTORE: &str = "Restore the `dns` keys of kubeadm-config";
+
+pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findings: &mut Vec<Finding>) -> Option<Step> {
     if *wanted == config.settings.dns.image {
         return None;
     }
@@ -84,7 +88,8 @@ pub fn step(config: &KubeadmConfig, wanted: &DnsImage, findings: &mut Vec<Findin
     };
     let mut edit = Edit::of(config.raw);
     edit.set(&path!["data", kubeadm_config::KEY], text);
-    Step::patch("Make kubeadm compute the image that runs", &reference, edit)
+    let disclosure = if has_secrets(config.text) { Disclosure::Masked } else { Disclosure::Public };
+    Step::patch(description, &reference, edit).map(|step| Step { disclosure, ..step })
 }
 
 pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
@@ -114,4 +119,12 @@ pub fn migration_warning(situation: &Situation, target: Version) -> Option<Findi
     );
     let fix = format!("{fix} --ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration to kubeadm");
     Some(codes::KUBEADM_CANNOT_MIGRATE.warning(message).with_fix(fix))
+}
+
+/// Going back leaves a pin that was there before the upgrade, or was edited since.
+pub fn stale_pin(dns: &DnsImage, restored: &Image) -> Option<Finding> {
+    let pinned = dns.image_tag.parse::<Pin>().ok().filter(|pin| pin.tag != restored.pin.tag)?;
+    let message = format!("kubeadm-config still pins CoreDNS to {pinned}, which the next upgrade would install again");
+    let fix = format!("afterwards, run kubectl kcp coredns-apply --to {}", shell_word(&restored.pin.to_string()));
+    Some(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&kubeadm_config::reference()))
 }

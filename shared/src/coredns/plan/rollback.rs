@@ -6,6 +6,7 @@ use super::{
     Request, SUBJECT,
     build::{Direction, Goal, build},
     corefiles::{Corefiles, Migrated},
+    pinning,
     situation::{Rewrite, Situation},
 };
 use crate::{
@@ -46,7 +47,12 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
         let recorded = record.corefile.as_ref();
         let migrate = |text| files.migrate(&situation, text, &earlier, record.from.version, false);
         let migrated = match recorded.filter(|file| file.wrote(source.text) || file.original == source.text) {
-            Some(file) => Migrated { text: file.original.clone(), ..migrate(&file.original) },
+            // Only the imports, which may have been edited, need migrating.
+            Some(file) => {
+                let Migrated { imports, mut findings, .. } = migrate(&file.original);
+                findings.retain(|finding| finding.location.as_ref().is_some_and(|at| at.file != files.mounted.key));
+                Migrated { text: file.original.clone(), imports, findings, earlier_faults: Vec::new() }
+            }
             None => {
                 let message =
                     format!("`{}` was edited since the upgrade, so it is migrated back instead of restored", files.key);
@@ -60,6 +66,15 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
     let is_unedited = |file: &&File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
     let imports = record.imports.iter().filter(is_unedited).map(Rewrite::original_of).collect();
 
+    let recorded_dns = situation.kubeadm_config.present().zip(record.kubeadm_dns.as_ref());
+    let kubeadm_dns = recorded_dns.map(|(config, dns)| dns.undone(&config.settings.dns.image));
+    findings.extend(
+        kubeadm_dns
+            .as_ref()
+            .filter(|_| request.declared.is_none())
+            .and_then(|dns| pinning::stale_pin(dns, &earlier.image)),
+    );
+
     let running = &situation.running.image;
     let summary = match *running == earlier.image {
         true => format!("CoreDNS is back at {}", running.label()),
@@ -69,7 +84,7 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
         release: earlier.clone(),
         version: record.from.version,
         corefile,
-        kubeadm_dns: record.kubeadm_dns.clone(),
+        kubeadm_dns,
         direction: Direction::Back { imports },
     };
     let facts = json!({

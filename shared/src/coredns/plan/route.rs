@@ -2,6 +2,7 @@
 
 use super::{
     build::{Direction, Goal},
+    pinning,
     sequence::{Route, Sequence},
     situation::{Rewrite, Situation},
 };
@@ -108,4 +109,13 @@ fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut S
     };
     sequence
         .restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect::<Vec<_>>());
+    // An earlier run with `--wait=false` has written the pin already.
+    if let Some((config, dns)) = situation.kubeadm_config.present().zip(record.kubeadm_dns.as_ref()) {
+        sequence.steps.extend(pinning::step(
+            pinning::RESTORE,
+            config,
+            &dns.undone(&config.settings.dns.image),
+            &mut Vec::new(),
+        ));
+    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use super::{Request, SUBJECT, Wanted, rbac};
 use crate::{
     coredns::{
-        COREFILE_KEY, NAME, codes,
+        COREFILE_KEY, NAME, NAMESPACE, codes,
         image::Image,
         kubeadm_config::{self, KubeadmConfig},
         pod::{self, Pod},
@@ -21,14 +21,13 @@ use crate::{
     version::Version,
 };
 
-/// Our apply writes the Deployment at most twice. One more allows for an annotation or a scaling.
-const GENERATIONS_OF_AN_UPGRADE: i64 = 3;
-
 pub struct Situation<'a> {
     pub request: &'a Request<'a>,
     pub snapshot: &'a Snapshot,
     pub deployment: Object<'a, Deployment>,
     pub container: usize,
+    /// It has the name and namespace that kubeadm gives its own.
+    pub is_kubeadms: bool,
     pub running: Release,
     pub running_version: Version,
     /// Those that the pod's volumes name.
@@ -116,6 +115,12 @@ impl<'a> Situation<'a> {
         rbac::ask_early(snapshot);
         let deployment = find_deployment(snapshot, request);
 
+        let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
+        let has_usual_name = namespace == NAMESPACE && request.deployment == NAME;
+        // kubeadm-config speaks of kubeadm's own Deployment, and of no other CoreDNS.
+        let is_kubeadms = has_usual_name && deployment.present().is_none_or(|found| found.reference.name == NAME);
+        let kubeadm_config = if is_kubeadms { kubeadm_config } else { Input::Absent };
+
         let skipped = |reason: String| {
             Box::new(Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]))
         };
@@ -130,7 +135,14 @@ impl<'a> Situation<'a> {
         if let Some(gap) = deployment.gap(&wanted) {
             return Err(Box::new(without_deployment(snapshot, request, gap)));
         }
-        let deployment = deployment.into_present().ok_or_else(|| skipped(format!("there is no {wanted}")))?;
+        let deployment = deployment.into_present().ok_or_else(|| match has_usual_name {
+            true => skipped(format!("there is no {wanted}")),
+            false => {
+                let finding =
+                    codes::ABSENT.error(format!("there is no {wanted}")).with_fix("check -n and --deployment");
+                Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding]))
+            }
+        })?;
 
         let unknown = |finding: Finding| {
             Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding.on(&deployment.reference)]))
@@ -175,11 +187,11 @@ impl<'a> Situation<'a> {
         let config_maps = sources
             .map(|source| (source.name.clone(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, &source.name))))
             .collect();
-        let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
         Ok(Self {
             request,
             snapshot,
             container,
+            is_kubeadms,
             running: Release { image, version: Some(running_version) },
             running_version,
             config_maps,
@@ -203,7 +215,7 @@ impl<'a> Situation<'a> {
         self.record.present().filter(|record| {
             record.to.image == self.running.image.to_string()
                 && deployment.is_rolling_out()
-                && deployment.metadata.generation - record.generation <= GENERATIONS_OF_AN_UPGRADE
+                && deployment.metadata.generation == record.generation
         })
     }
 

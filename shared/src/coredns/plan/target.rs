@@ -39,7 +39,8 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
     let (request, running) = (situation.request, &situation.running.image);
     let declared = declared(situation);
     let kubeadm = situation.kubernetes_next.and_then(|kubernetes| Some((kubernetes, Kubeadm::of(kubernetes)?)));
-    let newer_default = kubeadm.filter(|(_, kubeadm)| kubeadm.coredns > situation.running_version);
+    let newer_default =
+        kubeadm.filter(|(_, kubeadm)| situation.is_kubeadms && kubeadm.coredns > situation.running_version);
     let invalid = |field: &str, cause: String| {
         let finding = codes::IMAGE_INVALID.error(format!("{field} of {} cannot be used: {cause}", declared.source));
         Box::new(finding.with_fix("correct it there, or pass --to and --image-repository"))
@@ -72,7 +73,8 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
                     .info(message)
                     .with_fix(format!("to upgrade, pass --to with your registry's tag for {}", kubeadm.coredns))
             }));
-            (Some(running.pin.clone()), Some(situation.running_version), "the running image".to_owned())
+            let is_plain = running.pin.version() == Some(situation.running_version) && running.pin.suffix().is_empty();
+            ((!is_plain).then(|| running.pin.clone()), Some(situation.running_version), "the running image".to_owned())
         }
     };
     let version =
@@ -86,6 +88,12 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
         && Trait::NestedName.holds(version)
     {
         image.repository.push_str("/coredns");
+    } else if image.is_kubernetes_image()
+        && !Trait::NestedName.holds(version)
+        && version != situation.running_version
+        && pin.as_ref().is_none_or(|pin| !pin.to_string().starts_with('v'))
+    {
+        image.repository = image.repository.trim_end_matches("/coredns").to_owned();
     }
     image.pin = pin.unwrap_or_else(|| {
         if version == situation.running_version && image.repository == running.repository {

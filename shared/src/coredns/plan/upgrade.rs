@@ -14,6 +14,7 @@ use crate::{
     coredns::{
         admission, codes,
         kubeadm::Kubeadm,
+        kubeadm_config::{self, DnsImage},
         record::{self, Record},
         versions,
     },
@@ -119,7 +120,7 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
                     "kubeadm computes another image than the running {}, and would install it at its next upgrade",
                     target.release.image
                 );
-                findings.push(codes::KUBEADM_DRIFT.warning(message).on(&crate::coredns::kubeadm_config::reference()));
+                findings.push(codes::KUBEADM_DRIFT.warning(message).on(&kubeadm_config::reference()));
             }
         }
     }
@@ -129,7 +130,8 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
         findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").on(&reference));
     }
     let can_record = !matches!(situation.record, Input::Unreadable(_));
-    let record = (changes_image && can_record).then(|| Box::new(record_of(situation, target, corefile.as_ref())));
+    let record = (changes_image && can_record)
+        .then(|| Box::new(record_of(situation, target, corefile.as_ref(), kubeadm_dns.as_ref())));
     let goal = Goal {
         release: target.release.clone(),
         version: target.version,
@@ -141,7 +143,12 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
 }
 
 /// What this upgrade replaces. Where it carries on from an earlier attempt, what that one replaced.
-fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefiles, Source, Migrated)>) -> Record {
+fn record_of(
+    situation: &Situation,
+    target: &Target,
+    corefile: Option<&(&Corefiles, Source, Migrated)>,
+    dns: Option<&DnsImage>,
+) -> Record {
     let running = record::Image { image: situation.running.image.to_string(), version: situation.running_version };
     let failed_attempt = situation.unfinished_upgrade();
     let attempt = failed_attempt.or(situation.record.present().filter(|record| record.from == running));
@@ -172,9 +179,22 @@ fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefil
     imports.sort_by(|one, other| (&one.config_map, &one.key).cmp(&(&other.config_map, &other.key)));
     imports.dedup_by(|one, other| one.config_map == other.config_map && one.key == other.key);
 
-    let present_dns = situation.kubeadm_config.present().map(|config| config.settings.dns.image.clone());
+    let kubeadm_dns = situation.kubeadm_config.present().zip(dns).map(|(config, written)| {
+        let (present, attempted) =
+            (&config.settings.dns.image, failed_attempt.and_then(|record| record.kubeadm_dns.as_ref()));
+        record::Dns {
+            original: attempted.map_or_else(|| present.clone(), |dns| dns.undone(present)),
+            written: written.clone(),
+        }
+    });
+    let last_upgrade = situation
+        .record
+        .present()
+        .filter(|record| record.to == running)
+        .map(|record| Box::new(Record { previous: None, ..record.clone() }));
     Record {
         format_version: record::FORMAT_VERSION,
+        // The builder adds the writes, once it has ordered them.
         generation: situation.deployment.view.metadata.generation,
         from: failed_attempt.map_or(running, |record| record.from.clone()),
         to: record::Image { image: target.release.image.to_string(), version: target.version },
@@ -187,7 +207,8 @@ fn record_of(situation: &Situation, target: &Target, corefile: Option<&(&Corefil
             file(&files.mounted.config_map, &files.key, original, &migrated.text)
         }),
         imports,
-        kubeadm_dns: failed_attempt.and_then(|record| record.kubeadm_dns.clone()).or(present_dns),
+        kubeadm_dns,
+        previous: attempt.map_or(last_upgrade, |record| record.previous.clone()),
         control_plane_dns: (failed_attempt.and_then(|record| record.control_plane_dns.clone())).or(situation
             .request
             .declared

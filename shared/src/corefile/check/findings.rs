@@ -6,7 +6,7 @@ use super::{
     codes,
     sources::{Sources, Token},
 };
-use crate::{corefile::secrets::has_secrets, finding::Finding};
+use crate::{corefile::secrets::is_secret_token, finding::Finding};
 
 /// How many errors are listed, and how many other findings.
 const MAX_LISTED: usize = 10_000;
@@ -70,9 +70,7 @@ impl Findings {
 
 /// A message quotes no word of the user's but the one it points to, which may be part of a credential.
 fn hide_credential(finding: &mut Finding, token: Token, sources: &Sources) {
-    let through_token = &sources.files[token.file as usize].text[..token.span().end];
-    let line_start = through_token[..token.span().start].rfind('\n').map_or(0, |newline| newline + 1);
-    if has_secrets(&through_token[line_start..]) {
+    if is_secret_token(&sources.files[token.file as usize].text, token.span()) {
         finding.message = finding.message.replace(&sources.word(token).to_string(), "`<hidden>`");
         finding.fix = finding.fix.take().filter(|fix| !fix.starts_with("did you mean"));
     }

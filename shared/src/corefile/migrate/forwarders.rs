@@ -1,6 +1,6 @@
 //! `proxy`, `forward` and `grpc`: converting the first, and server blocks with several of them.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{cell::OnceCell, cmp::Reverse, collections::HashSet};
 
 use super::{
     editor::Piece,
@@ -31,6 +31,11 @@ impl<'a> Key<'a> {
             rest.split_at(rest.rfind(':').filter(|&colon| !rest[colon..].contains('/')).unwrap_or(rest.len()));
         Self { scheme, zone, port }
     }
+
+    fn listener(&self) -> String {
+        let scheme = self.scheme.trim_start_matches("dns://");
+        [scheme, if scheme.is_empty() && self.port.is_empty() { ":53" } else { self.port }].concat()
+    }
 }
 
 /// A zone's labels from the root down. An IPv4 network stands for its reverse zone.
@@ -42,6 +47,25 @@ fn labels(zone: &str) -> Vec<String> {
         return ["arpa", "in-addr"].map(str::to_owned).into_iter().chain(octets).collect();
     }
     zone.rsplit('.').filter(|label| !label.is_empty()).map(str::to_ascii_lowercase).collect()
+}
+
+/// The zones of all server blocks, by transport and port. Few migrations ask.
+pub struct Served<'d> {
+    servers: &'d [Server<'d>],
+    zones: OnceCell<HashSet<(String, Vec<String>)>>,
+}
+
+impl<'d> Served<'d> {
+    pub fn by(servers: &'d [Server<'d>]) -> Self {
+        Self { servers, zones: OnceCell::new() }
+    }
+
+    /// Whether another block takes the queries for `zone` from the one with this key.
+    fn overrides(&self, key: &Key, zone: &[String]) -> bool {
+        let keys = || self.servers.iter().flat_map(|server| server.keys).flat_map(|line| line.words()).map(Key::parse);
+        let zones = self.zones.get_or_init(|| keys().map(|key| (key.listener(), labels(key.zone))).collect());
+        (labels(key.zone).len() + 1..=zone.len()).any(|depth| zones.contains(&(key.listener(), zone[..depth].to_vec())))
+    }
 }
 
 pub fn covers(wide: &str, narrow: &str) -> bool {
@@ -142,14 +166,22 @@ fn reorder<'d>(pass: &mut Pass<'d>, written: &[Line<'d>], tried: &[Forwarder<'_,
 /// Gives each but the most general forwarder a server block of its own.
 fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd>]) {
     const BY_HAND: &str = "give that zone a server block of its own, or remove the line";
-    let once = format!("CoreDNS {} allows one `forward` in a server block", pass.to);
+    let once = match pass.to >= SEVERAL_FORWARDS {
+        true => "these lines cannot be put in the order in which they were tried".to_owned(),
+        false => format!("CoreDNS {} allows one `forward` in a server block", pass.to),
+    };
+    let own_keys = || server.keys.iter().flat_map(Line::words).map(Key::parse);
+    let stays =
+        tried.iter().rev().min_by_key(|forwarder| forwarder.labels.len()).map(|forwarder| forwarder.line.token(0));
     let mut earlier = HashSet::new();
     let mut excepted = HashSet::new();
     for forwarder in tried {
         let within = |zones: &HashSet<Vec<String>>| {
             (0..=forwarder.labels.len()).any(|depth| zones.contains(&forwarder.labels[..depth]))
         };
-        if within(&earlier) && !within(&excepted) {
+        let is_taken = Some(forwarder.line.token(0)) != stays
+            && own_keys().any(|key| covers(key.zone, forwarder.zone) && pass.served.overrides(&key, &forwarder.labels));
+        if is_taken || within(&earlier) && !within(&excepted) {
             let message = format!(
                 "{once}, and this line for `{}` is never reached: moving it would change the answers",
                 forwarder.zone
@@ -162,14 +194,12 @@ fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd
 
     let layout = pass.editor.layout;
     let newline = layout.newline();
-    let stays =
-        tried.iter().rev().min_by_key(|forwarder| forwarder.labels.len()).map(|forwarder| forwarder.line.token(0));
+
     let others: Vec<_> =
         server.plugins.iter().filter(|plugin| !["forward", "proxy", "grpc"].contains(&plugin.name)).collect();
     let mut blocks = Vec::new();
     for stub in tried.iter().filter(|forwarder| Some(forwarder.line.token(0)) != stays) {
-        let keys = server.keys.iter().flat_map(Line::words).map(Key::parse);
-        let keys: Vec<_> = (keys.filter(|key| covers(key.zone, stub.zone) && !covers(stub.zone, key.zone)))
+        let keys: Vec<_> = (own_keys().filter(|key| covers(key.zone, stub.zone) && !covers(stub.zone, key.zone)))
             .map(|key| [key.scheme, stub.zone, key.port].concat())
             .collect();
         let movable = !keys.is_empty() && stub.plugin.options_named("except").next().is_none();
@@ -182,9 +212,10 @@ fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd
                 BY_HAND,
             );
         };
-        let copies: String = neighbours.into_iter().map(|line| layout.copy_of(line)).collect();
+
         let line_end = if layout.document.source[own_lines.clone()].ends_with('\n') { "" } else { newline };
-        blocks.push(Piece::New(format!("{newline}{} {{{newline}{copies}", keys.join(" "))));
+        blocks.push(Piece::New(format!("{newline}{} {{{newline}", keys.join(" "))));
+        blocks.extend(neighbours.into_iter().flat_map(|line| layout.copy_of(line)));
         blocks.extend([Piece::Moved(own_lines.clone()), Piece::New(format!("{line_end}}}{newline}"))]);
         pass.editor.splice(own_lines, Vec::new());
         let what = format!("move `{}` to a server block of its own, with the plugins that applied to it", stub.zone);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::outline::Line;
+use super::{editor::Piece, outline::Line};
 use crate::corefile::syntax::{Block, Document};
 
 #[derive(Clone, Copy)]
@@ -76,14 +76,15 @@ impl<'d> Layout<'d> {
     }
 
     /// An entry's lines without their comments, for a copy.
-    pub fn copy_of(&self, line: Line<'d>) -> String {
-        let mut copy = self.indent(line.token(0)).to_owned();
-        for token in line.token(0)..line.entry.end {
-            if token > line.token(0) {
-                copy.extend(if self.starts_line(token) { [self.newline(), self.indent(token)] } else { [" ", ""] });
-            }
-            copy.push_str(self.document.spelling(token));
-        }
-        copy + self.newline()
+    pub fn copy_of(&self, line: Line<'d>) -> Vec<Piece> {
+        let tokens = (line.token(0)..line.entry.end).flat_map(|token| {
+            let space = match (token == line.token(0), self.starts_line(token)) {
+                (true, _) => self.indent(token).to_owned(),
+                (_, true) => [self.newline(), self.indent(token)].concat(),
+                _ => " ".to_owned(),
+            };
+            [Piece::New(space), Piece::Moved(self.span(token))]
+        });
+        tokens.chain([Piece::New(self.newline().to_owned())]).collect()
     }
 }

@@ -77,6 +77,7 @@ impl Progress<'_> {
         findings: &mut Vec<(usize, Finding)>,
     ) -> Result<Option<(String, Origins)>, LimitError> {
         let servers = outline::servers(document, &options.scope)?;
+        let served = forwarders::Served::by(&servers);
         for rule in rules {
             let mut pass = Pass {
                 rule,
@@ -84,6 +85,7 @@ impl Progress<'_> {
                 from: options.from,
                 to: target.version,
                 offering: rule.is_optional() && !options.new_defaults,
+                served: &served,
                 editor: Editor::new(Layout { document }),
                 findings: Vec::new(),
             };

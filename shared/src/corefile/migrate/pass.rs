@@ -17,6 +17,7 @@ pub struct Pass<'d> {
     pub to: Version,
     /// The edits will not be made, only offered.
     pub offering: bool,
+    pub served: &'d forwarders::Served<'d>,
     pub editor: Editor<'d>,
     /// Each with the token that it is about.
     pub findings: Vec<(usize, Finding)>,
@@ -96,7 +97,7 @@ impl<'d> Pass<'d> {
         let (words, name) = (&self.rule.words, plugin.name);
         match self.rule.action {
             Action::ConvertProxyOptions => forwarders::convert_proxy_options(self, plugin, line),
-            Action::ExtractTransfer => transfer::extract(self, plugin, line),
+            Action::ExtractTransfer => transfer::extract(self, server, plugin, line),
             Action::Note if self.findings.is_empty() => {
                 self.findings.push((line.token(0), codes::BEHAVIOUR.info(&self.rule.reason)));
             }

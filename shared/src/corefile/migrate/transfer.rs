@@ -1,7 +1,9 @@
 //! Zone transfers: the `transfer to` option before 1.8.0, and the `transfer` plugin since.
 
+use std::collections::BTreeSet;
+
 use super::{
-    forwarders::covers,
+    forwarders::{Key, covers},
     outline::{Line, Plugin, Server},
     pass::Pass,
 };
@@ -11,11 +13,51 @@ pub fn first_zone(plugin: &str) -> usize {
     if plugin == "file" { 2 } else { 1 }
 }
 
-pub fn extract<'d>(pass: &mut Pass<'d>, plugin: &Plugin<'d>, line: Line<'d>) {
+/// The plugins that could serve a transfer when the option went.
+const SOURCES: [&str; 4] = ["kubernetes", "file", "auto", "secondary"];
+
+fn zones<'d>(server: &Server<'d>, line: Line<'d>) -> Vec<&'d str> {
+    let own: Vec<_> = line.words().skip(first_zone(line.name())).collect();
+    if own.is_empty() {
+        server.keys.iter().flat_map(Line::words).map(|key| Key::parse(key).zone).collect()
+    } else {
+        own
+    }
+}
+
+/// A plugin's `transfer to` lines, and how many at the start have no effect: `kubernetes` kept only
+/// its last, and joining them would open the zone to more.
+fn lists<'d>(plugin: &Plugin<'d>) -> (Vec<Line<'d>>, usize) {
     let options: Vec<_> = plugin.options_named("transfer").filter(|option| option.word(1) == Some("to")).collect();
+    let void = if plugin.name == "kubernetes" { options.len().saturating_sub(1) } else { 0 };
+    (options, void)
+}
+
+fn addresses<'d>(plugin: &Plugin<'d>) -> BTreeSet<&'d str> {
+    let (options, void) = lists(plugin);
+    options[void..].iter().flat_map(|option| option.words().skip(2)).collect()
+}
+
+pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>, plugin: &Plugin<'d>, line: Line<'d>) {
+    let (options, void) = lists(plugin);
     let Some(&first) = options.first() else { return };
-    // `kubernetes` kept only its last list of addresses. Joining them would open the zone to more.
-    let in_effect = if plugin.name == "kubernetes" { &options[options.len() - 1..] } else { &options[..] };
+    let in_effect = &options[void..];
+    // The option was for one plugin's zones. The block is for every zone below them, whoever serves it.
+    let (own_zones, own_addresses) = (zones(server, line), addresses(plugin));
+    let others = server
+        .plugins
+        .iter()
+        .filter(|other| SOURCES.contains(&other.name))
+        .filter_map(|other| Some((other, other.line?)));
+    let exposed = others.into_iter().find_map(|(other, other_line)| {
+        let below = zones(server, other_line).into_iter().find(|zone| own_zones.iter().any(|own| covers(own, zone)));
+        below.filter(|_| !own_addresses.is_empty() && addresses(other) != own_addresses)
+    });
+    if let Some(zone) = exposed {
+        let message =
+            format!("from 1.8.0, a `transfer` block for these zones would also open `{zone}` to the same addresses");
+        return pass.stop(first, message, "serve that zone from a server block of its own");
+    }
     let step = pass.editor.layout.step_near(line);
     let lists = in_effect.iter().filter(|option| option.count() > 2);
     let mut lines: Vec<_> = lists.map(|option| format!("{step}{}", option.spelled_from(1).join(" "))).collect();
@@ -43,11 +85,7 @@ pub fn inline<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
             .filter_map(|plugin| Some((plugin, plugin.line?)))
             .collect()
     };
-    let zones = |line: Line<'d>| -> Vec<&'d str> {
-        let own: Vec<_> = line.words().skip(first_zone(line.name())).collect();
-        let keys = server.keys.iter().flat_map(Line::words).map(|key| super::forwarders::Key::parse(key).zone);
-        if own.is_empty() { keys.collect() } else { own }
-    };
+    let zones = |line| zones(server, line);
     let transfers = named(&["transfer"]);
     let mut used = vec![false; transfers.len()];
     for (source, line) in named(&pass.rule.words) {

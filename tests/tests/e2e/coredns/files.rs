@@ -106,6 +106,13 @@ fn no_form_prints_a_credential_or_a_control_character() {
         let output = plan(&text, &["-o", format]).exits(if format == "manifests" { 2 } else { 0 });
         assert!(!output.to_string().contains("hunter2"), "{output}");
     }
+    let proxied = example().replace("    dns: {}", "    proxy: http://user:hunter2@192.0.2.1\n    dns: {}");
+    for format in ["text", "json"] {
+        assert!(!plan(&proxied, &["--to", "v1.8.6", "-o", format]).success().stdout.contains("hunter2"));
+    }
+    let variable = example()
+        .replace("          args:", "          env: [{name: AWS_SECRET_ACCESS_KEY, value: hunter2}]\n          args:");
+    plan(variable, &["-o", "manifests"]).exits(2).says("holds credentials");
     plan(&text, &[]).says("# \\u{202e}");
     plan(&text, &["-o", "manifests", "--show-secrets"]).success().says("credentials root hunter2");
 }

@@ -115,6 +115,7 @@ fn kubernetes_1_34() {
         .kcp(&["coredns-plan", "--as", "nobody"])
         .exits(1)
         .says("reading Deployment kube-system/coredns is forbidden");
+    cluster.kcp(&["coredns-plan", "--deployment", "cordns"]).exits(1).says("there is no Deployment kube-system/cordns");
     cluster.kcp(&["coredns-plan", "--token", "wrong"]).exits(2).says("does not accept the credentials");
     cluster.kcp(&["coredns-plan", "--context", "other"]).exits(2).says("no context `other`");
     let flags_only = ["coredns-plan", "--server", &cluster.url(), "--token", cluster.token(), "--to", "v1.12.1"];
