@@ -38,6 +38,9 @@ crate::codes! {
     /// Even the newest Machine's KubeadmConfig differs from the KubeadmControlPlane. If something
     /// alters each new KubeadmConfig, such as a mutating webhook, Machines are replaced for ever.
     ENDLESS = "rollout-endless";
+    /// A MachineHealthCheck has failed the Machine. The KubeadmControlPlane replaces it whether or not it
+    /// is up to date, as far as etcd's quorum allows, and before any rollout.
+    REMEDIATION = "machine-remediation";
     /// A rollout deadline is set, and has not passed yet.
     SCHEDULED = "rollout-scheduled";
     /// There are more Machines than `spec.replicas`, so some are removed and not replaced.

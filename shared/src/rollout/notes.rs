@@ -182,6 +182,7 @@ impl<'a> Notes<'a> {
         let pause =
             self.pause().map(|pause| codes::PAUSED.info(format!("{pause}: nothing is replaced until that is removed")));
         let mut findings = Vec::from_iter(pause.into_iter().chain(self.scheduled(forecast)));
+        findings.extend(self.under_way(forecast));
         let (total, replicas) = (forecast.total(), self.kcp.replicas);
         let rolls = forecast.count(Fate::Replaced) > 0;
         // One Machine too many is how a rollout looks halfway.
@@ -197,6 +198,22 @@ impl<'a> Notes<'a> {
             findings.extend(cluster.map(|gap| codes::NOT_CHECKED.info(format!("{}, so it may be paused", gap.reason))));
         }
         findings
+    }
+
+    /// What KCP is doing to single Machines, apart from any rollout.
+    fn under_way(&self, forecast: &Forecast) -> Vec<Finding> {
+        let finding = |(name, machine, _): (&str, &Machine, _)| {
+            if machine.awaits_remediation() {
+                Some(
+                    codes::REMEDIATION
+                        .warning(format!("Machine {name} is marked unhealthy, so remediation will replace it first")),
+                )
+            } else {
+                annotation(machine.raw, "in-place-updates.internal.cluster.x-k8s.io/update-in-progress")
+                    .map(|_| codes::IN_PLACE.info(format!("Machine {name} is being updated in place")))
+            }
+        };
+        self.machines(forecast).filter_map(finding).collect()
     }
 
     fn scheduled(&self, forecast: &Forecast) -> Option<Finding> {

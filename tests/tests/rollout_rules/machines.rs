@@ -253,6 +253,18 @@ fn a_pause_delays_and_fewer_replicas_remove() {
 }
 
 #[test]
+fn remediation_and_a_running_update_are_told_apart_from_a_rollout() {
+    let mut site = Site::usual("v1.14.0");
+    let failed = ["HealthCheckSucceeded", "OwnerRemediated"].map(|name| json!({"type": name, "status": "False"}));
+    site.machines[0]["status"] = json!({"conditions": failed});
+    annotate(&mut site.machines[1], "in-place-updates.internal.cluster.x-k8s.io/update-in-progress");
+    let plan = Question::about(&site).plan();
+    assert!(first(&plan, codes::REMEDIATION).message.contains("prod-cp-a"));
+    assert!(first(&plan, codes::IN_PLACE).message.contains("prod-cp-b"));
+    assert!(plan.summary.contains("will be kept, apart from remediation"), "{}", plan.summary);
+}
+
+#[test]
 fn in_place_updates_are_offered_for_some_reasons_only() {
     let offer = |site: &Site, gates| {
         let plan = Question::without_release(site).with(controller(":v1.14.0", gates)).moving_to("v1.33.5").plan();
