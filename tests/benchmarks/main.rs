@@ -4,6 +4,7 @@ mod checker;
 mod coredns;
 mod corefile;
 mod rollout;
+mod management;
 mod webhook;
 
 use std::process::ExitCode;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),
     ("webhook-memory", webhook::million_reviews),
+    ("management", management::beside_kubectl),
 ];
 
 fn main() -> ExitCode {

@@ -54,7 +54,7 @@ impl Management {
             scope.spawn(|| {
                 while !done.load(Ordering::SeqCst) {
                     self.pods.reconcile(&self.cluster);
-                    thread::sleep(Duration::from_millis(100));
+                    thread::sleep(Duration::from_millis(50));
                 }
             });
             let _done = Done(&done);
