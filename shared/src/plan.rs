@@ -98,6 +98,9 @@ pub struct Step {
     /// It need not wait for the step before it to end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub concurrent: bool,
+    /// A dry run would cost as much as the write and show next to nothing, so only `--dry-run` makes one.
+    #[serde(skip)]
+    pub needs_no_trial: bool,
     /// The part of the object that a patch goes to, such as `status`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subresource: Option<&'static str>,
@@ -194,6 +197,7 @@ impl Step {
             on_failure: Vec::new(),
             always: false,
             concurrent: false,
+            needs_no_trial: false,
             subresource: None,
             disclosure: Disclosure::Public,
             stand_in: None,

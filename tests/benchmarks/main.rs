@@ -3,8 +3,8 @@
 mod checker;
 mod coredns;
 mod corefile;
-mod rollout;
 mod management;
+mod rollout;
 mod webhook;
 
 use std::process::ExitCode;

@@ -35,7 +35,10 @@ pub struct Intercepted {
 impl Intercepted {
     /// Whether it changes one of a plan's objects, as opposed to a lock, a review or a dry run.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !["dryRun", "/leases", "accessreviews"].iter().any(|part| self.path.contains(part))
+        let is_dry_delete = self.method == "DELETE" && String::from_utf8_lossy(self.request.body()).contains("All");
+        self.method != "GET"
+            && !is_dry_delete
+            && !["dryRun", "/leases", "accessreviews"].iter().any(|part| self.path.contains(part))
     }
 
     /// The server's reply, or `None` if it is down.
@@ -96,26 +99,25 @@ impl Proxy {
     }
 }
 
-impl Drop for Proxy {
-    fn drop(&mut self) {
-        self.accepting.abort();
-    }
-}
-
-/// Starts the `command` that it is given a kubeconfig for, and kills it once that many writes have
-/// reached the cluster. Returns false if it ended by itself, with fewer.
+/// Runs the command that `command` makes for a kubeconfig, and kills it once the server has made this
+/// many of its writes. Returns false if it ended by itself, with fewer.
 pub fn kill_after_writes(cluster: &Cluster, writes: usize, command: impl FnOnce(&Path) -> Command) -> bool {
-    let (count, (written, was_written), (resume, may_resume)) =
-        (AtomicUsize::new(0), mpsc::channel(), mpsc::channel::<()>());
-    let may_resume = Mutex::new(may_resume);
+    let ((written, was_written), (resume, may_resume)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (started, ended, may_resume) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(may_resume));
     let proxy = Proxy::start(cluster, move |request| {
-        let is_last = request.is_write() && count.fetch_add(1, Ordering::SeqCst) + 1 == writes;
-        let response = request.forward();
-        if is_last {
-            written.send(()).unwrap();
-            let _ = may_resume.lock().unwrap().recv();
+        if !request.is_write() {
+            return request.forward();
         }
-        response
+        // Writes may come several at once. Those past the count never reach the server.
+        if started.fetch_add(1, Ordering::SeqCst) < writes {
+            let response = request.forward();
+            if ended.fetch_add(1, Ordering::SeqCst) + 1 < writes {
+                return response;
+            }
+            written.send(()).expect("the test is waiting");
+        }
+        let _ = may_resume.lock().map(|may_resume| may_resume.recv());
+        None
     });
     let mut apply = Daemon::start(&mut command(&proxy.kubeconfig));
     while was_written.recv_timeout(Duration::from_millis(20)).is_err() {
@@ -126,4 +128,10 @@ pub fn kill_after_writes(cluster: &Cluster, writes: usize, command: impl FnOnce(
     }
     drop((apply, resume));
     true
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.accepting.abort();
+    }
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::Cluster;
 use crate::outcome::{Failure, causes};
 
+const JSON: &str = "application/json";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 #[derive(Clone, Debug)]
@@ -65,6 +66,7 @@ pub struct Call {
     method: Method,
     path: String,
     content_type: &'static str,
+    accept: &'static str,
     body: Vec<u8>,
 }
 
@@ -82,7 +84,7 @@ impl Reply {
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), content_type: "application/json", body: Vec::new() }
+        Self { method, path: path.into(), content_type: JSON, accept: JSON, body: Vec::new() }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -95,6 +97,11 @@ impl Call {
 
     pub fn of_type(self, content_type: &'static str) -> Self {
         Self { content_type, ..self }
+    }
+
+    /// Spares the server encoding, and us reading, an object of which only the metadata matters.
+    pub fn for_metadata(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json", ..self }
     }
 
     pub fn with_query(mut self, name: &str, value: &str) -> Self {
@@ -115,7 +122,7 @@ impl Cluster {
         let request = http::Request::builder()
             .method(&call.method)
             .uri(&call.path)
-            .header(header::ACCEPT, "application/json")
+            .header(header::ACCEPT, call.accept)
             .header(header::CONTENT_TYPE, call.content_type)
             .header(header::USER_AGENT, concat!("kubectl-kcp/", env!("CARGO_PKG_VERSION")))
             .body(call.body.clone().into())

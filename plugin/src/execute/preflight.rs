@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::{Clusters, Fault, lease, retrying, write};
 use crate::{
-    arguments::ApplyArgs,
+    arguments::{ApplyArgs, DryRun},
     cluster::{ApiError, Call, Cluster, plural},
 };
 
@@ -129,7 +129,8 @@ pub async fn check(
         .map(|step| step.rehearsal.as_deref().unwrap_or(step))
         .zip(1..)
         .filter(|(step, _)| step.depends_on.is_empty() && !step.is_wait() && step.action != Action::RewriteAll);
-    let trials = independent.map(|(step, number)| async move {
+    let is_wanted = |step: &Step| arguments.dry_run == DryRun::Server || !step.needs_no_trial;
+    let trials = independent.filter(|(step, _)| is_wanted(step)).map(|(step, number)| async move {
         let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;
         outcome.map(|_| number).map_err(|fault| Fault {
             message: format!("step {number} ({}) fails in a dry run: {}", step.object, fault.message),

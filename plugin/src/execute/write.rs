@@ -5,10 +5,11 @@ use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
     install::fields,
-    object::ObjectRef,
+    object::{Kind, ObjectRef},
     patch::ConditionalPatch,
     plan::{Action, Disclosure, FIELD_MANAGER, Step},
     snapshot::Selection,
+    text::without_values,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -56,6 +57,8 @@ async fn call_for(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode
                 .of_type("application/apply-patch+yaml")
                 .with_json(&manifest)
                 .with_query("force", "true")
+                // An apply refuses unknown fields anyway, and this spares a second parse of the manifest.
+                .with_query("fieldValidation", "Ignore")
         }
         Action::Delete { uid, resource_version } => {
             // With a body, the server reads a delete's options from there alone.
@@ -69,18 +72,20 @@ async fn call_for(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode
             .of_type("application/merge-patch+json")
             .with_json(&json!({})),
     };
+    // Only a wait for a rollout looks at what was stored.
+    let call = if object.kind == Kind::DEPLOYMENT { call } else { call.for_metadata() };
     let call = call.with_query("fieldManager", FIELD_MANAGER);
     Ok(if mode == Mode::DryRun { call.with_query("dryRun", "All") } else { call })
 }
 
 /// Makes the fields of `managers` ours. The object itself does not change.
 async fn take_over(cluster: &Cluster, object: &ObjectRef, managers: &[String]) -> Result<(), ApiError> {
-    let live = cluster.get(object).await?;
+    let live = cluster.read(&Call::get(cluster.path(object).await?).for_metadata()).await?;
     if let Some(entries) = fields::take_over(&live, managers) {
         let patch =
             json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}});
         let call = Call::new(Method::PATCH, cluster.path(object).await?).of_type("application/merge-patch+json");
-        cluster.send(&call.with_json(&patch).with_query("fieldManager", FIELD_MANAGER)).await?;
+        cluster.send(&call.with_json(&patch).for_metadata().with_query("fieldManager", FIELD_MANAGER)).await?;
     }
     Ok(())
 }
@@ -128,14 +133,7 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
 
 /// The server's words, without the values that the step keeps from output.
 fn conceal(step: &Step, text: &str) -> String {
-    let mut values: Vec<_> = step.stand_in.iter().flat_map(|stand_in| &stand_in.hides).collect();
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    // The server quotes a value as JSON does. Replacing a very short one would garble every other word.
-    let spellings = values.into_iter().filter(|value| value.len() > 3).flat_map(|value| {
-        let quoted = json!(value).to_string();
-        [quoted[1..quoted.len() - 1].to_owned(), value.clone()]
-    });
-    spellings.fold(text.to_owned(), |text, value| text.replace(&value, "(hidden)"))
+    without_values(text, step.stand_in.as_ref().map_or(&[], |stand_in| &stand_in.hides))
 }
 
 pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant) -> Result<Written, Fault> {

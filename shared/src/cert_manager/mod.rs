@@ -141,8 +141,13 @@ pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) ->
     if let Some(newer) = versions.iter().rfind(|version| version.is_after(&target)) {
         return Ok(found.newer(newer.to_string(), versions.len() > 1));
     }
-    if need == Need::WantedRelease && survey.is_complete() && matches!(&versions[..], [only] if only.is_same(&target)) {
-        return Ok(found);
+    if need == Need::WantedRelease && survey.is_complete() {
+        // An upgrade that stopped before pruning left objects of the old release.
+        let labelled = live::retired(inputs.snapshot, &Package::CertManager, &Components::default(), &mut Vec::new())?;
+        let labelled = labelled.into_iter().map(|(_, live)| live).chain(survey.objects.iter().copied());
+        if matches!(&survey::versions(labelled)?[..], [only] if only.is_same(&target)) {
+            return Ok(found);
+        }
     }
 
     let source = source(inputs)?;

@@ -100,11 +100,13 @@ pub fn names(additions: &[Addition]) -> String {
 /// Gives each container its live `args` back where they say the same in another order, so that the
 /// place of an added flag restarts nothing.
 pub fn keep_order(manifest: &mut Value, live: &Value) {
-    fn meaning(container: &Value) -> Vec<(&str, &str)> {
-        let flags = parse(&container["args"])
-            .flat_map(|flag| flag.gates().chain((flag.name != GATES).then_some((flag.name, flag.value))));
+    fn meaning(container: &Value) -> Vec<(&str, &str, &[Value])> {
+        let flags = parse(&container["args"]).flat_map(|flag| {
+            let own = (flag.name != GATES).then_some((flag.name, flag.value, flag.words));
+            flag.gates().map(|(gate, value)| (gate, value, &[][..])).chain(own)
+        });
         let mut flags: Vec<_> = flags.collect();
-        flags.sort_by_key(|(name, _)| *name);
+        flags.sort_by_key(|(name, ..)| *name);
         flags
     }
     for container in shape::containers_mut(manifest) {

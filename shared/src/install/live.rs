@@ -23,8 +23,8 @@ use crate::{
 const PRUNED: &[(&str, &str)] = &[
     ("v1", "ConfigMap Secret Service ServiceAccount"),
     ("apps/v1", "DaemonSet Deployment StatefulSet"),
-    ("batch/", "CronJob Job"),
-    ("policy/", "PodDisruptionBudget"),
+    ("batch/v1", "CronJob Job"),
+    ("policy/v1", "PodDisruptionBudget"),
     ("networking.k8s.io/v1", "NetworkPolicy"),
     ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
     ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration ValidatingWebhookConfiguration"),

@@ -11,13 +11,14 @@ use super::{
 };
 use crate::{
     clusterctl::{
-        CERT_MANAGER_VERSION, PROVIDER_LABEL,
+        PROVIDER_LABEL,
         catalog::Halt,
         components::{Component, Components},
     },
     finding::Finding,
     object::{Kind, ObjectRef},
     plan::{Action, Disclosure, StandIn, Step},
+    text::without_values,
 };
 
 /// On a Deployment that an upgrade scaled to zero: `REPLICAS VERSION`, what it had and where it goes.
@@ -100,9 +101,11 @@ impl Context<'_, '_> {
             let message = format!("{reference} keeps what was added to its flags: {}", flags::names(&additions));
             findings.push(codes::FLAGS_KEPT.info(message).on(reference));
         }
+        // The items of a list go by their names, which may come from variables.
+        let name = |path: &FieldPath| without_values(&path.to_string(), self.values);
         let edited = changed.iter().filter(|path| !path.find(live).is_null());
         let edits: Vec<_> =
-            edited.filter_map(|path| Some(format!("{path}, by {}", fields::editor(live, path)?))).collect();
+            edited.filter_map(|path| Some(format!("{}, by {}", name(path), fields::editor(live, path)?))).collect();
         if !edits.is_empty() {
             let message =
                 format!("{reference} was edited in fields that the release sets, and gets the release's values");
@@ -122,12 +125,13 @@ impl Context<'_, '_> {
             uid: live["metadata"]["uid"].as_str().map(str::to_owned),
             takes_over: if stopped || !dropped.is_empty() { fields::installers(live) } else { Vec::new() },
         };
-        let mut step = self.step(format!("update {reference}{}", summarize(paths())), &component, apply);
+        let mut step = self.step(format!("update {reference}{}", summarize(paths().map(name))), &component, apply);
+        // The server checks a definition's whole schema on every write, and has admitted this one before.
+        step.needs_no_trial = reference.kind == shape::CRD && paths().all(|path| path.starts_with(&["metadata"]));
         let may_hold_values =
             component.marked.is_some() || shape::is_workload(live) || reference.kind == Kind::CONFIG_MAP;
         if self.diff && self.templated && may_hold_values {
-            step.description =
-                format!("update {reference}: {}", Vec::from_iter(paths().map(ToString::to_string)).join(", "));
+            step.description = format!("update {reference}: {}", Vec::from_iter(paths().map(name)).join(", "));
         } else if self.diff {
             step.before = Some(comparable(live, &component.object, paths()));
         }
@@ -208,13 +212,12 @@ fn immutable_change(manifest: &Value, live: &Value, changed: &[FieldPath]) -> Op
 }
 
 /// The first few fields that differ, but for the version marks that every upgrade changes.
-fn summarize<'a>(paths: impl Iterator<Item = &'a FieldPath>) -> String {
+fn summarize(paths: impl Iterator<Item = String>) -> String {
     const SHOWN: usize = 3;
     let mut names: Vec<String> = Vec::new();
-    for path in paths.map(ToString::to_string) {
+    for path in paths {
         let name = path.trim_start_matches("spec.template.spec.").to_owned();
-        let is_mark =
-            [CERT_MANAGER_VERSION, "app.kubernetes.io/version", PAUSED].iter().any(|mark| name.contains(mark));
+        let is_mark = name.ends_with("/version]") || name.contains(PAUSED);
         names.extend((!is_mark && !names.contains(&name)).then_some(name));
     }
     match names.len() {
@@ -229,4 +232,71 @@ fn comparable<'a>(live: &Value, manifest: &Value, paths: impl Iterator<Item = &'
     let mut before = manifest.clone();
     paths.for_each(|path| path.set(&mut before, path.find(live)));
     before
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::*;
+    use crate::clusterctl::{components::Package, config::Config, provider::Provider};
+
+    /// Values made of the names that the rules look for, in shapes that they do not expect.
+    fn any_value() -> impl Strategy<Value = Value> {
+        let names = "spec template containers name args image data stringData ports port env webhooks clientConfig \
+            service subjects namespace dnsNames selector replicas versions roleRef cpu";
+        let names = select(Vec::from_iter(names.split_whitespace()));
+        let texts =
+            select(vec!["", "a", "--v=1", "--feature-gates=A=${SET},B=${UNSET:=x}", "${SET}", "kcpslot_", "1Gi"]);
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            (0..3).prop_map(Value::from),
+            texts.prop_map(Value::from)
+        ];
+        leaf.prop_recursive(6, 64, 5, move |inner| {
+            prop_oneof![
+                1 => prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                3 => prop::collection::vec((names.clone(), inner), 0..6).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn any_object(kind: &'static str) -> impl Strategy<Value = Value> {
+        (any_value(), any_value()).prop_map(move |(body, container)| {
+            let mut object = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+            json_patch::merge(&mut object, &body);
+            json_patch::merge(&mut object, &json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "n"}}));
+            object
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+        #[test]
+        fn what_was_written_needs_no_write_and_shows_no_value(
+            (manifest, other) in select(vec!["Deployment", "Secret", "Service", "RoleBinding", "Certificate"])
+                .prop_flat_map(|kind| (any_object(kind), any_object(kind)))
+        ) {
+            let config = Config::parse("SET: hunter2", Default::default()).unwrap();
+            let package = Package::Provider(Provider::defaults()[0].clone());
+            let tag = "v1.0.0".parse().unwrap();
+            let Ok(components) = Components::render(&manifest.to_string(), &package, &tag, Some("a"), &config) else {
+                return Ok(());
+            };
+            let context = Context { upgrading: false, diff: true, templated: true, previous: &|| Ok(None), values: &components.values };
+            let (component, mut findings) = (&components.objects[1], Vec::new());
+            prop_assert!(context.plan(component, Some(&component.object), false, &mut findings).unwrap().is_none());
+
+            let step = context.plan(component, Some(&other), false, &mut findings).unwrap().unwrap().step;
+            let shown = match (&step.stand_in, step.disclosure) {
+                (_, Disclosure::Secret) => &Value::Null,
+                (Some(stand_in), _) => &stand_in.manifest,
+                (None, _) => step.result().unwrap(),
+            };
+            let printed = format!("{shown} {} {:?} {findings:?}", step.description, step.before);
+            prop_assert!(!printed.contains("hunter2"), "{printed}");
+        }
+    }
 }

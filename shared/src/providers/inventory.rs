@@ -17,7 +17,7 @@ use crate::{
     object::{Kind, ObjectRef, view_of},
     patch::Edit,
     path,
-    plan::Step,
+    plan::{Action, Step},
     snapshot::{Selection, Snapshot},
 };
 
@@ -144,7 +144,12 @@ impl<'a> Inventory<'a> {
             "type": provider.kind,
             "version": version,
         });
-        Some(Step::create(description, &object, manifest))
+        // The server holds a create back for two seconds if its kind is brand new, but not an apply.
+        let action = match self.is_defined {
+            true => Action::Create { manifest },
+            false => Action::Apply { manifest, uid: None, takes_over: Vec::new() },
+        };
+        Some(Step::new(description, &object, action))
     }
 }
 

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use self::pods::Pods;
 use self::releases::Releases;
-use crate::{Cluster, Daemon, Kubernetes, Output, Run, wait_for};
+use crate::{Cluster, Daemon, Kubernetes, Output, Run, proxy, wait_for};
 
 pub struct Management {
     pub cluster: Cluster,
@@ -108,29 +108,24 @@ impl Management {
     /// Starts a command, and kills it as soon as `condition` holds.
     pub fn kill_when(&self, mut command: Command, condition: impl FnMut() -> bool) {
         Daemon::start(&mut command).wait_until("it is time to kill it", condition);
-        self.break_lock();
+        self.release_lock();
     }
 
     /// Kills a command once it has made this many writes. False if it succeeds with fewer.
     pub fn kill_after_writes(&self, words: &str, writes: usize) -> bool {
-        use std::io::BufRead;
-        let killed = self.with_pods(|| {
-            let mut child = self.command(words).stdout(std::process::Stdio::piped()).spawn().unwrap();
-            let lines = std::io::BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-            let killed =
-                lines.filter(|line| line.ends_with(": done") && !line.contains("] wait")).nth(writes - 1).is_some();
-            let _ = killed.then(|| child.kill());
-            assert!(child.wait().unwrap().success() || killed);
-            killed
+        let was_killed = self.with_pods(|| {
+            proxy::kill_after_writes(&self.cluster, writes, |kubeconfig| {
+                let mut command = self.command(words);
+                command.env("KUBECONFIG", kubeconfig);
+                command
+            })
         });
-        self.break_lock();
-        killed
+        was_killed.then(|| self.release_lock()).is_some()
     }
 
     /// Spares the next run the seconds for which a killed run's lock lasts.
-    fn break_lock(&self) {
-        let lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubectl-kcp";
-        self.cluster.request("DELETE", lease, "application/json", None);
+    fn release_lock(&self) {
+        self.cluster.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubectl-kcp");
     }
 
     /// Makes a Deployment's rollout stall on a pod that cannot be scheduled.

@@ -27,7 +27,7 @@ fn plan(releases: &Releases, flags: &str, objects: &[Value]) -> Value {
 
 fn manifest<'a>(plan: &'a Value, kind: &str) -> &'a Value {
     let mut steps = items(&plan["steps"]).iter();
-    &steps.find(|step| step["object"]["kind"] == kind && step["action"] == "create").unwrap()["manifest"]
+    &steps.find(|step| step["object"]["kind"] == kind && step["action"] != "wait").unwrap()["manifest"]
 }
 
 #[test]
@@ -40,11 +40,11 @@ fn a_new_cluster_gets_the_defaults_in_type_order() {
             "create Deployment cert-manager",
             "wait Certificate kubectl-kcp-probe",
             "create Deployment capi-controller-manager",
-            "create Provider bootstrap-kubeadm",
-            "create Provider control-plane-kubeadm",
+            "apply Provider bootstrap-kubeadm",
+            "apply Provider control-plane-kubeadm",
             "create Deployment example-controller-manager",
-            "create Provider infrastructure-example",
-            "create Provider cluster-api",
+            "apply Provider infrastructure-example",
+            "apply Provider cluster-api",
             "wait Deployment example-controller-manager",
         ],
     );

@@ -1,10 +1,10 @@
 use kcp_tests::Run;
-use kcp_tests::cluster_api::Site;
+use kcp_tests::cluster_api::{self, Site};
 use kcp_tests::management::Management;
 use kcp_tests::management::releases::{CERT_MANAGER, CLUSTER_API, CORE, DEFAULTS, INFRASTRUCTURE, Provider, Releases};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{assert_in_order, assert_installed, assert_writes_nothing, codes, items, offline, plan_of, steps};
+use super::{assert_in_order, assert_installed, assert_writes_nothing, codes, items};
 
 const OLD: &str = CLUSTER_API[0];
 const NEW: &str = CLUSTER_API[1];
@@ -28,7 +28,7 @@ fn assert_at(site: &Management, provider: &Provider, version: &str) {
 /// Everything that `clusterctl init` leaves, written the way that it writes.
 fn init_with_clusterctl(site: &Management, providers: &[&Provider]) {
     site.create_as("clusterctl", &site.releases.cert_manager_objects(CERT_MANAGER[1]));
-    let mut definition = kcp_tests::cluster_api::small_crd("clusterctl.cluster.x-k8s.io", "Provider", "v1alpha3");
+    let mut definition = cluster_api::small_crd("clusterctl.cluster.x-k8s.io", "Provider", "v1alpha3");
     definition["spec"]["versions"][0]["subresources"] = json!({});
     site.create_as("clusterctl", &[definition]);
     for provider in providers {
@@ -41,7 +41,7 @@ fn init_with_clusterctl(site: &Management, providers: &[&Provider]) {
 fn install_and_upgrade_converge_when_killed() {
     let site = Management::start(Releases::real());
     let (install, upgrade) = (format!("providers-apply {}", all_at(OLD)), format!("providers-apply {}", all_at(NEW)));
-    for (apply, version, kills) in [(&install, OLD, [12, 14]), (&upgrade, NEW, [4, 7])] {
+    for (apply, version, kills) in [(&install, OLD, [30, 35]), (&upgrade, NEW, [2, 12])] {
         for writes in kills {
             assert!(
                 site.kill_after_writes(&format!("{apply} --yes"), writes),
@@ -66,7 +66,10 @@ fn upgrades_what_clusterctl_installed() {
     assert_writes_nothing(&site, &format!("providers-apply {}", all_at(OLD)));
     let overview = site.plan("providers-plan");
     assert!(items(&overview["facts"]["providers"]).iter().all(|row| row["version"] == OLD && row["next"] == NEW));
-    assert_eq!(overview["findings"][0]["fix"], format!("kubectl kcp providers-plan {}", all_at(NEW)));
+    assert_eq!(
+        overview["findings"][0]["fix"],
+        format!("kubectl kcp providers-plan {} --config {}", all_at(NEW), site.releases.config().display())
+    );
 
     let plan = &site.run(&format!("providers-apply {} --yes -o json", all_at(NEW))).success().json()["plans"][0];
     let [core, control_plane] =
@@ -98,7 +101,7 @@ fn every_write_can_be_the_last() {
     // The defaults are implied, so a run that resumes has to imply them again.
     let install = format!("providers-apply --yes --core cluster-api:{OLD} -c - -i example:{OLD}");
     let kills = (0..200).take_while(|_| site.kill_after_writes(&install, 3)).count();
-    assert!((3..200).contains(&kills), "{kills}");
+    assert!((10..200).contains(&kills), "{kills}");
     site.run(&install).success();
     assert_at(&site, DEFAULTS[1], NEW);
 
@@ -108,7 +111,6 @@ fn every_write_can_be_the_last() {
     site.releases.configure(&json!({}));
     let upgrade = format!("providers-apply --yes --core cluster-api:{NEW}");
     let mut was_reported = false;
-    // Taking fields over is a write of its own, and is repeated until its apply follows.
     let kills = (0..100).take_while(|_| {
         let is_stopped = cluster.get(&CORE.deployment_path())["spec"]["replicas"] == 0;
         was_reported |= is_stopped
@@ -117,11 +119,12 @@ fn every_write_can_be_the_last() {
         site.kill_after_writes(&upgrade, 1)
     });
     let kills = kills.count();
-    assert!((3..100).contains(&kills) && was_reported, "{kills}");
+    assert!((15..100).contains(&kills) && was_reported, "{kills}");
     site.run(&upgrade).success();
     assert_at(&site, &CORE, NEW);
     assert_at(&site, &INFRASTRUCTURE, OLD);
     assert_installed(&site, &site.releases.cert_manager_objects(CERT_MANAGER[1]));
+    assert_eq!(site.plan("cert-manager-plan")["status"], "up-to-date");
     assert_eq!(cluster.get(&CORE.deployment_path())["spec"]["replicas"], 2);
     assert_eq!(cluster.get(service)["spec"]["clusterIP"], address);
     assert_dropped(&site, &CORE);
@@ -226,33 +229,26 @@ fn an_upgrade_drops_only_what_the_release_drops_and_prints_no_value() {
     assert_eq!(own["spec"]["of"], NEW);
 }
 
+/// Field report "A controller upgrade rolls every control plane".
 #[test]
 fn a_new_control_plane_provider_shows_the_machines_that_it_replaces() {
-    let releases = Releases::small();
-    let control_plane = DEFAULTS[2];
-    for version in ["v1.6.3", "v1.6.4"] {
-        releases.publish(&CORE, version, "new", "v1beta1");
-        releases.publish(control_plane, version, "new", "v1beta1");
+    let site = Management::start(Releases::small());
+    for version in ["v1.11.11", "v1.11.12", "v1.12.0"] {
+        DEFAULTS.iter().for_each(|provider| site.releases.publish(provider, version, "new", "v1beta2"));
     }
-    let plan = |site: &Site| {
-        let mut objects = site.objects();
-        objects.extend(releases.cert_manager_objects(CERT_MANAGER[1]));
-        objects.extend([CORE.inventory_entry("v1.6.3"), control_plane.inventory_entry("v1.6.3")]);
-        plan_of(&mut offline(&releases, "providers-plan --control-plane kubeadm:v1.6.4", &objects))
-    };
-    // v1.6.3 replaces Machines for a DNS change, and v1.6.4 does not.
-    let mut site = Site::usual("v1.6.3");
-    site.edit_config(json!({"clusterConfiguration": {"dns": {"imageTag": "v1.11.1"}}}));
-    let kept = plan(&site);
-    assert!(kept["findings"].to_string().contains("will replace no Machine"), "{:#}", kept["findings"]);
+    cluster_api::install_small_crds(&site.cluster, "v1beta2");
+    let mut fleet = Site::usual("v1.11.11");
+    fleet.configs[1]["spec"]["joinConfiguration"].as_object_mut().unwrap().remove("controlPlane");
+    fleet.create_in(&site.cluster);
+    for provider in [&CORE, DEFAULTS[2]] {
+        site.create_as("clusterctl", &site.releases.provider_objects(provider, "v1.11.11")[..1]);
+        site.create_as("clusterctl", &[provider.inventory_entry("v1.11.11")]);
+    }
 
-    site.edit_config(json!({"preKubeadmCommands": ["sync"]}));
-    let replaced = plan(&site);
-    assert_eq!(codes(&replaced, "warning").iter().filter(|code| **code == "machine-rollout").count(), 3);
-    assert!(replaced["status"] == "ready" && !steps(&replaced).is_empty());
-    assert!(
-        items(&replaced["findings"])
-            .iter()
-            .any(|it: &Value| it["fix"] == "kubectl kcp rollout-plan -A --capi-version v1.6.4")
-    );
+    let plan =
+        |version: &str| site.command(&format!("providers-plan --control-plane kubeadm:{version}")).run().success();
+    plan("v1.11.12").says("control-plane-kubeadm v1.11.12 will replace no Machine");
+    let machine = fleet.machines[1]["metadata"]["name"].as_str().unwrap();
+    let replaced = plan("v1.12.0").says(&format!("Machine {machine} will be replaced because of this upgrade"));
+    replaced.says("will replace 1 of the Machines").says("kubectl kcp rollout-plan -A --capi-version v1.12.0");
 }
