@@ -12,7 +12,7 @@ use kcp_tests::{
 };
 use serde_json::Value;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 /// For the API server to finish publishing the schemas of the last write.
 const REST: Duration = Duration::from_secs(2);
 
