@@ -5,6 +5,7 @@ mod arguments;
 mod cluster;
 mod cluster_api;
 mod commands;
+mod completion;
 mod execute;
 mod files;
 mod invocation;

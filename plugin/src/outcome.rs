@@ -18,7 +18,11 @@ pub enum Exit {
 
 impl Exit {
     pub fn of(plans: &[Plan], report_pending: bool) -> Self {
-        let any = |statuses: &[Status]| plans.iter().any(|plan| statuses.contains(&plan.status));
+        Self::of_statuses(plans.iter().map(|plan| plan.status), report_pending)
+    }
+
+    pub fn of_statuses(found: impl Iterator<Item = Status> + Clone, report_pending: bool) -> Self {
+        let any = |statuses: &[Status]| found.clone().any(|status| statuses.contains(&status));
         if any(&[Status::Blocked, Status::Unknown]) {
             Self::Problem
         } else if report_pending && any(&[Status::Ready]) {

@@ -4,11 +4,13 @@
 //! [`finding::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
 //! the same change in the same words.
 
+pub mod catalogue;
 pub mod cert_manager;
 pub mod clusterctl;
 pub mod coredns;
 pub mod corefile;
 pub mod finding;
+pub mod fleet;
 pub mod install;
 pub mod object;
 pub mod owner;

@@ -3,6 +3,7 @@
 mod checker;
 mod coredns;
 mod corefile;
+mod fleet;
 mod management;
 mod rollout;
 mod webhook;
@@ -20,6 +21,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("corefile-growth", corefile::growth),
     ("rollout-live", rollout::live),
     ("rollout-files", rollout::from_files),
+    ("post-upgrade", fleet::post_upgrade),
+    ("fleet", fleet::two_hundred_clusters),
     ("webhook-opa", webhook::beside_opa),
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),

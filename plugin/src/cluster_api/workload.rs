@@ -6,7 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kcp_shared::{object::Kind, rollout::ControlPlane};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
+use super::Management;
 use crate::{
+    arguments::Global,
     cluster::{Cluster, unusable_kubeconfig},
     outcome::{Failure, Result},
 };
@@ -16,6 +18,21 @@ const OWN_KUBECONFIG: &str = "pass a kubeconfig that you trust with --workload-k
 /// What plans call the workload cluster.
 pub fn name_of(control_plane: &ControlPlane) -> String {
     format!("{}/{}", control_plane.namespace(), control_plane.name_of_cluster())
+}
+
+/// Through `kubeconfig` if there is one. `None` if the files are to hold the workload cluster's objects too.
+pub async fn connect(
+    kubeconfig: Option<&Path>,
+    global: &Global,
+    management: &Management,
+    control_plane: &ControlPlane<'_>,
+) -> Result<Option<Cluster>> {
+    let timeout = global.connection.request_timeout;
+    match (kubeconfig, &management.cluster) {
+        (Some(path), _) => through_file(path, control_plane, timeout).await.map(Some),
+        (None, Some(cluster)) => through_secret(cluster, control_plane, timeout).await.map(Some),
+        (None, None) => Ok(None),
+    }
 }
 
 /// With the user's own kubeconfig, which may do all that kubectl's may.

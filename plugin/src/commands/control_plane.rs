@@ -10,7 +10,7 @@ use kcp_shared::{
         plan::{Operation, Request},
     },
     plan::Plan,
-    rollout::{ControlPlane, Scope, releases::Releases},
+    rollout::{Scope, releases::Releases},
     snapshot::Snapshot,
 };
 
@@ -46,7 +46,13 @@ impl ControlPlaneArgs {
 
     pub async fn plan(&self, global: &Global, files: &[PathBuf], request: &Request<'_>) -> Result<Plan> {
         let management = self.open(global, files).await?;
-        let workload = self.connect(global, &management, &management.control_planes()?.1[0]).await?;
+        let workload = workload::connect(
+            self.workload_kubeconfig.as_deref(),
+            global,
+            &management,
+            &management.control_planes()?.1[0],
+        )
+        .await?;
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
     }
 
@@ -59,7 +65,10 @@ impl ControlPlaneArgs {
     ) -> Result<Exit> {
         let management = self.open(global, &[]).await?;
         let control_plane = &management.control_planes()?.1[0];
-        let clusters = management.cluster.clone().zip(self.connect(global, &management, control_plane).await?);
+        let clusters = management
+            .cluster
+            .clone()
+            .zip(workload::connect(self.workload_kubeconfig.as_deref(), global, &management, control_plane).await?);
         let (main, workload) = clusters.expect("without files there are clusters");
         let named = HashMap::from([(control_plane.name_of_cluster().to_owned(), workload.clone())]);
         execute::apply(arguments, &Clusters { main: main.clone(), named }, async || {
@@ -72,21 +81,6 @@ impl ControlPlaneArgs {
     async fn open(&self, global: &Global, files: &[PathBuf]) -> Result<Management> {
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         Management::open(files, &global.connection, scope, false).await
-    }
-
-    /// `None` if the files are to hold the workload cluster's objects too.
-    async fn connect(
-        &self,
-        global: &Global,
-        management: &Management,
-        control_plane: &ControlPlane<'_>,
-    ) -> Result<Option<Cluster>> {
-        let timeout = global.connection.request_timeout;
-        match (&self.workload_kubeconfig, &management.cluster) {
-            (Some(path), _) => workload::through_file(path, control_plane, timeout).await.map(Some),
-            (None, Some(cluster)) => workload::through_secret(cluster, control_plane, timeout).await.map(Some),
-            (None, None) => Ok(None),
-        }
     }
 
     async fn plan_with(

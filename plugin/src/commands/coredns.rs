@@ -121,9 +121,11 @@ impl TargetArgs {
 /// Show what upgrading CoreDNS would change, and the repairs that are due. Writes nothing
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
-  kubectl kcp coredns-plan                       # to the declared tag, or what kubeadm ships
+  # To the declared tag, or what kubeadm ships:
+  kubectl kcp coredns-plan
   kubectl kcp coredns-plan --to v1.12.4 -o json
-  kubectl kcp coredns-plan prod-cp -n fleet --to v1.12.4   # through a KubeadmControlPlane
+  # Through a KubeadmControlPlane:
+  kubectl kcp coredns-plan prod-cp -n fleet --to v1.12.4
   kubectl kcp coredns-plan -f dns/ --to latest -o manifests")]
 pub struct PlanCommand {
     #[command(flatten)]
@@ -169,7 +171,8 @@ fn require_some_object(snapshot: &Snapshot, request: &Request) -> Result<()> {
   kubectl kcp coredns-apply --to v1.12.4
   kubectl kcp coredns-apply prod-cp -n fleet --to v1.12.4
   kubectl kcp coredns-apply --to v1.12.4 --dry-run=server
-  kubectl kcp coredns-plan -o json > plan.json && kubectl kcp coredns-apply --plan plan.json --yes")]
+  kubectl kcp coredns-plan -o json > plan.json
+  kubectl kcp coredns-apply --plan plan.json --yes")]
 pub struct ApplyCommand {
     #[command(flatten)]
     target: TargetArgs,

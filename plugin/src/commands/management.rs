@@ -242,9 +242,11 @@ impl ProviderArgs {
 /// ones would change. Writes nothing
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
-  kubectl kcp providers-plan                     # what is installed, and which upgrades exist
+  # What is installed, and which upgrades exist:
+  kubectl kcp providers-plan
   kubectl kcp providers-plan --infrastructure docker
-  kubectl kcp providers-plan --core cluster-api:v1.14.0 -b kubeadm:v1.14.0 -c kubeadm:v1.14.0
+  kubectl kcp providers-plan --core cluster-api:v1.14.0 -b kubeadm:v1.14.0 \\
+      -c kubeadm:v1.14.0
   kubectl kcp providers-plan --infrastructure vsphere --list-images")]
 pub struct ProvidersPlan {
     #[command(flatten)]
@@ -275,7 +277,8 @@ impl ProvidersPlan {
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   kubectl kcp providers-apply --infrastructure docker
-  kubectl kcp providers-apply --core cluster-api:v1.14.0 -b kubeadm:v1.14.0 -c kubeadm:v1.14.0
+  kubectl kcp providers-apply --core cluster-api:v1.14.0 \\
+      -b kubeadm:v1.14.0 -c kubeadm:v1.14.0
   kubectl kcp providers-apply --infrastructure aws:latest --dry-run=server")]
 pub struct ProvidersApply {
     #[command(flatten)]

@@ -3,22 +3,35 @@
 mod control_plane;
 pub mod coredns;
 mod corefile;
+mod explain;
 mod management;
 pub mod post_upgrade;
 pub mod rollout;
+mod upgrade;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use kcp_shared::{coredns::kubeadm::Kubeadm, corefile::knowledge::Knowledge, rollout::releases::Releases};
+
 use crate::{
     arguments::Global,
-    invocation,
+    completion, invocation,
     outcome::{Exit, Result},
+    render,
 };
 
 /// Shows what an upgrade of a kubeadm or Cluster API cluster will do, and carries it out without
 /// losing anything.
 #[derive(Parser)]
-#[command(version, max_term_width = 110)]
+#[command(
+    version,
+    max_term_width = 110,
+    after_help = "Examples:
+  kubectl kcp upgrade-plan --kubernetes-version 1.35.5
+  kubectl kcp coredns-plan --to v1.12.4
+  kubectl kcp coredns-apply --to v1.12.4
+  kubectl kcp explain coredns-downgrade"
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -29,6 +42,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    UpgradePlan(upgrade::PlanCommand),
     CorednsPlan(coredns::PlanCommand),
     CorednsApply(coredns::ApplyCommand),
     CorednsRollback(coredns::RollbackCommand),
@@ -41,13 +55,44 @@ enum Command {
     ProvidersApply(management::ProvidersApply),
     PostUpgradePlan(post_upgrade::PlanCommand),
     PostUpgradeApply(post_upgrade::ApplyCommand),
+    Explain(explain::Command),
+}
+
+fn version() -> String {
+    let kubernetes = Kubeadm::newest().since;
+    format!(
+        "{}\nKnows up to CoreDNS {}, Cluster API {} and Kubernetes {}.{}",
+        env!("CARGO_PKG_VERSION"),
+        Knowledge::builtin().newest(),
+        Releases::known().last_minor(),
+        kubernetes.major,
+        kubernetes.minor
+    )
+}
+
+/// With examples that call this program by the name under which it was installed.
+fn renamed(command: clap::Command) -> clap::Command {
+    let examples = command.get_after_help().map(|examples| render::style::hint(&examples.to_string()));
+    examples.into_iter().fold(command, clap::Command::after_help).mut_subcommands(renamed)
 }
 
 pub fn parse() -> Cli {
+    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    if words.first().is_some_and(|word| word == completion::REQUEST) {
+        render::to_stdout(&completion::answer(Cli::command(), &words[1..]));
+        std::process::exit(0);
+    }
     let mut cli = Cli::command().bin_name(&*invocation::NAME);
     // Defining every command takes longer than checking a Corefile, and only the list of them needs it.
-    if std::env::args_os().nth(1).is_none_or(|word| cli.find_subcommand(word).is_none()) {
+    if words.first().is_none_or(|word| cli.find_subcommand(word).is_none()) {
         cli.build();
+    }
+    if words.iter().any(|word| ["--version", "-V"].contains(&word.as_str())) {
+        cli = cli.version(version());
+    }
+    if *invocation::NAME != invocation::USUAL_NAME {
+        cli.build();
+        cli = renamed(cli);
     }
     let matches = cli.get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -70,6 +115,7 @@ fn control_plane_name(text: &str) -> Result<String, &'static str> {
 
 pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
     match command {
+        Command::UpgradePlan(command) => command.run(&global).await,
         Command::CorednsPlan(command) => command.run(&global).await,
         Command::CorednsApply(command) => command.run(&global).await,
         Command::CorednsRollback(command) => command.run(&global).await,
@@ -82,5 +128,6 @@ pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::ProvidersApply(command) => command.run(&global).await,
         Command::PostUpgradePlan(command) => command.run(&global).await,
         Command::PostUpgradeApply(command) => command.run(&global).await,
+        Command::Explain(command) => command.run(),
     }
 }

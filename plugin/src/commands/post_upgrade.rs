@@ -1,18 +1,23 @@
 //! `post-upgrade-plan` and `post-upgrade-apply`.
 
+use std::path::PathBuf;
+
 use clap::{Args, builder::PossibleValuesParser};
 use kcp_shared::{
+    object::ObjectRef,
     plan::Plan,
     post_upgrade::{self, MIGRATIONS, Migration, Request},
-    snapshot::Snapshot,
+    rollout::{Scope, objects::arguments},
 };
+use serde_json::Value;
 
 use crate::{
     arguments::{ApplyArgs, Global, PlanArgs},
+    cluster_api::{Management, workload},
     execute::{self, Clusters},
     outcome::{Exit, Failure, Result},
     render,
-    source::{Source, plan_live},
+    source::Source,
 };
 
 fn migration_names() -> PossibleValuesParser {
@@ -21,6 +26,12 @@ fn migration_names() -> PossibleValuesParser {
 
 #[derive(Args, Debug)]
 struct ChoiceArgs {
+    /// A KubeadmControlPlane of this management cluster, to act on its workload cluster
+    #[arg(value_name = "KCP", value_parser = super::control_plane_name)]
+    control_plane: Option<String>,
+    /// With a KCP, the workload cluster's kubeconfig [default: the one in its Secret]
+    #[arg(long, value_name = "FILE", requires = "control_plane")]
+    workload_kubeconfig: Option<PathBuf>,
     /// Only these migrations, including any that is otherwise held back
     #[arg(long, value_delimiter = ',', value_name = "A,B", value_parser = migration_names())]
     only: Vec<String>,
@@ -29,13 +40,50 @@ struct ChoiceArgs {
     skip: Vec<String>,
 }
 
+/// The cluster to repair.
+struct Subject {
+    source: Source,
+    name: String,
+    control_plane: Option<(ObjectRef, Value)>,
+}
+
 impl ChoiceArgs {
-    fn request<'a>(&'a self, global: &Global, arguments: &'a str) -> Result<Request<'a>> {
+    async fn open(&self, global: &Global, files: &[PathBuf]) -> Result<Subject> {
         if let Some(name) = self.only.iter().find(|name| self.skip.contains(name)) {
             return Err(Failure::new(format!("{name} is in both --only and --skip")).with_fix("remove it from one"));
         }
-        let (only, skip, kubernetes) = (&self.only, &self.skip, global.kubernetes_version);
-        Ok(Request { kubernetes, only, skip, arguments, control_plane: None, lists_workloads: true })
+        if self.control_plane.is_none() {
+            let source = Source::open(files, &global.connection).await?;
+            return Ok(Subject { name: source.name().to_owned(), source, control_plane: None });
+        }
+        let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
+        let management = Management::open(files, &global.connection, scope, false).await?;
+        let found = management.control_planes()?.1.remove(0);
+        let cluster = workload::connect(self.workload_kubeconfig.as_deref(), global, &management, &found).await?;
+        let (name, control_plane) = (found.name_of_cluster().to_owned(), Some((found.reference, found.raw.clone())));
+        Ok(Subject { source: cluster.map_or(Source::Files(management.snapshot), Source::Cluster), name, control_plane })
+    }
+
+    async fn plan(&self, global: &Global, subject: &Subject) -> Result<Plan> {
+        let control_plane = subject.control_plane.as_ref().map(|(reference, kcp)| (reference, kcp));
+        let kubeconfig = self
+            .workload_kubeconfig
+            .iter()
+            .map(|path| format!("--workload-kubeconfig {}", kcp_shared::text::shell_word(&path.to_string_lossy())));
+        let words = control_plane.map(|(reference, _)| arguments(reference)).into_iter().chain(kubeconfig);
+        let words: Vec<_> = words.chain([global.connection.as_flags()]).collect();
+        let request = Request {
+            kubernetes: global
+                .kubernetes_version
+                .or_else(|| control_plane?.1["spec"]["version"].as_str()?.parse().ok()),
+            only: &self.only,
+            skip: &self.skip,
+            control_plane,
+            arguments: &words.join(" "),
+            lists_workloads: true,
+        };
+        let plan = subject.source.plan(|snapshot| post_upgrade::plan(snapshot, &request)).await?;
+        Ok(Plan { cluster: subject.name.clone(), ..plan })
     }
 }
 
@@ -54,15 +102,8 @@ pub struct PlanCommand {
 
 impl PlanCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        let arguments = global.connection.as_flags();
-        let request = self.choice.request(global, &arguments)?;
-        let source = Source::open(&self.plan.files, &global.connection).await?;
-        let plan = source.plan(|snapshot| post_upgrade::plan(snapshot, &request)).await?;
-        render::finish_plan_command(
-            &[Plan { cluster: source.name().to_owned(), ..plan }],
-            &self.plan,
-            post_upgrade::SUBJECT,
-        )
+        let subject = self.choice.open(global, &self.plan.files).await?;
+        render::finish_plan_command(&[self.choice.plan(global, &subject).await?], &self.plan, post_upgrade::SUBJECT)
     }
 }
 
@@ -71,6 +112,7 @@ impl PlanCommand {
 #[command(after_help = "Examples:
   kubectl kcp post-upgrade-apply
   kubectl kcp post-upgrade-apply --kubernetes-version 1.35.5 --yes
+  kubectl kcp post-upgrade-apply prod-cp -n fleet
   kubectl kcp post-upgrade-apply --only master-taint --dry-run=server")]
 pub struct ApplyCommand {
     #[command(flatten)]
@@ -81,14 +123,9 @@ pub struct ApplyCommand {
 
 impl ApplyCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        let arguments = global.connection.as_flags();
-        let request = self.choice.request(global, &arguments)?;
-        let cluster = global.connection.connect().await?;
-        execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || {
-            let planner = |snapshot: &Snapshot| post_upgrade::plan(snapshot, &request);
-            let plan = plan_live(&cluster, &mut Snapshot::of_cluster(), planner).await?;
-            Ok(Plan { cluster: cluster.name().to_owned(), ..plan })
-        })
-        .await
+        let subject = self.choice.open(global, &[]).await?;
+        let Source::Cluster(cluster) = &subject.source else { unreachable!("without files there is a cluster") };
+        execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || self.choice.plan(global, &subject).await)
+            .await
     }
 }

@@ -31,8 +31,10 @@ const CONCURRENT_DRY_RUNS: usize = 8;
 /// Show which control-plane Machines a KubeadmControlPlane will replace, and why. Writes nothing
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
-  kubectl kcp rollout-plan -n fleet --proposed prod-cp.yaml   # before applying an edit
-  kubectl kcp rollout-plan -A --capi-version v1.12.2          # before upgrading Cluster API
+  # Before applying an edit:
+  kubectl kcp rollout-plan -n fleet --proposed prod-cp.yaml
+  # Before upgrading Cluster API:
+  kubectl kcp rollout-plan -A --capi-version v1.12.2
   kubectl kcp rollout-plan prod-cp -f dump/ --kubernetes-version v1.34.1")]
 pub struct PlanCommand {
     /// The KubeadmControlPlane [default: those that --proposed bears on, else all in the namespace]

@@ -72,7 +72,11 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
             let (old, new) = (text(before), text(after));
             let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
             lines.push(heading());
-            lines.extend((old == new).then(|| changed(ChangeTag::Equal, "(only a credential changes)")));
+            lines.extend((old == new).then(|| match (before, after) {
+                (Value::Null, _) => changed(ChangeTag::Insert, "\"\""),
+                (_, Value::Null) => changed(ChangeTag::Delete, "\"\""),
+                _ => changed(ChangeTag::Equal, "(only a credential changes)"),
+            }));
             for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
                 lines.extend((index > 0).then(|| changed(ChangeTag::Equal, "…")));
                 lines.extend(

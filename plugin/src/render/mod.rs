@@ -1,8 +1,10 @@
 //! Prints plans in each output form.
 
+pub mod bar;
 mod diff;
 pub mod envelope;
 mod manifests;
+pub mod report;
 pub mod style;
 pub mod text;
 
@@ -48,6 +50,18 @@ pub fn data_to_stdout(data: &[u8]) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Prose in lines that fit 80 columns.
+pub fn wrapped(text: &str, indent: &str) -> String {
+    let mut lines = Vec::<String>::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < 79) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.join("\n") + "\n"
 }
 
 pub fn fix_line(indent: &str, fix: &str) -> String {

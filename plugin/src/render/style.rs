@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
-use kcp_shared::{finding::Severity, text::printable};
+use kcp_shared::{finding::Severity, plan::Status, text::printable};
 
 use crate::invocation;
 
@@ -21,6 +21,15 @@ pub fn of_severity(severity: Severity) -> Style {
         Severity::Error => ERROR,
         Severity::Warning => WARNING,
         Severity::Info => INFO,
+    }
+}
+
+pub fn of_status(status: Status) -> Style {
+    match status {
+        Status::UpToDate | Status::Ready => GOOD,
+        Status::Blocked => ERROR,
+        Status::Skipped => INFO,
+        Status::Unknown => WARNING,
     }
 }
 

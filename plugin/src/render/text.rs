@@ -2,7 +2,7 @@
 
 use kcp_shared::{
     finding::{Excerpt, Finding},
-    plan::{Action, Disclosure, Plan, Status, Step},
+    plan::{Action, Disclosure, Plan, Step},
 };
 
 use super::{
@@ -54,15 +54,10 @@ pub fn verdict_and_findings(plan: &Plan) -> String {
 }
 
 pub fn verdict(plan: &Plan) -> String {
-    let (colour, status) = match plan.status {
-        Status::UpToDate => (style::GOOD, "Up to date"),
-        Status::Ready => (style::GOOD, "Ready"),
-        Status::Blocked => (style::ERROR, "Blocked"),
-        Status::Skipped => (style::INFO, "Skipped"),
-        Status::Unknown => (style::WARNING, "Unknown"),
-    };
+    let (colour, mut status) = (style::of_status(plan.status), plan.status.to_string());
+    status[..1].make_ascii_uppercase();
     let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
-    format!("{}{}: {}\n", paint(colour, status), plain(&cluster), paint(style::BOLD, &plan.summary))
+    format!("{}{}: {}\n", paint(colour, &status), plain(&cluster), paint(style::BOLD, &plan.summary))
 }
 
 pub fn finding(finding: &Finding) -> String {

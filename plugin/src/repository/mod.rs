@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::Either, stream};
 use kcp_shared::{
     clusterctl::{
         catalog::{Catalog, Failure, Request},
@@ -25,6 +25,7 @@ use kcp_shared::{
 
 use self::http::{Client, Token, failure};
 use crate::{
+    cluster::Cluster,
     files, outcome,
     source::{self, Source},
 };
@@ -36,6 +37,8 @@ pub struct Repositories {
     pub config: Arc<Config>,
     /// Whether plans are made with what a diff needs.
     pub diff: bool,
+    /// Whether only folders on this machine are read.
+    pub stays_local: bool,
     catalog: Catalog,
     client: Client,
     overrides: Option<PathBuf>,
@@ -70,19 +73,38 @@ impl Repositories {
             Config::parse(&text, BTreeMap::from_iter(environment)).map_err(|cause| format!("{name}: {cause}"))?;
         let usual = || folders.iter().map(|folder| folder.join("overrides")).find(|folder| folder.exists());
         let overrides = config.overrides_folder()?.map(PathBuf::from).or_else(usual);
-        Ok(Self { config: Arc::new(config), diff: false, catalog: Catalog::default(), client, overrides })
+        Ok(Self {
+            config: Arc::new(config),
+            diff: false,
+            stays_local: false,
+            catalog: Catalog::default(),
+            client,
+            overrides,
+        })
     }
 
     /// Runs the planner until it has all that it asks of the source and of the repositories.
     pub async fn plan<T>(&mut self, source: &Source, planner: impl Fn(Inputs) -> T) -> outcome::Result<T> {
+        let source = match source {
+            Source::Cluster(cluster) => Either::Left(cluster),
+            Source::Files(files) => Either::Right(files),
+        };
+        self.plan_on(source, planner).await
+    }
+
+    pub async fn plan_on<T>(
+        &mut self,
+        source: Either<&Cluster, &Snapshot>,
+        planner: impl Fn(Inputs) -> T,
+    ) -> outcome::Result<T> {
         let mut live = Snapshot::of_cluster();
         loop {
-            let snapshot = if let Source::Files(files) = source { files } else { &live };
+            let snapshot = if let Either::Right(files) = source { files } else { &live };
             let result = planner(Inputs { snapshot, catalog: &self.catalog, config: &self.config, diff: self.diff });
             let reads = async {
                 match source {
-                    Source::Cluster(cluster) => source::answer_questions(cluster, &mut live).await,
-                    Source::Files(_) => Ok(false),
+                    Either::Left(cluster) => source::answer_questions(cluster, &mut live).await,
+                    Either::Right(_) => Ok(false),
                 }
             };
             if futures::try_join!(reads, async { Ok(self.answer_requests().await) })? == (false, false) {
@@ -108,6 +130,9 @@ impl Repositories {
 
     async fn fetch(&self, request: &Request) -> Result<String, Failure> {
         let repository = &request.source.repository;
+        if self.stays_local && !matches!(repository.place, Place::Local { .. }) {
+            return Err(failure(kcp_shared::fleet::NOT_FETCHED));
+        }
         let Some((tag, file)) = request.file() else {
             let versions = match (&repository.place, &repository.default) {
                 (Place::GitHub { host, project }, _) => self.github(host, project)?.versions().await?,

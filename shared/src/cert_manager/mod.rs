@@ -19,7 +19,7 @@ use crate::{
     finding::Finding,
     install::{Changes, Inputs, Release, live, sequence::Sequence, shape},
     object::ObjectRef,
-    plan::{Plan, Step, Wait},
+    plan::{Plan, Status, Step, Wait},
 };
 
 pub const SUBJECT: &str = "cert-manager";
@@ -51,6 +51,8 @@ pub enum State {
 /// fetching the release.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
+    /// Only how the installed version compares with the wanted one.
+    Outlook,
     AnyRelease,
     WantedRelease,
     EveryObject,
@@ -80,6 +82,20 @@ pub fn plan(inputs: Inputs, options: &Options) -> Plan {
             _ => assessment.add_steps(&mut sequence, false),
         }
         Plan { facts, ..Plan::new(SUBJECT, summary, findings, sequence.into_steps()) }
+    });
+    inputs.conclude(SUBJECT, outcome)
+}
+
+/// The state by versions alone, with no steps, so that the release need not be fetched.
+pub fn overview(inputs: Inputs) -> Plan {
+    let outcome = assess(inputs, None, Need::Outlook).map(|assessment| {
+        let status = match assessment.state {
+            State::External => Status::Skipped,
+            _ if assessment.writes() => Status::Ready,
+            _ => Status::UpToDate,
+        };
+        let (summary, facts) = (assessment.summary(), assessment.facts());
+        Plan { status, facts, ..Plan::new(SUBJECT, summary, assessment.findings, Vec::new()) }
     });
     inputs.conclude(SUBJECT, outcome)
 }
@@ -140,6 +156,21 @@ pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) ->
     found.to = Some(target.clone());
     if let Some(newer) = versions.iter().rfind(|version| version.is_after(&target)) {
         return Ok(found.newer(newer.to_string(), versions.len() > 1));
+    }
+    if need == Need::Outlook {
+        let older = versions.iter().find(|version| !version.is_same(&target));
+        found.findings.extend(older.and_then(|older| skipped_minors(older, &target)));
+        found.from = older.map(Tag::to_string).or(found.from);
+        found.state = match older {
+            _ if survey.objects.is_empty() => State::Absent,
+            _ if survey.objects.iter().any(|object| crate::owner::of(object).is_some()) => {
+                return Ok(found.external(&survey.objects));
+            }
+            None if survey.is_complete() && !versions.is_empty() => State::UpToDate,
+            None => State::Repair,
+            Some(_) => State::Upgrade,
+        };
+        return Ok(found);
     }
     if need == Need::WantedRelease && survey.is_complete() {
         // An upgrade that stopped before pruning left objects of the old release.

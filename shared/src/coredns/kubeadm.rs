@@ -38,6 +38,10 @@ impl Kubeadm {
         RELEASES.iter().rfind(|row| covered && row.since <= kubernetes).copied()
     }
 
+    pub fn newest() -> Self {
+        RELEASES[RELEASES.len() - 1]
+    }
+
     /// The first kubeadm that can migrate from `coredns`.
     pub fn first_to_know(coredns: Version) -> Option<Self> {
         RELEASES.iter().find(|row| row.coredns >= coredns).copied()

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub use self::{
     migrations::{Gate, MIGRATIONS, Migration},
-    planner::plan,
+    planner::{plan, running_version},
 };
 use crate::{object::ObjectRef, version::Version};
 

@@ -55,10 +55,12 @@ struct Draft {
     gaps: Vec<(&'static str, Gap)>,
 }
 
+pub fn running_version(snapshot: &Snapshot) -> Option<Version> {
+    snapshot.server_version().or_else(|| KubeadmConfig::read(snapshot).present()?.kubernetes())
+}
+
 pub fn plan(snapshot: &Snapshot, request: &Request) -> Plan {
-    let stored =
-        snapshot.server_version().or(KubeadmConfig::read(snapshot).present().and_then(KubeadmConfig::kubernetes));
-    let running = stored.or(request.kubernetes.filter(|_| !snapshot.is_live()));
+    let running = running_version(snapshot).or(request.kubernetes.filter(|_| !snapshot.is_live()));
     let version = running.unwrap_or(Version::new(1, 99, 0));
     let target = request.kubernetes.map_or(version, |wanted| wanted.max(version));
     let as_stored = State { snapshot, request, planned: &BTreeMap::new(), running: version, target };
@@ -153,7 +155,7 @@ impl Draft {
                     finding.severity = Severity::Info;
                 }
                 finding.details.push(format!("held back: {reason}"));
-                let mut words = vec!["kubectl kcp post-upgrade-apply", arguments, "--only", migration.name()];
+                let mut words = vec!["kubectl kcp post-upgrade-apply", arguments.trim(), "--only", migration.name()];
                 let target = format!("--kubernetes-version {}", as_stored.target);
                 words.extend((as_stored.target > as_stored.running).then_some(target.as_str()));
                 words.retain(|word| !word.is_empty());

@@ -46,11 +46,7 @@ pub fn steps(state: &State, grant: &Grant, old_role: &str) -> Result<Vec<Step>, 
             let copy = like(old.raw, &spare, grant);
             let stale = left.map(|left| remove(left.raw));
             let replacement = [
-                own(Step::create(
-                    "Grant the same through a stand-in, while the binding is replaced",
-                    &spare,
-                    copy.clone(),
-                )),
+                own(Step::create(format!("Grant {}, through a stand-in for now", grant.rights), &spare, copy.clone())),
                 Step::delete("Delete the binding to the old role", &reference, old.raw),
                 create(old.raw),
                 remove(&copy),

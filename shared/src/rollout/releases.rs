@@ -122,6 +122,11 @@ impl Releases {
         (oldest <= newest).then_some(Self { oldest, newest })
     }
 
+    /// The last minor of these releases.
+    pub fn last_minor(self) -> Self {
+        Self { oldest: self.newest.minor_release(), ..self }
+    }
+
     pub fn is_newer_than_known(self) -> bool {
         self.oldest > Self::known().newest
     }

@@ -3,6 +3,8 @@
 mod cluster_api;
 mod coredns;
 mod corefile;
+mod fleet;
+mod hand_out;
 mod harness;
 mod management;
 mod post_upgrade;

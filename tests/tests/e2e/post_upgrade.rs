@@ -38,21 +38,6 @@ fn changed(before: &BTreeMap<String, Value>, after: &BTreeMap<String, Value>) ->
     keys.filter(|key| before.get(*key) != after.get(*key)).cloned().collect()
 }
 
-/// `upload-config kubelet` also annotates the Node, and waits for it.
-fn initialise(cluster: &Cluster, kubeadm: Kubernetes) {
-    // The phase that marks a Node takes no kubeconfig, so these are set here.
-    let (labels, taint) = match kubeadm {
-        Kubernetes::V1_21 => (&["kubernetes.io/hostname", CONTROL_PLANE, MASTER][..], MASTER),
-        _ => (&["kubernetes.io/hostname", CONTROL_PLANE][..], CONTROL_PLANE),
-    };
-    let mut node = node("control-plane-1", &format!("v{}", kubeadm.version()), labels, &[taint]);
-    node["metadata"]["annotations"] = json!({"volumes.kubernetes.io/controller-managed-attach-detach": "true"});
-    cluster.create(&node);
-    for phase in ["upload-config all", "bootstrap-token"] {
-        cluster.kubeadm_phase(kubeadm, phase).success();
-    }
-}
-
 fn apply(cluster: &Cluster, flags: &[&str]) -> Output {
     let output = cluster.kcp(&[&["post-upgrade-apply", "--yes"], flags].concat()).success();
     assert!(!holds_token_secret(&output.to_string()));
@@ -72,7 +57,7 @@ fn fresh_clusters_lose_nothing_and_objects_of_1_7_end_as_kubeadm_writes_them() {
     for kubernetes in Kubernetes::ALL {
         let cluster = Cluster::empty(kubernetes);
         cluster.kcp(&["post-upgrade-apply", "--yes"]).success().says("Skipped").says("Nothing to do");
-        initialise(&cluster, kubernetes);
+        cluster.initialise(kubernetes);
         let fresh = contents(&cluster);
         apply(&cluster, &[]).says("Nothing to do");
         assert_eq!(changed(&fresh, &contents(&cluster)), [""; 0], "{kubernetes:?}");
@@ -101,7 +86,7 @@ fn fresh_clusters_lose_nothing_and_objects_of_1_7_end_as_kubeadm_writes_them() {
 #[test]
 fn a_cluster_made_by_kubeadm_1_21_catches_up_with_1_34() {
     let mut cluster = Cluster::empty(Kubernetes::V1_21);
-    initialise(&cluster, Kubernetes::V1_21);
+    cluster.initialise(Kubernetes::V1_21);
     let text = cluster.get(paths::KUBEADM_CONFIG)["data"]["ClusterConfiguration"].as_str().unwrap().to_owned();
     let gated = format!("{text}featureGates:\n  IPv6DualStack: true\n");
     cluster.merge_patch(paths::KUBEADM_CONFIG, &json!({"data": {"ClusterConfiguration": gated}}));
@@ -153,7 +138,7 @@ fn a_cluster_made_by_kubeadm_1_21_catches_up_with_1_34() {
     apply(&cluster, &[]).says("was cut short").says("--only master-taint");
     assert_eq!(cluster.get(&approval)["subjects"][1]["name"], "edge");
     assert_eq!(cluster.get(node)["spec"], before["Node control-plane-1"]["spec"]);
-    apply(&cluster, &["--only", "master-label,master-taint"]);
+    apply(&cluster, &["--only", "master-label,master-taint"]).says("- \"\"");
     apply(&cluster, &[]).says("Nothing to do");
 
     let after = contents(&cluster);

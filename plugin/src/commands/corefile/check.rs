@@ -36,10 +36,12 @@ use crate::{
 /// Tell whether a Corefile loads on a CoreDNS release, without starting it
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
-  kubectl kcp corefile-check                                # the cluster's, on the running release
+  # The cluster's, on the running release:
+  kubectl kcp corefile-check
   kubectl kcp corefile-check Corefile --coredns-version 1.12.4
   helm template coredns coredns/coredns | kubectl kcp corefile-check -
-  kubectl kcp corefile-check dns/ -o github                 # annotate a pull request")]
+  # Annotate a pull request:
+  kubectl kcp corefile-check dns/ -o github")]
 pub struct CheckCommand {
     /// Corefiles, manifests that hold them, folders of either, or - for standard input [default: the cluster's]
     #[arg(value_name = "FILE")]

@@ -34,7 +34,8 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl kcp corefile-migrate Corefile --from 1.6.7 --to 1.12.4 > Corefile.new
   kubectl kcp corefile-migrate Corefile --from 1.12.4 --to 1.8.4 --diff
-  kubectl kcp corefile-migrate coredns.yaml --to latest --write    # from its Deployment's image")]
+  # From its Deployment's image:
+  kubectl kcp corefile-migrate coredns.yaml --to latest --write")]
 pub struct MigrateCommand {
     /// A Corefile, a manifest that holds one, or - for standard input
     #[arg(value_name = "FILE")]

@@ -158,6 +158,6 @@ fn kubeadms_stock_corefile_is_recognised() {
 fn help_has_examples() {
     let folder = Folder::with(&[]);
     folder.command("--help").run().success().says("Tell whether a Corefile loads");
-    folder.check("--help").success().says("Examples:\n  kubectl kcp corefile-check");
-    folder.migrate("--help").success().says("Examples:\n  kubectl kcp corefile-migrate");
+    folder.check("--help").success().says("\n  kubectl kcp corefile-check");
+    folder.migrate("--help").success().says("\n  kubectl kcp corefile-migrate");
 }

@@ -1,0 +1,262 @@
+//! Finds the clusters of a report, and reads them side by side.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures::{
+    StreamExt,
+    future::{self, Either},
+    stream,
+};
+use jiff::Timestamp;
+use kcp_shared::{
+    finding::Finding,
+    fleet::{self, Managed, Report, Request, Survey, codes},
+    object::Input,
+    rollout::{Fleet, Scope, objects::KCP},
+    snapshot::{Selection, Snapshot},
+    text::{counted, shell_word},
+};
+use kube::config::Kubeconfig;
+
+use super::PlanCommand;
+use crate::{
+    arguments::Global,
+    cluster::Cluster,
+    cluster_api::{Management, workload},
+    outcome::{Failure, Result},
+    render::bar::Bar,
+    repository::Repositories,
+    source::plan_live,
+};
+
+/// A kubeconfig context, or the files.
+struct Entrance {
+    name: String,
+    /// The connection flags that lead to it.
+    flags: String,
+    management: Result<Management>,
+}
+
+/// A row to be.
+struct Member<'a> {
+    entrance: &'a Entrance,
+    managed: Option<Managed<'a>>,
+    /// Files can hold one cluster's CoreDNS and kubeadm objects, but not several.
+    is_alone: bool,
+}
+
+struct Gatherer<'a> {
+    command: &'a PlanCommand,
+    global: &'a Global,
+    request: Request<'a>,
+}
+
+pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Report>> {
+    // A KCP refuses a version that has no patch number.
+    let version = global.kubernetes_version.map(|version| {
+        let written = global.kubernetes_version_as_written.clone();
+        (version, written.filter(|text| text.parse() == Ok(version)).unwrap_or_else(|| format!("v{version}")))
+    });
+    let kubernetes = version.as_ref().map(|(version, text)| (*version, text.as_str()));
+    let request = Request { knowledge: global.knowledge()?, now: Timestamp::now(), kubernetes, flags: "" };
+    let gatherer = Gatherer { command, global, request };
+
+    let entrances = gatherer.entrances().await?;
+    let fleets = entrances.iter().map(|entrance| {
+        entrance.management.as_ref().ok().map(|management| Fleet::read(&management.snapshot, &management.scope))
+    });
+    let fleets: Vec<_> = fleets.collect();
+    let (mut members, mut managers) = (Vec::new(), Vec::new());
+    for (entrance, fleet) in entrances.iter().zip(&fleets) {
+        match fleet.as_ref().and_then(|fleet| Some((fleet.controller, fleet.control_planes.present()?))) {
+            Some((controller, control_planes)) if !control_planes.is_empty() => {
+                members.extend(control_planes.iter().map(|control_plane| Member {
+                    entrance,
+                    managed: Some(Managed { control_plane, controller }),
+                    is_alone: control_planes.len() == 1,
+                }));
+                managers.push(entrance);
+            }
+            served => {
+                members.push(Member { entrance, managed: None, is_alone: true });
+                managers.extend(served.map(|_| entrance));
+            }
+        }
+    }
+
+    let (names, bar) = (names_of(&members), Bar::new(members.len(), "clusters"));
+    let rows = members.iter().zip(&names).enumerate().map(async |(index, (member, name))| {
+        let report = gatherer.cluster(member, name).await;
+        bar.advance();
+        (index, report)
+    });
+    // Unordered, so that a silent cluster holds up only its own slot.
+    let rows = stream::iter(rows).buffer_unordered(command.concurrency.get()).collect::<Vec<_>>();
+    let managers = stream::iter(managers).map(|entrance| gatherer.manager(entrance)).buffered(4).collect::<Vec<_>>();
+    let (mut rows, managers) = future::join(rows, managers).await;
+    rows.sort_by_key(|(index, _)| *index);
+    let managers = managers.into_iter().filter(|report| !report.plans.is_empty() || !report.findings.is_empty());
+    Ok(managers.chain(rows.into_iter().map(|(_, report)| report)).collect())
+}
+
+/// Each cluster's shortest name that no other shares.
+fn names_of(members: &[Member]) -> Vec<String> {
+    let choices = members.iter().map(|Member { entrance, managed, .. }| match managed {
+        Some(Managed { control_plane, .. }) => {
+            let (namespace, name) = (control_plane.namespace(), control_plane.name_of_cluster());
+            let (context, kcp) = (&entrance.name, &control_plane.reference.name);
+            vec![name.to_owned(), format!("{namespace}/{name}"), format!("{context}:{namespace}/{kcp}")]
+        }
+        None => vec![entrance.name.clone()],
+    });
+    let choices: Vec<_> = choices.collect();
+    let mut uses = HashMap::new();
+    choices.iter().flatten().for_each(|name| *uses.entry(name).or_insert(0) += 1);
+    let shortest = |names: &Vec<String>| names.iter().find(|name| uses[name] == 1).or(names.last()).cloned();
+    choices.iter().filter_map(shortest).collect()
+}
+
+fn unreachable(failure: &Failure) -> Finding {
+    Finding { fix: failure.fix.clone(), ..codes::UNREACHABLE.warning(&failure.message) }
+}
+
+impl Gatherer<'_> {
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let timeout = self.command.timeout;
+        let late = || {
+            Failure::new(format!("no full answer within {timeout:?}")).with_fix("if it is only slow, raise --timeout")
+        };
+        tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| Err(late()))
+    }
+
+    /// One cluster that cannot be read is a failure. One of several is a row.
+    async fn entrances(&self) -> Result<Vec<Entrance>> {
+        let (command, connection) = (self.command, &self.global.connection);
+        if command.contexts.is_empty() {
+            let scope = Scope { namespace: connection.namespace.clone(), name: command.control_plane.clone() };
+            let management = Management::open(&command.files, connection, scope, command.all_namespaces).await?;
+            let management = self.checked(management)?;
+            let name = management.cluster.as_ref().map_or("files", Cluster::name).to_owned();
+            return Ok(vec![Entrance { name, flags: connection.as_flags(), management: Ok(management) }]);
+        }
+        if connection.context.is_some() {
+            return Err(
+                Failure::new("--context and --contexts cannot be used together").with_fix("list it in --contexts")
+            );
+        }
+        let kubeconfig = Arc::new(connection.read_kubeconfig()?);
+        let mut seen = HashSet::new();
+        let contexts: Vec<_> = command.contexts.iter().filter(|name| seen.insert(*name)).collect();
+        if let Some(name) = contexts.iter().find(|name| kubeconfig.contexts.iter().all(|known| known.name != ***name)) {
+            return Err(Failure::new(format!("the kubeconfig has no context `{name}`"))
+                .with_fix("`kubectl config get-contexts` lists those that it has"));
+        }
+        let bar = Bar::new(contexts.len(), "contexts");
+        let opening = contexts.iter().enumerate().map(async |(index, name)| {
+            let mut connection = connection.clone();
+            connection.context = Some((*name).clone());
+            let management = self.in_time(self.open(name, Arc::clone(&kubeconfig))).await;
+            bar.advance();
+            (index, Entrance { name: (*name).clone(), flags: connection.as_flags(), management })
+        });
+        let mut opened: Vec<_> = stream::iter(opening).buffer_unordered(command.concurrency.get()).collect().await;
+        opened.sort_by_key(|(index, _)| *index);
+        Ok(opened.into_iter().map(|(_, entrance)| entrance).collect())
+    }
+
+    async fn open(&self, context: &str, kubeconfig: Arc<Kubeconfig>) -> Result<Management> {
+        // Connecting runs a credential plugin and waits for it, which must not stop the other reads.
+        let (connection, context, runtime) =
+            (self.global.connection.clone(), context.to_owned(), tokio::runtime::Handle::current());
+        let connecting =
+            tokio::task::spawn_blocking(move || runtime.block_on(connection.connect_to(&kubeconfig, Some(&context))));
+        let cluster = connecting.await.map_err(|error| Failure::new(format!("cannot connect: {error}")))??;
+        let namespace = (!self.command.all_namespaces).then(|| cluster.default_namespace().to_owned());
+        self.checked(
+            Management::afresh(&cluster, &Scope { namespace, name: self.command.control_plane.clone() }).await?,
+        )
+    }
+
+    /// A cluster with no KCP stands for itself, unless one was named or they cannot be listed.
+    fn checked(&self, management: Management) -> Result<Management> {
+        let found = Fleet::read(&management.snapshot, &management.scope).control_planes;
+        if self.command.control_plane.is_some() || matches!(found, Input::Forbidden | Input::Unreadable(_)) {
+            management.control_planes()?;
+        }
+        Ok(management)
+    }
+
+    async fn cluster(&self, member: &Member<'_>, name: &str) -> Report {
+        let management = match &member.entrance.management {
+            Ok(management) => management,
+            Err(failure) => return Report::unreachable(name, unreachable(failure)),
+        };
+        let survey = Survey::new(name, member.managed, Request { flags: &member.entrance.flags, ..self.request });
+        let read = async |entrance: &Cluster| {
+            let cluster = match member.managed {
+                Some(Managed { control_plane, .. }) => {
+                    workload::through_secret(entrance, control_plane, self.global.connection.request_timeout).await?
+                }
+                None => entrance.clone(),
+            };
+            plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| survey.report(snapshot)).await
+        };
+        let report = match &management.cluster {
+            _ if survey.is_leaving() => return survey.without_cluster(None),
+            Some(entrance) => self.in_time(read(entrance)).await,
+            None if member.is_alone => Ok(survey.report(&management.snapshot)),
+            None => Err(Failure::new(
+                "the files hold several KubeadmControlPlanes, and no workload cluster is read from them",
+            )
+            .with_fix("name one, and add its workload cluster's objects with -f")),
+        };
+        report.unwrap_or_else(|mut failure| {
+            // Hints about flags for one cluster do not help with a fleet.
+            failure.fix = failure
+                .fix
+                .filter(|fix| member.managed.is_none() || !fix.contains("--context") && !fix.contains("--workload"));
+            survey.without_cluster(Some(unreachable(&failure)))
+        })
+    }
+
+    async fn manager(&self, entrance: &Entrance) -> Report {
+        let command = self.command;
+        let read = async {
+            let management = entrance.management.as_ref().map_err(Failure::clone)?;
+            let mut repositories =
+                Repositories::open(command.config.as_deref(), self.global.connection.request_timeout).await?;
+            repositories.stays_local = !command.online;
+            let config = match command.config.as_deref() {
+                None => String::new(),
+                // A URL may hold a token.
+                Some(url) if url.contains("://") => "--config \"$CONFIG_URL\"".to_owned(),
+                Some(path) => format!("--config {}", shell_word(path)),
+            };
+            let request = Request { flags: &entrance.flags, ..self.request };
+            let planner = |inputs: kcp_shared::install::Inputs| {
+                let mut report = fleet::management(&entrance.name, inputs, &config, &request);
+                report.findings.extend(elsewhere(management, inputs.snapshot));
+                report
+            };
+            let source = management.cluster.as_ref().map_or(Either::Right(&management.snapshot), Either::Left);
+            repositories.plan_on(source, planner).await
+        };
+        let report = self.in_time(read).await;
+        report.unwrap_or_else(|failure| Report {
+            row: None,
+            ..Report::unreachable(&entrance.name, unreachable(&failure))
+        })
+    }
+}
+
+/// Points at `-A`, where the namespace has no KCP and others have.
+fn elsewhere(management: &Management, snapshot: &Snapshot) -> Option<Finding> {
+    let namespace = management.scope.namespace.as_ref().filter(|_| management.control_planes().is_err())?;
+    let count = snapshot.raw_list(&Selection::all(KCP)).into_present().filter(|all| !all.is_empty())?.len();
+    let message =
+        format!("not in the report: {} outside the namespace {namespace}", counted(count, "KubeadmControlPlane"));
+    Some(codes::PARTIAL.warning(message).with_fix("pass -A, or -n"))
+}

@@ -1,0 +1,191 @@
+//! `upgrade-plan`'s report: the table, the findings by code, and the commands in order.
+
+use std::collections::BTreeMap;
+
+use kcp_shared::{
+    finding::{Finding, Severity},
+    fleet::{Report, Row},
+    plan::Status,
+    text::{counted, some_of},
+    version::Version,
+};
+
+use super::{
+    fix_line,
+    style::{self, paint, plain},
+};
+
+const HEADINGS: [&str; 7] = ["CLUSTER", "KUBERNETES", "COREDNS", "DECLARED", "TARGET", "REPLACE", "VERDICT"];
+const LONG_HEADINGS: &str =
+    "| Cluster | Kubernetes | CoreDNS running | CoreDNS declared | CoreDNS target | Machines to replace | Verdict |";
+/// On a terminal, for each code that does not block.
+const SHOWN_A_CODE: usize = 3;
+
+/// The same thing, said of one or more clusters.
+struct Case<'a> {
+    finding: &'a Finding,
+    clusters: Vec<&'a str>,
+    has_one_fix: bool,
+}
+
+/// The most serious first.
+fn by_code(reports: &[Report]) -> BTreeMap<(Severity, &str), Vec<Case<'_>>> {
+    let (mut groups, mut known) = (BTreeMap::<_, Vec<Case>>::new(), BTreeMap::new());
+    for (report, finding) in reports.iter().flat_map(|report| report.all_findings().map(move |it| (report, it))) {
+        // The table says as much.
+        if finding.code == kcp_shared::rollout::codes::MACHINE_KEPT {
+            continue;
+        }
+        let group = (finding.severity, finding.code.name);
+        let cases = groups.entry(group).or_default();
+        let index = *known.entry((group, &finding.message, &finding.details, &finding.location)).or_insert(cases.len());
+        if index == cases.len() {
+            cases.push(Case { finding, clusters: Vec::new(), has_one_fix: true });
+        }
+        let case = &mut cases[index];
+        case.has_one_fix &= case.finding.fix == finding.fix;
+        if case.clusters.last() != Some(&report.name.as_str()) {
+            case.clusters.push(&report.name);
+        }
+    }
+    groups
+}
+
+impl Case<'_> {
+    fn lines(&self, clusters: &str) -> String {
+        let Finding { message, details, fix, location, .. } = self.finding;
+        let mut text = format!("  {}: {}\n", paint(style::BOLD, clusters), plain(message));
+        let place = location.iter().map(|at| format!("at {}:{}:{}", at.file, at.line, at.column));
+        text.extend(place.chain(details.iter().cloned()).map(|line| format!("    {}\n", plain(&line))));
+        text.extend(fix.iter().map(|fix| fix_line("    ", fix)));
+        if !self.has_one_fix {
+            text += "    and likewise for the others\n";
+        }
+        text
+    }
+}
+
+fn cells(report: &Report, row: &Row) -> [String; 7] {
+    let unset = if report.status == Status::Unknown { "?" } else { "-" };
+    let or = |text: &Option<String>, otherwise: &str| text.clone().unwrap_or_else(|| otherwise.to_owned());
+    let kubernetes = match (row.kubernetes, row.kubernetes_target) {
+        (Some(running), Some(target)) if target > running => format!("{running} → {target}"),
+        (running, _) => or(&running.map(String::from), "?"),
+    };
+    let machines =
+        row.machines.map(|all| format!("{} of {all}", or(&row.machines_to_replace.map(|it| it.to_string()), "?")));
+    let (running, declared, target) =
+        (or(&row.coredns_running, unset), or(&row.coredns_declared, "-"), or(&row.coredns_target, unset));
+    [report.name.clone(), kubernetes, running, declared, target, or(&machines, "-"), report.status.to_string()]
+}
+
+fn rows(reports: &[Report]) -> impl Iterator<Item = (Status, [String; 7])> {
+    reports.iter().filter_map(|report| Some((report.status, cells(report, report.row.as_ref()?))))
+}
+
+/// The count of each verdict, then a line for each management cluster's own plans.
+fn totals(reports: &[Report]) -> Vec<String> {
+    let statuses: Vec<_> = reports.iter().filter(|report| report.row.is_some()).map(|report| report.status).collect();
+    let order = [Status::Blocked, Status::Unknown, Status::Ready, Status::UpToDate, Status::Skipped];
+    let counts = order.map(|status| (statuses.iter().filter(|found| **found == status).count(), status));
+    let counts: Vec<_> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}")).collect();
+    let managers = reports.iter().filter(|report| report.row.is_none());
+    let plans = managers.flat_map(|report| {
+        report.plans.iter().map(|plan| format!("{}, {}: {}", report.name, plan.subject, plan.summary))
+    });
+    std::iter::once(format!("{}: {}", counted(statuses.len(), "cluster"), counts.join(", "))).chain(plans).collect()
+}
+
+/// A script: each cluster's name as a comment, and its commands.
+fn commands(reports: &[Report]) -> Vec<String> {
+    let pending = reports.iter().filter(|report| !report.commands.is_empty());
+    let lines = pending.flat_map(|report| {
+        let note = match report.status {
+            _ if report.row.is_none() => ", the management cluster".to_owned(),
+            Status::Blocked | Status::Unknown => format!(" is {}: repairs only", report.status),
+            _ => String::new(),
+        };
+        std::iter::once(format!("# {}{note}", report.name)).chain(report.commands.iter().map(|line| style::hint(line)))
+    });
+    lines.map(|line| plain(&line).into_owned()).collect()
+}
+
+pub fn text(reports: &[Report]) -> String {
+    let rows: Vec<_> =
+        rows(reports).map(|(status, cells)| (status, cells.map(|cell| plain(&cell).into_owned()))).collect();
+    let widths: [usize; 6] = std::array::from_fn(|column| {
+        rows.iter().map(|(_, cells)| cells[column].chars().count()).fold(HEADINGS[column].len(), usize::max)
+    });
+    let padded = |cells: &[String; 7]| {
+        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    let mut text = paint(style::BOLD, &(padded(&HEADINGS.map(str::to_owned)) + HEADINGS[6])) + "\n";
+    text.extend(
+        rows.iter()
+            .map(|(status, cells)| format!("{}{}\n", padded(cells), paint(style::of_status(*status), &cells[6]))),
+    );
+    text += "\n";
+    text.extend(totals(reports).iter().map(|line| format!("{}\n", plain(line))));
+
+    for ((severity, code), cases) in by_code(reports) {
+        text += &format!("\n{}\n", paint(style::of_severity(severity), &format!("{severity}[{code}]")));
+        let is_capped = severity != Severity::Error && code != kcp_shared::fleet::codes::UNREACHABLE.name;
+        let shown = if is_capped && cases.len() > SHOWN_A_CODE + 1 { SHOWN_A_CODE } else { cases.len() };
+        text.extend(cases[..shown].iter().map(|case| case.lines(&some_of(&case.clusters))));
+        if shown < cases.len() {
+            text += &format!(
+                "  {}\n",
+                paint(style::DIM, &format!("and {} more, which -o markdown lists", cases.len() - shown))
+            );
+        }
+    }
+    let commands = commands(reports);
+    if !commands.is_empty() {
+        text += &format!("\n{}\n", paint(style::BOLD, "Run, in this order:"));
+        let style_of = |line: &str| if line.starts_with('#') { style::DIM } else { anstyle::Style::new() };
+        text.extend(commands.iter().map(|line| format!("  {}\n", paint(style_of(line), line))));
+    }
+    text
+}
+
+/// Text that no Markdown reader takes for markup, a link or the end of a cell.
+fn escaped(text: &str) -> String {
+    let escape = |c: char| match c {
+        '|' | '\\' | '<' | '>' | '&' | '@' => format!("&#{};", c as u32),
+        '`' | '*' | '_' | '[' | ']' | '~' | '!' | '#' | '$' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    plain(text).chars().map(escape).collect::<String>().replace("://", "\\://").replace("www.", "www\\.")
+}
+
+/// In a fence that nothing in the text can close.
+fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}{fence}\n", anstream::adapter::strip_str(text))
+}
+
+pub fn markdown(reports: &[Report], target: Option<Version>) -> String {
+    let title = target.map_or("State of the clusters".to_owned(), |target| format!("Upgrade to Kubernetes {target}"));
+    let mut page = format!("# {title}\n\n{LONG_HEADINGS}\n{}|\n", "|---".repeat(HEADINGS.len()));
+    page.extend(rows(reports).map(|(_, cells)| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "))));
+    page += "\n";
+    page.extend(totals(reports).iter().map(|line| format!("- {}\n", escaped(line))));
+
+    let groups = by_code(reports);
+    page += if groups.is_empty() { "" } else { "\n## Findings\n" };
+    for ((severity, code), cases) in groups {
+        let lines: String = cases.iter().map(|case| case.lines(&case.clusters.join(", "))).collect();
+        page += &format!(
+            "\n### {severity}: `{code}`\n\n{}\n\n{}",
+            cases[0].finding.code.explanation,
+            fenced("text", &lines)
+        );
+    }
+    let commands = commands(reports);
+    if !commands.is_empty() {
+        page += &format!("\n## Commands, in order\n\n{}", fenced("sh", &(commands.join("\n") + "\n")));
+    }
+    page
+}

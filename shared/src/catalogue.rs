@@ -1,0 +1,48 @@
+//! Every code of every subject, for `explain` and the docs page of codes.
+
+use crate::{
+    cert_manager, clusterctl, coredns, corefile, finding::Code, fleet, install, post_upgrade, providers, rollout,
+};
+
+pub struct Section {
+    pub title: &'static str,
+    lists: &'static [&'static [Code]],
+}
+
+pub const SECTIONS: &[Section] = &[
+    Section { title: "CoreDNS", lists: &[coredns::codes::ALL, coredns::kcp::codes::ALL] },
+    Section {
+        title: "Corefiles",
+        lists: &[corefile::codes::ALL, corefile::check::codes::ALL, corefile::migrate::codes::ALL],
+    },
+    Section { title: "The webhook", lists: &[coredns::admission::codes::ALL] },
+    Section { title: "Control-plane rollouts", lists: &[rollout::codes::ALL] },
+    Section {
+        title: "cert-manager and providers",
+        lists: &[cert_manager::codes::ALL, providers::codes::ALL, clusterctl::codes::ALL, install::codes::ALL],
+    },
+    Section { title: "Post-upgrade repairs", lists: &[post_upgrade::codes::ALL] },
+    Section { title: "The fleet report", lists: &[fleet::codes::ALL] },
+];
+
+impl Section {
+    /// By name.
+    pub fn codes(&self) -> Vec<Code> {
+        let mut codes = self.lists.concat();
+        codes.sort_by_key(|code| code.name);
+        codes
+    }
+}
+
+pub fn all() -> impl Iterator<Item = Code> {
+    SECTIONS.iter().flat_map(Section::codes)
+}
+
+/// The few codes that someone who typed `name` may have meant, the likeliest first.
+pub fn resembling(name: &str) -> Vec<Code> {
+    let distance = |code: &Code| if code.name.contains(name) { 0 } else { strsim::levenshtein(name, code.name) };
+    let mut near: Vec<_> = all().filter(|code| distance(code) <= 3).collect();
+    near.sort_by_key(distance);
+    near.truncate(5);
+    near
+}

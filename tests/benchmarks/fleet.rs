@@ -1,0 +1,146 @@
+//! `upgrade-plan` and `post-upgrade-plan` beside `kubectl get` of the same objects.
+
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kcp_tests::{
+    Cluster, Kubernetes, Port, Run,
+    cluster_api::{install_small_crds, inventory, usual_config},
+    fleet::{Distance, silent_server, site},
+    post_upgrade::{APPROVAL, CLUSTER_INFO, CONTROL_PLANE, MASTER, node},
+    timing::{Samples, side_by_side},
+    tools,
+};
+
+const ROUND_TRIP: Duration = Duration::from_millis(50);
+const LIVING: usize = 195;
+/// kubectl's loop is serial, so it is timed on every so many clusters and multiplied.
+const STRIDE: usize = 5;
+const PEAK_KIB: &str = "import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
+
+/// The fewest `kubectl get` calls that read what the planners do, with CoreDNS's objects or without.
+fn kubectl_calls(with_coredns: bool) -> Vec<Vec<String>> {
+    let bindings = [
+        "kubelet-bootstrap",
+        "node-autoapprove-bootstrap",
+        "node-autoapprove-certificate-rotation",
+        "get-nodes",
+        "cluster-admins",
+        "apiserver-kubelet-client",
+    ];
+    let bindings = bindings.map(|name| format!("clusterrolebinding/kubeadm:{name}")).join(" ");
+    let coredns = "deploy/coredns svc/kube-dns clusterrole/system:coredns clusterrolebinding/system:coredns";
+    let calls = [
+        format!(
+            "-n kube-system clusterrole/kubeadm:get-nodes clusterrolebinding/kubectl-kcp:{APPROVAL} {bindings} {}",
+            if with_coredns { coredns } else { "" }
+        ),
+        format!("-n kube-public role/{CLUSTER_INFO} rolebinding/{CLUSTER_INFO}"),
+        "-n kube-system configmaps,roles,rolebindings,nodes".to_owned(),
+    ];
+    let words = |call: &String| {
+        format!("get -o json --ignore-not-found {call}").split_whitespace().map(str::to_owned).collect()
+    };
+    calls.iter().map(words).collect()
+}
+
+fn plugin(cluster: &Cluster) -> Command {
+    cluster.aim(tools::isolated(tools::plugin()))
+}
+
+pub fn post_upgrade() {
+    let cluster = Cluster::whole(Kubernetes::V1_34);
+    let mut created = 0;
+    for nodes in [0, 100, 1000] {
+        for number in std::mem::replace(&mut created, nodes)..nodes {
+            cluster.create(&node(&format!("old-{number}"), "v1.34.3", &[MASTER, CONTROL_PLANE], &[MASTER]));
+        }
+        let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,configmaps,nodes";
+        let export =
+            cluster.write_file("export.yaml", cluster.kubectl(&["get", kinds, "-A", "-o", "yaml"]).success().stdout);
+        let [live, files, theirs] = side_by_side(
+            7,
+            [
+                &mut || drop(plugin(&cluster).arg("post-upgrade-plan").run().success()),
+                &mut || drop(plugin(&cluster).args(["post-upgrade-plan", "-f"]).arg(&export).run().success()),
+                &mut || {
+                    kubectl_calls(false)
+                        .iter()
+                        .for_each(|call| drop(cluster.kubectl_command().args(call).run().success()))
+                },
+            ],
+        );
+        let [live, files, theirs] = [live, files, theirs].map(|samples| samples.median());
+        println!("{nodes} Nodes to relabel: live {live:.1?}, from files {files:.1?}; kubectl get {theirs:.1?}");
+    }
+}
+
+pub fn two_hundred_clusters() {
+    let management = Cluster::empty(Kubernetes::V1_34);
+    install_small_crds(&management, "v1beta2");
+    management.create(&inventory("v1.14.0"));
+    let servers = Kubernetes::ALL.map(Cluster::whole);
+    let distances = [&servers[0], &servers[1], &servers[2], &management].map(|server| Distance::to(server, ROUND_TRIP));
+    let kubeconfig = management.write_file("distant.kubeconfig", management.kubeconfig_at(&distances[3].address));
+    let add = |number: usize, address: &str| {
+        let server = &servers[number % 3];
+        let site = site(
+            &format!("team-{}", number % 10),
+            &format!("c{number}"),
+            server.kubernetes().version(),
+            usual_config(),
+        );
+        site.create_in(&management);
+        management.create(&site.kubeconfig_secret(&server.kubeconfig_at(address)));
+    };
+    let measure = |what: &str, rounds: usize, verdicts: &str| {
+        let mut samples = Samples::default();
+        for _ in 0..rounds {
+            let output =
+                samples.time(|| plugin(&management).env("KUBECONFIG", &kubeconfig).args(["upgrade-plan", "-A"]).run());
+            let totals =
+                output.stdout.lines().find(|line| line.contains(" clusters: ")).unwrap_or_else(|| panic!("{output}"));
+            assert!(totals.starts_with(verdicts), "{totals}");
+        }
+        let mut python = management.aim(tools::isolated("python3"));
+        python.env("KUBECONFIG", &kubeconfig).args(["-c", PEAK_KIB]).arg(tools::plugin());
+        let kib: u64 =
+            python.args(["upgrade-plan", "-A", "-o", "json"]).run().success().stdout.trim().parse().expect("a size");
+        println!("{what}: {:.2?}, {} MiB", samples.median(), kib / 1024);
+        samples.median()
+    };
+
+    (0..20).for_each(|number| add(number, &distances[number % 3].address));
+    measure("20 clusters", 5, "20 clusters: 14 ready, 6 up to date");
+    (20..LIVING).for_each(|number| add(number, &distances[number % 3].address));
+    let ours = measure("195 clusters", 5, "195 clusters: 130 ready, 65 up to date");
+
+    let kubectl = |kubeconfig: &std::path::Path, words: &[String]| {
+        management.kubectl_command().env("KUBECONFIG", kubeconfig).args(words).run().success().stdout
+    };
+    let read_cluster = |number: usize| {
+        let line = format!("get secret c{number}-kubeconfig -n team-{} -o jsonpath={{.data.value}}", number % 10);
+        let encoded = kubectl(&kubeconfig, &Vec::from_iter(line.split(' ').map(str::to_owned)));
+        let own = management.write_file("workload.kubeconfig", BASE64_STANDARD.decode(encoded).expect("base64"));
+        kubectl_calls(true).iter().for_each(|call| drop(kubectl(&own, call)));
+    };
+    // This fills kubectl's discovery cache, in its favour.
+    (0..3).for_each(read_cluster);
+    let started = Instant::now();
+    (0..LIVING).step_by(STRIDE).for_each(read_cluster);
+    let theirs = started.elapsed() * STRIDE as u32;
+    println!(
+        "kubectl get loop, from every {STRIDE}th cluster: {theirs:.1?}; {:.0} times as long",
+        theirs.div_duration_f64(ours)
+    );
+
+    let (closed, silent) = (Port::reserve(), silent_server());
+    let dead = [closed.to_string(), silent.local_addr().expect("an address").to_string()];
+    (LIVING..200).for_each(|number| add(number, &dead[number % 2]));
+    measure("200 clusters, 2 refusing and 3 silent", 1, "200 clusters: 5 unknown, 130 ready, 65 up to date");
+}
