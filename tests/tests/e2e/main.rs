@@ -5,6 +5,7 @@ mod coredns;
 mod corefile;
 mod fleet;
 mod hand_out;
+mod docs;
 mod harness;
 mod management;
 mod post_upgrade;

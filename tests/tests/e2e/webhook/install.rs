@@ -146,10 +146,24 @@ fn assert_the_pod_is_restricted(cluster: &Cluster) {
     assert!(denial(&create(&pod)).contains("violates PodSecurity \"restricted"));
 }
 
+/// Matching pods would keep DNS from recovering, and a long timeout would stall every matched write.
+fn assert_the_registrations_are_narrow(cluster: &Cluster) {
+    for registration in REGISTRATIONS.map(|path| cluster.get(path)) {
+        for webhook in registration["webhooks"].as_array().unwrap() {
+            assert_eq!([&webhook["timeoutSeconds"], &webhook["sideEffects"]], [&json!(2), &json!("None")]);
+            let rules = webhook["rules"].as_array().unwrap();
+            let mut resources = rules.iter().flat_map(|rule| rule["resources"].as_array().unwrap());
+            assert!(resources.all(|resource| resource == "deployments" || resource == "configmaps"), "{webhook}");
+        }
+    }
+    assert_eq!(pod_of(&cluster.get(DEPLOYMENT))["dnsPolicy"], "Default");
+}
+
 fn installs_works_and_fails_open(kubernetes: Kubernetes) -> Cluster {
     let cluster = Cluster::seeded(kubernetes);
     assert_eq!(apply(&cluster, "manifests").stderr, "");
     assert_the_pod_is_restricted(&cluster);
+    assert_the_registrations_are_narrow(&cluster);
     let service = Service::behind(&cluster);
     let replicas = start_replicas(&cluster, &[]);
     service.route_to(&replicas);
@@ -183,6 +197,9 @@ fn installs_works_and_fails_open(kubernetes: Kubernetes) -> Cluster {
     wait_until("caBundle to be restored", || ca_bundles(&cluster) == [ca.as_str(), ca.as_str()]);
     assert_eq!(current_ca(&cluster), ca);
 
+    let mut replicas = replicas;
+    replicas.iter_mut().for_each(|replica| replica.process.signal("STOP"));
+    set_image(&cluster, "v1.8.7").success();
     drop(replicas);
     set_image(&cluster, "v1.8.6").success();
     write_corefile(&cluster, ". {\n    whoami\n}\n").success();
