@@ -12,7 +12,7 @@ use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
 use kcp_shared::{
     coredns::{
         admission::{ClusterState, Guarded, Revision},
-        tolerations::{CONTROL_PLANE, is_master_taint},
+        tolerations::{CONTROL_PLANE, MASTER, is_master_taint},
         views::{Node, Service},
     },
     object::{Input, view_of},
@@ -46,7 +46,8 @@ enum Subject {
     Deployment,
     ConfigMap(String),
     ReplicaSets,
-    ControlPlaneNodes,
+    /// Those with this label. A selector cannot ask for either of two.
+    Nodes(&'static str),
     Service(String),
 }
 
@@ -230,7 +231,10 @@ impl Cache {
     fn relevant_part(&self, subject: &Subject, mut object: DynamicObject) -> Option<Value> {
         object.metadata.managed_fields = None;
         let mut part = object.data;
-        part.as_object_mut()?.remove("status");
+        let status = part.as_object_mut()?.remove("status").unwrap_or_default();
+        if *subject == Subject::ReplicaSets {
+            part["status"] = json!({"availableReplicas": status["availableReplicas"]});
+        }
         part["metadata"] = json!(object.metadata);
         (*subject != Subject::ReplicaSets || Revision::of(&part, &self.guarded.deployment).is_some()).then_some(part)
     }
@@ -244,9 +248,10 @@ impl Cache {
             Subject::Service(_) => {
                 state.cluster_dns = only::<Service>(objects).present().map(Service::addresses).unwrap_or_default();
             }
-            Subject::ControlPlaneNodes => {
+            Subject::Nodes(label) => {
                 let tainted = |node| view_of(node).is_ok_and(|node: Node| node.spec.taints.iter().any(is_master_taint));
-                state.master_taint_in_use = objects.ok().map(|nodes| nodes.into_iter().any(tainted));
+                state.master_taint_in_use[usize::from(*label == MASTER)] =
+                    objects.ok().map(|nodes| nodes.into_iter().any(tainted));
             }
             Subject::ReplicaSets => {
                 if let Ok(sets) = objects {
@@ -283,7 +288,8 @@ fn sources(client: &Client, options: &Options) -> Vec<Source> {
     let mut sources = vec![
         source(Subject::Deployment, ApiResource::erase::<apps::Deployment>(&()), named(&options.coredns_deployment)),
         source(Subject::ReplicaSets, ApiResource::erase::<apps::ReplicaSet>(&()), all.clone()),
-        source(Subject::ControlPlaneNodes, ApiResource::erase::<core::Node>(&()), all.labels(CONTROL_PLANE)),
+        source(Subject::Nodes(CONTROL_PLANE), ApiResource::erase::<core::Node>(&()), all.clone().labels(CONTROL_PLANE)),
+        source(Subject::Nodes(MASTER), ApiResource::erase::<core::Node>(&()), all.labels(MASTER)),
         source(Subject::Service(service.clone()), ApiResource::erase::<core::Service>(&()), named(service)),
     ];
     for name in &options.coredns_config_maps {

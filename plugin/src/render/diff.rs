@@ -52,7 +52,10 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
                 }
             }
         }
-        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+        // An item that only moved is no change, so lists in which one did are compared by content.
+        (Value::Array(old), Value::Array(new))
+            if old.len() == new.len() && old.iter().zip(new).all(|(was, is)| was == is || !old.contains(is)) =>
+        {
             old.iter()
                 .zip(new)
                 .enumerate()
@@ -68,7 +71,11 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
             lines.extend(changes.flat_map(|(tag, items)| items.iter().map(move |item| changed(tag, item))));
         }
         _ => {
-            let text = |value: &Value| if value.is_null() { String::new() } else { spelled(value) };
+            let text = |value: &Value| match value.as_str() {
+                Some("") => value.to_string(),
+                _ if value.is_null() => String::new(),
+                _ => spelled(value),
+            };
             let (old, new) = (text(before), text(after));
             let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
             lines.push(heading());

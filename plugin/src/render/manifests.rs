@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use kcp_shared::{
     corefile::secrets::{has_secrets, is_secret_name},
+    object::Kind,
     plan::{Action, Disclosure, Plan, Step},
     rollout::holds_secrets,
-    text::printable,
+    text::{printable, shell_word},
     yaml,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::outcome::{Failure, Result};
 
@@ -21,6 +22,7 @@ const SERVER_ANNOTATIONS: &[&str] =
 pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     let mut text = String::new();
     for plan in plans {
+        text.extend(plan.steps.iter().filter_map(patch_to_make_by_hand));
         let steps = || {
             plan.steps.iter().filter(|step| {
                 !step.bookkeeping && (step.result().is_some() || matches!(step.action, Action::Delete { .. }))
@@ -45,6 +47,23 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
         }
     }
     Ok(text)
+}
+
+/// A Secret has no place in a repository, but the manifests may be unsafe without its change.
+fn patch_to_make_by_hand(step: &Step) -> Option<String> {
+    let (Action::Patch(patch), true) =
+        (&step.action, step.bookkeeping && step.disclosure == Disclosure::Public && step.object.kind == Kind::SECRET)
+    else {
+        return None;
+    };
+    let (namespace, name) = (step.object.namespace.as_deref().unwrap_or_default(), &step.object.name);
+    let command = format!(
+        "kubectl -n {} patch secret {} --type=json -p {}",
+        shell_word(namespace),
+        shell_word(name),
+        shell_word(&json!(patch.patch).to_string())
+    );
+    Some(format!("# Before applying these manifests: {}\n#   {}\n", printable(&step.description), printable(&command)))
 }
 
 /// In a field that the plan leaves alone, but the whole object would show.

@@ -15,8 +15,8 @@ crate::codes! {
     VERSION_UNKNOWN = "coredns-version-unknown";
     /// The image reference or the target tag cannot be read.
     IMAGE_INVALID = "coredns-image-invalid";
-    /// Kubernetes' registry spells tags with a `v` from 1.8.0, and Docker Hub without. The other
-    /// spelling cannot be pulled.
+    /// Kubernetes' registry has releases from 1.8.0 under `coredns/coredns` and with a `v`, and those after
+    /// 1.10.1 only on registry.k8s.io. Docker Hub has no `v`. Another spelling cannot be pulled.
     TAG_PREFIX = "coredns-tag-prefix";
     /// The running tag has a vendor's suffix and the target has none. The vendor's registry may not
     /// have that tag.
@@ -38,6 +38,9 @@ crate::codes! {
     /// A probe calls a plugin or port that the Corefile does not have. New pods never turn ready, or
     /// are restarted again and again.
     PROBE = "coredns-probe";
+    /// The Corefile loads, but would not answer the cluster: it does not listen on the pod's DNS port,
+    /// has no `kubernetes` plugin, or forwards every query to itself.
+    NOT_SERVING = "coredns-not-serving";
     /// The pod or the cluster lacks something that this release's image needs: a capability, a
     /// numeric user, a readable file or an API.
     IMAGE_NEEDS = "coredns-image-needs";

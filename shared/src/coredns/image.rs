@@ -44,7 +44,7 @@ pub fn parse_repository(text: &str) -> Result<String, ImageError> {
     let mut parts = repository.split('/');
     let host = parts.next().unwrap_or_default();
     let is_host = !host.ends_with(':') && is_name(&host.replace([':', '[', ']'], ""));
-    (is_host && parts.all(is_name))
+    (is_host && parts.all(|part| is_name(part) && !part.contains(char::is_uppercase)))
         .then(|| repository.to_owned())
         .ok_or_else(|| ImageError::Repository(text.to_owned()))
 }

@@ -121,6 +121,13 @@ impl<'a> Mounts<'a> {
         keys.into_iter().rfind(|key| key.path == path).map(Resolution::Key).or(doubt).unwrap_or(Resolution::Missing)
     }
 
+    /// Whether `path` lies in a volume whose files are all known, and is not among them.
+    pub fn is_missing_from_its_volume(&self, path: &str) -> bool {
+        path.starts_with('/')
+            && self.mount_over(path).is_some()
+            && self.resolve(&join("/", path)) == Resolution::Missing
+    }
+
     pub fn text(&self, mounted: &MountedKey) -> Option<&'a str> {
         (self.config_maps)(&mounted.config_map).into_present()?.data.get(&mounted.key).map(String::as_str)
     }

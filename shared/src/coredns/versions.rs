@@ -1,7 +1,13 @@
 //! The rules for going from one CoreDNS image to another.
 
-use super::{codes, image::Image};
+use super::{
+    codes,
+    image::{FROZEN_REGISTRY, Image, REGISTRY},
+    traits::Trait,
+};
 use crate::{corefile::knowledge::Knowledge, finding::Finding, text::shell_word, version::Version};
+
+pub const PLAN_COMMAND: &str = "kubectl kcp coredns-plan";
 
 /// An image, with its release where that can be told.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +27,7 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
     if from.image == to.image {
         return Vec::new();
     }
-    let mut findings = Vec::from_iter(wrong_prefix(to));
+    let mut findings = Vec::from_iter(wrong_prefix(to).or_else(|| wrong_place(to)));
     let (Some(old), Some(new)) = (from.version, to.version) else {
         let unknown = if to.version.is_none() { &to.image } else { &from.image };
         findings.push(
@@ -35,12 +41,9 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
         return findings;
     }
     if new < old {
-        let (from, to) = (from.image.label(), &to.image);
+        let message = format!("CoreDNS {} → {} is a downgrade", from.image.label(), to.image.label());
         findings.push(
-            codes::DOWNGRADE.error(format!("CoreDNS {from} → {} is a downgrade", to.label())).with_fix(format!(
-                "kubectl kcp coredns-plan --to {} --allow-downgrade",
-                shell_word(&to.pin.to_string())
-            )),
+            codes::DOWNGRADE.error(message).with_fix(plan_command(&from.image, &to.image) + " --allow-downgrade"),
         );
     }
     findings.extend(unknown_release(knowledge, new, "target"));
@@ -51,6 +54,26 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
         false => finding,
     }));
     findings
+}
+
+/// The command that plans this change of image.
+pub fn plan_command(from: &Image, to: &Image) -> String {
+    let moves = to.repository != from.repository && !to.repository.is_empty();
+    let repository = if moves { format!(" --image-repository {}", shell_word(&to.repository)) } else { String::new() };
+    format!("{PLAN_COMMAND} --to {}{repository}", shell_word(&to.pin.to_string()))
+}
+
+fn wrong_place(Release { image, version }: &Release) -> Option<Finding> {
+    let version = version.filter(|_| image.is_kubernetes_image())?;
+    let is_misplaced = Trait::NestedName.holds(version) && !image.repository.contains('/')
+        || !Trait::OnFrozenRegistry.holds(version) && image.repository.starts_with(FROZEN_REGISTRY);
+    is_misplaced.then(|| {
+        let message = format!(
+            "CoreDNS {version} was not published as {}/{}, so it cannot be pulled",
+            image.repository, image.name
+        );
+        codes::TAG_PREFIX.warning(message).with_fix(format!("use {REGISTRY}/coredns/coredns"))
+    })
 }
 
 /// What there is to say about a version that the data does not list.

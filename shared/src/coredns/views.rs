@@ -41,6 +41,8 @@ views! {
         volumes: Vec<Volume>,
         tolerations: Vec<Toleration>,
         service_account_name: String,
+        dns_policy: String,
+        host_network: bool,
         security_context: SecurityContext,
     }
     struct Container {

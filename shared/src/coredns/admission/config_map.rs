@@ -89,6 +89,9 @@ impl Case<'_> {
         let denial = Denial {
             code: first.code,
             headline: match faults.iter().any(is_load_error) {
+                _ if self.old.is_none() => format!(
+                    "CoreDNS {release} would not come up with this new ConfigMap; none exists now, so create a corrected one"
+                ),
                 true => format!("the Corefile would not load, and CoreDNS {release} would crash at its next restart"),
                 false => "after this edit, new CoreDNS pods would not come up".to_owned(),
             },

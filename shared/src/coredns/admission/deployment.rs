@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     coredns::{
-        codes,
+        NAME, NAMESPACE, codes,
         image::Image,
         overrides,
         pod::declared_plugins,
@@ -50,7 +50,7 @@ impl Judge<'_> {
 
         if comparison.faults.is_empty() {
             let Some(rule) = &broken_rule else { return Verdict::admit(comparison.remarks, Reliance::Watched) };
-            if let Some(reason) = self.why_it_is_a_repair(old, from, to) {
+            if let Some(reason) = self.why_it_is_a_repair(old, from, &target) {
                 comparison.remarks.insert(0, REPAIR.warning(format!("{}, admitted because {reason}", rule.message)));
                 // The Corefile was judged as part of this, and may have been edited a moment ago.
                 return Verdict::admit(comparison.remarks, Reliance::Fresh);
@@ -79,17 +79,47 @@ impl Judge<'_> {
         Verdict::admit(findings.into_iter().map(warning).collect(), Reliance::Watched)
     }
 
-    fn why_it_is_a_repair(&self, old: &Deployment, from: &str, to: &str) -> Option<&'static str> {
+    fn why_it_is_a_repair(&self, old: &Deployment, from: &str, target: &Release) -> Option<&'static str> {
+        let to = &*target.image.to_string();
         // A restart makes a revision too, and does not use up the way back.
         let others = self.cluster.revisions.iter().filter(|revision| revision.image.as_deref() != Some(from));
         let previous = others.max_by_key(|revision| revision.number).and_then(|revision| revision.image.as_deref());
+        // A stuck rollout leaves the Deployment available, on an image that may be several tries back.
+        let serving = || {
+            self.cluster
+                .revisions
+                .iter()
+                .filter(|revision| revision.is_serving)
+                .filter_map(|revision| revision.image.as_deref())
+        };
+        let may_follow = |image: &str| {
+            let release = image.parse().map(|image| Release::of(image, self.knowledge));
+            release
+                .is_ok_and(|release| !versions::judge(self.knowledge, &release, target).iter().any(Finding::is_error))
+        };
         if previous == Some(to) {
             Some("it goes back to the previous revision's image")
+        } else if serving().any(|image| image == to) {
+            Some("it goes back to the image that is still serving")
+        } else if serving().all(|image| image != from) && serving().any(may_follow) {
+            Some("no pod serves on the present image, and this is an upgrade from the one that does")
         } else if old.condition("Available").is_some_and(|available| available.status == "False") {
             Some("the Deployment is unavailable")
         } else {
             None
         }
+    }
+
+    /// The plugin takes kubeadm's names unless it is told others.
+    fn for_this_deployment(&self, fix: String) -> String {
+        let (namespace, name) = (&self.guarded.namespace, &self.guarded.deployment);
+        if namespace == NAMESPACE && name == NAME {
+            return fix;
+        }
+        fix.replace(
+            versions::PLAN_COMMAND,
+            &format!("{} -n {} --deployment {}", versions::PLAN_COMMAND, shell_word(namespace), shell_word(name)),
+        )
     }
 
     fn deny_template(
@@ -111,10 +141,15 @@ impl Judge<'_> {
         };
         // The plan migrates the Corefile along with the image, which editing it first cannot do.
         let migration = new_release
+            .zip(from.parse::<Image>().ok())
             .filter(|_| would_not_load && broken_rule.is_none())
-            .map(|release| format!("kubectl kcp coredns-plan --to {}", shell_word(&release.image.pin.to_string())));
+            .map(|(release, from)| versions::plan_command(&from, &release.image));
         let left_to_the_admin = faults.iter().filter(|fault| new_release.is_none() || !is_load_error(fault));
-        let fixes = migration.into_iter().chain(fixes_of(broken_rule.iter().chain(left_to_the_admin))).collect();
+        let fixes = migration
+            .into_iter()
+            .chain(fixes_of(broken_rule.iter().chain(left_to_the_admin)))
+            .map(|fix| self.for_this_deployment(fix))
+            .collect();
         let denial = Denial {
             code: broken_rule.as_ref().unwrap_or_else(|| &faults[0]).code,
             headline,

@@ -8,7 +8,7 @@ use std::{
 use super::{codes::ALREADY_BROKEN, verdict::with_place};
 use crate::{
     coredns::{
-        codes,
+        BACKUP_SUFFIX, codes,
         pod::{Inspection, Pod},
         views::PodSpec,
     },
@@ -36,7 +36,7 @@ pub fn compare(before: &Pod, after: &Pod) -> Comparison {
     for finding in &earlier.findings {
         *unmatched.entry(identity(finding)).or_default() += 1;
     }
-    let hidden = Hidden::by(&earlier, before).filter(|_| before.release.version == after.release.version);
+    let hidden = Hidden::by(&earlier, before, after).filter(|_| before.release.version == after.release.version);
     let hidden = hidden.filter(|hidden| !hidden.saw_everything || is_complete_now);
 
     let mut comparison = Comparison::default();
@@ -84,15 +84,13 @@ struct Hidden<'a> {
 }
 
 impl<'a> Hidden<'a> {
-    fn by(earlier: &'a Inspection, pod: &'a Pod) -> Option<Self> {
+    fn by(earlier: &'a Inspection, before: &'a Pod, after: &'a Pod) -> Option<Self> {
         earlier.errors().next()?;
         let faulty_lines = earlier.errors().filter_map(|error| error.excerpt.as_ref());
+        // A line that now stands more often than before may be the new one.
         let lines = move || {
-            let config_maps = config_map_names(pod.spec).filter_map(|name| (pod.config_maps)(name).into_present());
-            config_maps
-                .flat_map(|config_map| config_map.data.values())
-                .flat_map(|text| text.lines().map(str::trim))
-                .collect()
+            let (old, new) = (line_counts(before), line_counts(after));
+            old.into_iter().filter(|(line, count)| new.get(line) <= Some(count)).map(|(line, _)| line).collect()
         };
         Some(Self {
             saw_everything: is_complete(earlier),
@@ -106,6 +104,18 @@ impl<'a> Hidden<'a> {
         let word: String = line.text.chars().skip(line.underline.start).take(line.underline.len()).collect();
         self.words_of_faulty_lines.contains(word.as_str()) || self.lines.contains(line.text.trim())
     }
+}
+
+/// The backup is left out, since an upgrade fills it with a copy of every line.
+fn line_counts<'a>(pod: &'a Pod) -> HashMap<&'a str, usize> {
+    let config_maps = config_map_names(pod.spec).filter_map(|name| (pod.config_maps)(name).into_present());
+    let mut counts = HashMap::new();
+    for (key, text) in config_maps.flat_map(|config_map| &config_map.data) {
+        for line in text.lines() {
+            *counts.entry(line.trim()).or_default() += usize::from(!key.ends_with(BACKUP_SUFFIX));
+        }
+    }
+    counts
 }
 
 fn config_map_names(pod: &PodSpec) -> impl Iterator<Item = &str> {

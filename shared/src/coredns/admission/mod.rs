@@ -51,8 +51,9 @@ pub struct ClusterState {
     pub deployment: Input<Arc<Deployment>>,
     pub config_maps: BTreeMap<String, Input<Arc<ConfigMap>>>,
     pub revisions: Arc<[Revision]>,
-    /// Whether a control-plane Node has the `master` taint.
-    pub master_taint_in_use: Option<bool>,
+    /// Whether a Node has the `master` taint, among those with the `control-plane` label and those
+    /// with the `master` one.
+    pub master_taint_in_use: [Option<bool>; 2],
     pub cluster_dns: Vec<IpAddr>,
 }
 
@@ -65,7 +66,7 @@ impl ClusterState {
             deployment: Input::Unreadable(reason.into()),
             config_maps: config_maps.collect(),
             revisions: Arc::default(),
-            master_taint_in_use: None,
+            master_taint_in_use: [None; 2],
             cluster_dns: Vec::new(),
         }
     }
@@ -83,6 +84,8 @@ impl ClusterState {
 pub struct Revision {
     number: u64,
     image: Option<String>,
+    /// Some of its pods are available.
+    is_serving: bool,
     template: Value,
 }
 
@@ -96,7 +99,8 @@ impl Revision {
         let mut template = replica_set["spec"]["template"].clone();
         template.pointer_mut("/metadata/labels")?.as_object_mut()?.remove("pod-template-hash");
         let pod: super::views::PodSpec = crate::object::view_of(&template["spec"]).ok()?;
-        Some(Self { number, image: pod.coredns().map(|(_, container)| container.image.clone()), template })
+        let is_serving = replica_set["status"]["availableReplicas"].as_u64() > Some(0);
+        Some(Self { number, is_serving, image: pod.coredns().map(|(_, container)| container.image.clone()), template })
     }
 }
 

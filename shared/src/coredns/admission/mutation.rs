@@ -24,7 +24,10 @@ impl Judge<'_> {
         let (present, kubernetes) = (&new.pod().tolerations, self.cluster.kubernetes);
         let change = Change {
             add: tolerations::missing(present, kubernetes),
-            remove: tolerations::obsolete(present, kubernetes, || self.cluster.master_taint_in_use),
+            remove: tolerations::obsolete(present, kubernetes, || {
+                let [new, old] = self.cluster.master_taint_in_use;
+                Some(new? | old?)
+            }),
         };
         let Some(templates) = (!change.is_empty()).then(templates).flatten() else { return Verdict::UNTOUCHED };
         if templates.old.as_ref() == Some(&templates.new) {

@@ -62,7 +62,7 @@ impl Scene {
     fn new(running: &Value, corefile: &str) -> Self {
         let mut cluster = ClusterState::unknown(&guarded(), "the API server is out of reach");
         cluster.kubernetes = Some(Version::new(1, 34, 0));
-        cluster.master_taint_in_use = Some(false);
+        cluster.master_taint_in_use = [Some(false); 2];
         cluster.deployment = Input::Present(Arc::new(view_of(running).unwrap()));
         cluster
             .config_maps
@@ -292,12 +292,12 @@ proptest! {
     ) {
         let manifest = tolerating("v1.12.1", &keys);
         let mut scene = Scene::new(&manifest, PLAIN);
-        (scene.0.kubernetes, scene.0.master_taint_in_use) = (Some(Version::new(1, minors.0, 0)), taint_in_use[0]);
+        (scene.0.kubernetes, scene.0.master_taint_in_use) = (Some(Version::new(1, minors.0, 0)), [taint_in_use[0]; 2]);
         let stored = scene.mutate(Some(&deployment("v1.11.1")), &manifest);
         prop_assert_eq!(&scene.mutate(Some(&stored), &stored), &stored);
         prop_assert_eq!(&scene.mutate(Some(&stored), &manifest), &stored);
 
-        (scene.0.kubernetes, scene.0.master_taint_in_use) = (Some(Version::new(1, minors.0 + minors.1, 0)), taint_in_use[1]);
+        (scene.0.kubernetes, scene.0.master_taint_in_use) = (Some(Version::new(1, minors.0 + minors.1, 0)), [taint_in_use[1]; 2]);
         let again = scene.mutate(Some(&stored), &manifest);
         // A manifest that has become right as it stands is stored as it stands.
         prop_assert!(again == stored || again == manifest);
@@ -318,4 +318,53 @@ proptest! {
             prop_assert_eq!(verdict.outcome, Outcome::Admitted);
         }
     }
+}
+
+#[test]
+fn a_stuck_rollout_is_judged_from_the_image_that_still_serves() {
+    let serving = with(deployment("v1.12.1"), "/status/availableReplicas", 1.into());
+    let history = [serving.clone(), deployment("1.12.2"), deployment("v1.122.0")];
+    let scene = Scene::new(&history[2], PLAIN).with_history(&history);
+    assert_admitted(scene.roll(&history[2], &serving), Some(REPAIR));
+    assert_admitted(scene.roll(&history[2], &deployment("v1.12.4")), Some(REPAIR));
+    assert_denied(scene.roll(&history[2], &deployment("v1.11.3")), DOWNGRADE);
+}
+
+#[test]
+fn a_repair_does_not_excuse_a_repeated_line() {
+    let broken = PLAIN.replace("cache", "cach");
+    let verdict =
+        Scene::new(&deployment("v1.12.1"), &broken).edit(&broken, &format!("{PLAIN}.:53 {{\n    errors\n}}\n"));
+    assert!(denial(verdict).contains("already served"));
+}
+
+#[test]
+fn the_fix_plans_the_image_that_was_denied() {
+    let running = deployment("v1.12.1");
+    let mirrored =
+        with(running.clone(), "/spec/template/spec/containers/0/image", "m.example/dns/coredns:v1.11.3".into());
+    let message = denial(Scene::new(&running, PLAIN).roll(&running, &mirrored));
+    assert!(message.contains("--to v1.11.3 --image-repository m.example/dns --allow-downgrade"), "{message}");
+}
+
+#[test]
+fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
+    use crate::coredns::codes::NOT_SERVING;
+    let running = with(
+        deployment("v1.12.1"),
+        "/spec/template/spec/containers/0/ports",
+        json!([{ "name": "dns", "containerPort": 53 }]),
+    );
+    let stock = PLAIN.replace("ready", "ready\n    loop\n    kubernetes cluster.local");
+    let mut scene = Scene::new(&running, &stock);
+    scene.0.cluster_dns = vec![[10, 96, 0, 10].into()];
+    let edit = |old: &str, new: &str| scene.edit(&stock, &stock.replace(old, new));
+    assert_denied(edit("192.0.2.53", "127.0.0.1"), NOT_SERVING);
+    assert_admitted(edit("192.0.2.53", "127.0.0.1:5353"), None);
+    assert_denied(edit("loop", "tls /etc/coredns/a.crt /etc/coredns/a.key"), NOT_MOUNTED);
+    for (old, new) in [(".:53", ".:5353"), ("loop", "bind 127.0.0.1"), ("kubernetes cluster.local", "")] {
+        assert_admitted(edit(old, new), Some(NOT_SERVING));
+    }
+    let unnamed = with(running.clone(), "/spec/template/spec/containers/0/readinessProbe/httpGet/port", "nope".into());
+    assert_denied(scene.roll(&running, &unnamed), PROBE);
 }

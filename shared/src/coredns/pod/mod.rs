@@ -2,6 +2,7 @@
 
 mod needs;
 mod probes;
+mod serving;
 
 use std::net::IpAddr;
 
@@ -119,9 +120,13 @@ impl<'a> Pod<'a> {
             let (report, outline) = check::check_and_outline(text, &context, concerns_the_pod);
             inspection.findings.extend(report.findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
             inspection.findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
-            let probes = probes::check(self.spec, container, &outline);
-            inspection.findings.extend(probes.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
+            let probes = probes::check(self.spec, container, &outline)
+                .into_iter()
+                .chain(serving::check(self, container, &outline, &mounts));
+            inspection.findings.extend(probes.map(|finding| self.in_config_map(finding, &mounts)));
             inspection.outline = Some(outline);
+        } else if let Some(mounted) = inspection.corefile.as_ref().filter(|_| inspection.findings.is_empty()) {
+            inspection.findings.push(not_checked(&format!("`{}` is in `binaryData`", mounted.key)));
         }
         let needs = needs::check(self, container, version, &inspection);
         inspection.findings.extend(needs);
@@ -169,9 +174,22 @@ impl<'a> Pod<'a> {
     }
 }
 
-/// The plugins that [`probes`] and [`needs`] look for. Outlining the rest would slow every admission review.
+/// The plugins that [`probes`], [`serving`] and [`needs`] look for. Outlining the rest would slow every admission review.
 fn concerns_the_pod(plugin: &str) -> bool {
-    matches!(plugin, "health" | "ready" | "prometheus" | "kubernetes" | "file" | "hosts" | "tls" | "root")
+    matches!(
+        plugin,
+        "health"
+            | "ready"
+            | "prometheus"
+            | "kubernetes"
+            | "file"
+            | "hosts"
+            | "tls"
+            | "root"
+            | "forward"
+            | "loop"
+            | "bind"
+    )
 }
 
 fn folder_import(pattern: &str) -> Finding {

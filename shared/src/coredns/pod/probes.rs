@@ -28,7 +28,14 @@ pub fn check(pod: &PodSpec, container: &Container, outline: &Outline) -> Vec<Fin
             ENDPOINTS.iter().find(|(path, ..)| path[1..] == *get.path.trim_start_matches('/'))?;
         let port = match get.port.as_ref()? {
             Port::Number(port) => *port,
-            Port::Name(name) => container.ports.iter().find(|port| port.name == *name)?.container_port,
+            Port::Name(name) => match container.ports.iter().find(|port| port.name == *name) {
+                Some(port) => port.container_port,
+                None => {
+                    let message = format!("the {kind} probe calls the port `{name}`, which the container does not declare: new pods would {consequence}");
+                    // The kubelet takes a probe that it cannot make as no answer, which only holds readiness back.
+                    return (kind != "liveness").then(|| codes::PROBE.error(message).with_fix("declare that port, or give its number"));
+                }
+            },
         };
         let mut sidecars = pod.containers.iter().filter(|other| other.name != container.name);
         if sidecars.any(|sidecar| sidecar.ports.iter().any(|served| served.container_port == port)) {

@@ -85,7 +85,7 @@ fn a_toleration_is_added_without_causing_a_rollout(cluster: &Cluster) {
     cluster.create(&json!({
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": { "name": "old", "labels": { CONTROL_PLANE: "" } },
+        "metadata": { "name": "old", "labels": { MASTER: "" } },
         "spec": { "taints": [{ "key": MASTER, "effect": "NoSchedule" }] },
     }));
     let tolerate_master = json!({ "tolerations": [{ "key": MASTER, "effect": "NoSchedule" }], "hostname": "dns" });

@@ -1,0 +1,112 @@
+//! Finds Corefiles that load and pass the probes, and still do not serve the cluster from this pod.
+
+use std::net::IpAddr;
+
+use super::Pod;
+use crate::{
+    coredns::{
+        codes,
+        mounts::{self, Mounts},
+        views::Container,
+    },
+    corefile::check::{Outline, Plugin, Server, codes::FORWARD_LOOP},
+    finding::Finding,
+};
+
+fn named<'a>(server: &'a Server, name: &str) -> Option<&'a Plugin> {
+    server.plugins.iter().find(|plugin| plugin.name == name)
+}
+
+/// The host or zone and the port of a plain DNS address or key.
+fn plain_dns(address: &str) -> Option<(&str, u16)> {
+    let address = address.trim_start_matches("dns://");
+    match address.rsplit_once(':').filter(|_| address.parse::<IpAddr>().is_err()) {
+        _ if address.contains("://") => None,
+        Some((host, port)) => Some((host.trim_matches(['[', ']']), port.parse().ok()?)),
+        None => Some((address, 53)),
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "lo" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+fn at(plugin: &Plugin, finding: Finding) -> Finding {
+    Finding { location: Some(plugin.location.clone()), ..finding }
+}
+
+pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mounts) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for plugin in outline
+        .servers
+        .iter()
+        .flat_map(|server| &server.plugins)
+        .filter(|plugin| ["tls", "forward"].contains(&&*plugin.name))
+    {
+        findings.extend(plugin.args.iter().filter(|path| mounts.is_missing_from_its_volume(path)).map(|path| {
+            let message =
+                format!("`{}` reads {path}, which the volume there does not provide: CoreDNS would exit", plugin.name);
+            at(plugin, codes::NOT_MOUNTED.error(message).with_fix("add the file to that volume first"))
+        }));
+    }
+    if !outline.complete || mounts::flag(container, "dns.port").or(mounts::flag(container, "p")).is_some() {
+        return findings;
+    }
+    findings.extend(outline.servers.iter().filter_map(|server| forwarding_loop(pod, server)));
+
+    // Another CoreDNS may be there for anything. The one beside the DNS Service is for the cluster.
+    let Some(port) = container.ports.iter().find(|port| port.name == "dns").filter(|_| !pod.cluster_dns.is_empty())
+    else {
+        return findings;
+    };
+    let port = port.container_port;
+    let is_reachable = |server: &Server| {
+        server.keys.iter().filter_map(|key| plain_dns(key)).any(|(_, served)| served == port)
+            && named(server, "bind").is_none_or(|bind| !bind.args.iter().all(|host| is_loopback(host)))
+    };
+    if !outline.servers.iter().any(is_reachable) {
+        let message =
+            format!("no server block listens on the pod's DNS port {port}: the pods would be ready and answer nobody");
+        findings.push(
+            codes::NOT_SERVING
+                .warning(message)
+                .with_fix(format!("serve `.:{port}`, with no `bind` to a loopback address")),
+        );
+    } else if outline.servers.iter().all(|server| named(server, "kubernetes").is_none()) {
+        findings.push(
+            codes::NOT_SERVING.warning("the Corefile has no `kubernetes` plugin, so no Service name would resolve"),
+        );
+    }
+    findings
+}
+
+/// A root block that forwards everything to itself. With `loop` and no other upstream, CoreDNS exits.
+fn forwarding_loop(pod: &Pod, server: &Server) -> Option<Finding> {
+    let forward = named(server, "forward").filter(|forward| forward.args.first().is_some_and(|zone| zone == "."))?;
+    let upstreams = &forward.args[1..];
+    let is_own = |(host, port): (&str, u16)| {
+        is_loopback(host) && server.keys.iter().any(|key| plain_dns(key) == Some((".", port)))
+    };
+    if let Some(own) = upstreams
+        .iter()
+        .find(|upstream| plain_dns(upstream).is_some_and(is_own))
+        .filter(|_| named(server, "bind").is_none())
+    {
+        let message = format!("`forward` sends every query back to this server, at {own}");
+        let finding = match upstreams.len() == 1 && named(server, "loop").is_some() {
+            true => codes::NOT_SERVING.error(format!("{message}: `loop` would stop CoreDNS")),
+            false => FORWARD_LOOP.warning(message),
+        };
+        return Some(at(forward, finding.with_fix("forward to a resolver outside the pod")));
+    }
+    let asks_the_cluster =
+        pod.spec.dns_policy == "ClusterFirst" && !pod.spec.host_network && !pod.cluster_dns.is_empty();
+    (asks_the_cluster
+        && named(server, "kubernetes").is_some()
+        && upstreams.iter().any(|upstream| upstream == "/etc/resolv.conf"))
+    .then(|| {
+        let message =
+            "with `dnsPolicy: ClusterFirst`, /etc/resolv.conf names the cluster's own DNS Service, so `forward` loops";
+        at(forward, FORWARD_LOOP.warning(message).with_fix("set `dnsPolicy: Default` in the pod template"))
+    })
+}
