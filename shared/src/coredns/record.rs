@@ -39,9 +39,9 @@ pub struct Record {
     /// The record that this one replaced, which is put back if the upgrade fails and is undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Box<Record>>,
-    /// The earlier `dns` fields of the KubeadmControlPlane, if the upgrade went through one.
+    /// The `dns` fields of the KubeadmControlPlane, if the upgrade went through one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub control_plane_dns: Option<DnsImage>,
+    pub control_plane_dns: Option<Dns>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub struct File {
     pub written: String,
 }
 
-/// The `dns` keys of `kubeadm-config`, before and after the upgrade.
+/// The `dns` keys of `kubeadm-config` or of a KubeadmControlPlane, before and after the upgrade.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dns {
     pub original: DnsImage,

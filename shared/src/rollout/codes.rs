@@ -50,6 +50,10 @@ crate::codes! {
     VERSION_SKIP = "rollout-version-skip";
     /// The Kubernetes version goes down. Neither kubeadm nor etcd supports a lower minor.
     VERSION_DOWNGRADE = "rollout-version-downgrade";
+    /// `--kubernetes-version` names another version than the proposal does, or than a pending rollout.
+    VERSION_CONFLICT = "rollout-version-conflict";
+    /// `maxSurge` is 0 with fewer than 3 replicas, which Cluster API refuses.
+    SURGE_INVALID = "rollout-surge-invalid";
     /// The infrastructure template does not exist, so no new Machine can be made.
     TEMPLATE_MISSING = "rollout-template-missing";
     /// The API server refused the proposed KubeadmControlPlane in a dry run.

@@ -113,10 +113,34 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn new(kcp: &Kcp, members: &[Member], releases: Releases, now: Timestamp) -> Self {
-        let configs: Vec<_> = members.iter().map(|member| member.config.as_ref().and_then(read_config)).collect();
+        let configs = read_configs(members);
+        Self::over(releases, kcp, members, |rules| under(rules, kcp, members, &configs, now))
+    }
+
+    /// Counts only the reasons that `new` has and `old` has not.
+    pub fn of_edit(old: &Kcp, new: &Kcp, members: &[Member], releases: Releases, now: Timestamp) -> Self {
+        let configs = read_configs(members);
+        Self::over(releases, new, members, |rules| {
+            let mut outlooks = under(rules, new, members, &configs, now)?;
+            for (outlook, before) in outlooks.iter_mut().zip(under(rules, old, members, &configs, now)?) {
+                outlook.reasons.retain(|reason| !before.reasons.contains(reason));
+                if outlook.fate == Fate::Replaced && outlook.reasons.is_empty() {
+                    outlook.fate = if outlook.gaps.is_empty() { Fate::Kept } else { Fate::Unknown };
+                }
+            }
+            Some(outlooks)
+        })
+    }
+
+    fn over(
+        releases: Releases,
+        kcp: &Kcp,
+        members: &[Member],
+        outlooks_under: impl Fn(Rules) -> Option<Vec<Outlook>>,
+    ) -> Self {
         let mut by_release: Vec<(Releases, Vec<Outlook>)> = Vec::new();
         for (releases, rules) in releases.rules() {
-            let Some(outlooks) = under(rules, kcp, members, &configs, now) else { continue };
+            let Some(outlooks) = outlooks_under(rules) else { continue };
             match by_release.last_mut() {
                 Some((earlier, same)) if fates(same).eq(fates(&outlooks)) => {
                     *earlier = earlier.through(releases);
@@ -164,8 +188,9 @@ fn fates(outlooks: &[Outlook]) -> impl Iterator<Item = Fate> {
     outlooks.iter().map(|outlook| outlook.fate)
 }
 
-fn read_config(object: &&Value) -> Input<Config> {
-    Config::of(object, "/spec").map_or_else(Input::Unreadable, Input::Present)
+fn read_configs(members: &[Member]) -> Vec<Input<Config>> {
+    let read = |object: &&Value| Config::of(object, "/spec").map_or_else(Input::Unreadable, Input::Present);
+    members.iter().map(|member| member.config.as_ref().and_then(read)).collect()
 }
 
 /// `None` if a release with these rules cannot have these objects.

@@ -10,9 +10,11 @@ mod fleet;
 mod forecast;
 mod notes;
 pub mod objects;
+mod ownership;
 pub mod proposal;
 pub mod releases;
 mod report;
+mod target;
 
 pub use self::{
     config::{Difference, holds_secrets},

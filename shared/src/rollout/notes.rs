@@ -7,7 +7,7 @@ use super::{
     controller::Controller,
     fleet::{ControlPlane, Member},
     forecast::{Fate, Forecast, Outlook, Reason},
-    objects::{Condition, Kcp, Machine, PAUSED, annotation, arguments, with_prefix},
+    objects::{Condition, Conditions, Kcp, Machine, PAUSED, annotation, arguments, with_prefix},
     proposal::Proposal,
     releases::Comparison,
     report::fields,
@@ -129,6 +129,17 @@ impl<'a> Notes<'a> {
                 "plan for that version with --kubernetes-version",
             );
         }
+        let conditions = self.control_plane.cluster.present().and_then(|cluster| Conditions::of(cluster).ok());
+        let reconciled = conditions.as_ref().and_then(|conditions| conditions.get("TopologyReconciled"));
+        // These reasons are given only once the control plane has all that the topology asks for.
+        let is_about_workers =
+            |reason: &str| ["MachineDeployments", "MachinePools"].iter().any(|it| reason.starts_with(it));
+        if reconciled.is_some_and(|condition| condition.is_false() && !is_about_workers(condition.reason)) {
+            return undecided(
+                "the Cluster's TopologyReconciled condition is False, so a change may not have reached the KubeadmControlPlane yet".to_owned(),
+                "read that condition's message, and plan again once it is True",
+            );
+        }
         let message =
             format!("{class} owns this KubeadmControlPlane, and reverts direct edits to the fields that it sets");
         Some(match proposal.is_some_and(|proposal| proposal.edit.is_some()) {
@@ -137,6 +148,31 @@ impl<'a> Notes<'a> {
                 .with_fix("make the change in the Cluster's spec.topology, or in the class"),
             false => codes::CLUSTER_CLASS.info(message),
         })
+    }
+
+    pub fn surge(&self) -> Option<Finding> {
+        (!self.kcp.surges && self.kcp.replicas < 3).then(|| {
+            codes::SURGE_INVALID
+                .error(format!("maxSurge 0 needs at least 3 replicas, and spec.replicas is {}", self.kcp.replicas))
+                .with_fix("set maxSurge to 1, or spec.replicas to 3 or more")
+        })
+    }
+
+    /// Remediation replaces a Machine that is up to date too, unless quorum or a retry limit forbids it.
+    pub fn remediation(&self, forecast: &mut Forecast) {
+        for (member, outlook) in self.members.iter().zip(&mut forecast.outlooks) {
+            let (reason, remedy) = match &member.machine {
+                Ok(machine) if machine.awaits_remediation() => {
+                    ("it failed its health check, and awaits remediation", "read its OwnerRemediated condition")
+                }
+                Ok(machine) if machine.is_marked_for_remediation() => (
+                    "it is annotated for remediation, which a MachineHealthCheck acts on",
+                    "to keep it, remove the annotation cluster.x-k8s.io/remediate-machine",
+                ),
+                _ => continue,
+            };
+            outlook.doubt(Gap { reason: reason.to_owned(), remedy: remedy.to_owned() });
+        }
     }
 
     pub fn endless(&self, today: &Forecast) -> Option<Finding> {
@@ -266,7 +302,7 @@ impl<'a> Notes<'a> {
             outlook.fate == Fate::Replaced
                 && !outlook.reasons.iter().any(needs_new_machine)
                 && !machine.is_marked_for_deletion()
-                && annotation(machine.raw, "cluster.x-k8s.io/remediate-machine").is_none()
+                && !machine.is_marked_for_remediation()
         });
         let names = Vec::from_iter(eligible.map(|(name, ..)| name)).join(", ");
         (self.controller.updates_in_place && is_offered && !names.is_empty()).then(|| {

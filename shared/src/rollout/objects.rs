@@ -36,7 +36,7 @@ impl Api {
         }
     }
 
-    fn pick<T>(self, v1beta1: T, v1beta2: T) -> T {
+    pub(super) fn pick<T>(self, v1beta1: T, v1beta2: T) -> T {
         if self == Self::V1beta1 { v1beta1 } else { v1beta2 }
     }
 }
@@ -106,6 +106,11 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
+/// The deadline that a Cluster's topology hands to its KCP.
+pub fn topology_deadline(cluster: &Value) -> Result<Option<Timestamp>, String> {
+    field::<Time>(cluster, "/spec/topology/controlPlane/rollout/after").map(|time| time.0)
+}
+
 /// A reference to an object of the same namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -156,7 +161,7 @@ impl Condition<'_> {
 pub struct Conditions<'a>(Vec<Condition<'a>>);
 
 impl<'a> Conditions<'a> {
-    fn of(object: &'a Value) -> Result<Self, String> {
+    pub fn of(object: &'a Value) -> Result<Self, String> {
         let mut conditions: Vec<_> = field(object, "/status/v1beta2/conditions")?;
         conditions.extend(field::<Vec<_>>(object, "/status/conditions")?);
         Ok(Self(conditions))
@@ -283,6 +288,17 @@ impl<'a> Machine<'a> {
 
     pub fn is_marked_for_deletion(&self) -> bool {
         annotation(self.raw, DELETE_MACHINE).is_some()
+    }
+
+    /// A MachineHealthCheck has handed it to KCP for replacement.
+    pub fn awaits_remediation(&self) -> bool {
+        ["HealthCheckSucceeded", "OwnerRemediated"]
+            .iter()
+            .all(|name| self.conditions.get(name).is_some_and(Condition::is_false))
+    }
+
+    pub fn is_marked_for_remediation(&self) -> bool {
+        annotation(self.raw, "cluster.x-k8s.io/remediate-machine").is_some()
     }
 
     pub fn has_unhealthy_component(&self) -> bool {

@@ -8,6 +8,7 @@ use super::{
     config::strip_empty_collections,
     fleet::{ControlPlane, Scope},
     objects::{Api, CLUSTER, KCP, Kcp, annotation},
+    ownership::Owners,
     report::SUBJECT,
 };
 use crate::{
@@ -23,12 +24,20 @@ const CLASS_KINDS: [Kind; 2] = [
     Kind::new("cluster.x-k8s.io/", "ClusterClass"),
     Kind::new("controlplane.cluster.x-k8s.io/", "KubeadmControlPlaneTemplate"),
 ];
+/// The fields that decide a rollout, as v1beta1 and v1beta2 name them. The deadlines come first.
+const RENAMED: [(&str, &str); 3] = [
+    ("spec.rolloutAfter", "spec.rollout.after"),
+    ("spec.rolloutBefore", "spec.rollout.before"),
+    ("spec.rolloutStrategy", "spec.rollout.strategy"),
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Proposal {
     pub edit: Option<Edit>,
     /// The Kubernetes version that a changed `spec.topology` asks for.
     pub topology_version: Option<String>,
+    /// The Cluster, if its `spec.topology` changes.
+    pub cluster: Option<Value>,
     /// An object whose change reaches the KCP only through a ClusterClass's patches.
     pub through_class: Option<String>,
     /// Why the manifests' KCP cannot be read.
@@ -43,6 +52,8 @@ pub struct Edit {
     pub patch: Value,
     /// The KCP after it: as computed here, until a dry run says better.
     pub result: Value,
+    /// The KCP if the fields that the manifest leaves out stay, when nothing records whether they do.
+    pub with_leftovers: Option<Value>,
     pub dry_run: DryRun,
     pub template_is_missing: bool,
 }
@@ -64,7 +75,10 @@ impl Proposal {
         let mut proposal = Self::default();
         let mut is_concerned = true;
         match manifests.raw(&KCP.within(namespace, &control_plane.reference.name)) {
-            Input::Present(manifest) => proposal.edit = Edit::of(manifest, manifests, control_plane, snapshot),
+            Input::Present(manifest) => match misplaced_field(manifest) {
+                None => proposal.edit = Edit::of(manifest, manifests, control_plane, snapshot),
+                cause => proposal.unreadable = cause,
+            },
             Input::Unreadable(reason) => proposal.unreadable = Some(reason),
             _ => is_concerned = false,
         }
@@ -78,12 +92,15 @@ impl Proposal {
                 let changed = |version: &&Value| topology.is_none_or(|old| old["version"] != **version);
                 let version = new.map(|new| &new["version"]).filter(changed).and_then(Value::as_str);
                 proposal.topology_version = version.map(str::to_owned);
+                proposal.cluster = manifests.raw(&cluster).into_present().cloned();
                 proposal.through_class = Some(cluster.to_string());
             }
         }
         if topology.is_some_and(Value::is_object) || Kcp::is_topology_owned(control_plane.raw) {
-            let classes =
-                CLASS_KINDS.into_iter().flat_map(|kind| manifests.raw_list(&Selection::all(kind)).into_present());
+            // The KCP's machine template is a copy of the class's, which is made anew when that one changes.
+            let template = Kcp::template_of(control_plane.raw).ok().map(|template| template.any_version());
+            let kinds = CLASS_KINDS.into_iter().chain(template);
+            let classes = kinds.flat_map(|kind| manifests.raw_list(&Selection::all(kind)).into_present());
             let changed = classes.flatten().find_map(|manifest| {
                 let stated = ObjectRef::of(manifest)?;
                 let object = stated.kind.within(stated.namespace.as_deref().unwrap_or(namespace), &stated.name);
@@ -94,6 +111,30 @@ impl Proposal {
         }
         is_concerned.then_some(proposal)
     }
+}
+
+fn at<'a>(object: &'a Value, path: &str) -> &'a Value {
+    path.split('.').fold(object, |value, name| &value[name])
+}
+
+/// Names a field that is spelt as in the other API version.
+fn misplaced_field(manifest: &Value) -> Option<String> {
+    let api = Api::of(manifest).ok()?;
+    let mut spellings = RENAMED.into_iter().map(|(old, new)| api.pick((new, old), (old, new)));
+    let (wrong, right) = spellings.find(|(wrong, _)| !at(manifest, wrong).is_null())?;
+    Some(format!("{} has no field `{wrong}`: write `{right}`", api.pick("v1beta1", "v1beta2")))
+}
+
+/// The deadlines of a KCP, as a merge patch in the API version `api`.
+fn deadlines(kcp: &Value, api: Api) -> Value {
+    let mut patch = json!({});
+    for &(old, new) in &RENAMED[..2] {
+        if let Some(value) = [old, new].into_iter().map(|path| at(kcp, path)).find(|value| !value.is_null()) {
+            let nested = api.pick(old, new).rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner }));
+            json_patch::merge(&mut patch, &nested);
+        }
+    }
+    patch
 }
 
 fn stated(manifests: &Snapshot, kind: Kind) -> Vec<ObjectRef> {
@@ -151,6 +192,7 @@ impl Edit {
         for part in ["labels", "annotations"].into_iter().filter(|part| manifest["metadata"][part].is_object()) {
             patch["metadata"][part] = manifest["metadata"][part].clone();
         }
+        let mut without_removals = None;
         match (current.and_then(last_applied).filter(|applied| same_version(&applied)), current) {
             // As `kubectl apply` does: what it set before and no longer states goes, and the rest stays.
             (Some(applied), _) => {
@@ -159,30 +201,44 @@ impl Edit {
                     remove_unstated(&mut patch["metadata"][part], &applied["metadata"][part]);
                 }
             }
-            // With no record of who set what, the manifest is taken for the whole spec. A field that
-            // would in fact survive then shows as a rollout, and never the other way round.
-            (None, Some(current)) => {
-                let mut earlier = current["spec"].clone();
-                earlier.as_object_mut().map(|spec| spec.shift_remove("replicas"));
-                remove_unstated(&mut patch["spec"], &earlier);
+            (None, Some(current)) => match Owners::of_spec(current) {
+                Some(owners) => owners.remove_unstated(&mut patch["spec"], &current["spec"]),
+                // With no record of who set what, the manifest is taken for the whole spec.
+                None => {
+                    without_removals = Some(patch.clone());
+                    let mut earlier = current["spec"].clone();
+                    earlier.as_object_mut().map(|spec| spec.shift_remove("replicas"));
+                    remove_unstated(&mut patch["spec"], &earlier);
+                }
+            },
+            (None, None) => {
+                without_removals = Api::of(manifest).ok().map(|api| {
+                    let mut both = deadlines(control_plane.raw, api);
+                    json_patch::merge(&mut both, &patch);
+                    both
+                });
             }
-            (None, None) => {}
         }
 
-        let mut result = current.cloned().unwrap_or_else(|| {
-            let earlier = control_plane.raw;
-            let spec = json!({ "replicas": earlier["spec"]["replicas"] });
-            json!({ "apiVersion": manifest["apiVersion"], "kind": earlier["kind"], "metadata": earlier["metadata"], "spec": spec })
-        });
-        json_patch::merge(&mut result, &patch);
-        if Api::of(&result) == Ok(Api::V1beta1) {
-            strip_empty_collections(&mut result["spec"]);
-        }
+        let patched = |patch: &Value| {
+            let mut result = current.cloned().unwrap_or_else(|| {
+                let earlier = control_plane.raw;
+                let spec = json!({ "replicas": earlier["spec"]["replicas"] });
+                json!({ "apiVersion": manifest["apiVersion"], "kind": earlier["kind"], "metadata": earlier["metadata"], "spec": spec })
+            });
+            json_patch::merge(&mut result, patch);
+            if Api::of(&result) == Ok(Api::V1beta1) {
+                strip_empty_collections(&mut result["spec"]);
+            }
+            result
+        };
+        let result = patched(&patch);
+        let with_leftovers = without_removals.map(|patch| patched(&patch)).filter(|other| *other != result);
         let template_is_missing = Kcp::template_of(&result).is_ok_and(|template| {
             let template = template.any_version().within(namespace, template.name);
             manifests.raw(&template) == Input::NotSupplied && snapshot.raw(&template) == Input::Absent
         });
-        Some(Self { object, patch, result, dry_run: DryRun::NotTried, template_is_missing })
+        Some(Self { object, patch, result, with_leftovers, dry_run: DryRun::NotTried, template_is_missing })
     }
 
     /// Takes the object that the server answered a dry run with.

@@ -14,6 +14,7 @@ use super::{
     objects::{Kcp, arguments, is_deleting},
     proposal::{DryRun, Proposal},
     releases::Releases,
+    target,
 };
 use crate::{
     coredns::kcp::tags,
@@ -62,6 +63,10 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
             Vec::new(),
         ));
     }
+    if control_plane.cluster.present().is_some_and(|cluster| is_deleting(cluster)) {
+        let summary = format!("the Cluster of {name} is being deleted, and all its Machines with it");
+        return Ok(Plan::skipped(SUBJECT, summary, Vec::new()));
+    }
     let edit = proposal.and_then(|proposal| proposal.edit.as_ref());
     let proposed = match (proposal.and_then(|proposal| proposal.unreadable.clone()), edit) {
         (Some(cause), _) => Err(cause),
@@ -69,22 +74,27 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
         (None, None) => Ok(stored.clone()),
     };
     let mut findings = Vec::from_iter(edit.and_then(|edit| dry_run_finding(&edit.dry_run)));
-    let mut kcp = match proposed {
-        Ok(kcp) => kcp,
-        Err(_) if findings.iter().any(Finding::is_error) => {
-            return Ok(Plan::new(SUBJECT, format!("the proposed {name} is refused"), findings, Vec::new()));
-        }
-        Err(cause) => return Err(unreadable("the proposed KubeadmControlPlane", cause)),
-    };
-    let version = request.kubernetes_version.or(proposal.and_then(|proposal| proposal.topology_version.as_deref()));
-    if let Some(version) = version {
-        kcp.move_to(version).map_err(|cause| unreadable("the proposed version", cause))?;
+    if findings.iter().any(Finding::is_error) {
+        return Ok(blocked(control_plane, format!("the proposed {name} is refused"), findings));
+    }
+    let mut kcp = proposed.map_err(|cause| unreadable("the proposed KubeadmControlPlane", cause))?;
+    let aim = |kcp: &mut Kcp| target::aim(kcp, &stored, control_plane, proposal, request.kubernetes_version);
+    findings.extend(aim(&mut kcp).map_err(|cause| unreadable("the version or deadline to plan for", cause))?);
+    if findings.iter().any(Finding::is_error) {
+        return Ok(blocked(control_plane, format!("{name} is given two Kubernetes versions"), findings));
     }
 
     let members = members_of(control_plane, &stored)?;
     let controller = request.controller.assuming(request.capi_version);
     let mut forecast = Forecast::new(&kcp, members, controller.releases, request.now);
-    let is_as_stored = edit.is_none() && kcp.version == stored.version && request.capi_version.is_none();
+    if let Some(mut other) = edit.and_then(|edit| stored.edited_to(edit.with_leftovers.as_ref()?).ok())
+        && aim(&mut other).is_ok()
+    {
+        doubt_leftovers(&mut forecast, &Forecast::new(&other, members, controller.releases, request.now));
+    }
+    let has_target = kcp.version != stored.version;
+    let is_as_stored =
+        edit.is_none() && !has_target && kcp.rollout_after == stored.rollout_after && request.capi_version.is_none();
     let today = match is_as_stored {
         true => forecast.clone(),
         false => Forecast::new(&stored, members, request.controller.releases, request.now),
@@ -92,6 +102,7 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
 
     let notes = Notes { control_plane, members, stored: &stored, kcp: &kcp, controller, now: request.now };
     findings.extend(notes.versions());
+    findings.extend(notes.surge());
     findings.extend(tags::judge(
         request.knowledge,
         &stored,
@@ -100,7 +111,8 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
         controller.releases,
     ));
     findings.extend(notes.cross_check(&today, &mut forecast));
-    findings.extend(notes.topology(proposal, version.is_some(), &mut forecast));
+    findings.extend(notes.topology(proposal, has_target, &mut forecast));
+    notes.remediation(&mut forecast);
     findings.extend(release_findings(controller, &forecast, members));
     findings.extend(machine_findings(&forecast, members));
     findings.extend(needless(&forecast));
@@ -114,7 +126,7 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
         findings.push(codes::CONTROLLER_UPGRADE.info(message));
     }
     let shortfall = notes.shortfall();
-    let is_incomplete = shortfall.is_some() && !control_plane.is_live && stored.reported_replicas().is_some();
+    let is_incomplete = shortfall.is_some() && !control_plane.is_live;
     findings.extend(shortfall);
     for finding in findings.iter_mut().filter(|finding| finding.object.is_none()) {
         finding.object = Some(control_plane.reference.clone());
@@ -140,6 +152,26 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
     };
     plan.facts = facts(&stored, &kcp, controller, &forecast, members);
     Ok(plan)
+}
+
+/// A plan with no forecast, since what was asked for cannot happen.
+fn blocked(control_plane: &ControlPlane, summary: String, findings: Vec<Finding>) -> Plan {
+    let findings = findings.into_iter().map(|finding| finding.on(&control_plane.reference));
+    Plan::new(SUBJECT, summary, findings.collect(), Vec::new())
+}
+
+/// A Machine is kept only if it also is when the fields that the manifest leaves out stay.
+fn doubt_leftovers(forecast: &mut Forecast, with_leftovers: &Forecast) {
+    for (outlook, other) in forecast.outlooks.iter_mut().zip(&with_leftovers.outlooks) {
+        if outlook.fate == Fate::Kept && other.fate != Fate::Kept {
+            let left_out =
+                if other.reasons.is_empty() { "fields".to_owned() } else { fields(&other.reasons).join(", ") };
+            outlook.doubt(Gap {
+                reason: format!("the manifest leaves out {left_out}, which applying it may not remove"),
+                remedy: "state that in the manifest, or remove it from the KubeadmControlPlane first".to_owned(),
+            });
+        }
+    }
 }
 
 fn members_of<'a>(control_plane: &'a ControlPlane, kcp: &Kcp) -> Result<&'a [Member<'a>], Gap> {

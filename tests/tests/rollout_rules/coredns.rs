@@ -301,3 +301,61 @@ fn a_cluster_class_or_a_gitops_tool_gets_the_change_to_make() {
     assert!(first(&plan, coredns::codes::OWNED).fix.as_ref().unwrap().contains("Kustomization"));
     assert_eq!(plan.status, Status::Blocked);
 }
+
+#[test]
+fn a_run_with_no_flags_keeps_the_repository_that_a_crash_left() {
+    let mut start = World::new("v1.14.0", json!({"imageTag": "v1.10.1", "imageRepository": "old.example"}));
+    start = start.running("old.example/coredns:v1.10.1");
+    for target in ["v1.12.4", "v1.10.1"] {
+        let mut asked = start.clone().to(target);
+        asked.request.image_repository = Some("m.example/k8s".to_owned());
+        let steps = asked.plan().steps;
+        assert_eq!(*start.after(&steps).image(), format!("m.example/k8s/coredns:{target}"));
+        for done in 1..steps.len() {
+            let crashed = start.after(&steps[..done]);
+            let end = crashed.after(&crashed.plan().steps);
+            assert_eq!((end.image(), end.annotation()), (crashed.image(), None), "{target} after {done}");
+            assert_eq!(end.plan().steps, []);
+        }
+    }
+}
+
+#[test]
+fn a_rollback_keeps_a_later_edit_of_the_repository() {
+    let upgraded = World::new("v1.14.0", tag("v1.10.1")).to("v1.12.1").finish(Operation::Upgrade);
+    let edited = |repository: &str| {
+        let configuration = json!({"clusterConfiguration": {"dns": {"imageRepository": repository}}});
+        upgraded.clone().with("KubeadmControlPlane", json!({"spec": {"kubeadmConfigSpec": configuration}}))
+    };
+    let back = edited("registry.k8s.io/coredns").finish(Operation::Rollback);
+    assert_eq!(back.dns(), &json!({"imageTag": "v1.10.1", "imageRepository": "registry.k8s.io/coredns"}));
+
+    let mut elsewhere = edited("m.example");
+    assert!(first(&elsewhere.plan_to(Operation::Rollback), codes::MISMATCH).is_error());
+    elsewhere.keeps_annotation = true;
+    assert_eq!(elsewhere.finish(Operation::Rollback).dns()["imageRepository"], "m.example");
+}
+
+#[test]
+fn a_pending_rollout_is_not_blamed_on_dns() {
+    let pending = |release| {
+        let world =
+            World::new("v1.6.3", tag("v1.10.1")).with("KubeadmControlPlane", json!({"spec": {"version": "v1.33.5"}}));
+        World { release, ..world }.to("v1.11.1").plan()
+    };
+    let plan = pending("v1.6");
+    assert!(first(&plan, codes::MACHINES).message.contains("may replace"));
+    assert!(all(&plan, rollout::codes::MACHINE_ROLLOUT).is_empty());
+    let plan = pending("v1.6.3");
+    let details = &first(&plan, rollout::codes::MACHINE_ROLLOUT).details;
+    assert!(details.len() == 1 && details[0].contains("dns.imageTag"), "{details:?}");
+}
+
+#[test]
+fn releases_that_disagree_on_their_own_upgrade_are_told_apart() {
+    let plan = World { release: "v1.10", ..World::new("v1.10.10", Value::Null) }.to("v1.13.1").plan();
+    let finding = first(&plan, codes::OWN_UPGRADE);
+    assert!(finding.message.ends_with("depends on the Cluster API release"));
+    assert!(finding.details[0].starts_with("v1.10.0 to v1.10.7: fails"), "{finding:?}");
+    assert!(finding.details[1].starts_with("v1.10.8 to v1.10: installs"), "{finding:?}");
+}

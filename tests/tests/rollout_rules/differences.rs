@@ -81,6 +81,28 @@ fn no_secret_is_shown() {
 }
 
 #[test]
+fn credentials_within_values_and_the_values_of_unknown_fields_are_hidden() {
+    let holding = |secret: &str| {
+        let mut config = api_server(json!({"extraArgs": {
+            "a": format!("Bearer {secret}"),
+            "b": format!("https://x.example/y?sig={secret}"),
+            "c": format!("root:{secret}@tcp(db)/k"),
+        }}));
+        config["mounts"] = json!([["//srv/s", "/mnt", format!("user=a,pass={secret}"), format!("user=a%{secret}")]]);
+        config["files"] = json!([{"path": "/etc/motd", "contents": secret, "label": secret}]);
+        config["preKubeadmCommand"] = json!([format!("login -p {secret}")]);
+        config["user"] = json!({"name": secret});
+        config
+    };
+    for release in ["v1.10.10", "v1.14.0"] {
+        for before in [json!({}), holding("hunter22")] {
+            let text = serde_json::to_string(&plan_after(release, before, holding("hunter33"))).unwrap();
+            assert!(!text.contains("hunter") && text.contains("files[/etc/motd].contents"), "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_difference_that_means_nothing_comes_with_the_way_to_avoid_it() {
     let motd = |more: Value| {
         let mut file = usual_config()["files"][0].clone();

@@ -151,7 +151,8 @@ fn what_was_not_supplied_or_cannot_be_read_is_never_kept() {
     expect(usual_config(), |site| site.machines[2]["spec"]["version"] = 1.33.into(), "kk?");
     expect(usual_config(), |site| site.machines[2]["apiVersion"] = "cluster.x-k8s.io/v1alpha4".into(), "kk?");
 
-    let changes: [fn(&mut Site); 4] = [
+    let changes: [fn(&mut Site); 5] = [
+        |site| site.machines[0] = Value::Null,
         |site| site.machines = Default::default(),
         |site| site.kcp["spec"]["version"] = Value::Null,
         |site| site.kcp["spec"]["rollout"] = json!({"after": "tomorrow"}),
@@ -306,4 +307,28 @@ fn a_disagreement_with_the_controller_is_reported_and_never_kept() {
     let mut old = Site::usual("v1.8.5");
     old.kcp["status"] = json!({"conditions": [{"type": "MachinesSpecUpToDate", "status": "False"}]});
     assert_eq!(fates(&Question::about(&old).plan()), "???");
+}
+
+#[test]
+fn a_machine_that_goes_for_another_cause_is_not_kept() {
+    let change = |site: &mut Site| {
+        annotate(&mut site.machines[0], "cluster.x-k8s.io/remediate-machine");
+        let conditions =
+            ["HealthCheckSucceeded", "OwnerRemediated"].map(|name| json!({"type": name, "status": "False"}));
+        site.machines[1]["status"] = json!({"conditions": conditions});
+    };
+    expect(usual_config(), change, "??k");
+
+    let mut site = Site::usual("v1.14.0");
+    site.cluster["metadata"]["deletionTimestamp"] = NOW.into();
+    let plan = Question::about(&site).plan();
+    assert!(plan.status == Status::Skipped && plan.summary.contains("is being deleted"), "{plan:#?}");
+}
+
+#[test]
+fn no_surge_needs_three_replicas() {
+    let mut site = Site::usual("v1.14.0");
+    merge(&mut site.kcp["spec"], json!({"replicas": 1, "rollout": {"strategy": {"rollingUpdate": {"maxSurge": 0}}}}));
+    let plan = Question::about(&Site::usual("v1.14.0")).proposing(site.manifest()).plan();
+    assert_eq!((plan.status, first(&plan, codes::SURGE_INVALID).is_error()), (Status::Blocked, true));
 }

@@ -29,6 +29,8 @@ struct Question {
     proposed: Vec<Value>,
     capi_version: Option<&'static str>,
     kubernetes_version: Option<&'static str>,
+    /// What the server answers a dry run with.
+    refusal: Option<&'static str>,
 }
 
 impl Question {
@@ -67,7 +69,10 @@ impl Question {
         let scope = Scope::default();
         let fleet = Fleet::read(snapshot, &scope);
         let control_plane = fleet.control_planes.present()?.first()?;
-        let proposal = Proposal::of(&Snapshot::of_files(self.proposed.clone()), control_plane, snapshot);
+        let mut proposal = Proposal::of(&Snapshot::of_files(self.proposed.clone()), control_plane, snapshot);
+        if let Some((edit, message)) = proposal.as_mut().and_then(|it| it.edit.as_mut()).zip(self.refusal) {
+            edit.refused(message);
+        }
         let request = Request {
             knowledge: Knowledge::builtin(),
             now: NOW.parse().unwrap(),

@@ -121,3 +121,129 @@ fn a_change_through_a_cluster_class_is_known_only_if_it_is_the_version() {
         json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "ClusterClass", "metadata": {"name": "standard"}});
     assert_eq!(fates(&Question::about(&site).proposing(class).plan()), "???");
 }
+
+fn with_deadline(release: &str) -> (Site, Value) {
+    let mut site = Site::usual(release);
+    let manifest = site.manifest();
+    site.kcp["spec"]["rollout"] = json!({"after": "2025-06-01T00:00:00Z"});
+    (site, manifest)
+}
+
+/// The entry of a manager that applies whole KCPs, and owns `more` of the spec.
+fn applier(site: &Site, more: Value) -> Value {
+    let mut spec = json!({"f:version": {}, "f:machineTemplate": {}});
+    merge(&mut spec, more);
+    json!({"manager": "ci", "operation": "Apply", "apiVersion": site.kcp["apiVersion"], "fieldsV1": {"f:spec": spec}})
+}
+
+fn editor(spec: Value) -> Value {
+    json!({"manager": "kubectl-patch", "operation": "Update", "fieldsV1": {"f:spec": spec}})
+}
+
+#[test]
+fn a_server_side_apply_removes_only_what_it_alone_owns() {
+    let (site, manifest) = with_deadline("v1.14.0");
+    let deadline = || json!({"f:rollout": {"f:after": {}}});
+    for (managers, expected) in [
+        (json!([applier(&site, json!({})), editor(deadline())]), "RRR"),
+        (json!([applier(&site, deadline()), editor(deadline())]), "RRR"),
+        (json!([applier(&site, deadline())]), "kkk"),
+        (json!([applier(&site, deadline()), applier(&site, json!({}))]), "???"),
+        (Value::Null, "???"),
+    ] {
+        let mut site = site.clone();
+        site.kcp["metadata"]["managedFields"] = managers.clone();
+        assert_eq!(fates(&Question::about(&site).proposing(manifest.clone()).plan()), expected, "{managers}");
+    }
+    let plan = Question::about(&site).proposing(Site::usual("v1.10.10").manifest()).plan();
+    assert!(first(&plan, codes::MACHINE_UNKNOWN).message.contains("leaves out spec.rolloutAfter"));
+}
+
+#[test]
+fn an_argument_of_another_manager_survives_a_server_side_apply() {
+    let mut site = Site::usual("v1.14.0");
+    let manifest = site.manifest();
+    let arguments = json!({"cloud-provider": "external", "v": "4"});
+    site.edit_config(json!({"clusterConfiguration": {"controllerManager": {"extraArgs": arguments}}}));
+    let item = json!({"f:controllerManager": {"f:extraArgs": {r#"k:{"name":"v","value":"4"}"#: {}}}});
+    let by_hand = editor(json!({"f:kubeadmConfigSpec": {"f:clusterConfiguration": item}}));
+    site.kcp["metadata"]["managedFields"] = json!([applier(&site, json!({})), by_hand]);
+    assert_eq!(fates(&Question::about(&site).proposing(manifest).plan()), "RRR");
+}
+
+#[test]
+fn a_change_to_a_machine_template_is_unknown_only_under_a_class() {
+    let plain = Site::usual("v1.14.0");
+    let site = with_topology(plain.clone());
+    let mut template = site.template.clone();
+    template["metadata"]["name"] = "standard-control-plane".into();
+    let mut changed = template.clone();
+    changed["spec"]["template"]["spec"]["customImage"] = "other".into();
+    for (site, proposed, expected) in [(&site, &changed, "???"), (&site, &template, "kkk"), (&plain, &changed, "kkk")] {
+        let question = Question::about(site).with(template.clone()).proposing(site.cluster.clone());
+        assert_eq!(fates(&question.proposing(proposed.clone()).plan()), expected);
+    }
+}
+
+#[test]
+fn a_topology_that_has_not_reached_the_kcp_counts() {
+    let site = with_topology(Site::usual("v1.14.0"));
+    let mut due = site.clone();
+    due.cluster["spec"]["topology"]["controlPlane"] = json!({"rollout": {"after": "2025-06-01T00:00:00Z"}});
+    assert_eq!(fates(&Question::about(&due).plan()), "RRR");
+    assert_eq!(fates(&Question::about(&site).proposing(due.cluster).plan()), "RRR");
+    for (reason, expected) in [("ReconcilePaused", "???"), ("MachineDeploymentsUpgradeDeferred", "kkk")] {
+        let mut site = site.clone();
+        site.cluster["status"] =
+            json!({"conditions": [{"type": "TopologyReconciled", "status": "False", "reason": reason}]});
+        assert_eq!(fates(&Question::about(&site).plan()), expected);
+    }
+}
+
+#[test]
+fn the_version_flag_cancels_no_upgrade_in_silence() {
+    let site = Site::usual("v1.14.0");
+    let mut upgrading = site.clone();
+    upgrading.kcp["spec"]["version"] = "v1.34.1".into();
+    let proposed = Question::about(&site).proposing(upgrading.manifest());
+    let plan = proposed.clone().moving_to("v1.33.4").plan();
+    assert_eq!((plan.status, first(&plan, codes::VERSION_CONFLICT).is_error()), (Status::Blocked, true));
+    for flag in ["v1.34", "1.34.1"] {
+        let plan = proposed.clone().moving_to(flag).plan();
+        assert_eq!((plan.status, &plan.facts["targetVersion"]), (Status::Ready, &json!("v1.34.1")));
+    }
+    first(&Question::about(&upgrading).moving_to("v1.33.4").plan(), codes::VERSION_CONFLICT);
+
+    let mut pending = with_topology(site);
+    pending.cluster["spec"]["topology"]["version"] = "v1.34.1".into();
+    for (flag, status) in [("v1.33", Status::Unknown), ("v1.33.4", Status::Unknown), ("v1.34.3", Status::Ready)] {
+        let plan = Question::about(&pending).moving_to(flag).plan();
+        assert_eq!(plan.status, status);
+        assert!(first(&plan, codes::VERSION_CONFLICT).message.contains("v1.34.1"));
+    }
+}
+
+#[test]
+fn a_deadline_under_the_other_versions_name_is_named() {
+    let time = "2025-06-01T00:00:00Z";
+    for (release, spec, advice) in [
+        ("v1.14.0", json!({"rolloutAfter": time}), "`spec.rolloutAfter`: write `spec.rollout.after`"),
+        ("v1.10.5", json!({"rollout": {"after": time}}), "`spec.rollout.after`: write `spec.rolloutAfter`"),
+    ] {
+        let site = Site::usual(release);
+        let mut manifest = site.manifest();
+        merge(&mut manifest["spec"], spec);
+        let plan = Question::about(&site).proposing(manifest).plan();
+        assert_eq!(plan.status, Status::Unknown);
+        assert!(first(&plan, codes::NOT_CHECKED).message.contains(advice));
+    }
+}
+
+#[test]
+fn a_refused_proposal_has_no_forecast() {
+    let site = Site::usual("v1.14.0");
+    let question = Question::about(&site).proposing(site.manifest());
+    let plan = Question { refusal: Some("unknown field"), ..question }.plan();
+    assert_eq!((plan.status, plan.findings.len(), fates(&plan).as_str()), (Status::Blocked, 1, ""));
+    first(&plan, codes::REFUSED);
+}

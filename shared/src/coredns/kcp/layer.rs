@@ -7,7 +7,7 @@ use super::{
     codes,
     losses::OwnUpgrade,
     nodes,
-    reaction::{Reaction, reaction},
+    reaction::{Reaction, disagreement, reaction},
     settings::{SKIP_ANNOTATION, Settings, Skip},
     steps::Frame,
     tags::migration_obstacle,
@@ -20,7 +20,7 @@ use crate::{
         plan::{self as planner, Declared, Operation, Request, SUBJECT, Wanted},
         record::{self, Record},
     },
-    finding::Finding,
+    finding::{Code, Finding, Severity},
     object::{Input, Kind},
     plan::{Plan, Status},
     rollout::{
@@ -104,6 +104,7 @@ impl Layer<'_> {
             source: reference.to_string(),
             image_repository: settings.cluster_repository.unwrap_or_default().to_owned(),
             dns: settings.dns(),
+            next_dns: None,
         };
         let mut request = Request {
             kubernetes: request.kubernetes.or(Some(self.kcp.kubernetes)),
@@ -126,8 +127,12 @@ impl Layer<'_> {
                 };
             }
             // The run that left the annotation had upgraded the cluster, and not yet said so in the KCP.
-            if let Some(ahead) = Move::of(&plan).filter(|it| settings.skip == Skip::Held && it.to < it.from) {
-                request.to = Some(Wanted::Tag(ahead.running.pin));
+            if let Some(ahead) = Move::of(&plan).filter(|it| settings.skip == Skip::Held && self.is_ahead(it)) {
+                let Move { running, target, .. } = ahead;
+                if running.repository != target.repository {
+                    request.image_repository.get_or_insert(running.repository);
+                }
+                request.to = (running.pin != target.pin).then_some(Wanted::Tag(running.pin));
                 plan = operation.plan(self.workload, &request);
             }
         }
@@ -148,6 +153,8 @@ impl Layer<'_> {
                 && (change.changes_image() || dns != settings.dns() || settings.skip == Skip::Held)
             {
                 request.kubeadm_dns = Some(dns.clone());
+                request.declared =
+                    request.declared.map(|declared| Declared { next_dns: Some(dns.clone()), ..declared });
                 plan = operation.plan(self.workload, &request);
             }
             findings.extend(self.own_upgrade(&change, &dns));
@@ -191,6 +198,25 @@ impl Layer<'_> {
         reaction(settings, live, self.kcp.kubernetes, self.management.releases)
     }
 
+    fn record(&self) -> Option<Record> {
+        Record::read(self.workload, &record::reference(NAMESPACE, NAME)).into_present()
+    }
+
+    /// Whether the running image is one that the KCP has yet to be told of.
+    fn is_ahead(&self, change: &Move) -> bool {
+        // Within one release, only the record tells our move from one that the KCP asks for.
+        let is_ours = || {
+            let record = self.record().filter(|record| record.to.image == change.running.to_string());
+            let present = self.settings.dns();
+            record.and_then(|record| record.control_plane_dns).is_some_and(|dns| {
+                dns.written != present
+                    && dns.original.image_repository == present.image_repository
+                    && (dns.original.image_tag == present.image_tag || present.image_tag.is_empty())
+            })
+        };
+        change.to < change.from || change.to == change.from && change.changes_image() && is_ours()
+    }
+
     fn leftover(&self) -> Option<Finding> {
         let (namespace, name) =
             (shell_word(self.management.control_plane.namespace()), shell_word(&self.kcp.reference.name));
@@ -205,9 +231,16 @@ impl Layer<'_> {
     fn dns_for(&self, operation: Operation, request: &Request, change: &Move) -> DnsImage {
         let mut start = self.settings.dns();
         let tag = change.target.pin.tag.clone().unwrap_or_default();
+        let mut keeps_repository = false;
         if operation == Operation::Rollback {
-            let record = Record::read(self.workload, &record::reference(NAMESPACE, NAME));
-            start = record.into_present().and_then(|record| record.control_plane_dns).unwrap_or(start);
+            if let Some(dns) = self.record().and_then(|record| record.control_plane_dns) {
+                // A run that was cut short may have cleared the tag.
+                if self.settings.skip == Skip::Held && start.image_tag.is_empty() {
+                    start.image_tag.clone_from(&dns.written.image_tag);
+                }
+                start = dns.undone(&start);
+                keeps_repository = start.image_repository != dns.original.image_repository;
+            }
         } else {
             let is_asked_for = request.to.is_some() || change.running.pin.tag != change.target.pin.tag;
             start.image_tag = if request.unpin {
@@ -226,7 +259,7 @@ impl Layer<'_> {
         let mut unpinned = change.target.clone();
         unpinned.pin.digest = None;
         let fits = |dns: &DnsImage| self.reaction(self.settings.with_dns(dns), &unpinned) == Reaction::Nothing;
-        if !fits(&start) && fits(&moved) { moved } else { start }
+        if !keeps_repository && !fits(&start) && fits(&moved) { moved } else { start }
     }
 
     /// What KCP would do if it were left to itself: as it stands, or with the new `dns`.
@@ -247,6 +280,16 @@ impl Layer<'_> {
                 .with_details(losses)
                 .with_details(["it does not wait for the new pods, nor go back if they fail".to_owned()])
         };
+        let installs = |code: Code, severity: Severity, settings: Settings, certain: String, doubtful: String| {
+            let runs = disagreement(settings, running, self.kcp.kubernetes, releases);
+            with_losses(match runs.is_empty() {
+                true => code.finding(severity, certain),
+                false => code
+                    .finding(severity, format!("{doubtful} depends on the Cluster API release"))
+                    .with_details(runs)
+                    .with_fix("state the release with --capi-version vX.Y.Z"),
+            })
+        };
         if self.settings.skip == Skip::Set {
             return vec![
                 codes::SKIPPED.info("the KubeadmControlPlane's skip annotation stays, so it leaves CoreDNS alone"),
@@ -258,7 +301,8 @@ impl Layer<'_> {
                 let message = format!(
                     "the KubeadmControlPlane will install {image} by itself, once it is neither paused nor rolling"
                 );
-                return vec![with_losses(codes::DRIFT.warning(message))];
+                let doubtful = format!("whether the KubeadmControlPlane will install {image} by itself");
+                return vec![installs(codes::DRIFT, Severity::Warning, self.settings, message, doubtful)];
             }
             Reaction::Fails(cause) if self.settings.skip == Skip::Unset => {
                 findings
@@ -271,7 +315,15 @@ impl Layer<'_> {
             Reaction::Installs(image) => {
                 let message =
                     format!("given only the new `dns`, Cluster API {releases} would install {image} by itself");
-                findings.push(with_losses(codes::OWN_UPGRADE.info(message)));
+                let doubtful =
+                    format!("whether the new `dns` alone would make the KubeadmControlPlane install {image}");
+                findings.push(installs(
+                    codes::OWN_UPGRADE,
+                    Severity::Info,
+                    self.settings.with_dns(dns),
+                    message,
+                    doubtful,
+                ));
             }
             Reaction::Fails(cause) => {
                 findings.push(
@@ -369,13 +421,15 @@ impl Layer<'_> {
         let members = control_plane.members.present().filter(|members| control_plane.is_live || !members.is_empty());
         let forecast = members
             .zip(Kcp::read(&edited).ok())
-            .map(|(members, edited)| (members, Forecast::new(&edited, members, releases, now)));
+            .map(|(members, edited)| (members, Forecast::of_edit(&self.kcp, &edited, members, releases, now)));
         let (mut findings, mut is_certain) = (Vec::new(), false);
         if let Some((members, forecast)) = &forecast {
             if forecast.count(Fate::Kept) == forecast.total() {
                 return harmless();
             }
             findings = rollout::machine_findings(forecast, members);
+            // A Machine that this edit spares may be going for another reason.
+            findings.retain(|finding| finding.code != rollout::codes::MACHINE_KEPT);
             is_certain = forecast.count(Fate::Replaced) > 0;
         }
         let (message, fix) = match is_certain {

@@ -42,6 +42,23 @@ pub fn reaction(settings: Settings, live: &Image, kubernetes: Version, releases:
     releases.coredns_rules().map(of_release).min().unwrap_or_else(unknown)
 }
 
+/// A line for each run of the `releases` that react alike, or none if all do.
+pub fn disagreement(settings: Settings, live: &Image, kubernetes: Version, releases: Releases) -> Vec<String> {
+    let mut runs: Vec<(Releases, String)> = Vec::new();
+    for (run, _) in releases.coredns_rules() {
+        let outcome = match reaction(settings, live, kubernetes, run) {
+            Reaction::Installs(image) => format!("installs {image}"),
+            Reaction::Fails(_) => "fails, and leaves CoreDNS as it is".to_owned(),
+            Reaction::Nothing => "does nothing".to_owned(),
+        };
+        match runs.last_mut() {
+            Some((earlier, same)) if *same == outcome => *earlier = earlier.through(run),
+            _ => runs.push((run, outcome)),
+        }
+    }
+    runs.iter().filter(|_| runs.len() > 1).map(|(run, outcome)| format!("{run}: {outcome}")).collect()
+}
+
 /// KCP's target image, the release that runs and the target's.
 fn computed(
     settings: Settings,

@@ -59,6 +59,8 @@ pub struct Declared {
     pub source: String,
     pub image_repository: String,
     pub dns: DnsImage,
+    /// What the upgrade will make of `dns`, if it sets it.
+    pub next_dns: Option<DnsImage>,
 }
 
 #[derive(Clone)]

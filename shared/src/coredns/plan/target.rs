@@ -30,6 +30,7 @@ pub fn declared(situation: &Situation) -> Declared {
             source: "kubeadm-config".to_owned(),
             image_repository: settings.image_repository.clone(),
             dns: settings.dns.image.clone(),
+            next_dns: None,
         })
     };
     situation.request.declared.clone().or_else(from_kubeadm).unwrap_or_default()

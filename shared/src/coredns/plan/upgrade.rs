@@ -209,10 +209,12 @@ fn record_of(
         imports,
         kubeadm_dns,
         previous: attempt.map_or(last_upgrade, |record| record.previous.clone()),
-        control_plane_dns: (failed_attempt.and_then(|record| record.control_plane_dns.clone())).or(situation
-            .request
-            .declared
-            .as_ref()
-            .map(|declared| declared.dns.clone())),
+        control_plane_dns: situation.request.declared.as_ref().map(|declared| {
+            let attempted = failed_attempt.and_then(|record| record.control_plane_dns.as_ref());
+            record::Dns {
+                original: attempted.map_or_else(|| declared.dns.clone(), |dns| dns.undone(&declared.dns)),
+                written: declared.next_dns.as_ref().unwrap_or(&declared.dns).clone(),
+            }
+        }),
     }
 }

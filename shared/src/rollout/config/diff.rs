@@ -68,6 +68,16 @@ pub enum Change {
     Unparsable,
 }
 
+impl Change {
+    fn hidden(old: &Value, new: &Value) -> Self {
+        match (old, new) {
+            (Value::Null, _) => Self::Added,
+            (_, Value::Null) => Self::Removed,
+            _ => Self::Changed,
+        }
+    }
+}
+
 impl Difference {
     pub(super) fn new(field: impl Into<String>, change: Change) -> Self {
         Self { field: field.into(), change, avoidable: None }
@@ -152,6 +162,10 @@ fn walk_fields(place: Place, old: &Value, new: &Value, found: &mut Vec<Differenc
         match (old, new) {
             (None, Some(Value::Null)) | (Some(Value::Null), None) => {
                 found.push(Difference::new(field, Change::Changed))
+            }
+            _ if old != new && !disclosure::is_known(place, name) => {
+                let [old, new] = [old, new].map(|value| value.unwrap_or(&Value::Null));
+                found.push(Difference::new(field, Change::hidden(old, new)));
             }
             _ => {
                 let [old, new] = [old, new].map(|value| value.unwrap_or(&Value::Null));
@@ -241,9 +255,7 @@ fn scalar_difference(place: Place, old: &Value, new: &Value) -> Difference {
     let shown = disclosure::shown(place, old).zip(disclosure::shown(place, new));
     let change = match shown {
         Some((old, new)) if old != new => Change::Value { old, new },
-        _ if old.is_null() => Change::Added,
-        _ if new.is_null() => Change::Removed,
-        _ => Change::Changed,
+        _ => Change::hidden(old, new),
     };
     let difference = Difference::new(place.field, change);
     let is_default =

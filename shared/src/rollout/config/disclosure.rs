@@ -1,16 +1,31 @@
 //! Which values of a bootstrap configuration may be printed.
 
+use std::{collections::HashSet, sync::LazyLock};
+
 use serde_json::Value;
 
-use super::{ARGUMENTS, diff::Place};
+use super::{ARGUMENTS, FEATURE_GATES, diff::Place};
+use crate::{corefile::secrets::has_secrets, table};
 
 /// Fields that hold whole files, or the value of an environment variable.
 const OPAQUE: &[&str] = &["content", "additionalConfig", "value"];
-const SECRET_WORDS: &[&str] =
-    &["passw", "passphrase", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
+const SECRET_WORDS: &[&str] = &["pass", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
 /// Names that end so say where a credential is, or how it is handled, and do not hold one.
 const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size"];
+/// Words that name a credential only at the end of a name, unlike in `authorization-mode`.
+const SECRET_ENDINGS: &[&str] = &["auth", "authorization", "sig", "signature"];
 const LONGEST: usize = 200;
+
+static FIELDS: LazyLock<HashSet<(&str, &str)>> = LazyLock::new(|| {
+    let rows = table::rows(include_str!("../../../data/kubeadm-config-fields.txt"));
+    rows.flat_map(|row| Vec::from_iter(row[1..].iter().map(|name| (row[0], *name)))).collect()
+});
+
+/// Whether the map at `place` can have a field of this name. Nothing tells what any other one holds.
+pub fn is_known(place: Place, name: &str) -> bool {
+    let parent = if place.name.is_empty() { "." } else { place.name };
+    ARGUMENTS.contains(&parent) || parent == FEATURE_GATES || FIELDS.contains(&(parent, name))
+}
 
 /// The value as it may be shown, if at all.
 pub fn shown(place: Place, value: &Value) -> Option<Value> {
@@ -44,9 +59,9 @@ pub fn holds_secrets(kcp: &Value) -> bool {
                     &item["value"],
                 )
             }
-            Value::Object(fields) => {
-                fields.iter().any(|(name, value)| any_hidden(Place { name, within: place.name, ..place }, value))
-            }
+            Value::Object(fields) => fields.iter().any(|(name, value)| {
+                !is_known(place, name) || any_hidden(Place { name, within: place.name, ..place }, value)
+            }),
             scalar => shown(place, scalar).as_ref() != Some(scalar),
         }
     }
@@ -55,23 +70,31 @@ pub fn holds_secrets(kcp: &Value) -> bool {
 
 fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word)) && !HARMLESS_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(HARMLESS_ENDINGS) || ends_in(SECRET_ENDINGS)
 }
 
-/// Whether text holds a URL with a user, a setting such as `password=…`, or a bootstrap token.
+/// Whether text holds an address with a user or a query, a setting such as `password=…`, an HTTP
+/// credential or a bootstrap token.
 fn carries_a_secret(text: &str) -> bool {
     let is_token = |word: &str| {
         let plain = |part: &str| part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
         word.split_once('.')
             .is_some_and(|(id, secret)| (id.len(), secret.len()) == (6, 16) && plain(id) && plain(secret))
     };
-    text.split([',', ' ', '&', '?', ';']).any(|word| {
-        word.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
-            || word
-                .split_once('=')
-                .is_some_and(|(name, value)| names_a_secret(name) && !matches!(value, "true" | "false"))
-            || word.split('=').any(is_token)
-    })
+    let lowercase = text.to_ascii_lowercase();
+    has_secrets(text)
+        || ["bearer ", "basic ", "authorization:"].iter().any(|scheme| lowercase.contains(scheme))
+        || text.split_once("://").is_some_and(|(_, rest)| rest.contains('?'))
+        || text.split([',', ' ', '&', '?', ';']).any(|word| {
+            // CIFS takes `user=name%password`.
+            word.starts_with("user") && word.contains('%')
+                || word.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+                || word
+                    .split_once('=')
+                    .is_some_and(|(name, value)| names_a_secret(name) && !matches!(value, "true" | "false"))
+                || word.split('=').any(is_token)
+        })
 }
 
 /// Any argument of a command may be a credential, so only the program is named.

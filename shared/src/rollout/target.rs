@@ -1,0 +1,56 @@
+//! What the Cluster's topology and `--kubernetes-version` add to the KCP that is planned for.
+
+use serde_json::Value;
+
+use super::{
+    codes,
+    fleet::ControlPlane,
+    objects::{Kcp, topology_deadline, with_prefix},
+    proposal::Proposal,
+};
+use crate::{finding::Finding, version::Version};
+
+/// Whether the flag, which may be a bare minor, agrees with a version.
+fn agrees(flag: &str, version: &str) -> bool {
+    match (flag.parse::<Version>(), version.parse::<Version>()) {
+        (Err(_), Ok(version)) => {
+            Version::parse_allowing_minor(flag).is_ok_and(|minor| minor == version.minor_release())
+        }
+        _ => with_prefix(flag) == version,
+    }
+}
+
+/// Gives `kcp` the deadline and the version to plan for. The finding says that `flag` is at odds with
+/// another version, and is an error if that one was proposed.
+pub fn aim(
+    kcp: &mut Kcp,
+    stored: &Kcp,
+    control_plane: &ControlPlane,
+    proposal: Option<&Proposal>,
+    flag: Option<&str>,
+) -> Result<Option<Finding>, String> {
+    let cluster: Option<&Value> =
+        proposal.and_then(|proposal| proposal.cluster.as_ref()).or(control_plane.cluster.present().copied());
+    if let Some(cluster) = cluster {
+        kcp.rollout_after = topology_deadline(cluster)?.or(kcp.rollout_after);
+    }
+    if let Some(version) = proposal.and_then(|proposal| proposal.topology_version.as_deref()) {
+        kcp.move_to(version).map_err(|cause| cause.to_string())?;
+    }
+    let Some(flag) = flag else { return Ok(None) };
+    if kcp.version != stored.version && !agrees(flag, &kcp.version) {
+        let message = format!("--kubernetes-version is {flag}, but the proposal asks for {}", kcp.version);
+        return Ok(Some(codes::VERSION_CONFLICT.error(message).with_fix("leave the flag out, or make the two agree")));
+    }
+    kcp.move_to(flag).map_err(|cause| cause.to_string())?;
+
+    let wanted = cluster.and_then(|cluster| cluster["spec"]["topology"]["version"].as_str()).map(with_prefix);
+    let mut machines = control_plane.members.present().into_iter().flatten().flat_map(|member| &member.machine);
+    let calls_off = kcp.kubernetes < stored.kubernetes && machines.any(|machine| machine.version != stored.version);
+    let pending = wanted.filter(|wanted| *wanted != stored.version).or(calls_off.then(|| stored.version.clone()));
+    Ok(pending.filter(|pending| !agrees(flag, pending)).map(|pending| {
+        codes::VERSION_CONFLICT
+            .warning(format!("--kubernetes-version is {flag}, but a rollout to {pending} is pending already"))
+            .with_fix(format!("to plan for that one: --kubernetes-version {pending}"))
+    }))
+}
