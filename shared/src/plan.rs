@@ -101,6 +101,10 @@ pub struct Step {
     /// Tried in that dry run in place of a step that depends on others.
     #[serde(skip)]
     pub rehearsal: Option<Box<Step>>,
+    /// It creates what an earlier step deletes. It is tried in that dry run all the same, where the
+    /// server finds that the name is taken only after it has found the object valid.
+    #[serde(skip)]
+    pub replaces: bool,
     /// Steps that undo the damage if this one fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub on_failure: Vec<Step>,
@@ -206,6 +210,7 @@ impl Step {
             cluster: None,
             depends_on: Vec::new(),
             rehearsal: None,
+            replaces: false,
             on_failure: Vec::new(),
             always: false,
             concurrent: false,

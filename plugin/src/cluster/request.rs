@@ -16,8 +16,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 
 #[derive(Clone, Debug)]
 pub enum ApiError {
-    /// The server answered, and refused.
-    Refused { status: u16, message: String, retry_after: Option<Duration> },
+    /// The server answered, and refused. `fields` are the paths that it found invalid.
+    Refused { status: u16, message: String, fields: Vec<String>, retry_after: Option<Duration> },
     /// No answer came, so a write may or may not have been made.
     Unanswered(String),
 }
@@ -126,7 +126,12 @@ impl Cluster {
             .header(header::CONTENT_TYPE, call.content_type)
             .header(header::USER_AGENT, concat!("kubectl-kcp/", env!("CARGO_PKG_VERSION")))
             .body(call.body.clone().into())
-            .map_err(|error| ApiError::Refused { status: 400, message: error.to_string(), retry_after: None })?;
+            .map_err(|error| ApiError::Refused {
+                status: 400,
+                message: error.to_string(),
+                fields: Vec::new(),
+                retry_after: None,
+            })?;
         let exchange = async {
             let (head, body) = self.0.client.send(request).await?.into_parts();
             Ok::<_, kube::Error>((head, body.collect_bytes().await?))
@@ -144,7 +149,9 @@ impl Cluster {
             });
         }
         let status = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
         Err(ApiError::Refused {
+            fields: causes.filter_map(|cause| cause["field"].as_str().map(str::to_owned)).collect(),
             status: head.status.as_u16(),
             message: status["message"].as_str().map_or_else(|| head.status.to_string(), str::to_owned),
             retry_after: head

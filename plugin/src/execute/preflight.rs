@@ -123,12 +123,10 @@ pub async fn check(
         return Err(Fault { details: missing, ..Fault::new("the plan needs permissions that you do not have:") });
     }
 
-    let independent = plan
-        .steps
-        .iter()
-        .map(|step| step.rehearsal.as_deref().unwrap_or(step))
-        .zip(1..)
-        .filter(|(step, _)| step.depends_on.is_empty() && !step.is_wait() && step.action != Action::RewriteAll);
+    let independent =
+        plan.steps.iter().map(|step| step.rehearsal.as_deref().unwrap_or(step)).zip(1..).filter(|(step, _)| {
+            (step.depends_on.is_empty() || step.replaces) && !step.is_wait() && step.action != Action::RewriteAll
+        });
     let is_wanted = |step: &Step| arguments.dry_run == DryRun::Server || !step.needs_no_trial;
     let trials = independent.filter(|(step, _)| is_wanted(step)).map(|(step, number)| async move {
         let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;

@@ -119,13 +119,14 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
         Err(error) if error.status() == Some(404) && matches!(action, Action::Delete { .. } | Action::RewriteAll) => {
             Ok(Written::default())
         }
+        Err(error) if error.status() == Some(409) && step.replaces && mode == Mode::DryRun => Ok(Written::default()),
         // The server gave up after losing several races with a controller's status updates.
         Err(ApiError::Refused { status: 409, message, .. }) if message.contains("the object has been modified") => {
             Err(ApiError::Unanswered(message))
         }
         // The server reports a manifest that does not fit the schema as its own error.
         Err(ApiError::Refused { message, .. }) if message.contains("failed to create typed patch object") => {
-            Err(ApiError::Refused { status: 400, message, retry_after: None })
+            Err(ApiError::Refused { status: 400, message, fields: Vec::new(), retry_after: None })
         }
         Err(error) => Err(error),
     }
@@ -141,6 +142,8 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
         return Ok(rewrite_all(cluster, step, mode, deadline).await?);
     }
     let outcome = retrying(deadline, async || match attempt(cluster, &step.object, step, mode).await {
+        // What exists is the object to be replaced, which explains nothing.
+        Err(error) if step.replaces && mode == Mode::DryRun => Err(error),
         // Some servers report a failed `test` as their own error, which no retry would mend.
         Err(error) if error.status().is_some_and(|status| [409, 422, 500].contains(&status)) => {
             match cluster.get(&step.object).await {
@@ -150,17 +153,16 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
         }
         outcome => outcome.map(Ok),
     });
-    let mut written = outcome.await.map_err(|error| match (step.disclosure, error.status()) {
+    let mut written = outcome.await.map_err(|error| match error {
         // A validation error quotes the values that it refuses.
-        (Disclosure::Secret, Some(status @ (400 | 422))) => {
-            Fault::new(format!("the server refuses {} as invalid ({status})", step.object))
+        ApiError::Refused { status: status @ (400 | 422), fields, .. } if step.disclosure == Disclosure::Secret => {
+            let place = if fields.is_empty() { String::new() } else { format!(", in {}", fields.join(", ")) };
+            Fault::new(format!("the server refuses {} as invalid ({status}){place}", step.object))
         }
-        _ => match error {
-            ApiError::Refused { status, message, retry_after } => {
-                ApiError::Refused { status, message: conceal(step, &message), retry_after }.into()
-            }
-            unanswered => unanswered.into(),
-        },
+        ApiError::Refused { status, message, fields, retry_after } => {
+            ApiError::Refused { status, message: conceal(step, &message), fields, retry_after }.into()
+        }
+        unanswered => unanswered.into(),
     })??;
     written.warnings.iter_mut().for_each(|warning| *warning = conceal(step, warning));
     Ok(written)

@@ -174,7 +174,7 @@ pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) ->
     }
     if need == Need::WantedRelease && survey.is_complete() {
         // An upgrade that stopped before pruning left objects of the old release.
-        let labelled = live::retired(inputs.snapshot, &Package::CertManager, &Components::default(), &mut Vec::new())?;
+        let labelled = live::surplus(inputs.snapshot, &Package::CertManager, &Components::default(), &mut Vec::new())?;
         let labelled = labelled.into_iter().map(|(_, live)| live).chain(survey.objects.iter().copied());
         if matches!(&survey::versions(labelled)?[..], [only] if only.is_same(&target)) {
             return Ok(found);
@@ -189,7 +189,11 @@ pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) ->
         other => other?,
     };
     let live = live::counterparts(inputs.snapshot, components);
-    let retired = live::retired(inputs.snapshot, &source.package, components, &mut found.findings)?;
+    let was_released = |reference: &ObjectRef, live: &Value| -> Result<Option<bool>, Halt> {
+        let Some(version) = survey::versions([live])?.pop() else { return Ok(None) };
+        Ok(Some(inputs.previous(&source, &version, None)?.is_none_or(|release| release.find(reference).is_some())))
+    };
+    let retired = live::retired(inputs.snapshot, &source.package, components, was_released, &mut found.findings)?;
     let release = Release { package: Package::CertManager, components, live: live?, retired, diff: inputs.diff };
     let existing: Vec<_> = release.existing().map(|(_, live)| live).collect();
     if !existing.iter().copied().all(survey::is_labelled) || !release.owned_by_others().is_empty() {

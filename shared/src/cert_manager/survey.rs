@@ -30,6 +30,10 @@ impl<'a> Survey<'a> {
         let lists = live::all(selections.iter().map(|selection| live::list(snapshot, selection)))?;
         let definition = definition?;
         let mut objects: Vec<_> = lists.into_iter().flatten().chain(definition).collect();
+        // Add-ons borrow the name label. Beside clusterctl's cert-manager, only a second controller counts.
+        if objects.iter().any(|object| shape::is_workload(object) && is_labelled(object)) {
+            objects.retain(|object| !shape::is_workload(object) || is_labelled(object) || runs_controller(object));
+        }
         objects.sort_by_key(|object| ObjectRef::of(object));
         objects.dedup_by_key(|object| ObjectRef::of(object));
         Ok(Self { objects, serves_api: definition.is_some() })
@@ -44,6 +48,13 @@ impl<'a> Survey<'a> {
         let has_webhooks = self.objects.iter().any(|object| shape::kind(object) == shape::VALIDATING_WEBHOOKS.kind);
         self.serves_api && has_webhooks && self.deployments().next().is_some()
     }
+}
+
+fn runs_controller(deployment: &Value) -> bool {
+    shape::containers(deployment).any(|container| {
+        let name = shape::text(&container["image"]).rsplit('/').next().and_then(|last| last.split([':', '@']).next());
+        matches!(name, Some("cert-manager-controller" | "cert-manager"))
+    })
 }
 
 pub fn is_labelled(object: &Value) -> bool {

@@ -158,13 +158,19 @@ impl Components {
                     let is_default = !expression.is_set(&lookup) && missing.binary_search(&expression.name).is_err();
                     slots::mark(expression.name, is_default.then(|| expression.evaluate(&lookup)).as_deref())
                 });
-                parse(&text, 0).ok().filter(|marked| marked.len() == objects.len()).unwrap_or_default()
+                let read = |text: &str| parse(text, 0).ok().filter(|marked| marked.len() == objects.len());
+                read(&text).or_else(|| read(&slots::as_entries(&text))).unwrap_or_default()
             });
             let mut marked = marked.map(Vec::into_iter);
             drafts.extend(objects.into_iter().map(|object| (object, marked.as_mut().map(|all| all.next().into()))));
         }
         self.values = values.into_iter().collect();
         Ok(drafts)
+    }
+
+    pub fn find(&self, reference: &ObjectRef) -> Option<&Component> {
+        let identity = Identity::of(reference);
+        self.objects.iter().find(|it| it.reference.name == reference.name && Identity::of(&it.reference) == identity)
     }
 
     pub fn images(&self) -> BTreeSet<String> {

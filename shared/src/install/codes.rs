@@ -11,6 +11,14 @@ crate::codes! {
     CRD_INCOMPATIBLE = "install-crd-incompatible";
     /// A field that cannot be changed differs, so the object is deleted and created again.
     RECREATED = "install-recreated";
+    /// An object has to be deleted and created again, which would lose fields that others added.
+    /// Save and remove them, apply, and add them again.
+    FIELDS_LOST = "install-fields-lost";
+    /// An object carries the labels of cert-manager or a provider, but nothing shows that a release
+    /// brought it, so it stays.
+    NOT_PRUNED = "install-not-pruned";
+    /// Someone scaled a Deployment to zero, and the plan starts it again.
+    RESTARTED = "install-restarted";
     /// Someone changed a field that the release also sets, and the release's value replaces theirs.
     /// Fields that the release does not set are kept.
     EDIT_OVERWRITTEN = "install-edit-overwritten";

@@ -15,11 +15,18 @@ fn entries(live: &Value) -> impl Iterator<Item = &Value> {
     items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"] != "status")
 }
 
+const INSTALLERS: [&str; 2] = [FIELD_MANAGER, "clusterctl"];
+
+/// Whether clusterctl or this program wrote the object, which labels alone do not show.
+pub fn has_known_installer(live: &Value) -> bool {
+    entries(live).any(|entry| INSTALLERS.contains(&text(&entry["manager"])))
+}
+
 /// Programs that embed clusterctl write under their own names, so whoever set its label counts too.
 fn is_installer(entry: &Value) -> bool {
     let manager = text(&entry["manager"]);
     let set_the_label = entry["fieldsV1"]["f:metadata"]["f:labels"].get(format!("f:{LABEL}")).is_some();
-    [FIELD_MANAGER, "clusterctl"].contains(&manager) || set_the_label && manager != "kubectl-label"
+    INSTALLERS.contains(&manager) || set_the_label && manager != "kubectl-label"
 }
 
 /// The managers that installed `live`, this program among them.
@@ -51,6 +58,25 @@ pub fn editor<'a>(live: &'a Value, path: &FieldPath) -> Option<&'a str> {
 
 /// The fields that an installer wrote and `manifest` no longer has.
 pub fn dropped(manifest: &Value, live: &Value) -> Vec<FieldPath> {
+    lacking(manifest, live, entries(live).filter(|entry| is_installer(entry)))
+}
+
+/// The fields that others added and `manifest` lacks, each with its writer.
+pub fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, &'a str)> {
+    let others = entries(live).filter(|entry| !is_installer(entry) && entry["manager"] != "kube-controller-manager");
+    let fields = others.flat_map(|entry| {
+        lacking(manifest, live, [entry].into_iter()).into_iter().map(move |path| (path, text(&entry["manager"])))
+    });
+    fields.filter(|(path, _)| !is_bookkeeping(path)).collect()
+}
+
+/// Whether the field is a note that kubectl or this program keeps for itself.
+pub fn is_bookkeeping(path: &FieldPath) -> bool {
+    let is_note = |name: &str| ["kubectl.kubernetes.io/", "kubectl-kcp/"].iter().any(|start| name.starts_with(start));
+    matches!(path.0.last(), Some(Segment::Field(name)) if is_note(name))
+}
+
+fn lacking<'a>(manifest: &Value, live: &Value, entries: impl Iterator<Item = &'a Value>) -> Vec<FieldPath> {
     fn visit(fields: &Value, wanted: &Value, live: &Value, path: &mut Vec<Segment>, found: &mut Vec<FieldPath>) {
         for (segment, inner) in children(fields) {
             let (name, wanted, live) = match &segment {
@@ -73,7 +99,7 @@ pub fn dropped(manifest: &Value, live: &Value) -> Vec<FieldPath> {
         }
     }
     let mut found = Vec::new();
-    for entry in entries(live).filter(|entry| is_installer(entry)) {
+    for entry in entries {
         visit(&entry["fieldsV1"], manifest, live, &mut Vec::new(), &mut found);
     }
     found.retain(|path| !path.starts_with(&["status"]));

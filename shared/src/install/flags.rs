@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     compare::{self, FieldPath, Segment},
-    fields, shape,
+    fields, shape, slots,
 };
 
 pub const GATES: &str = "--feature-gates";
@@ -80,12 +80,21 @@ impl Addition<'_> {
             .is_some_and(|container| all_of(container).any(|own| own.name == self.name))
     }
 
-    pub fn add_to(&self, object: &mut Value) {
+    /// Whether it has a value, other than a gate's, which may be a credential.
+    pub fn has_value(&self) -> bool {
+        matches!(self.content, Content::Words(words) if words.len() > 1 || words[0] != self.name)
+    }
+
+    /// With `marked`, a slot stands for the value.
+    pub fn add_to(&self, object: &mut Value, marked: bool) {
         let container = shape::containers_mut(object).find(|container| container["name"] == *self.container);
         let Some(Value::Object(container)) = container else { return };
         let Value::Array(args) = container.entry("args").or_insert(Value::Array(Vec::new())) else { return };
         let gates = args.iter_mut().rfind(|word| shape::text(word).starts_with(&format!("{GATES}=")));
         match (&self.content, gates) {
+            _ if marked && self.has_value() => {
+                args.push(format!("{}={}", self.name, slots::mark("withheld", None)).into())
+            }
             (Content::Words(words), _) => args.extend_from_slice(words),
             (Content::Gate(value), Some(Value::String(gates))) => *gates += &format!(",{}={value}", self.name),
             (Content::Gate(value), _) => args.push(format!("{GATES}={}={value}", self.name).into()),

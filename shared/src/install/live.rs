@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{
-    codes,
+    codes, fields,
     shape::{self, Identity},
 };
 use crate::{
@@ -76,8 +76,31 @@ pub fn labelled(kind: Kind, package: &Package) -> Selection {
     labels.fold(Selection::all(kind), |selection, (key, value)| selection.labelled(key, Some(&value)))
 }
 
-/// The objects that carry the package's labels, but that its release no longer has.
+/// The objects that an earlier release brought and this one lacks. Users copy labels to objects of
+/// their own, so `was_released` has to vouch for each; where it cannot tell, the field managers do.
 pub fn retired<'a>(
+    snapshot: &'a Snapshot,
+    package: &Package,
+    components: &Components,
+    was_released: impl Fn(&ObjectRef, &Value) -> Result<Option<bool>, Halt>,
+    findings: &mut Vec<Finding>,
+) -> Result<Vec<(ObjectRef, &'a Value)>, Halt> {
+    let mut retired = Vec::new();
+    for (reference, live) in surplus(snapshot, package, components, findings)? {
+        if was_released(&reference, live)?.unwrap_or_else(|| fields::has_known_installer(live)) {
+            retired.push((reference, live));
+        } else {
+            let message =
+                format!("{reference} has the labels of {package}, but is not known to be part of it, so it stays");
+            let fix = "remove those labels if it is yours, or delete it if it is left over";
+            findings.push(codes::NOT_PRUNED.warning(message).with_fix(fix).on(&reference));
+        }
+    }
+    Ok(retired)
+}
+
+/// The objects that carry the package's labels, but are not among its components.
+pub fn surplus<'a>(
     snapshot: &'a Snapshot,
     package: &Package,
     components: &Components,

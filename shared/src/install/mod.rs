@@ -6,6 +6,7 @@ mod compare;
 pub mod fields;
 mod flags;
 pub mod live;
+mod resets;
 pub mod sequence;
 pub mod shape;
 pub(crate) mod slots;
@@ -174,7 +175,11 @@ impl<'a> Release<'a> {
         findings: &mut Vec<Finding>,
     ) -> Result<Changes<'a>, Halt> {
         let is_cert_manager = self.package == Package::CertManager;
+        let retired = self.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT);
+        let running = self.deployments().filter_map(|(_, live)| live);
+        let deployments: Vec<_> = running.chain(retired.map(|(_, live)| *live)).collect();
         let context = Context {
+            deployments: &deployments,
             upgrading,
             diff: self.diff,
             templated: !is_cert_manager,

@@ -1,15 +1,9 @@
-//! Follows variables into the objects, to keep their values out of output and to notice when one that
-//! is no longer set would reset something.
+//! Follows variables into the objects, to keep their values out of output and to tell what each decides.
 //!
 //! A document is rendered a second time with a mark in place of each variable. A mark is a plain word,
 //! so it passes through YAML wherever a value could.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
-
-use super::{codes, compare, flags, shape};
-use crate::{clusterctl::components::Component, finding::Finding};
 
 const START: &str = "kcpslot_";
 
@@ -19,13 +13,42 @@ pub fn mark(name: &str, default: Option<&str>) -> String {
     format!("{START}{}_{}_x", hex(name), default.map_or("set".to_owned(), hex))
 }
 
-struct Slot {
-    name: String,
-    default: Option<String>,
+pub struct Slot {
+    pub name: String,
+    pub default: Option<String>,
+}
+
+/// Whether the text is one mark and nothing else.
+pub fn is_mark(text: &str) -> bool {
+    matches!(&read(text).0[..], [slot] if text == mark(&slot.name, slot.default.as_deref()))
+}
+
+/// The marked document with each mark that has a line to itself as the entry of a map, for a variable
+/// that gives both a key and its value.
+pub fn as_entries(document: &str) -> String {
+    let entry = |line: &str| match line.trim() {
+        word if is_mark(word) => format!("{}: {word}\n", line.trim_end()),
+        _ => format!("{line}\n"),
+    };
+    document.lines().map(entry).collect()
+}
+
+/// Whether some values of the slots that are `open` make the marked text `text`.
+pub fn fits(marked: &str, text: &str, open: impl Fn(&Slot) -> bool) -> bool {
+    let pattern = fill(marked, |slot| slot.default.clone().filter(|_| !open(slot)).unwrap_or("\0".to_owned())).1;
+    let mut literals = pattern.split('\0');
+    let Some(rest) = text.strip_prefix(literals.next().unwrap_or_default()) else { return false };
+    let Some(last) = literals.next_back() else { return rest.is_empty() };
+    let rest = literals.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
 }
 
 /// The slots of a marked text, and the text with each as its default or else as `${NAME}`.
-fn read(marked: &str) -> (Vec<Slot>, String) {
+pub fn read(marked: &str) -> (Vec<Slot>, String) {
+    fill(marked, |slot| slot.default.clone().unwrap_or_else(|| format!("${{{}}}", slot.name)))
+}
+
+fn fill(marked: &str, text_of: impl Fn(&Slot) -> String) -> (Vec<Slot>, String) {
     let unhex = |hex: &str| {
         let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
         String::from_utf8(bytes.collect::<Option<_>>()?).ok()
@@ -40,7 +63,7 @@ fn read(marked: &str) -> (Vec<Slot>, String) {
             continue;
         };
         let slot = Slot { name: unhex(name).unwrap_or_default(), default: unhex(default) };
-        shown += &slot.default.clone().unwrap_or_else(|| format!("${{{}}}", slot.name));
+        shown += &text_of(&slot);
         shown += rest;
         slots.push(slot);
     }
@@ -62,97 +85,12 @@ pub fn conceal(marked: &Value, object: &Value) -> Value {
             (_, shown) => shown.into(),
         },
         Value::Array(items) => items.iter().enumerate().map(|(index, item)| conceal(item, &object[index])).collect(),
-        Value::Object(map) => map.iter().map(|(key, value)| (read(key).1, conceal(value, &object[key]))).collect(),
+        Value::Object(map) => {
+            // The object's `args` may be in another order.
+            let counterpart = |key: &str| if key == "args" { &Value::Null } else { &object[key] };
+            let entries = map.iter().map(|(key, value)| (read(key).1, conceal(value, counterpart(key))));
+            entries.filter(|(key, _)| !key.is_empty()).collect()
+        }
         other => other.clone(),
-    }
-}
-
-/// Every scalar of an object by a path that survives reordering, down to each flag and feature gate.
-fn settings(object: &Value) -> BTreeMap<String, String> {
-    fn visit(path: String, field: &str, value: &Value, all: &mut BTreeMap<String, String>) {
-        match value {
-            Value::Null => {}
-            Value::Object(map) => {
-                let fields = map.iter().filter(|(name, _)| *name != "managedFields");
-                fields.for_each(|(name, value)| visit(format!("{path}.{name}"), name, value, all));
-            }
-            Value::Array(_) if matches!(field, "args" | "command") => {
-                for flag in flags::parse(value) {
-                    let gates = flag.gates().map(|(gate, value)| (format!("{path}{GATE}{gate}"), value.to_owned()));
-                    all.extend(gates.chain([(format!("{path}[{}]", flag.name), flag.value.to_owned())]));
-                }
-            }
-            Value::Array(items) => {
-                for (index, item) in items.iter().enumerate() {
-                    let key = compare::key_of(field, item).and_then(|key| key.get("name")?.as_str().map(str::to_owned));
-                    visit(format!("{path}[{}]", key.unwrap_or(index.to_string())), "", item, all);
-                }
-            }
-            Value::String(text) => drop(all.insert(path, text.clone())),
-            scalar => drop(all.insert(path, scalar.to_string())),
-        }
-    }
-    let mut all = BTreeMap::new();
-    visit(String::new(), "", object, &mut all);
-    all
-}
-
-const GATE: &str = " gate ";
-
-/// A live setting that would change only because its variable is not set.
-pub struct Reset {
-    path: String,
-    variable: String,
-    live: String,
-    new: String,
-    /// The variable is all of the setting, so nothing else in the release can explain the change.
-    whole: bool,
-}
-
-pub fn resets(component: &Component, live: &Value) -> Vec<Reset> {
-    let Some(marked) = &component.marked else { return Vec::new() };
-    let [mut new, mut live] = [&component.object, live].map(settings);
-    let resets = settings(marked).into_iter().filter_map(|(path, text)| {
-        let (slots, _) = read(&text);
-        let first = slots.first().filter(|_| slots.iter().all(|slot| slot.default.is_some()))?;
-        let whole = text == mark(&first.name, first.default.as_deref());
-        let (live, new) = (live.remove(&path)?, new.remove(&path).unwrap_or_default());
-        let field = path.rsplit('.').next().unwrap_or_default();
-        let same = compare::whole(field, &new.as_str().into(), &live.as_str().into()) == compare::Verdict::Same;
-        let judged_by_gate = !whole && path.ends_with(&format!("[{}]", flags::GATES));
-        (!same && !live.is_empty() && !judged_by_gate).then(|| Reset {
-            variable: first.name.clone(),
-            path,
-            live,
-            new,
-            whole,
-        })
-    });
-    resets.collect()
-}
-
-impl Reset {
-    /// `previous` is the object as the installed release gives it with today's variables. Only a
-    /// gate's `true` or `false` is printed.
-    pub fn judge(&self, object: &Value, previous: Option<&Value>) -> Option<Finding> {
-        let (title, variable) = (shape::title(object), &self.variable);
-        let is_switch = [&self.live, &self.new].iter().all(|value| value.parse::<bool>().is_ok());
-        let (change, fix) = match self.path.split_once(GATE) {
-            Some((_, gate)) if is_switch => (
-                format!("feature gate {gate} of {title} would go from {} to {}", self.live, self.new),
-                format!("set {variable}={} to keep it, or {variable}={} to change it", self.live, self.new),
-            ),
-            _ => (
-                format!("`{}` of {title} would change", self.path.trim_start_matches('.')),
-                format!("set {variable} in the environment or in clusterctl.yaml; an empty value means its default"),
-            ),
-        };
-        match previous.and_then(|previous| settings(previous).remove(&self.path)) {
-            Some(default) if default == self.live => self.whole.then(|| {
-                codes::DEFAULT_CHANGED.warning(format!("{change}, as the release has a new default")).with_fix(fix)
-            }),
-            None if !self.whole => None,
-            _ => Some(codes::VARIABLE_RESET.error(format!("{change}, because {variable} is not set")).with_fix(fix)),
-        }
     }
 }

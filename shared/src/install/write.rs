@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     codes,
     compare::{self, FieldPath, Verdict},
-    fields, flags, shape, slots,
+    fields, flags, resets, shape, slots,
 };
 use crate::{
     clusterctl::{
@@ -41,6 +41,8 @@ pub struct Context<'a, 'c> {
     pub templated: bool,
     pub previous: Previous<'a, 'c>,
     pub values: &'a [String],
+    /// The live Deployments of the package, with those that the release drops.
+    pub deployments: &'a [&'a Value],
 }
 
 pub struct Write {
@@ -64,6 +66,12 @@ impl Context<'_, '_> {
         findings: &mut Vec<Finding>,
     ) -> Result<Option<Write>, Halt> {
         let reference = &component.reference;
+        let previous = |reference: &ObjectRef| (self.previous)().map(|release| release?.find(reference));
+        for reset in resets::find(component, live, self.deployments) {
+            let holder = ObjectRef::of(reset.holder).unwrap_or_else(|| reference.clone());
+            let finding = reset.judge(previous(&holder)?.map(|old| &old.object)).map(|finding| finding.on(&holder));
+            findings.extend(finding.filter(|finding| !findings.contains(finding)));
+        }
         let Some(live) = live else {
             return Ok(Some(Write { delete: None, step: self.create(component) }));
         };
@@ -72,18 +80,11 @@ impl Context<'_, '_> {
             findings.push(finding.with_fix("wait until it is gone, or see which finalizer holds it").on(reference));
             return Ok(None);
         }
-        let previous = || -> Result<Option<&Value>, Halt> {
-            let objects = (self.previous)()?.into_iter().flat_map(|previous| &previous.objects);
-            Ok(objects.filter(|old| old.reference == *reference).map(|old| &old.object).next())
-        };
-        for reset in slots::resets(component, live) {
-            findings.extend(reset.judge(live, previous()?).map(|finding| finding.on(reference)));
-        }
         let mut additions = flags::additions(&component.object, live);
         if !additions.is_empty()
-            && let Some(previous) = previous()?
+            && let Some(previous) = previous(reference)?
         {
-            additions.retain(|addition| !addition.is_in(previous));
+            additions.retain(|addition| !addition.is_in(&previous.object));
         }
         let component = keep_local(component, live, &additions);
 
@@ -99,7 +100,23 @@ impl Context<'_, '_> {
 
         if !additions.is_empty() {
             let message = format!("{reference} keeps what was added to its flags: {}", flags::names(&additions));
-            findings.push(codes::FLAGS_KEPT.info(message).on(reference));
+            let finding = match (self.previous)()? {
+                Some(_) => codes::FLAGS_KEPT.info(message),
+                None => codes::FLAGS_KEPT
+                    .warning(message)
+                    .with_details([
+                        "the installed release cannot be fetched, so its own flags cannot be told from local ones"
+                            .to_owned(),
+                    ])
+                    .with_fix(
+                        "check that the new release accepts each, or put the installed release in the repository",
+                    ),
+            };
+            findings.push(finding.on(reference));
+        }
+        if reference.kind == Kind::DEPLOYMENT && replicas(live) == 0 && component.object["spec"]["replicas"] != 0 {
+            let finding = codes::RESTARTED.warning(format!("{reference} was scaled to zero, and will run again"));
+            findings.push(finding.with_fix("if it must not run yet, apply this plan later").on(reference));
         }
         // The items of a list go by their names, which may come from variables.
         let name = |path: &FieldPath| without_values(&path.to_string(), self.values);
@@ -115,8 +132,15 @@ impl Context<'_, '_> {
         if let Some(field) = immutable_change(&component.object, live, &changed) {
             let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
             findings.push(codes::RECREATED.warning(message).on(reference));
+            let foreign = fields::foreign(&component.object, live);
+            if !foreign.is_empty() {
+                let lost = foreign.iter().map(|(path, writer)| format!("{}, by {writer}", name(path)));
+                let finding = codes::FIELDS_LOST.error(format!("{reference} would lose fields that others added"));
+                let fix = "save and remove them, apply, and add them again";
+                findings.push(finding.with_details(lost).with_fix(fix).on(reference));
+            }
             let delete = delete(format!("delete {reference}, to change its {field}"), reference, live);
-            return Ok(Some(Write { delete: Some(delete), step: self.create(&component) }));
+            return Ok(Some(Write { delete: Some(delete), step: Step { replaces: true, ..self.create(&component) } }));
         }
 
         let paths = || changed.iter().chain(&dropped).chain(&doubtful);
@@ -128,9 +152,13 @@ impl Context<'_, '_> {
         let mut step = self.step(format!("update {reference}{}", summarize(paths().map(name))), &component, apply);
         // The server checks a definition's whole schema on every write, and has admitted this one before.
         step.needs_no_trial = reference.kind == shape::CRD && paths().all(|path| path.starts_with(&["metadata"]));
-        let may_hold_values =
-            component.marked.is_some() || shape::is_workload(live) || reference.kind == Kind::CONFIG_MAP;
-        if self.diff && self.templated && may_hold_values {
+        let may_hold_values = || -> Result<bool, Halt> {
+            Ok(shape::is_workload(live)
+                || reference.kind == Kind::CONFIG_MAP
+                || (self.previous)()?.is_none()
+                || previous(reference)?.is_some_and(|old| old.marked.is_some()))
+        };
+        if self.diff && (component.marked.is_some() || self.templated && may_hold_values()?) {
             step.description = format!("update {reference}: {}", Vec::from_iter(paths().map(name)).join(", "));
         } else if self.diff {
             step.before = Some(comparable(live, &component.object, paths()));
@@ -177,17 +205,25 @@ fn keep_local<'a>(component: &'a Component, live: &Value, additions: &[flags::Ad
         edit(&|object| object["metadata"]["labels"][PROVIDER_LABEL] = theirs.into());
     }
     // An empty key of a Secret is a place for a controller to fill.
-    if component.reference.kind == Kind::SECRET && component.marked.is_none() {
-        for (key, _) in manifest["data"].as_object().into_iter().flatten().filter(|(_, value)| *value == "") {
-            edit(&|object| object["data"][key] = shape::text(&live["data"][key]).into());
+    if component.reference.kind == Kind::SECRET {
+        let has_variable =
+            |key: &str| component.marked.as_ref().is_some_and(|it| !shape::text(&it["data"][key]).is_empty());
+        let keys = manifest["data"].as_object().into_iter().flatten();
+        for (key, _) in keys.filter(|(key, value)| *value == "" && !has_variable(key)) {
+            edit(&|object| json_patch::merge(object, &json!({"data": {key: shape::text(&live["data"][key])}})));
         }
     }
     if !additions.is_empty() {
-        edit(&|object| {
-            additions.iter().for_each(|addition| addition.add_to(object));
-            object["metadata"]["annotations"][flags::ANNOTATION] = flags::names(additions).into();
-        });
-        flags::keep_order(&mut kept.to_mut().object, live);
+        edit(&|object| object["metadata"]["annotations"][flags::ANNOTATION] = flags::names(additions).into());
+        let Component { object, marked, .. } = kept.to_mut();
+        if additions.iter().any(flags::Addition::has_value) {
+            marked.get_or_insert_with(|| object.clone());
+        }
+        for addition in additions {
+            addition.add_to(object, false);
+            marked.iter_mut().for_each(|marked| addition.add_to(marked, true));
+        }
+        flags::keep_order(object, live);
     }
     kept
 }
@@ -285,7 +321,7 @@ mod tests {
             let Ok(components) = Components::render(&manifest.to_string(), &package, &tag, Some("a"), &config) else {
                 return Ok(());
             };
-            let context = Context { upgrading: false, diff: true, templated: true, previous: &|| Ok(None), values: &components.values };
+            let context = Context { upgrading: false, diff: true, templated: true, previous: &|| Ok(None), values: &components.values, deployments: &[] };
             let (component, mut findings) = (&components.objects[1], Vec::new());
             prop_assert!(context.plan(component, Some(&component.object), false, &mut findings).unwrap().is_none());
 

@@ -61,8 +61,15 @@ impl<'a> Job<'a> {
 
         let upgrading = item.action() == Move::Upgrade;
         let live = live::counterparts(inputs.snapshot, components);
-        let retired =
-            upgrading.then(|| live::retired(inputs.snapshot, &source.package, components, &mut report.findings));
+        let previous = || match item.installed {
+            Some(entry) => inputs.previous(source, &entry.version, Some(entry.namespace)),
+            None => Ok(Some(components)),
+        };
+        let was_released = |reference: &ObjectRef, _: &Value| {
+            previous().map(|previous| previous.map(|previous| previous.find(reference).is_some()))
+        };
+        let retired = upgrading
+            .then(|| live::retired(inputs.snapshot, &source.package, components, was_released, &mut report.findings));
         let retired = retired.transpose()?.unwrap_or_default();
         let release = Release { package: source.package.clone(), components, live: live?, retired, diff: inputs.diff };
         let obstacles = obstacles(inventory, item, &release);
@@ -75,10 +82,6 @@ impl<'a> Job<'a> {
         let outdated = release.outdated_deployments().map(|(component, live)| (component.reference.clone(), live));
         let retired = release.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT).cloned();
         let stopped: Vec<_> = outdated.chain(retired).filter(|_| upgrading).collect();
-        let previous = || match item.installed {
-            Some(entry) => inputs.previous(source, &entry.version, Some(entry.namespace)),
-            None => Ok(Some(components)),
-        };
         let references: Vec<_> = stopped.iter().map(|(reference, _)| reference).collect();
         let changes = release.changes(upgrading, &previous, &references, claimed, &mut report.findings)?;
         Ok(Some(Self { item, release, changes, stopped }))
@@ -128,8 +131,9 @@ fn obstacles(inventory: &Inventory, item: &Item, release: &Release) -> Vec<Findi
         let finding = codes::OWNED.error(format!("{object} belongs to {}, which would undo a change", owner.tool));
         return vec![finding.with_fix(format!("change {provider} in {}", owner.source)).on(object)];
     }
-    if item.installed.is_some() {
-        let newer = release.newer_image().filter(|_| item.action() == Move::Keep);
+    if let Some(entry) = item.installed {
+        // A downgrade that the inventory shows is reported already.
+        let newer = release.newer_image().filter(|_| !entry.version.is_after(tag));
         let findings = newer.map(|image| {
             let message = format!("{provider} runs image {image}, so writing {tag} would be a downgrade");
             codes::DOWNGRADE.error(message).with_fix(format!("name that release: {}", provider.argument(image)))

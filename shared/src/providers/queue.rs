@@ -94,7 +94,14 @@ pub fn resolve<'a>(
         // A bare name never upgrades, so that running an install again is harmless.
         let unnamed =
             installed.map_or(source.repository.default.clone(), |entry| Wanted::Exactly(entry.version.clone()));
-        let tag = match version.clone().unwrap_or(unnamed) {
+        // The kubeadm providers are released with the core, so those that come unasked take its release.
+        let is_implied = options.named.iter().all(|named| named.provider != *provider);
+        let core = items.first().filter(|core| core.provider.kind == Type::Core && core.provider.is_default());
+        let of_core = core
+            .filter(|_| is_implied && !matches!(unnamed, Wanted::Exactly(_)))
+            .filter(|core| inputs.catalog.versions(&source).is_ok_and(|tags| tags.contains(&core.tag)))
+            .map(|core| Wanted::Exactly(core.tag.clone()));
+        let tag = match version.clone().or(of_core).unwrap_or(unnamed) {
             Wanted::Exactly(tag) => Ok(tag),
             latest if provider.kind == Type::Core => {
                 inputs.catalog.resolve(&source, &latest, &release::core_contracts())
@@ -117,7 +124,11 @@ pub fn resolve<'a>(
             && entry.namespace != target
         {
             let message = format!("{provider} is installed in {}, and cannot also run in {target}", entry.namespace);
-            report.add(codes::DUPLICATE.error(message).with_fix("leave out --target-namespace"));
+            report.add(
+                codes::DUPLICATE
+                    .error(message)
+                    .with_fix("leave out -n and --target-namespace, which both say where to install"),
+            );
         }
         items.push(Item { provider: provider.clone(), source, tag, installed, namespace });
     }

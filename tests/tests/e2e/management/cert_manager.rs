@@ -148,7 +148,7 @@ fn takes_over_from_clusterctl_and_loses_nothing() {
     let mut role = cluster.delete(&format!("{RBAC}/kube-system/roles/cert-manager:leaderelection"));
     role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"namespace": "kube-system",
         "name": format!("not-{}", role["details"]["kind"].as_str().unwrap()), "labels": objects[0]["metadata"]["labels"]}});
-    cluster.create(&role);
+    site.create_as("clusterctl", &[role]);
     let plan = site.plan("cert-manager-plan");
     assert_eq!(plan["facts"]["state"], "repair");
     let writes: Vec<_> = steps(&plan).into_iter().filter(|step| !step.starts_with("wait")).collect();

@@ -11,7 +11,7 @@ use super::{assert_in_order, codes, find, items, offline, plan_of, steps};
 const OLD: &str = CLUSTER_API[0];
 const NEW: &str = CLUSTER_API[1];
 
-fn installed(releases: &Releases, providers: &[(&Provider, &str)]) -> Vec<Value> {
+pub fn installed(releases: &Releases, providers: &[(&Provider, &str)]) -> Vec<Value> {
     let mut objects = Vec::new();
     for (provider, version) in providers {
         objects.extend(releases.provider_objects(provider, version));
@@ -21,11 +21,11 @@ fn installed(releases: &Releases, providers: &[(&Provider, &str)]) -> Vec<Value>
     objects
 }
 
-fn plan(releases: &Releases, flags: &str, objects: &[Value]) -> Value {
+pub fn plan(releases: &Releases, flags: &str, objects: &[Value]) -> Value {
     plan_of(&mut offline(releases, &format!("providers-plan {flags}"), objects))
 }
 
-fn manifest<'a>(plan: &'a Value, kind: &str) -> &'a Value {
+pub fn manifest<'a>(plan: &'a Value, kind: &str) -> &'a Value {
     let mut steps = items(&plan["steps"]).iter();
     &steps.find(|step| step["object"]["kind"] == kind && step["action"] != "wait").unwrap()["manifest"]
 }

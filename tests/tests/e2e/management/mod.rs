@@ -2,6 +2,7 @@
 
 mod cert_manager;
 mod checks;
+mod losses;
 mod providers;
 mod remote;
 

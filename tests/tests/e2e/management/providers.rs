@@ -26,7 +26,7 @@ fn assert_at(site: &Management, provider: &Provider, version: &str) {
 }
 
 /// Everything that `clusterctl init` leaves, written the way that it writes.
-fn init_with_clusterctl(site: &Management, providers: &[&Provider]) {
+pub fn init_with_clusterctl(site: &Management, providers: &[&Provider]) {
     site.create_as("clusterctl", &site.releases.cert_manager_objects(CERT_MANAGER[1]));
     let mut definition = cluster_api::small_crd("clusterctl.cluster.x-k8s.io", "Provider", "v1alpha3");
     definition["spec"]["versions"][0]["subresources"] = json!({});
@@ -103,7 +103,7 @@ fn every_write_can_be_the_last() {
     let kills = (0..200).take_while(|_| site.kill_after_writes(&install, 3)).count();
     assert!((10..200).contains(&kills), "{kills}");
     site.run(&install).success();
-    assert_at(&site, DEFAULTS[1], NEW);
+    assert_at(&site, DEFAULTS[1], OLD);
 
     let service = "/api/v1/namespaces/capi-system/services/capi-webhook-service";
     let address = cluster.get(service)["spec"]["clusterIP"].take();
