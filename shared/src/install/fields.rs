@@ -70,9 +70,13 @@ pub fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, &'a str
     fields.filter(|(path, _)| !is_bookkeeping(path)).collect()
 }
 
-/// Whether the field is a note that kubectl or this program keeps for itself.
+/// Whether the field is a note that Kubernetes, kubectl or this program keeps for itself.
 pub fn is_bookkeeping(path: &FieldPath) -> bool {
-    let is_note = |name: &str| ["kubectl.kubernetes.io/", "kubectl-kcp/"].iter().any(|start| name.starts_with(start));
+    let is_note = |name: &str| {
+        ["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "kubectl-kcp/"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
     matches!(path.0.last(), Some(Segment::Field(name)) if is_note(name))
 }
 
