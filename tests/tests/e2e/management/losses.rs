@@ -24,6 +24,8 @@ fn append(releases: &Releases, versions: &[&str], document: &str) {
 }
 
 fn withdraw_old(releases: &Releases) {
+    // Without the old release, a new default could not be told from a reset.
+    releases.configure(&json!({"EXP_PRIORITY_QUEUE": "false"}));
     std::fs::remove_file(releases.root().join(CORE.label).join(OLD).join(CORE.file)).unwrap();
 }
 
