@@ -3,9 +3,9 @@
 mod cluster_api;
 mod coredns;
 mod corefile;
+mod docs;
 mod fleet;
 mod hand_out;
-mod docs;
 mod harness;
 mod management;
 mod post_upgrade;

@@ -145,14 +145,16 @@ fn takes_over_from_clusterctl_and_loses_nothing() {
     assert_writes_nothing(&site, "cert-manager-apply");
 
     // Field report "Reinstalled on every run": the count is right, and the objects are not.
-    let mut role = cluster.delete(&format!("{RBAC}/kube-system/roles/cert-manager:leaderelection"));
-    role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"namespace": "kube-system",
-        "name": format!("not-{}", role["details"]["kind"].as_str().unwrap()), "labels": objects[0]["metadata"]["labels"]}});
-    site.create_as("clusterctl", &[role]);
+    cluster.delete(&format!("{RBAC}/kube-system/roles/cert-manager:leaderelection"));
+    let metadata = json!({"namespace": "kube-system", "name": "other", "labels": objects[0]["metadata"]["labels"]});
+    site.create_as(
+        "clusterctl",
+        &[json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata})],
+    );
     let plan = site.plan("cert-manager-plan");
     assert_eq!(plan["facts"]["state"], "repair");
     let writes: Vec<_> = steps(&plan).into_iter().filter(|step| !step.starts_with("wait")).collect();
-    assert_eq!(writes, ["create Role cert-manager:leaderelection", "delete Role not-roles"]);
+    assert_eq!(writes, ["create Role cert-manager:leaderelection", "delete Role other"]);
 
     // The run succeeds only once the API answers.
     site.set_healthy(false);

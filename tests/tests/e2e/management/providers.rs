@@ -41,7 +41,9 @@ pub fn init_with_clusterctl(site: &Management, providers: &[&Provider]) {
 fn install_and_upgrade_converge_when_killed() {
     let site = Management::start(Releases::real());
     let (install, upgrade) = (format!("providers-apply {}", all_at(OLD)), format!("providers-apply {}", all_at(NEW)));
-    for (apply, version, kills) in [(&install, OLD, [30, 35]), (&upgrade, NEW, [2, 12])] {
+    let objects = DEFAULTS.iter().flat_map(|provider| site.releases.provider_objects(provider, OLD));
+    let third = (objects.count() + site.releases.cert_manager_objects(CERT_MANAGER[1]).len()) / 3;
+    for (apply, version, kills) in [(&install, OLD, [third, third]), (&upgrade, NEW, [2, 12])] {
         for writes in kills {
             assert!(
                 site.kill_after_writes(&format!("{apply} --yes"), writes),
