@@ -279,7 +279,7 @@ fn selector_of(deployment: &Value) -> Option<String> {
 fn sources(client: &Client, options: &Options) -> Vec<Source> {
     let source = |subject, kind: ApiResource, selection| {
         let api = match subject {
-            Subject::ControlPlaneNodes => Api::all_with(client.clone(), &kind),
+            Subject::Nodes(_) => Api::all_with(client.clone(), &kind),
             _ => Api::namespaced_with(client.clone(), &options.coredns_namespace, &kind),
         };
         Source { subject, api, selection }

@@ -313,13 +313,6 @@ impl<'a> Machine<'a> {
         .any(|name| self.conditions.get(name).is_some_and(Condition::is_false))
     }
 
-    /// A MachineHealthCheck has failed it, and left the rest to KCP.
-    pub fn awaits_remediation(&self) -> bool {
-        ["HealthCheckSucceeded", "OwnerRemediated"]
-            .iter()
-            .all(|name| self.conditions.get(name).is_some_and(Condition::is_false))
-    }
-
     /// The controller's own verdict, which Machines carry from v1.9.
     pub fn reported_up_to_date(&self) -> Option<bool> {
         // `Updating` is an update in place, and no verdict on a rollout.

@@ -136,7 +136,6 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
         () if forecast.count(Fate::Replaced) > 0 && notes.pause().is_some() => ", once it is resumed",
         () if findings.iter().any(|finding| finding.code == codes::SCHEDULED) => ", until its deadline",
         () if findings.iter().any(|finding| finding.code == codes::SCALE_DOWN) => ", apart from the scale-down",
-        () if findings.iter().any(|finding| finding.code == codes::REMEDIATION) => ", apart from remediation",
         () => "",
     };
     let summary = match is_incomplete && forecast.count(Fate::Replaced) == 0 {

@@ -262,7 +262,7 @@ fn remediation_and_a_running_update_are_told_apart_from_a_rollout() {
     let plan = Question::about(&site).plan();
     assert!(first(&plan, codes::REMEDIATION).message.contains("prod-cp-a"));
     assert!(first(&plan, codes::IN_PLACE).message.contains("prod-cp-b"));
-    assert!(plan.summary.contains("will be kept, apart from remediation"), "{}", plan.summary);
+    assert_eq!(plan.status, Status::Unknown, "{}", plan.summary);
 }
 
 #[test]
