@@ -116,9 +116,9 @@ pub fn two_hundred_clusters() {
     };
 
     (0..20).for_each(|number| add(number, &distances[number % 3].address));
-    measure("20 clusters", 5, "20 clusters: 14 ready, 6 up to date");
+    measure("20 clusters", 5, "20 clusters: 20 up to date");
     (20..LIVING).for_each(|number| add(number, &distances[number % 3].address));
-    let ours = measure("195 clusters", 5, "195 clusters: 130 ready, 65 up to date");
+    let ours = measure("195 clusters", 5, "195 clusters: 195 up to date");
 
     let kubectl = |kubeconfig: &std::path::Path, words: &[String]| {
         management.kubectl_command().env("KUBECONFIG", kubeconfig).args(words).run().success().stdout
@@ -142,5 +142,5 @@ pub fn two_hundred_clusters() {
     let (closed, silent) = (Port::reserve(), silent_server());
     let dead = [closed.to_string(), silent.local_addr().expect("an address").to_string()];
     (LIVING..200).for_each(|number| add(number, &dead[number % 2]));
-    measure("200 clusters, 2 refusing and 3 silent", 1, "200 clusters: 5 unknown, 130 ready, 65 up to date");
+    measure("200 clusters, 2 refusing and 3 silent", 1, "200 clusters: 5 unknown, 195 up to date");
 }

@@ -1,5 +1,7 @@
 //! The text form: the verdict, the findings as rustc would show them, then numbered steps with diffs.
 
+use std::sync::LazyLock;
+
 use kcp_shared::{
     finding::{Excerpt, Finding},
     plan::{Action, Disclosure, Plan, Step},
@@ -60,10 +62,28 @@ pub fn verdict(plan: &Plan) -> String {
     format!("{}{}: {}\n", paint(colour, &status), plain(&cluster), paint(style::BOLD, &plan.summary))
 }
 
+/// Breaks a message between words on a terminal. In a pipe it stays one line, for `grep`.
+fn wrap(message: &str, lead: usize) -> Vec<&str> {
+    static WIDTH: LazyLock<Option<usize>> =
+        LazyLock::new(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()));
+    let Some(width) = *WIDTH else { return vec![message] };
+    let (mut lines, mut start, mut end, mut column) = (Vec::new(), 0, 0, lead);
+    for word in message.split_inclusive(' ') {
+        if column + word.trim_end().chars().count() > width && end > start {
+            lines.push(message[start..end].trim_end());
+            (start, column) = (end, 2);
+        }
+        (end, column) = (end + word.len(), column + word.chars().count());
+    }
+    lines.push(&message[start..]);
+    lines
+}
+
 pub fn finding(finding: &Finding) -> String {
     let colour = style::of_severity(finding.severity);
     let label = format!("{}[{}]", finding.severity, finding.code);
-    let mut text = format!("{}: {}\n", paint(colour, &label), paint(style::BOLD, &finding.message));
+    let lines = wrap(&finding.message, label.len() + 2).into_iter().map(|line| paint(style::BOLD, line));
+    let mut text = format!("{}: {}\n", paint(colour, &label), lines.collect::<Vec<_>>().join("\n  "));
     // A message that names its object needs no second line to say so.
     let object = finding
         .object

@@ -24,6 +24,11 @@ fn owners(snapshot: &Snapshot, thorough: bool) -> Input<Vec<ObjectRef>> {
     nodes.map(|nodes| nodes.into_iter().filter_map(owner).collect())
 }
 
+/// Saves planning twice: the answer comes with the first round of reads.
+pub fn ask_early(snapshot: &Snapshot) {
+    owners(snapshot, false);
+}
+
 /// For a plan that was made without naming a KCP. `severity` applies if the plan `writes`.
 pub fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> Option<Finding> {
     let owner = match owners(snapshot, writes) {

@@ -169,7 +169,10 @@ impl<'a> Corefiles<'a> {
                 earlier_faults: in_config_map(main.earlier_faults).collect(),
             };
             let mut seen = HashSet::new();
-            for import in check::outline(text, &Context { version: situation.running_version, ..context }).imports {
+            let outline = text
+                .contains("import")
+                .then(|| check::outline(text, &Context { version: situation.running_version, ..context }));
+            for import in outline.into_iter().flat_map(|outline| outline.imports) {
                 if let Resolution::Key(MountedKey { config_map, key, .. }) = mounts.resolve(&import.path)
                     && seen.insert((config_map.clone(), key.clone()))
                 {

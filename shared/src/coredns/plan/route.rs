@@ -89,7 +89,7 @@ fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut S
         let rewrites = [&migrated.imports[..], &[files.reading(original)]].concat();
         if !situation.loads(&earlier, &rewrites) {
             return;
-        } else if !situation.loads(&goal.release, &rewrites) {
+        } else if *original != migrated.text && !situation.loads(&goal.release, &rewrites) {
             route = Route::NewOnBackup;
         }
         text = Some(original.as_str());

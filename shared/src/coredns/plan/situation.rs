@@ -7,6 +7,7 @@ use crate::{
     coredns::{
         COREFILE_KEY, NAME, NAMESPACE, codes,
         image::Image,
+        kcp,
         kubeadm_config::{self, KubeadmConfig},
         pod::{self, Pod},
         record::{self, Record},
@@ -113,6 +114,7 @@ impl<'a> Situation<'a> {
         snapshot.raw(&Kind::CONFIG_MAP.within(namespace, NAME));
         snapshot.raw(&record::reference(namespace, &request.deployment));
         rbac::ask_early(snapshot);
+        kcp::nodes::ask_early(snapshot);
         let deployment = find_deployment(snapshot, request);
 
         let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));

@@ -200,7 +200,8 @@ fn record_of(
         to: record::Image { image: target.release.image.to_string(), version: target.version },
         corefile: corefile.map(|(files, source, migrated)| {
             // kubeadm writes its migration in place and leaves the original only in the backup.
-            let is_migrated_already = !files.is_on_backup()
+            let is_migrated_already = files.backup.is_some()
+                && !files.is_on_backup()
                 && !situation.loads(&situation.running, &[])
                 && files.follows_from_backup(situation);
             let original = files.backup.filter(|_| is_migrated_already).unwrap_or(source.text);
