@@ -134,6 +134,13 @@ impl Image {
         self.name == NAME && [REGISTRY, FROZEN_REGISTRY].contains(&registry)
     }
 
+    /// Follows the renaming of Kubernetes' image to `coredns/coredns`, if `release` came after it.
+    pub fn nest_for(&mut self, release: Version) {
+        if self.is_kubernetes_image() && !self.repository.contains('/') && Trait::NestedName.holds(release) {
+            self.repository.push_str("/coredns");
+        }
+    }
+
     fn is_docker_hub_image(&self) -> bool {
         self.name == NAME
             && ["coredns", "docker.io/coredns", "index.docker.io/coredns"].contains(&self.repository.as_str())

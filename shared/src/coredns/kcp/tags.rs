@@ -61,7 +61,11 @@ pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, arguments: &str, relea
 fn release(knowledge: &Knowledge, settings: Settings) -> Option<Release> {
     let repository = settings.repository.or(settings.cluster_repository).unwrap_or(REGISTRY).trim_end_matches('/');
     let pin = Pin { tag: Some(settings.tag?.to_owned()), digest: None };
-    Some(Release::of(Image { repository: repository.to_owned(), name: NAME.to_owned(), pin }, knowledge))
+    let mut image = Image { repository: repository.to_owned(), name: NAME.to_owned(), pin };
+    if let Some(version) = image.pin.version() {
+        image.nest_for(version);
+    }
+    Some(Release::of(image, knowledge))
 }
 
 /// Why KCP's own upgrade cannot go `from` one release `to` another, unless some of `releases` can.

@@ -3,7 +3,7 @@
 use super::{Declared, Wanted, situation::Situation};
 use crate::{
     coredns::{
-        NAME, codes,
+        codes,
         image::{FROZEN_REGISTRY, Image, Pin, REGISTRY, parse_repository},
         kubeadm::Kubeadm,
         traits::Trait,
@@ -84,12 +84,8 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
     let (repository, reason) =
         repository(situation, &declared, version).map_err(|(field, cause)| invalid(field, cause))?;
     let mut image = Image { repository, name: running.name.clone(), pin: Pin::default() };
-    if [REGISTRY, FROZEN_REGISTRY].contains(&image.repository.as_str())
-        && image.name == NAME
-        && Trait::NestedName.holds(version)
-    {
-        image.repository.push_str("/coredns");
-    } else if image.is_kubernetes_image()
+    image.nest_for(version);
+    if image.is_kubernetes_image()
         && !Trait::NestedName.holds(version)
         && version != situation.running_version
         && pin.as_ref().is_none_or(|pin| !pin.to_string().starts_with('v'))
