@@ -172,6 +172,9 @@ fn only_a_tag_that_kubeadm_would_not_choose_is_pinned() {
     world.apply(&Request { allow_downgrade: true, ..to("v1.12.1") });
     assert_eq!(world.dns(), json!({}));
 
+    world.apply(&Request { kubernetes: Some(Version::new(1, 35, 0)), ..request() });
+    assert_eq!((world.dns(), world.image()), (json!({}), format!("{UPSTREAM}:v1.13.1")));
+
     // A mirror that is merely behind is not held there.
     let mut world = World::new("1.34.3", "mirror.example/coredns:v1.11.3");
     world.configure("dns: {}\nimageRepository: mirror.example\nkubernetesVersion: v1.34.3\n");

@@ -44,7 +44,9 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
         return present.clone();
     };
 
-    let is_default = known.is_some_and(|kubeadm| kubeadm.tag() == *tag);
+    // Pinning the next kubeadm's own release would hold CoreDNS there through every upgrade after it.
+    let next = situation.kubernetes_next.and_then(Kubeadm::of);
+    let is_default = known.into_iter().chain(next).any(|kubeadm| kubeadm.tag() == *tag);
     let is_pinned = present
         .image_tag
         .parse::<Pin>()
