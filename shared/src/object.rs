@@ -184,3 +184,8 @@ pub fn view_of<'a, View: Deserialize<'a>>(raw: &'a Value) -> Result<View, String
         }
     })
 }
+
+/// The entries of a list, or none if the field is missing or no list.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kcp_shared::{
     corefile::secrets::mask,
-    object::{Kind, ObjectRef},
+    object::{Kind, ObjectRef, items},
     snapshot::Selection,
 };
 use serde_json::Value;
@@ -41,24 +41,20 @@ pub struct Trouble {
     restarts: u64,
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
 fn is_owned_by(object: &Value, owner: &Value) -> bool {
-    items(&object["metadata"]["ownerReferences"]).any(|reference| reference["uid"] == owner["metadata"]["uid"])
+    items(&object["metadata"]["ownerReferences"]).iter().any(|reference| reference["uid"] == owner["metadata"]["uid"])
 }
 
 fn condition<'a>(pod: &'a Value, name: &str) -> &'a Value {
-    items(&pod["status"]["conditions"]).find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+    items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
 }
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    items(&pod["status"]["initContainerStatuses"]).chain(items(&pod["status"]["containerStatuses"]))
+    items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]).iter())
 }
 
 fn restarts(container: &Value) -> u64 {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use kcp_shared::{
     corefile::secrets::{has_secrets, is_secret_name},
-    object::Kind,
+    object::{Kind, items},
     plan::{Action, Disclosure, Plan, Step},
     rollout::holds_secrets,
     text::{printable, shell_word},
@@ -68,12 +68,9 @@ fn patch_to_make_by_hand(step: &Step) -> Option<String> {
 
 /// In a field that the plan leaves alone, but the whole object would show.
 fn holds_credentials(object: &Value) -> bool {
-    fn items(list: &Value) -> impl Iterator<Item = &Value> {
-        list.as_array().into_iter().flatten()
-    }
     let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
     let mut variables =
-        items(&object["spec"]["template"]["spec"]["containers"]).flat_map(|container| items(&container["env"]));
+        items(&object["spec"]["template"]["spec"]["containers"]).iter().flat_map(|container| items(&container["env"]));
     files.any(has_secrets)
         || variables.any(|variable| {
             let (name, value) =

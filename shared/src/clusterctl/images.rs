@@ -1,5 +1,6 @@
 //! The images of a release, and the `images` section of `clusterctl.yaml` that redirects them.
 
+use crate::object::items;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -85,7 +86,7 @@ impl Overrides {
 /// Every image that the object's pods, or the pods that they start, will pull.
 pub fn of(object: &Value) -> impl Iterator<Item = &str> {
     shape::containers(object).flat_map(|container| {
-        let arguments = shape::items(&container["args"]).iter();
+        let arguments = items(&container["args"]).iter();
         container["image"]
             .as_str()
             .into_iter()

@@ -3,6 +3,7 @@
 //! The server adds defaults, drops empty fields and respells quantities, and other writers add fields
 //! of their own. None of that is a difference.
 
+use crate::object::items;
 use std::{fmt, sync::LazyLock};
 
 use serde_json::{Map, Value};
@@ -73,7 +74,7 @@ impl fmt::Display for FieldPath {
 
 /// The item of `list` that has the fields of `key`, or `Null`.
 pub fn item<'a>(list: &'a Value, key: &Map<String, Value>) -> &'a Value {
-    super::shape::items(list).iter().find(|item| has_key(item, key)).unwrap_or(&Value::Null)
+    items(list).iter().find(|item| has_key(item, key)).unwrap_or(&Value::Null)
 }
 
 fn has_key(item: &Value, key: &Map<String, Value>) -> bool {

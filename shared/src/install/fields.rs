@@ -3,11 +3,12 @@
 //! A server-side apply removes only the fields that the same manager applied before. clusterctl
 //! creates and patches under its own name, so its fields are taken over first.
 
+use crate::object::items;
 use serde_json::{Map, Value, json};
 
 use super::{
     compare::{self, FieldPath, Segment, Verdict},
-    shape::{items, text},
+    shape::text,
 };
 use crate::{clusterctl::LABEL, plan::FIELD_MANAGER};
 

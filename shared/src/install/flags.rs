@@ -2,6 +2,7 @@
 //!
 //! `args` is replaced whole by any write, so field ownership alone would lose them.
 
+use crate::object::items;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -23,7 +24,7 @@ pub struct Flag<'a> {
 }
 
 pub fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {
-    shape::items(args).chunk_by(|_, next| !shape::text(next).starts_with('-')).map(|words| {
+    items(args).chunk_by(|_, next| !shape::text(next).starts_with('-')).map(|words| {
         let first = shape::text(&words[0]);
         let (name, value) = first.split_once('=').unwrap_or((first, words.get(1).map_or("", shape::text)));
         Flag { name, value, words }

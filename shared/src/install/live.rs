@@ -1,5 +1,6 @@
 //! Reads what a cluster has of a release.
 
+use crate::object::items;
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
@@ -144,7 +145,7 @@ pub fn surplus<'a>(
     let mut known: HashSet<_> = references.map(Identity::of).collect();
     let objects = lists.into_iter().flatten().filter_map(|live| Some((ObjectRef::of(live)?, live)));
     // A controller's children inherit labels, and go when their parent does.
-    let is_child = |live: &Value| !shape::items(&live["metadata"]["ownerReferences"]).is_empty();
+    let is_child = |live: &Value| !items(&live["metadata"]["ownerReferences"]).is_empty();
     let is_going = |live: &Value| !live["metadata"]["deletionTimestamp"].is_null();
     let is_adopted = |live: &Value| crate::owner::of(live).is_some();
     let stays = |live: &Value| is_child(live) || is_going(live) || is_adopted(live);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::object::items;
 use serde_json::Value;
 
 use crate::object::{Kind, ObjectRef};
@@ -33,10 +34,6 @@ pub fn group(kind: &Kind) -> &str {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn kind(object: &Value) -> &str {

@@ -1,11 +1,12 @@
 //! Makes sure that a CustomResourceDefinition can be replaced without stranding stored objects.
 
+use crate::object::items;
 use serde_json::Value;
 
 use super::{
     codes,
     sequence::Sequence,
-    shape::{self, items, text},
+    shape::{self, text},
 };
 use crate::{
     finding::Finding,
