@@ -5,6 +5,8 @@
 //! sends them all over one HTTP/2 connection where the server allows that.
 
 use std::{
+    error::Error,
+    iter,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -31,6 +33,8 @@ use tower_http::decompression::DecompressionLayer;
 
 /// How soon a connection that has gone silent, as behind a load balancer that lost its server, is replaced.
 const PING: Duration = Duration::from_secs(10);
+/// A server that ends each connection after one request serves a plan's concurrent reads one at a time.
+const MAX_RESENDS: usize = 32;
 
 fn connector(config: &Config) -> Result<HttpsConnector<HttpConnector>, kube::Error> {
     let mut tcp = HttpConnector::new();
@@ -42,6 +46,19 @@ fn connector(config: &Config) -> Result<HttpsConnector<HttpConnector>, kube::Err
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     Ok(tls.enable_all_versions().wrap_connector(tcp))
+}
+
+/// Whether the server is known to have done nothing with the request, so that even a write can be sent again.
+///
+/// An API server ends a connection in good order when it shuts down, sheds load (`--goaway-chance`) or
+/// refuses a token, and turns away the requests that were on their way.
+fn was_never_processed(error: &legacy::Error) -> bool {
+    iter::successors(error.source(), |&cause| cause.source()).any(|cause| {
+        let is_turned_away = |error: &h2::Error| {
+            error.is_remote() && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+        };
+        cause.downcast_ref().is_some_and(is_turned_away) || cause.downcast_ref().is_some_and(hyper::Error::is_canceled)
+    })
 }
 
 pub fn client(mut config: Config) -> Result<kube::Client, kube::Error> {
@@ -77,9 +94,11 @@ pub fn client(mut config: Config) -> Result<kube::Client, kube::Error> {
             (multiplexed.clone(), any_version.clone(), Arc::clone(&lacks_http2));
         async move {
             let (head, body) = request.into_parts();
-            if let Some(body) = body.try_clone().filter(|_| !lacks_http2.load(Ordering::Relaxed)) {
+            let mut resends = 0..MAX_RESENDS;
+            while let Some(body) = body.try_clone().filter(|_| !lacks_http2.load(Ordering::Relaxed)) {
                 match multiplexed.request(Request::from_parts(head.clone(), body)).await {
                     Err(_) if lacks_http2.load(Ordering::Relaxed) => {}
+                    Err(error) if was_never_processed(&error) && resends.next().is_some() => {}
                     outcome => return Ok(outcome?),
                 }
             }

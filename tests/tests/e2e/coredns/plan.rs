@@ -116,7 +116,6 @@ fn kubernetes_1_34() {
         .exits(1)
         .says("reading Deployment kube-system/coredns is forbidden");
     cluster.kcp(&["coredns-plan", "--deployment", "cordns"]).exits(1).says("there is no Deployment kube-system/cordns");
-    cluster.kcp(&["coredns-plan", "--token", "wrong"]).exits(2).says("does not accept the credentials");
     cluster.kcp(&["coredns-plan", "--context", "other"]).exits(2).says("no context `other`");
     let flags_only = ["coredns-plan", "--server", &cluster.url(), "--token", cluster.token(), "--to", "v1.12.1"];
     let planned = tools::isolated(tools::plugin())
@@ -160,4 +159,15 @@ fn a_server_that_is_down_or_silent_is_named() {
     plan_against(&port).says(&format!("cannot reach the API server at {port}")).says("refused");
     let _silent = std::net::TcpListener::bind(port.address()).unwrap();
     plan_against(&port).says("no reply within 1s");
+}
+
+#[test]
+fn requests_that_a_closing_connection_turns_away_are_sent_again() {
+    let cluster = Cluster::with_flags(Kubernetes::V1_34, vec!["--goaway-chance=0.02".to_owned()]);
+    let plugin = |arguments: &[&str]| cluster.aim(tools::isolated(tools::plugin())).args(arguments).run();
+    for _ in 0..30 {
+        // The server always ends the connection on a bad token, and now and then on a good one.
+        plugin(&["coredns-plan", "--token", "wrong"]).exits(2).says("does not accept the credentials");
+        plugin(&["post-upgrade-plan"]).success().says("Skipped");
+    }
 }
