@@ -9,7 +9,7 @@ pub mod post_upgrade;
 pub mod rollout;
 mod upgrade;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use kcp_shared::{coredns::kubeadm::Kubeadm, corefile::knowledge::Knowledge, rollout::releases::Releases};
 
@@ -20,12 +20,14 @@ use crate::{
     render,
 };
 
+const HELP_WIDTH: usize = 110;
+
 /// Shows what an upgrade of a kubeadm or Cluster API cluster will do, and carries it out without
 /// losing anything.
 #[derive(Parser)]
 #[command(
     version,
-    max_term_width = 110,
+    max_term_width = HELP_WIDTH,
     after_help = "Examples:
   kubectl kcp upgrade-plan --kubernetes-version 1.35.5
   kubectl kcp coredns-plan --to v1.12.4
@@ -76,17 +78,30 @@ fn renamed(command: clap::Command) -> clap::Command {
     examples.into_iter().fold(command, clap::Command::after_help).mut_subcommands(renamed)
 }
 
+/// Defining every command, and copying the global flags into each, takes longer than checking a
+/// Corefile. So a run that starts with a command's name defines only that one.
+fn definition(first_word: &str) -> clap::Command {
+    let root = || clap::Command::new(env!("CARGO_PKG_NAME")).max_term_width(HELP_WIDTH);
+    match Command::augment_subcommands(root()).find_subcommand(first_word) {
+        Some(named) => Global::augment_args(root())
+            .bin_name(&*invocation::NAME)
+            .disable_help_subcommand(true)
+            .subcommand(named.clone()),
+        None => {
+            let mut whole = Cli::command().bin_name(&*invocation::NAME);
+            whole.build();
+            whole
+        }
+    }
+}
+
 pub fn parse() -> Cli {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     if words.first().is_some_and(|word| word == completion::REQUEST) {
         render::to_stdout(&completion::answer(Cli::command(), &words[1..]));
         std::process::exit(0);
     }
-    let mut cli = Cli::command().bin_name(&*invocation::NAME);
-    // Defining every command takes longer than checking a Corefile, and only the list of them needs it.
-    if words.first().is_none_or(|word| cli.find_subcommand(word).is_none()) {
-        cli.build();
-    }
+    let mut cli = definition(words.first().map_or("", String::as_str));
     if words.iter().any(|word| ["--version", "-V"].contains(&word.as_str())) {
         cli = cli.version(version());
     }
