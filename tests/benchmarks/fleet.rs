@@ -1,18 +1,19 @@
-//! `upgrade-plan` and `post-upgrade-plan` beside `kubectl get` of the same objects.
+//! `upgrade-plan` over a fleet, beside a loop of `kubectl get`.
 
-use std::{
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kcp_tests::{
     Cluster, Kubernetes, Port, Run,
     cluster_api::{install_small_crds, inventory, usual_config},
     fleet::{Distance, silent_server, site},
-    post_upgrade::{APPROVAL, CLUSTER_INFO, CONTROL_PLANE, MASTER, node},
-    timing::{Samples, side_by_side},
+    timing::Samples,
     tools,
+};
+
+use crate::{
+    compare::{kubectl, plugin},
+    post_upgrade::kubectl_calls,
 };
 
 const ROUND_TRIP: Duration = Duration::from_millis(50);
@@ -22,63 +23,6 @@ const STRIDE: usize = 5;
 const PEAK_KIB: &str = "import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
-
-/// The fewest `kubectl get` calls that read what the planners do, with CoreDNS's objects or without.
-fn kubectl_calls(with_coredns: bool) -> Vec<Vec<String>> {
-    let bindings = [
-        "kubelet-bootstrap",
-        "node-autoapprove-bootstrap",
-        "node-autoapprove-certificate-rotation",
-        "get-nodes",
-        "cluster-admins",
-        "apiserver-kubelet-client",
-    ];
-    let bindings = bindings.map(|name| format!("clusterrolebinding/kubeadm:{name}")).join(" ");
-    let coredns = "deploy/coredns svc/kube-dns clusterrole/system:coredns clusterrolebinding/system:coredns";
-    let calls = [
-        format!(
-            "-n kube-system clusterrole/kubeadm:get-nodes clusterrolebinding/kubectl-kcp:{APPROVAL} {bindings} {}",
-            if with_coredns { coredns } else { "" }
-        ),
-        format!("-n kube-public role/{CLUSTER_INFO} rolebinding/{CLUSTER_INFO}"),
-        "-n kube-system configmaps,roles,rolebindings,nodes".to_owned(),
-    ];
-    let words = |call: &String| {
-        format!("get -o json --ignore-not-found {call}").split_whitespace().map(str::to_owned).collect()
-    };
-    calls.iter().map(words).collect()
-}
-
-fn plugin(cluster: &Cluster) -> Command {
-    cluster.aim(tools::isolated(tools::plugin()))
-}
-
-pub fn post_upgrade() {
-    let cluster = Cluster::whole(Kubernetes::V1_34);
-    let mut created = 0;
-    for nodes in [0, 100, 1000] {
-        for number in std::mem::replace(&mut created, nodes)..nodes {
-            cluster.create(&node(&format!("old-{number}"), "v1.34.3", &[MASTER, CONTROL_PLANE], &[MASTER]));
-        }
-        let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,configmaps,nodes";
-        let export =
-            cluster.write_file("export.yaml", cluster.kubectl(&["get", kinds, "-A", "-o", "yaml"]).success().stdout);
-        let [live, files, theirs] = side_by_side(
-            7,
-            [
-                &mut || drop(plugin(&cluster).arg("post-upgrade-plan").run().success()),
-                &mut || drop(plugin(&cluster).args(["post-upgrade-plan", "-f"]).arg(&export).run().success()),
-                &mut || {
-                    kubectl_calls(false)
-                        .iter()
-                        .for_each(|call| drop(cluster.kubectl_command().args(call).run().success()))
-                },
-            ],
-        );
-        let [live, files, theirs] = [live, files, theirs].map(|samples| samples.median());
-        println!("{nodes} Nodes to relabel: live {live:.1?}, from files {files:.1?}; kubectl get {theirs:.1?}");
-    }
-}
 
 pub fn two_hundred_clusters() {
     let management = Cluster::empty(Kubernetes::V1_34);
@@ -101,8 +45,7 @@ pub fn two_hundred_clusters() {
     let measure = |what: &str, rounds: usize, verdicts: &str| {
         let mut samples = Samples::default();
         for _ in 0..rounds {
-            let output =
-                samples.time(|| plugin(&management).env("KUBECONFIG", &kubeconfig).args(["upgrade-plan", "-A"]).run());
+            let output = samples.time(|| plugin(&management, "upgrade-plan -A").env("KUBECONFIG", &kubeconfig).run());
             let totals =
                 output.stdout.lines().find(|line| line.contains(" clusters: ")).unwrap_or_else(|| panic!("{output}"));
             assert!(totals.starts_with(verdicts), "{totals}");
@@ -120,12 +63,12 @@ pub fn two_hundred_clusters() {
     (20..LIVING).for_each(|number| add(number, &distances[number % 3].address));
     let ours = measure("195 clusters", 5, "195 clusters: 195 up to date");
 
-    let kubectl = |kubeconfig: &std::path::Path, words: &[String]| {
-        management.kubectl_command().env("KUBECONFIG", kubeconfig).args(words).run().success().stdout
+    let kubectl = |kubeconfig: &std::path::Path, words: &str| {
+        kubectl(&management, words).env("KUBECONFIG", kubeconfig).run().success().stdout
     };
     let read_cluster = |number: usize| {
         let line = format!("get secret c{number}-kubeconfig -n team-{} -o jsonpath={{.data.value}}", number % 10);
-        let encoded = kubectl(&kubeconfig, &Vec::from_iter(line.split(' ').map(str::to_owned)));
+        let encoded = kubectl(&kubeconfig, &line);
         let own = management.write_file("workload.kubeconfig", BASE64_STANDARD.decode(encoded).expect("base64"));
         kubectl_calls(true).iter().for_each(|call| drop(kubectl(&own, call)));
     };

@@ -1,10 +1,12 @@
 //! The benchmarks behind docs/performance.md. Run them with `tests/bench [NAME…]`.
 
 mod checker;
+mod compare;
 mod coredns;
 mod corefile;
 mod fleet;
 mod management;
+mod post_upgrade;
 mod rollout;
 mod webhook;
 
@@ -13,7 +15,8 @@ use std::process::ExitCode;
 /// Each benchmark's name, and the function that runs it and prints its figures.
 const BENCHMARKS: &[(&str, fn())] = &[
     // One a line, in the order of docs/performance.md.
-    ("coredns-plan", coredns::plan),
+    ("coredns-live", coredns::live),
+    ("coredns-files", coredns::from_files),
     ("coredns-apply", coredns::apply),
     ("migration", coredns::migration),
     ("checker", checker::in_process),
@@ -21,13 +24,14 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("corefile-growth", corefile::growth),
     ("rollout-live", rollout::live),
     ("rollout-files", rollout::from_files),
-    ("post-upgrade", fleet::post_upgrade),
+    ("post-upgrade", post_upgrade::beside_kubectl),
     ("fleet", fleet::two_hundred_clusters),
     ("webhook-opa", webhook::beside_opa),
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),
     ("webhook-memory", webhook::million_reviews),
-    ("management", management::beside_kubectl),
+    ("management", management::real_releases),
+    ("management-tenfold", management::ten_times),
 ];
 
 fn main() -> ExitCode {

@@ -16,6 +16,8 @@ use kcp_tests::{
 };
 use serde_json::json;
 
+use crate::compare::{kubectl, plugin, print_heading, print_row, rounded, running};
+
 const RELEASE: &str = "v1.14.0";
 const FLEET: usize = 1000;
 const KINDS: [&str; 6] =
@@ -44,39 +46,37 @@ pub fn live() {
     }
     management.create(&inventory(RELEASE));
     let sites: Vec<_> = sites(FLEET).collect();
-    thread::scope(|scope| {
-        for share in sites.chunks(FLEET / 4) {
-            scope.spawn(|| share.iter().for_each(|site| site.create_in(&management)));
-        }
-    });
-
+    let get = format!("get -o json {}", KINDS.join(","));
     let requests =
         || ["GET", "LIST"].map(|verb| KINDS.iter().map(|kind| requests_for(&management, kind, verb)).sum::<u64>());
+
+    print_heading();
+    for new in [0..FLEET / 10, FLEET / 10..FLEET] {
+        let count = new.end;
+        thread::scope(|scope| {
+            for share in sites[new].chunks(count / 4) {
+                scope.spawn(|| share.iter().for_each(|site| site.create_in(&management)));
+            }
+        });
+        for (ours, theirs) in [("-A", "-A"), ("-A -o json", "-A"), ("site-0-cp -n team-0", "-n team-0")] {
+            let (ours, theirs) = (format!("rollout-plan {ours}"), format!("{get} {theirs}"));
+            let times = side_by_side(
+                5,
+                [&mut running(plugin(&management, &ours)), &mut running(kubectl(&management, &theirs))],
+            );
+            print_row(&format!("`{ours}`, {count} KCPs"), times);
+        }
+    }
+
     let before = requests();
     management.kcp(&["rollout-plan", "-A"]).success().says(&expected(FLEET));
     let [gets, lists] = requests();
     println!(
-        "{FLEET} KCPs, {} Machines: {} gets and {} pages of lists",
+        "\n{FLEET} KCPs, {} Machines: {} gets and {} pages of lists",
         3 * FLEET,
         gets - before[0],
         lists - before[1]
     );
-
-    let [ours, as_json, one, theirs] = side_by_side(
-        5,
-        [
-            &mut || drop(management.kcp(&["rollout-plan", "-A"]).success()),
-            &mut || drop(management.kcp(&["rollout-plan", "-A", "-o", "json"]).success()),
-            &mut || drop(management.kcp(&["rollout-plan", "site-0-cp", "-n", "team-0"]).success()),
-            &mut || drop(management.kubectl(&["get", "-A", "-o", "json", &KINDS.join(",")]).success()),
-        ],
-    );
-    let [ours, as_json, one, theirs] = [ours, as_json, one, theirs].map(|samples| samples.median());
-    println!("kubectl get -A -o json: {theirs:.2?}");
-    for (what, time) in [("rollout-plan -A", ours), ("rollout-plan -A -o json", as_json)] {
-        println!("{what}: {time:.2?}, {:.1} times as fast", theirs.div_duration_f64(time));
-    }
-    println!("rollout-plan for one KCP among them: {one:.1?}");
 }
 
 /// The command must print more than a pipe holds, so that it is still there once its work is done.
@@ -91,6 +91,7 @@ fn peak_kib_of(command: &mut Command) -> u64 {
 
 pub fn from_files() {
     let folder = tempfile::tempdir().expect("a folder");
+    println!("| KCPs | File | Time | Peak memory |\n|--:|---|--:|--:|");
     for count in [FLEET / 10, FLEET, 10 * FLEET] {
         let objects: Vec<_> = sites(count).flat_map(|site| site.objects()).chain([inventory(RELEASE)]).collect();
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
@@ -104,7 +105,12 @@ pub fn from_files() {
             };
             let [time] = side_by_side(3, [&mut || drop(command().run().success().says(&expected(count)))]);
             let peak = peak_kib_of(command().args(["-o", "json"])) / 1024;
-            println!("{count} KCPs, {} MB of {format}: {:.2?}, {peak} MiB", text.len() / 1_000_000, time.median());
+            println!(
+                "| {count} | {} MB of {} | {} | {peak} MiB |",
+                text.len() / 1_000_000,
+                format.to_uppercase(),
+                rounded(time.median())
+            );
         }
     }
 }

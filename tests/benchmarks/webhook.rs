@@ -5,6 +5,7 @@ use std::{fs, time::Duration};
 use bytes::Bytes;
 use kcp_tests::{
     Cluster, Daemon, Kubernetes, Port, Webhook,
+    cluster_api::{Site, install_small_crds, inventory, usual_config},
     load::{Protocol, Target},
     paths,
     pki::Authority,
@@ -148,25 +149,71 @@ pub fn beside_opa() {
     println!("Peak memory: {} against {}, or {:.0}%", mib(own), mib(theirs), 100.0 * own as f64 / theirs as f64);
 }
 
+/// The same review, made about ten times as large by variables in the pod template.
+fn tenfold(review: &Value) -> Value {
+    let (mut review, size) = (review.clone(), review.to_string().len());
+    let variables: Value = (0..9 * size / 100)
+        .map(|number| json!({"name": format!("VARIABLE_{number:05}"), "value": "of the pod's"}))
+        .collect();
+    for side in ["object", "oldObject"] {
+        review["request"][side]["spec"]["template"]["spec"]["containers"][0]["env"] = variables.clone();
+    }
+    review
+}
+
+/// An edit that replaces every Machine of a KCP whose configuration has this many files.
+fn control_plane_edit(cluster: &Cluster, files: usize) -> Value {
+    let mut config = usual_config();
+    config["files"] = (0..files)
+        .map(|number| json!({"path": format!("/etc/{number}.conf"), "content": "key: value\n".repeat(100)}))
+        .collect();
+    let site = Site::new("v1.14.0", "default", &format!("files-{files}"), config);
+    site.create_in(cluster);
+    let old = cluster.get(&cluster.path_of(&site.kcp));
+    let mut new = old.clone();
+    new["spec"]["kubeadmConfigSpec"]["verbosity"] = 5.into();
+    reviews::update(&old, &new)
+}
+
 pub fn other_reviews() {
     let (Some(upgrade), Some(downgrade)) = (captured("deployment-upgrade"), captured("deployment-downgrade")) else {
         return;
     };
     let cluster = Cluster::seeded(Kubernetes::V1_34);
+    install_small_crds(&cluster, "v1beta2");
+    cluster.create(&inventory("v1.14.0"));
     let webhook = watching(&cluster);
     let server = Server::of(&webhook);
+
+    let untolerating = without_tolerations(&upgrade);
+    let [upgrade, downgrade] =
+        [upgrade, downgrade].map(|review| serde_json::from_slice::<Value>(&review).expect("JSON"));
+    let mut unrelated = upgrade.clone();
+    for name in ["/request/name", "/request/object/metadata/name", "/request/oldObject/metadata/name"] {
+        *unrelated.pointer_mut(name).expect("a name") = "metrics-server".into();
+    }
+    let both_sizes = |review: Value| vec![review.clone(), tenfold(&review)];
+    let corefile_edits = [0, 1_700, 17_000].map(|zones| corefile_edit(&cluster, zones)).into();
+    let control_plane_edits = [3, 30].map(|files| control_plane_edit(&cluster, files)).into();
     print_heading();
     // One at a time, as real ones come, so that each denial and patch pays for its own fresh reading.
-    for (name, case, count) in [
-        ("Upgrade", Case { path: "/validate", body: upgrade.clone(), expected: ADMITTED_SILENTLY }, 20_000),
-        ("Denial", Case { path: "/validate", body: downgrade, expected: DENIED }, 1_000),
-        ("Patch", case("/mutate", &without_tolerations(&upgrade), PATCHED), 1_000),
-        ("Stock ConfigMap", case("/validate", &corefile_edit(&cluster, 0), ADMITTED_SILENTLY), 20_000),
-        ("1 MiB ConfigMap", case("/validate", &corefile_edit(&cluster, 17_000), ADMITTED_SILENTLY), 100),
+    for (name, path, reviews, expected) in [
+        ("Upgrade", "/validate", both_sizes(upgrade.clone()), ADMITTED_SILENTLY),
+        ("Denial", "/validate", both_sizes(downgrade), DENIED),
+        ("Nothing to patch", "/mutate", both_sizes(upgrade), ADMITTED_SILENTLY),
+        ("Toleration patch", "/mutate", both_sizes(untolerating), PATCHED),
+        ("Another Deployment", "/validate", both_sizes(unrelated), ADMITTED_SILENTLY),
+        ("Corefile edit", "/validate", corefile_edits, ADMITTED_SILENTLY),
+        ("KCP edit", "/validate", control_plane_edits, "replaces 3 of 3 Machines"),
     ] {
-        let mut cost = Cost::default();
-        server.measure(&case, 1, count, &mut cost);
-        cost.print(name);
+        for review in reviews {
+            let (case, mut cost) = (case(path, &review, expected), Cost::default());
+            // CPU time is counted in steps of 10 ms.
+            while cost.cpu < Duration::from_millis(500) {
+                server.measure(&case, 1, 100, &mut cost);
+            }
+            cost.print(&format!("{name}, {} kB", case.body.len() / 1000));
+        }
     }
     println!("\nPeak memory: {}", mib(peak_kib(server.pid)));
 }
