@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use kcp_shared::{
-    corefile::secrets::{has_secrets, is_secret_name},
+    corefile::secrets::{has_secrets, is_secret_setting},
     object::{Kind, items},
     plan::{Action, Disclosure, Plan, Step},
     rollout::holds_secrets,
@@ -75,7 +75,7 @@ fn holds_credentials(object: &Value) -> bool {
         || variables.any(|variable| {
             let (name, value) =
                 (variable["name"].as_str().unwrap_or_default(), variable["value"].as_str().unwrap_or_default());
-            !value.is_empty() && is_secret_name(name) || has_secrets(value)
+            !value.is_empty() && is_secret_setting(name, value) || has_secrets(value)
         })
 }
 

@@ -20,6 +20,12 @@ const SECRET_OPTIONS: &[&str] = &[
 ];
 /// Those whose second value is the secret one, and may have been wrapped onto the next line.
 const TWO_VALUES: &[&str] = &["aws_access_key", "credentials", "secret"];
+/// A setting whose name has one of these in it holds a credential.
+const SECRET_WORDS: &[&str] = &["pass", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
+/// Names that end so say where a credential is, or how it is handled, and do not hold one.
+const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size"];
+/// Words that name a credential only at the end of a name, unlike in `authorization-mode`.
+const SECRET_ENDINGS: &[&str] = &["auth", "authorization", "sig", "signature"];
 const MASK: &str = "<hidden>";
 /// How far back the line before a token is read.
 const LOOK_BACK: usize = 1024;
@@ -35,10 +41,19 @@ fn secret_option(word: &str) -> Option<&'static str> {
     SECRET_OPTIONS.iter().copied().find(is_like)
 }
 
-/// Whether an environment variable or a flag of this name holds a credential.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase().replace('-', "_");
-    ["secret", "password", "token", "access_key", "api_key"].iter().any(|ending| name.ends_with(ending))
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace('_', "-");
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(HARMLESS_ENDINGS) || ends_in(SECRET_ENDINGS)
+}
+
+fn is_switch(value: &str) -> bool {
+    matches!(value.trim_matches(['"', '\'']), "true" | "false")
+}
+
+/// Whether a flag, a field or an environment variable holds a credential, going by its name.
+pub fn is_secret_setting(name: &str, value: &str) -> bool {
+    is_secret_name(name) && !is_switch(value)
 }
 
 /// What a line means for the next one.
@@ -69,16 +84,26 @@ fn scan(line: &str, carry: Carry) -> (Option<Range<usize>>, Carry) {
     let content = line.trim_start();
     let rest_of_line = |rest: &str| Some(line.len() - rest.len()..line.len());
     match (carry, content.trim_start_matches("- ").split_once(": ")) {
-        (Carry::OpenQuote, _) => {
-            return (rest_of_line(content), if has_open_quote(content) { Carry::Nothing } else { carry });
-        }
+        (Carry::OpenQuote, _) => (rest_of_line(content), if has_open_quote(content) { Carry::Nothing } else { carry }),
         (Carry::MissingValue, _) if content.len() > 1 && !content.contains(char::is_whitespace) => {
-            return (rest_of_line(content), Carry::Nothing);
+            (rest_of_line(content), Carry::Nothing)
         }
-        (Carry::Name, Some(("value", value))) => return (rest_of_line(value), Carry::Nothing),
-        (_, Some(("name", name))) if is_secret_name(name) => return (None, Carry::Name),
-        _ => {}
+        (Carry::Name, Some(("value", value))) if !is_switch(value) => (rest_of_line(value), Carry::Nothing),
+        (_, Some(("name", name))) if is_secret_name(name) => (scan_words(line).0, Carry::Name),
+        // A flag in a map of them, as kubeadm's v1beta3 has.
+        (_, Some((flag, value))) if is_flag(flag) && is_secret_setting(flag, value) => {
+            (rest_of_line(value), Carry::Nothing)
+        }
+        _ => scan_words(line),
     }
+}
+
+fn is_flag(word: &str) -> bool {
+    word.contains('-') && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+/// Finds Corefile options that take credentials, and passwords in addresses.
+fn scan_words(line: &str) -> (Option<Range<usize>>, Carry) {
     let (mut option_may_follow, mut end, mut passwords) = (true, 0, None::<Range<usize>>);
     for piece in line.split_inclusive(char::is_whitespace) {
         let (start, word) = (end, piece.trim_end());
@@ -166,6 +191,9 @@ mod tests {
             ("endpoint https://root:hunter2@192.0.2.1:2379", "endpoint https://root:<hidden>@192.0.2.1:2379"),
             ("pdsql mysql root:hunter2@tcp(db)/pdns", "pdsql mysql root:<hidden>@tcp(db)/pdns"),
             ("- name: oidc-client-secret\n  value: hunter2\n", "- name: oidc-client-secret\n  value: <hidden>\n"),
+            ("- name: LDAP_BIND_PWD\n  value: hunter2", "- name: LDAP_BIND_PWD\n  value: <hidden>"),
+            ("name: https://ops:passw0rd@idp.example", "name: https://ops:<hidden>@idp.example"),
+            ("    oidc-client-secret: hunter2", "    oidc-client-secret: <hidden>"),
         ] {
             assert_eq!(mask(text), masked);
         }
@@ -179,6 +207,8 @@ mod tests {
             "autopath @kubernetes",
             "m.example:5000/coredns:v1@sha256:00",
             "- name: token-file\n  value: /x",
+            "- name: anonymous-auth\n  value: \"false\"",
+            "enable-bootstrap-token-auth: 'true'\nauthorization-mode: Node,RBAC\nkey: dedicated",
         ] {
             assert!(!has_secrets(text), "{text}");
         }

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use serde_json::{Map, Value, json};
 
 use super::{
-    ARGUMENTS, CLUSTER, Config, FEATURE_GATES, INIT, JOIN,
+    CLUSTER, Config, FEATURE_GATES, INIT, JOIN,
     convert::HEALTH_TIMEOUT,
     diff::{Change, Difference, differences},
-    is_blank, put, take,
+    is_blank, put,
+    schema::drop_unknown_fields,
+    take,
 };
 use crate::{
     rollout::{
@@ -19,15 +21,8 @@ use crate::{
 };
 
 const ANNOTATION: &str = "controlplane.cluster.x-k8s.io/kubeadm-cluster-configuration";
-const LOCAL_MODE: &[&str] = &[FEATURE_GATES, "ControlPlaneKubeletLocalMode"];
+const LOCAL_MODE: &str = "ControlPlaneKubeletLocalMode";
 const CONTROL_PLANE: &str = "controlPlane";
-
-/// The names within a ClusterConfiguration, up to v1.11. Old annotations hold others, which Go ignores.
-const KNOWN_NAMES: &str = "apiVersion kind etcd local external networking serviceSubnet podSubnet dnsDomain \
-    kubernetesVersion controlPlaneEndpoint apiServer controllerManager scheduler dns certificatesDir imageRepository \
-    imageTag featureGates clusterName dataDir extraArgs extraEnvs extraVolumes serverCertSANs peerCertSANs endpoints \
-    caFile certFile keyFile certSANs timeoutForControlPlane name hostPath mountPath readOnly pathType \
-    certificateValidityPeriodDays caCertificateValidityPeriodDays";
 
 /// A KCP's configuration, as one release compares Machines with it.
 pub struct Desired<'a> {
@@ -39,8 +34,8 @@ impl<'a> Desired<'a> {
     /// `None` if the release is too old to have such a KCP.
     pub fn new(config: &'a Config, kubernetes: Version, rules: Rules) -> Option<Self> {
         let mut config = config.in_version(rules.api())?;
-        if rules.expects_local_mode(kubernetes) && config.cluster[LOCAL_MODE[0]][LOCAL_MODE[1]].is_null() {
-            put(&mut config.to_mut().cluster, LOCAL_MODE, true.into());
+        if rules.expects_local_mode(kubernetes) && config.cluster[FEATURE_GATES][LOCAL_MODE].is_null() {
+            put(&mut config.to_mut().cluster, &[FEATURE_GATES, LOCAL_MODE], true.into());
         }
         Some(Self { rules, config })
     }
@@ -57,9 +52,10 @@ impl<'a> Desired<'a> {
         }
     }
 
+    /// `None` if KCP cannot parse it.
     fn recorded(&self, text: &str) -> Option<Value> {
         let mut cluster = Value::from(serde_json::from_str::<Option<Map<_, _>>>(text).ok()?.unwrap_or_default());
-        drop_unknown_names(&mut cluster);
+        drop_unknown_fields(CLUSTER, &mut cluster);
         let is_versioned = self.rules.api() == Api::V1beta2 && text.contains(r#""marshalVersion":"v1beta2""#);
         let config =
             Config::new(if is_versioned { Api::V1beta2 } else { Api::V1beta1 }, json!({CLUSTER: cluster})).ok()?;
@@ -156,10 +152,8 @@ impl<'a> Desired<'a> {
         if !found.is_empty() && has_joined && against_join(marked).is_empty() {
             let advice = "this Machine joined, but its KubeadmConfig does not say so, and it is compared as the first \
                           Machine: set spec.joinConfiguration.controlPlane to {} in that KubeadmConfig";
-            return differences(&format!("{JOIN}.{CONTROL_PLANE}"), &Value::Null, &json!({}))
-                .into_iter()
-                .map(|difference| difference.avoidable_by(advice))
-                .collect();
+            let change = Change::Value { old: Value::Null, new: json!({}) };
+            return vec![Difference::new(format!("{JOIN}.{CONTROL_PLANE}"), change).avoidable_by(advice)];
         }
         found
     }
@@ -193,17 +187,4 @@ impl<'a> Desired<'a> {
 
 fn or_empty(block: Value) -> Value {
     if block.is_null() { json!({}) } else { block }
-}
-
-fn drop_unknown_names(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_unknown_names),
-        Value::Object(fields) => fields.retain(|name, value| {
-            if !ARGUMENTS.contains(&name.as_str()) && name != FEATURE_GATES && name != "extraEnvs" {
-                drop_unknown_names(value);
-            }
-            KNOWN_NAMES.split(' ').any(|known| known == name)
-        }),
-        _ => {}
-    }
 }

@@ -39,11 +39,12 @@ impl Config {
             take(&mut cluster, &[removed]);
         }
         take(&mut rest, &["useExperimentalRetryJoin"]);
-        for token in items(&mut init, "/bootstrapTokens") {
+        for token in items_mut(&mut init, "/bootstrapTokens") {
             let lifetime = seconds(take(token, &["ttl"]));
             put(token, &["ttlSeconds"], lifetime);
         }
-        for partition in items(&mut rest, "/diskSetup/partitions").filter(|partition| partition["layout"].is_null()) {
+        for partition in items_mut(&mut rest, "/diskSetup/partitions").filter(|partition| partition["layout"].is_null())
+        {
             put(partition, &["layout"], false.into());
         }
 
@@ -72,7 +73,7 @@ impl Config {
     }
 }
 
-fn items<'a>(block: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+fn items_mut<'a>(block: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
     block.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
 

@@ -8,7 +8,8 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ARGUMENTS, disclosure};
+use super::{ARGUMENTS, disclosure, schema::has_field};
+use crate::object::items;
 
 /// Lists in which the order of differently named items changes nothing on a Machine.
 const UNORDERED: &[&str] = &[
@@ -128,8 +129,7 @@ fn walk(place: Place, old: &Value, new: &Value, found: &mut Vec<Difference>) {
     match (old, new) {
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => walk_fields(place, old, new, found),
         (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
-            let [old, new] = [old, new].map(|list| list.as_array().map_or(&[][..], Vec::as_slice));
-            walk_items(place, old, new, found);
+            walk_items(place, items(old), items(new), found)
         }
         _ => found.push(scalar_difference(place, old, new)),
     }
@@ -158,19 +158,18 @@ fn walk_fields(place: Place, old: &Value, new: &Value, found: &mut Vec<Differenc
             parent if ARGUMENTS.contains(&place.name) => format!("{parent}[{name}]"),
             parent => format!("{parent}.{name}"),
         };
-        let (old, new) = (old.get(name), new.get(name));
-        match (old, new) {
-            (None, Some(Value::Null)) | (Some(Value::Null), None) => {
-                found.push(Difference::new(field, Change::Changed))
-            }
-            _ if old != new && !disclosure::is_known(place, name) => {
-                let [old, new] = [old, new].map(|value| value.unwrap_or(&Value::Null));
-                found.push(Difference::new(field, Change::hidden(old, new)));
-            }
-            _ => {
-                let [old, new] = [old, new].map(|value| value.unwrap_or(&Value::Null));
-                walk(Place { field: &field, name, within: place.name }, old, new, found);
-            }
+        if old.get(name) == new.get(name) {
+            continue;
+        }
+        let (old, new) = (&old[name], &new[name]);
+        if old == new {
+            // `null` against none.
+            found.push(Difference::new(field, Change::Changed));
+        } else if has_field(place.name, name) {
+            walk(Place { field: &field, name, within: place.name }, old, new, found);
+        } else {
+            // Nothing tells what an unknown field holds.
+            found.push(Difference::new(field, Change::hidden(old, new)));
         }
     }
 }

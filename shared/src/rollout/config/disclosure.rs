@@ -1,31 +1,13 @@
 //! Which values of a bootstrap configuration may be printed.
 
-use std::{collections::HashSet, sync::LazyLock};
-
 use serde_json::Value;
 
-use super::{ARGUMENTS, FEATURE_GATES, diff::Place};
-use crate::{corefile::secrets::has_secrets, table};
+use super::{ARGUMENTS, diff::Place, schema::has_field};
+use crate::corefile::secrets::{has_secrets, is_secret_setting};
 
 /// Fields that hold whole files, or the value of an environment variable.
 const OPAQUE: &[&str] = &["content", "additionalConfig", "value"];
-const SECRET_WORDS: &[&str] = &["pass", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
-/// Names that end so say where a credential is, or how it is handled, and do not hold one.
-const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size"];
-/// Words that name a credential only at the end of a name, unlike in `authorization-mode`.
-const SECRET_ENDINGS: &[&str] = &["auth", "authorization", "sig", "signature"];
 const LONGEST: usize = 200;
-
-static FIELDS: LazyLock<HashSet<(&str, &str)>> = LazyLock::new(|| {
-    let rows = table::rows(include_str!("../../../data/kubeadm-config-fields.txt"));
-    rows.flat_map(|row| Vec::from_iter(row[1..].iter().map(|name| (row[0], *name)))).collect()
-});
-
-/// Whether the map at `place` can have a field of this name. Nothing tells what any other one holds.
-pub fn is_known(place: Place, name: &str) -> bool {
-    let parent = if place.name.is_empty() { "." } else { place.name };
-    ARGUMENTS.contains(&parent) || parent == FEATURE_GATES || FIELDS.contains(&(parent, name))
-}
 
 /// The value as it may be shown, if at all.
 pub fn shown(place: Place, value: &Value) -> Option<Value> {
@@ -41,7 +23,7 @@ pub fn shown(place: Place, value: &Value) -> Option<Value> {
     // `key` by itself is a taint's, or names an entry of a Secret.
     let is_reference = place.name == "key" && !ARGUMENTS.contains(&place.within);
     let hidden = OPAQUE.contains(&place.name) && place.within != "taints"
-        || names_a_secret(place.name) && !is_reference && !matches!(text, "true" | "false")
+        || is_secret_setting(place.name, text) && !is_reference
         || text.len() > LONGEST
         || text.contains('\n')
         || carries_a_secret(text);
@@ -60,18 +42,12 @@ pub fn holds_secrets(kcp: &Value) -> bool {
                 )
             }
             Value::Object(fields) => fields.iter().any(|(name, value)| {
-                !is_known(place, name) || any_hidden(Place { name, within: place.name, ..place }, value)
+                !has_field(place.name, name) || any_hidden(Place { name, within: place.name, ..place }, value)
             }),
             scalar => shown(place, scalar).as_ref() != Some(scalar),
         }
     }
     any_hidden(Place { field: "", name: "", within: "" }, &kcp["spec"]["kubeadmConfigSpec"])
-}
-
-fn names_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(HARMLESS_ENDINGS) || ends_in(SECRET_ENDINGS)
 }
 
 /// Whether text holds an address with a user or a query, a setting such as `password=…`, an HTTP
@@ -90,9 +66,7 @@ fn carries_a_secret(text: &str) -> bool {
             // CIFS takes `user=name%password`.
             word.starts_with("user") && word.contains('%')
                 || word.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
-                || word
-                    .split_once('=')
-                    .is_some_and(|(name, value)| names_a_secret(name) && !matches!(value, "true" | "false"))
+                || word.split_once('=').is_some_and(|(name, value)| is_secret_setting(name, value))
                 || word.split('=').any(is_token)
         })
 }

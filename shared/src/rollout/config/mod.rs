@@ -4,6 +4,7 @@ mod compare;
 mod convert;
 mod diff;
 mod disclosure;
+mod schema;
 
 use serde_json::{Map, Value};
 
@@ -15,8 +16,7 @@ const CLUSTER: &str = "clusterConfiguration";
 const INIT: &str = "initConfiguration";
 const JOIN: &str = "joinConfiguration";
 
-/// Maps of the user's own keys, in which a zero value is still an entry. In v1beta2 the first two
-/// are lists.
+/// Maps of flags in v1beta1, and lists of `name` and `value` in v1beta2.
 const ARGUMENTS: [&str; 2] = ["extraArgs", "kubeletExtraArgs"];
 const FEATURE_GATES: &str = "featureGates";
 
@@ -102,11 +102,15 @@ impl Config {
     pub fn written_over(mut self, earlier: &Self) -> Self {
         if self.api == Api::V1beta1 {
             let stored = if earlier.api == Api::V1beta2 { Some(earlier) } else { earlier.stored.as_deref() };
-            self.stored = None;
             self.stored = stored.map(|stored| Box::new(self.converted(Some(stored), false)));
         }
         self
     }
+}
+
+/// Whether the keys of this field are the user's own, so that a zero value is still an entry.
+fn is_user_map(name: &str) -> bool {
+    name == FEATURE_GATES || ARGUMENTS.contains(&name)
 }
 
 /// Drops what Go would read as unset, and spells equal values alike.
@@ -174,7 +178,7 @@ pub fn strip_empty_collections(value: &mut Value) {
             strip_empty_collections(value);
             match value {
                 Value::Array(items) => !items.is_empty() || name == "taints",
-                Value::Object(map) => !map.is_empty() || name != FEATURE_GATES && !ARGUMENTS.contains(&name.as_str()),
+                Value::Object(map) => !map.is_empty() || !is_user_map(name),
                 _ => true,
             }
         }),
