@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use kcp_shared::{
     object::Input,
-    rollout::{ControlPlane, Controller, Fleet, Scope},
+    rollout::{self, ControlPlane, Controller, Fleet, Scope},
     snapshot::Snapshot,
+    text::some_of,
 };
 
 use crate::{
@@ -52,8 +53,15 @@ impl Management {
     }
 
     async fn read_fleet(&mut self) -> Result<()> {
-        let Some(cluster) = &self.cluster else { return Ok(()) };
-        plan_live(cluster, &mut self.snapshot, |snapshot| drop(Fleet::read(snapshot, &self.scope))).await
+        if self.cluster.is_none() {
+            return Ok(());
+        }
+        self.plan(|snapshot, scope| {
+            if matches!(Fleet::read(snapshot, scope).control_planes, Input::Absent) {
+                rollout::alternatives(snapshot, scope);
+            }
+        })
+        .await
     }
 
     /// Runs a planner that may ask for more than [`Self::open`] has read.
@@ -68,28 +76,36 @@ impl Management {
     pub fn control_planes(&self) -> Result<(Controller, Vec<ControlPlane<'_>>)> {
         let Fleet { controller, control_planes } = Fleet::read(&self.snapshot, &self.scope);
         let Scope { namespace, name } = &self.scope;
-        let wanted =
-            name.as_ref().map_or("KubeadmControlPlane".to_owned(), |name| format!("KubeadmControlPlane {name}"));
-        let wanted =
-            namespace.as_ref().map_or(wanted.clone(), |namespace| format!("{wanted} in the namespace {namespace}"));
-        match (control_planes, &self.cluster) {
+        let mut wanted = "KubeadmControlPlane".to_owned();
+        wanted.extend(name.iter().map(|name| format!(" {name}")));
+        wanted.extend(namespace.iter().map(|namespace| format!(" in the namespace {namespace}")));
+        let (message, fix) = match (control_planes, &self.cluster) {
             (Input::Present(found), _) if name.is_some() && found.len() > 1 => {
-                Err(Failure::new(format!("several namespaces have a {wanted}")).with_fix("choose one with -n"))
+                return Err(Failure::new(format!("several namespaces have a {wanted}")).with_fix("choose one with -n"));
             }
-            (Input::Present(found), _) if !found.is_empty() => Ok((controller, found)),
-            (Input::Present(_) | Input::NotSupplied, None) => Err(Failure::new(format!("the files hold no {wanted}"))
-                .with_fix("export it with its Machines: clusterctl move --to-directory DIR")),
-            (Input::Present(_) | Input::Absent, Some(cluster)) => Err(Failure::new(format!(
-                "{} has no {wanted}",
-                cluster.name()
-            ))
-            .with_fix(
-                "check that --context is the management cluster's; `kubectl get kubeadmcontrolplanes -A` lists them",
-            )),
+            (Input::Present(found), _) if !found.is_empty() => return Ok((controller, found)),
+            (Input::Present(_) | Input::NotSupplied, None) => (
+                format!("the files hold no {wanted}"),
+                "export it with its Machines: clusterctl move --to-directory DIR",
+            ),
+            (Input::Present(_) | Input::Absent, Some(cluster)) => (
+                format!("{} has no {wanted}", cluster.name()),
+                "check -n, and that --context is the management cluster's: kubectl get kubeadmcontrolplanes -A",
+            ),
             (unread, _) => {
                 let gap = unread.gap(&wanted).expect("only files and clusters lack objects");
-                Err(Failure::new(gap.reason).with_fix(gap.remedy))
+                return Err(Failure::new(gap.reason).with_fix(gap.remedy));
             }
-        }
+        };
+        let failure = Failure::new(message);
+        Err(match rollout::alternatives(&self.snapshot, &self.scope).as_slice() {
+            [] => failure.with_fix(fix),
+            names => failure.with_fix(format!("use the name of one that is there: {}", some_of(names))),
+        })
+    }
+
+    /// The KCP that the scope names.
+    pub fn control_plane(&self) -> Result<(Controller, ControlPlane<'_>)> {
+        self.control_planes().map(|(controller, mut found)| (controller, found.swap_remove(0)))
     }
 }

@@ -15,8 +15,8 @@ use crate::{
 
 const OWN_KUBECONFIG: &str = "pass a kubeconfig that you trust with --workload-kubeconfig";
 
-/// What plans call the workload cluster.
-pub fn name_of(control_plane: &ControlPlane) -> String {
+/// What messages call the workload cluster.
+fn name_of(control_plane: &ControlPlane) -> String {
     format!("{}/{}", control_plane.namespace(), control_plane.name_of_cluster())
 }
 
@@ -36,7 +36,7 @@ pub async fn connect(
 }
 
 /// With the user's own kubeconfig, which may do all that kubectl's may.
-pub async fn through_file(path: &Path, control_plane: &ControlPlane<'_>, timeout: Duration) -> Result<Cluster> {
+async fn through_file(path: &Path, control_plane: &ControlPlane<'_>, timeout: Duration) -> Result<Cluster> {
     let unusable = |error| unusable_kubeconfig(&error).with_fix("check the file that --workload-kubeconfig names");
     let kubeconfig = Kubeconfig::read_from(path).map_err(unusable)?;
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(unusable)?;

@@ -46,13 +46,7 @@ impl ControlPlaneArgs {
 
     pub async fn plan(&self, global: &Global, files: &[PathBuf], request: &Request<'_>) -> Result<Plan> {
         let management = self.open(global, files).await?;
-        let workload = workload::connect(
-            self.workload_kubeconfig.as_deref(),
-            global,
-            &management,
-            &management.control_planes()?.1[0],
-        )
-        .await?;
+        let workload = self.connect(global, &management).await?;
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
     }
 
@@ -64,13 +58,9 @@ impl ControlPlaneArgs {
         request: &Request<'_>,
     ) -> Result<Exit> {
         let management = self.open(global, &[]).await?;
-        let control_plane = &management.control_planes()?.1[0];
-        let clusters = management
-            .cluster
-            .clone()
-            .zip(workload::connect(self.workload_kubeconfig.as_deref(), global, &management, control_plane).await?);
+        let clusters = management.cluster.clone().zip(self.connect(global, &management).await?);
         let (main, workload) = clusters.expect("without files there are clusters");
-        let named = HashMap::from([(control_plane.name_of_cluster().to_owned(), workload.clone())]);
+        let named = HashMap::from([(management.control_plane()?.1.name_of_cluster().to_owned(), workload.clone())]);
         execute::apply(arguments, &Clusters { main: main.clone(), named }, async || {
             self.plan_with(operation, &Management::afresh(&main, &management.scope).await?, Some(&workload), request)
                 .await
@@ -83,6 +73,11 @@ impl ControlPlaneArgs {
         Management::open(files, &global.connection, scope, false).await
     }
 
+    async fn connect(&self, global: &Global, management: &Management) -> Result<Option<Cluster>> {
+        let (_, control_plane) = management.control_plane()?;
+        workload::connect(self.workload_kubeconfig.as_deref(), global, management, &control_plane).await
+    }
+
     async fn plan_with(
         &self,
         operation: Operation,
@@ -90,9 +85,9 @@ impl ControlPlaneArgs {
         workload: Option<&Cluster>,
         request: &Request<'_>,
     ) -> Result<Plan> {
-        let (controller, control_planes) = management.control_planes()?;
+        let (controller, control_plane) = management.control_plane()?;
         let side = kcp::Management {
-            control_plane: &control_planes[0],
+            control_plane: &control_plane,
             releases: controller.assuming(self.capi_version).releases,
             now: Timestamp::now(),
             keeps_annotation: self.keep_skip_annotation,

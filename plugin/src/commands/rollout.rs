@@ -136,16 +136,18 @@ async fn dry_run(cluster: &Cluster, edit: &mut Edit) -> Result<()> {
     let path = cluster.path(&edit.object).await.map_err(|error| cluster.failure(&error))?;
     let call = Call::new(Method::PATCH, path).of_type("application/merge-patch+json").with_json(&edit.patch);
     match cluster.read(&call.with_query("dryRun", "All").with_query("fieldValidation", "Strict")).await {
-        Ok(stored) => edit.admitted(stored),
-        Err(error) => match (error.status(), error.to_string()) {
-            (None | Some(401), _) => return Err(cluster.failure(&error)),
-            (Some(403), message) if message.contains("cannot patch resource") => {
-                edit.dry_run = DryRun::Unavailable("that takes the right to patch it".to_owned());
-            }
-            (Some(404), _) => edit.refused(&format!("it does not serve {}", edit.object.kind.api_version)),
-            (_, message) if error.is_transient() => edit.dry_run = DryRun::Unavailable(message),
-            (_, message) => edit.refused(&message),
-        },
+        Ok(stored) => (edit.result, edit.dry_run) = (stored, DryRun::Admitted),
+        Err(error) => {
+            edit.dry_run = match (error.status(), error.to_string()) {
+                (None | Some(401), _) => return Err(cluster.failure(&error)),
+                (Some(403), message) if message.contains("cannot patch resource") => {
+                    DryRun::Unavailable("that takes the right to patch it".to_owned())
+                }
+                (Some(404), _) => DryRun::refused(&format!("it does not serve {}", edit.object.kind.api_version)),
+                (_, message) if error.is_transient() => DryRun::Unavailable(message),
+                (_, message) => DryRun::refused(&message),
+            };
+        }
     }
     Ok(())
 }
@@ -158,12 +160,15 @@ fn overview(plans: &[Plan]) -> String {
     text.extend(notable.into_iter().map(|plan| format!("\n{}", text::plan(plan))));
     let with = |status| plans.iter().filter(|plan| plan.status == status).count();
     let machines: u64 = plans.iter().filter_map(|plan| plan.facts["replaced"].as_u64()).sum();
+    let is_exact =
+        |plan: &Plan| plan.status == Status::Skipped || plan.status != Status::Unknown && plan.facts["unknown"] == 0;
+    let doubt = if plans.iter().all(is_exact) { "" } else { ", and maybe more" };
     let counts = [Status::UpToDate, Status::Ready, Status::Blocked, Status::Unknown, Status::Skipped].map(with);
     let counts = counts.into_iter().zip(["up to date", "with a rollout", "blocked", "unknown", "skipped"]);
     let counts: Vec<_> =
         counts.filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")).collect();
     format!(
-        "{}\n{} KubeadmControlPlanes: {}. Machines to replace: {machines}\n",
+        "{}\n{} KubeadmControlPlanes: {}. Machines to replace: {machines}{doubt}\n",
         text.trim_start(),
         plans.len(),
         counts.join(", ")

@@ -30,7 +30,8 @@ crate::codes! {
     /// Only the extension knows which it will do.
     IN_PLACE = "rollout-in-place";
     /// A ClusterClass sets the KubeadmControlPlane's fields and reverts direct edits to them. What its
-    /// patches make of a change to the Cluster or the class cannot be computed from outside.
+    /// patches make of a change to the Cluster or the class cannot be computed from outside. A class that
+    /// chains upgrades replaces every Machine once for each minor.
     CLUSTER_CLASS = "rollout-cluster-class";
     /// The controller's own verdict on a Machine differs from this plan's. Either it has not yet seen
     /// the latest edit, or it follows other rules than those of the release that was assumed.

@@ -44,7 +44,7 @@ impl Controller {
         let deployments =
             Selection::all(Kind::DEPLOYMENT).labelled("cluster.x-k8s.io/provider", Some("control-plane-kubeadm"));
         let [deployments, providers] = [deployments, Selection::all(PROVIDER)].map(|list| snapshot.raw_list(&list));
-        let pending = snapshot.is_live() && providers == Input::NotSupplied;
+        let is_still_reading = snapshot.is_live() && providers == Input::NotSupplied;
         let managers: Vec<&Value> = (deployments.into_present().into_iter().flatten())
             .filter_map(|deployment| {
                 let containers = deployment["spec"]["template"]["spec"]["containers"].as_array()?;
@@ -73,10 +73,10 @@ impl Controller {
             return controller;
         }
         // The definition is large, so it is read only as a last resort.
-        let definition = if pending { None } else { snapshot.raw(&CRD.named(KCP_CRD)).into_present() };
+        let definition = if is_still_reading { None } else { snapshot.raw(&CRD.named(KCP_CRD)).into_present() };
         let bounds = kcp.into_iter().flat_map(|kcp| bounds_by_object(kcp, snapshot.is_live()));
         let bounds = bounds.chain(definition.and_then(bound_by_definition));
-        let any = Releases::storing(Api::V1beta1).through(Releases::storing(Api::V1beta2));
+        let any = Releases::reading(Api::V1beta1);
         found(bounds.fold(any, |releases, bound| releases.overlap(bound).unwrap_or(releases)), Evidence::Schema)
     }
 

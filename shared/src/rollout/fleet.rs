@@ -10,6 +10,7 @@ use super::{
         CLUSTER, CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, KCP, KUBEADM_CONFIG, Kcp, MACHINE, Machine, Reference,
         has_controller, label, owner,
     },
+    topology::Topology,
 };
 use crate::{
     object::{Input, Kind, ObjectRef},
@@ -175,6 +176,12 @@ impl<'a> Fleet<'a> {
     }
 }
 
+/// The KCPs that there are in place of the one that `scope` names.
+pub fn alternatives<'a>(snapshot: &'a Snapshot, scope: &Scope) -> Vec<&'a str> {
+    let selection = Selection { namespace: scope.namespace.clone(), ..Selection::all(KCP) };
+    snapshot.raw_list(&selection).into_present().into_iter().flatten().map(name_of).collect()
+}
+
 fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlane<'a>> {
     let machines = reader.list(&MACHINE, true);
     let mut owned: HashMap<Key, Vec<&Value>> = HashMap::new();
@@ -235,7 +242,16 @@ fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlan
     control_planes
 }
 
-impl ControlPlane<'_> {
+impl<'a> ControlPlane<'a> {
+    pub(super) fn topology(&self) -> Option<Topology<'a>> {
+        Topology::of(self.cluster.present()?)
+    }
+
+    /// Whether a ClusterClass owns it.
+    pub fn has_class(&self) -> bool {
+        self.topology().is_some() || Kcp::is_topology_owned(self.raw)
+    }
+
     /// For a plan's `cluster`.
     pub fn name_of_cluster(&self) -> &str {
         self.cluster_name.unwrap_or(&self.reference.name)

@@ -1,6 +1,6 @@
 //! What becomes of each Machine under one KCP, by the rules of every release that may be running.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     config::{Config, Desired, Difference},
     fleet::Member,
-    objects::{Kcp, Machine, annotation, is_deleting},
+    objects::{DELETE_MACHINE, Kcp, Machine, annotation, is_deleting},
     releases::{Releases, Rules},
 };
 use crate::object::{Gap, Input};
@@ -57,9 +57,20 @@ impl Reason {
             Self::Certificates { field, .. } | Self::Deadline { field, .. } | Self::Template { field, .. } => field,
             Self::Version { .. } => "spec.version",
             Self::Configuration(difference) => &difference.field,
-            Self::Marked => super::objects::DELETE_MACHINE,
+            Self::Marked => DELETE_MACHINE,
         }
     }
+
+    /// Whether it changes nothing on a Machine, or only follows from another Machine's rollout.
+    pub fn is_needless(&self) -> bool {
+        matches!(self, Self::Marked | Self::Configuration(Difference { avoidable: Some(_), .. }))
+    }
+}
+
+/// The fields that the reasons come from, each once.
+pub fn fields<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> Vec<&'a str> {
+    let mut seen = HashSet::new();
+    reasons.into_iter().map(Reason::field).filter(|field| seen.insert(*field)).collect()
 }
 
 impl fmt::Display for Reason {
@@ -87,19 +98,21 @@ pub struct Outlook {
 }
 
 impl Outlook {
+    fn new(reasons: Vec<Reason>, gaps: Vec<Gap>) -> Self {
+        let fate = match (reasons.is_empty(), gaps.is_empty()) {
+            (false, _) => Fate::Replaced,
+            (true, false) => Fate::Unknown,
+            (true, true) => Fate::Kept,
+        };
+        Self { fate, reasons, gaps }
+    }
+
     /// A Machine that would be kept is unknown instead.
     pub fn doubt(&mut self, gap: Gap) {
         if matches!(self.fate, Fate::Kept | Fate::Unknown) {
             self.fate = Fate::Unknown;
             self.gaps.push(gap);
         }
-    }
-
-    pub fn differences(&self) -> impl Iterator<Item = &Difference> {
-        self.reasons.iter().filter_map(|reason| match reason {
-            Reason::Configuration(difference) => Some(difference),
-            _ => None,
-        })
     }
 }
 
@@ -156,12 +169,16 @@ impl Forecast {
             return Self { outlooks: by_release.remove(0).1, by_release };
         }
 
-        let reason = match by_release.is_empty() {
-            true => format!("there are no rules for this KubeadmControlPlane under Cluster API {releases}"),
-            false => "it depends on the Cluster API release".to_owned(),
+        let (reason, remedy) = match by_release.is_empty() {
+            true => (
+                format!("there are no rules for these objects under Cluster API {releases}"),
+                format!("with --capi-version, name one of {}", Releases::reading(kcp.api)),
+            ),
+            false => {
+                ("it depends on the Cluster API release".to_owned(), "state it with --capi-version vX.Y.Z".to_owned())
+            }
         };
-        let remedy = "state the release that runs, from v1.6 on: --capi-version vX.Y.Z".to_owned();
-        let undecided = Outlook { fate: Fate::Unknown, reasons: Vec::new(), gaps: vec![Gap { reason, remedy }] };
+        let undecided = Outlook::new(Vec::new(), vec![Gap { reason, remedy }]);
         let agreed = |index: usize| {
             let outlook = &by_release.first()?.1[index];
             by_release.iter().all(|(_, outlooks)| outlooks[index].fate == outlook.fate).then_some(outlook)
@@ -172,6 +189,20 @@ impl Forecast {
 
     pub fn count(&self, fate: Fate) -> usize {
         count(&self.outlooks, fate)
+    }
+
+    /// No Machine is called kept any longer.
+    pub fn doubt(&mut self, gap: &Gap) {
+        self.outlooks.iter_mut().for_each(|outlook| outlook.doubt(gap.clone()));
+    }
+
+    pub fn replaced(&self) -> impl Iterator<Item = &Outlook> {
+        self.outlooks.iter().filter(|outlook| outlook.fate == Fate::Replaced)
+    }
+
+    /// Every reason of every Machine that is replaced.
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        self.replaced().flat_map(|outlook| &outlook.reasons)
     }
 
     /// How many Machines the rules apply to.
@@ -202,41 +233,7 @@ fn under(
     now: Timestamp,
 ) -> Option<Vec<Outlook>> {
     let desired = Desired::new(&kcp.config, kcp.kubernetes, rules)?;
-    let outlook = |(member, config): (&Member, &Input<Config>)| {
-        let machine = match &member.machine {
-            Ok(machine) if is_deleting(machine.raw) => {
-                return Some(Outlook { fate: Fate::Deleting, reasons: Vec::new(), gaps: Vec::new() });
-            }
-            Ok(machine) => machine,
-            Err(cause) => {
-                let gaps = Vec::from_iter(Input::<()>::Unreadable(cause.clone()).gap(&member.reference));
-                return Some(Outlook { fate: Fate::Unknown, reasons: Vec::new(), gaps });
-            }
-        };
-        let mut reasons =
-            Vec::from_iter(certificates(kcp, machine, now).into_iter().chain(deadline(kcp, machine, now)));
-        if machine.version != kcp.version {
-            reasons.push(Reason::Version { old: machine.version.clone(), new: kcp.version.clone() });
-        }
-        reasons.extend(member.infrastructure.present().and_then(|infrastructure| template(kcp, infrastructure)));
-        reasons.extend(desired.against_annotation(machine.raw).into_iter().map(Reason::Configuration));
-        if let Some(config) = config.present() {
-            reasons.extend(desired.against_config(config)?.into_iter().map(Reason::Configuration));
-        }
-
-        let config_gap = machine.config.as_ref().and_then(|to| config.gap(format_args!("KubeadmConfig {}", to.name)));
-        let infrastructure_gap = (machine.infrastructure.as_ref())
-            .and_then(|to| member.infrastructure.gap(format_args!("{} {}", to.kind, to.name)));
-        let age_gap = kcp.rollout_after.filter(|after| *after < now && machine.created.is_none());
-        let age_gap = age_gap.and_then(|_| Input::<()>::NotSupplied.gap("its metadata.creationTimestamp"));
-        let gaps = Vec::from_iter([config_gap, infrastructure_gap, age_gap].into_iter().flatten());
-        let fate = match (reasons.is_empty(), gaps.is_empty()) {
-            (false, _) => Fate::Replaced,
-            (true, false) => Fate::Unknown,
-            (true, true) => Fate::Kept,
-        };
-        Some(Outlook { fate, reasons, gaps })
-    };
+    let outlook = |(member, config)| outlook(&desired, kcp, member, config, now);
     let mut outlooks: Vec<_> = members.iter().zip(configs).map(outlook).collect::<Option<_>>()?;
 
     let (rolls, may_roll) = (count(&outlooks, Fate::Replaced) > 0, count(&outlooks, Fate::Unknown) > 0);
@@ -251,6 +248,37 @@ fn under(
         }
     }
     Some(outlooks)
+}
+
+/// One Machine by itself. `None` if the release is too old to have its KubeadmConfig.
+fn outlook(desired: &Desired, kcp: &Kcp, member: &Member, config: &Input<Config>, now: Timestamp) -> Option<Outlook> {
+    let machine = match &member.machine {
+        Ok(machine) if is_deleting(machine.raw) => {
+            return Some(Outlook { fate: Fate::Deleting, reasons: Vec::new(), gaps: Vec::new() });
+        }
+        Ok(machine) => machine,
+        Err(cause) => return Some(Outlook::new(Vec::new(), vec![unreadable(&member.reference, cause)])),
+    };
+    let mut reasons = Vec::from_iter(certificates(kcp, machine, now).into_iter().chain(deadline(kcp, machine, now)));
+    if machine.version != kcp.version {
+        reasons.push(Reason::Version { old: machine.version.clone(), new: kcp.version.clone() });
+    }
+    reasons.extend(member.infrastructure.present().and_then(|infrastructure| template(kcp, infrastructure)));
+    reasons.extend(desired.against_annotation(machine.raw).into_iter().map(Reason::Configuration));
+    if let Some(config) = config.present() {
+        reasons.extend(desired.against_config(config)?.into_iter().map(Reason::Configuration));
+    }
+
+    let config_gap = machine.config.as_ref().and_then(|to| config.gap(format_args!("KubeadmConfig {}", to.name)));
+    let infrastructure_gap = (machine.infrastructure.as_ref())
+        .and_then(|to| member.infrastructure.gap(format_args!("{} {}", to.kind, to.name)));
+    let age_gap = kcp.rollout_after.filter(|after| *after < now && machine.created.is_none());
+    let age_gap = age_gap.and_then(|_| Input::<()>::NotSupplied.gap("its metadata.creationTimestamp"));
+    Some(Outlook::new(reasons, [config_gap, infrastructure_gap, age_gap].into_iter().flatten().collect()))
+}
+
+pub fn unreadable(what: impl fmt::Display, cause: impl ToString) -> Gap {
+    Input::<()>::Unreadable(cause.to_string()).gap(what).expect("an unreadable input is a gap")
 }
 
 fn certificates(kcp: &Kcp, machine: &Machine, now: Timestamp) -> Option<Reason> {

@@ -6,20 +6,22 @@ pub mod codes;
 mod config;
 mod controller;
 pub mod edit;
+mod findings;
 mod fleet;
 mod forecast;
 mod notes;
 pub mod objects;
-mod ownership;
 pub mod proposal;
 pub mod releases;
 mod report;
 mod target;
+mod topology;
 
 pub use self::{
     config::{Difference, holds_secrets},
     controller::{Controller, Evidence},
-    fleet::{ControlPlane, Fleet, Member, Scope},
+    findings::machine_findings,
+    fleet::{ControlPlane, Fleet, Member, Scope, alternatives},
     forecast::{Fate, Forecast, Outlook, Reason},
-    report::{Request, SUBJECT, machine_findings, plan},
+    report::{Request, SUBJECT, plan},
 };

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::config::Config;
 use crate::{
-    object::{Kind, ObjectRef, null_as_default, view_of},
+    object::{Kind, ObjectRef, items, null_as_default, view_of},
     text::shell_word,
     version::{Version, VersionError},
 };
@@ -19,6 +19,9 @@ pub const KUBEADM_CONFIG: Kind = Kind::new("bootstrap.cluster.x-k8s.io/", "Kubea
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+/// The field manager through which a ClusterClass writes.
+pub const TOPOLOGY_MANAGER: &str = "capi-topology";
+pub const REMEDIATE_MACHINE: &str = "cluster.x-k8s.io/remediate-machine";
 pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +57,17 @@ pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
+fn is_edited_since(object: &Value, observed_generation: Option<i64>) -> bool {
+    observed_generation.is_some() && observed_generation < object["metadata"]["generation"].as_i64()
+}
+
+/// The record of who set which field. `kubectl get` prints it only when asked to.
+pub fn managers(object: &Value) -> &[Value] {
+    items(&object["metadata"]["managedFields"])
+}
+
 fn owners(object: &Value) -> impl Iterator<Item = &Value> {
-    object["metadata"]["ownerReferences"].as_array().into_iter().flatten()
+    items(&object["metadata"]["ownerReferences"]).iter()
 }
 
 /// The name of the object's owner of that kind. Cluster API checks neither its version nor its UID.
@@ -96,19 +108,17 @@ fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, pointer: &str) -> 
     }
 }
 
-#[derive(Default)]
-struct Time(Option<Timestamp>);
+struct Time(Timestamp);
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let time = <&str>::deserialize(deserializer)?.parse();
-        time.map(|time| Self(Some(time))).map_err(|_| Error::custom("not a time, expected a time in RFC 3339 form"))
+        time.map(Self).map_err(|_| Error::custom("not a time, expected a time in RFC 3339 form"))
     }
 }
 
-/// The deadline that a Cluster's topology hands to its KCP.
-pub fn topology_deadline(cluster: &Value) -> Result<Option<Timestamp>, String> {
-    field::<Time>(cluster, "/spec/topology/controlPlane/rollout/after").map(|time| time.0)
+pub(super) fn time_at(object: &Value, pointer: &str) -> Result<Option<Timestamp>, String> {
+    Ok(field::<Option<Time>>(object, pointer)?.map(|time| time.0))
 }
 
 /// A reference to an object of the same namespace.
@@ -137,13 +147,15 @@ impl<'a> Reference<'a> {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition<'a> {
     #[serde(rename = "type")]
     name: &'a str,
     status: &'a str,
     #[serde(deserialize_with = "null_as_default")]
     pub reason: &'a str,
+    /// Only conditions of the v1beta2 kind have it.
+    observed_generation: Option<i64>,
 }
 
 impl Condition<'_> {
@@ -153,6 +165,11 @@ impl Condition<'_> {
 
     pub fn is_false(&self) -> bool {
         self.status == "False"
+    }
+
+    /// Whether `object`, which has this condition, was edited after it was set.
+    pub fn is_stale(&self, object: &Value) -> bool {
+        is_edited_since(object, self.observed_generation)
     }
 }
 
@@ -205,7 +222,7 @@ impl<'a> Kcp<'a> {
             version,
             replicas: field::<Option<_>>(raw, "/spec/replicas")?.unwrap_or(1),
             template: Self::template_of(raw)?,
-            rollout_after: field::<Time>(raw, api.pick("/spec/rolloutAfter", "/spec/rollout/after"))?.0,
+            rollout_after: time_at(raw, api.pick("/spec/rolloutAfter", "/spec/rollout/after"))?,
             certificate_days: field(raw, certificate_days)?,
             surges: surge.is_none_or(|surge| surge != 0 && surge != "0"),
             config: Config::of(raw, "/spec/kubeadmConfigSpec")?,
@@ -234,6 +251,17 @@ impl<'a> Kcp<'a> {
             (self.version, self.kubernetes) = (format!("v{kubernetes}"), kubernetes);
         }
         Ok(())
+    }
+
+    pub fn has_unseen_edit(&self) -> bool {
+        is_edited_since(self.raw, self.raw["status"]["observedGeneration"].as_i64())
+    }
+
+    /// The last write by any manager of its `kubeadmConfigSpec`, if that is on record.
+    pub fn last_configured(&self) -> Option<Timestamp> {
+        let writers =
+            managers(self.raw).iter().filter(|entry| entry["fieldsV1"]["f:spec"]["f:kubeadmConfigSpec"].is_object());
+        writers.filter_map(|entry| time_at(entry, "/time").ok()?).max()
     }
 
     /// How many Machines the controller last counted.
@@ -277,8 +305,8 @@ impl<'a> Machine<'a> {
         Ok(Self {
             raw,
             version: with_prefix(field(raw, "/spec/version")?),
-            created: field::<Time>(raw, "/metadata/creationTimestamp")?.0,
-            certificates_expire: field::<Time>(raw, "/status/certificatesExpiryDate")?.0,
+            created: time_at(raw, "/metadata/creationTimestamp")?,
+            certificates_expire: time_at(raw, "/status/certificatesExpiryDate")?,
             failure_domain: field(raw, "/spec/failureDomain")?,
             config: Reference::at(raw, "/spec/bootstrap/configRef")?,
             infrastructure: Reference::at(raw, "/spec/infrastructureRef")?,
@@ -298,7 +326,11 @@ impl<'a> Machine<'a> {
     }
 
     pub fn is_marked_for_remediation(&self) -> bool {
-        annotation(self.raw, "cluster.x-k8s.io/remediate-machine").is_some()
+        annotation(self.raw, REMEDIATE_MACHINE).is_some()
+    }
+
+    pub fn is_updating_in_place(&self) -> bool {
+        annotation(self.raw, "in-place-updates.internal.cluster.x-k8s.io/update-in-progress").is_some()
     }
 
     pub fn has_unhealthy_component(&self) -> bool {

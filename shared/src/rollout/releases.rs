@@ -113,6 +113,11 @@ impl Releases {
         runs.last().map_or(first, |last| first.through(last))
     }
 
+    /// The releases that can have objects of this API version.
+    pub fn reading(api: Api) -> Self {
+        Self::since(Self::storing(api).oldest)
+    }
+
     pub fn through(self, later: Self) -> Self {
         Self { oldest: self.oldest.min(later.oldest), newest: self.newest.max(later.newest) }
     }

@@ -1,12 +1,11 @@
 //! What the Cluster's topology and `--kubernetes-version` add to the KCP that is planned for.
 
-use serde_json::Value;
-
 use super::{
     codes,
     fleet::ControlPlane,
-    objects::{Kcp, topology_deadline, with_prefix},
+    objects::{Kcp, with_prefix},
     proposal::Proposal,
+    topology::Topology,
 };
 use crate::{finding::Finding, version::Version};
 
@@ -29,10 +28,9 @@ pub fn aim(
     proposal: Option<&Proposal>,
     flag: Option<&str>,
 ) -> Result<Option<Finding>, String> {
-    let cluster: Option<&Value> =
-        proposal.and_then(|proposal| proposal.cluster.as_ref()).or(control_plane.cluster.present().copied());
-    if let Some(cluster) = cluster {
-        kcp.rollout_after = topology_deadline(cluster)?.or(kcp.rollout_after);
+    let topology = proposal.and_then(|proposal| Topology::of(proposal.cluster.as_ref()?)).or(control_plane.topology());
+    if let Some(topology) = topology {
+        kcp.rollout_after = topology.deadline()?.or(kcp.rollout_after);
     }
     if let Some(version) = proposal.and_then(|proposal| proposal.topology_version.as_deref()) {
         kcp.move_to(version).map_err(|cause| cause.to_string())?;
@@ -44,7 +42,7 @@ pub fn aim(
     }
     kcp.move_to(flag).map_err(|cause| cause.to_string())?;
 
-    let wanted = cluster.and_then(|cluster| cluster["spec"]["topology"]["version"].as_str()).map(with_prefix);
+    let wanted = topology.and_then(Topology::version);
     let mut machines = control_plane.members.present().into_iter().flatten().flat_map(|member| &member.machine);
     let calls_off = kcp.kubernetes < stored.kubernetes && machines.any(|machine| machine.version != stored.version);
     let pending = wanted.filter(|wanted| *wanted != stored.version).or(calls_off.then(|| stored.version.clone()));

@@ -1,4 +1,4 @@
-//! The bootstrap comparison of each release, in the situations of Cluster API's own filter tests and more.
+//! The bootstrap comparison of each release, after an edit of a whole control plane.
 
 use kcp_tests::cluster_api::{CONFIGURATION_ANNOTATION, Site, usual_config};
 use serde_json::{Value, json};
@@ -265,6 +265,10 @@ fn labels_annotations_and_in_place_fields_never_roll() {
         merge(&mut site.kcp["spec"]["machineTemplate"], json!({"nodeDrainTimeout": "5m"}));
         let other = json!({"metadata": {"labels": {"team": "other"}, "annotations": {"note": "old"}}});
         site.configs.iter_mut().chain(&mut site.infrastructure).for_each(|part| merge(part, other.clone()));
+        site.configs[1]["metadata"]["annotations"]["note"] = "new".into();
+        site.infrastructure[1]["metadata"]["annotations"]["note"] = "new".into();
+        site.configs[2]["metadata"]["labels"]["team"] = "dns".into();
+        site.infrastructure[2]["metadata"]["labels"]["team"] = "dns".into();
         site.machines[0]["spec"]["failureDomain"] = "rack-9".into();
     };
     expect(usual_config(), change, "kkk");

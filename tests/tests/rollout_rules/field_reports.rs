@@ -4,16 +4,20 @@ use kcp_shared::{coredns, plan::Plan, plan::Status, rollout::codes};
 use kcp_tests::cluster_api::{Site, usual_config};
 use serde_json::{Value, json};
 
-use crate::{Question, all, expect, fates, first, merge};
+use crate::{Question, all, expect, fates, first, merge, topology::with_topology};
 
 fn tagged(tag: impl Into<Value>) -> Value {
     json!({"clusterConfiguration": {"dns": {"imageTag": tag.into()}}})
 }
 
-fn propose(release: &str, tag: &str, change: impl Fn(&mut Site)) -> Plan {
+fn declaring(release: &str, tag: &str) -> Site {
     let mut config = usual_config();
     merge(&mut config, tagged(tag));
-    let site = Site::new(release, "fleet", "prod", config);
+    Site::new(release, "fleet", "prod", config)
+}
+
+fn propose(release: &str, tag: &str, change: impl Fn(&mut Site)) -> Plan {
+    let site = declaring(release, tag);
     let mut edited = site.clone();
     change(&mut edited);
     Question::about(&site).proposing(edited.manifest()).plan()
@@ -26,6 +30,12 @@ fn a_newly_defaulted_format_rolls_nothing() {
         site.configs.iter_mut().for_each(|config| merge(config, json!({"spec": {"format": null}})));
     };
     expect(usual_config(), change, "kkk");
+
+    let mut site = Site::usual("v1.10.10");
+    change(&mut site);
+    let plan = Question::about(&site).under("v1.14.0").plan();
+    assert_eq!(fates(&plan), "kkk");
+    assert!(first(&plan, codes::CONTROLLER_UPGRADE).message.contains("v1.10.10, no rollout"));
 }
 
 #[test]
@@ -55,24 +65,52 @@ fn a_mutating_webhook_that_causes_endless_replacement_is_pointed_out() {
     assert_eq!(first(&plan, codes::MACHINE_ROLLOUT).details, [r#"preKubeadmCommands[0]: "true" → unset"#]);
     assert!(first(&plan, codes::ENDLESS).message.contains("prod-cp-c"));
 
+    let written_at = |time: &str| {
+        let mut site = site.clone();
+        site.kcp["metadata"]["managedFields"] =
+            json!([{"time": time, "fieldsV1": {"f:spec": {"f:kubeadmConfigSpec": {}}}}]);
+        all(&Question::about(&site).plan(), codes::ENDLESS).len()
+    };
+    assert_eq!(["2025-03-01T10:00:00Z", "2025-03-01T10:05:00Z"].map(written_at), [1, 0]);
+
     site.configs[2]["spec"]["preKubeadmCommands"] = Value::Null;
     assert!(all(&Question::about(&site).plan(), codes::ENDLESS).is_empty());
 }
 
 #[test]
+fn a_new_flag_is_forecast_on_a_kcp_and_unknown_through_a_class() {
+    let site = Site::usual("v1.14.0");
+    let mut edited = site.clone();
+    let flags = json!({"audit-log-maxage": "30", "profiling": "false", "event-ttl": "2h"});
+    edited.edit_config(json!({"clusterConfiguration": {"apiServer": {"extraArgs": flags}}}));
+    let plan = Question::about(&site).proposing(edited.manifest()).plan();
+    let named = Vec::from_iter(all(&plan, codes::MACHINE_ROLLOUT).iter().flat_map(|it| &it.object).map(|it| &it.name));
+    assert_eq!(named, ["prod-cp-a", "prod-cp-b", "prod-cp-c"]);
+    let details = &first(&plan, codes::MACHINE_ROLLOUT).details;
+    assert_eq!(details, &[r#"clusterConfiguration.apiServer.extraArgs[event-ttl]: unset → "2h""#]);
+
+    let site = with_topology(site);
+    let mut cluster = site.cluster.clone();
+    cluster["spec"]["topology"]["variables"] = json!([{"name": "eventTTL", "value": "2h"}]);
+    let plan = Question::about(&site).proposing(cluster).plan();
+    assert_eq!((plan.status, fates(&plan).as_str()), (Status::Unknown, "???"));
+    assert!(first(&plan, codes::CLUSTER_CLASS).message.starts_with("cannot tell"));
+}
+
+#[test]
 fn a_kubernetes_upgrade_does_not_hide_a_coredns_downgrade() {
-    let plan = propose("v1.10.10", "v1.10.1_vmware.1", |site| {
-        site.kcp["spec"]["version"] = "v1.34.1".into();
-        site.edit_config(tagged("v1.9.3_vmware.2"));
+    let site = declaring("v1.10.10", "v1.10.1_vmware.1");
+    let mut edited = site.clone();
+    edited.kcp["spec"]["version"] = "v1.34.1".into();
+    edited.edit_config(tagged("v1.9.3_vmware.2"));
+    let workers = json!({
+        "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "MachineDeployment",
+        "metadata": {"name": "prod-workers", "namespace": "fleet"}, "spec": {"template": {"spec": {"version": "v1.34.1"}}},
     });
+    let plan = Question::about(&site).proposing(workers).proposing(edited.manifest()).plan();
     assert_eq!(plan.status, Status::Blocked);
-    assert!(
-        first(&plan, coredns::codes::DOWNGRADE)
-            .fix
-            .as_ref()
-            .unwrap()
-            .starts_with("keep dns.imageTag at v1.10.1_vmware.1")
-    );
+    let fix = first(&plan, coredns::codes::DOWNGRADE).fix.as_ref().unwrap();
+    assert!(fix.starts_with("keep dns.imageTag at v1.10.1_vmware.1"), "{fix}");
 }
 
 #[test]
@@ -91,7 +129,7 @@ fn a_tag_that_the_installed_release_cannot_reach_is_a_warning() {
 #[test]
 fn an_unchanged_cleared_skipped_or_corrected_tag_is_allowed() {
     let changes: [fn(&mut Site); 3] = [
-        |site| site.kcp["metadata"]["annotations"] = json!({"note": "edited"}),
+        |site| site.kcp["spec"]["machineTemplate"]["metadata"] = json!({"labels": {"team": "dns"}}),
         |site| site.edit_config(json!({"clusterConfiguration": {"dns": null}})),
         |site| {
             site.kcp["metadata"]["annotations"] = json!({coredns::kcp::SKIP_ANNOTATION: "false"});
@@ -99,7 +137,8 @@ fn an_unchanged_cleared_skipped_or_corrected_tag_is_allowed() {
         },
     ];
     for change in changes {
-        assert_eq!(propose("v1.14.0", "v1.99.0", change).findings.len(), 1);
+        let plan = propose("v1.14.0", "v1.99.0", change);
+        assert_eq!((plan.status, plan.findings.len()), (Status::UpToDate, 1));
     }
     assert_eq!(propose("v1.14.0", "v1.11.9", |site| site.edit_config(tagged("v1.11.3"))).status, Status::UpToDate);
     assert_eq!(propose("v1.14.0", "v1.11.3", |site| site.edit_config(tagged("v1.11.9"))).status, Status::Blocked);

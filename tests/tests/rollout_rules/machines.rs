@@ -9,7 +9,7 @@ use kcp_shared::{
 use kcp_tests::cluster_api::{Site, controller, usual_config};
 use serde_json::{Value, json};
 
-use crate::{NOW, Question, all, expect, fates, first, merge};
+use crate::{NOW, Question, RELEASES, all, expect, fates, first, merge};
 
 fn template_reference(site: &mut Site) -> &mut Value {
     let is_nested = site.is_v1beta2();
@@ -110,6 +110,16 @@ fn certificates_roll_strictly_inside_the_window() {
 }
 
 #[test]
+fn a_deadline_and_an_expiry_that_are_both_far_off_roll_nothing() {
+    let change = |site: &mut Site| {
+        set_certificate_window(site);
+        site.machines[0]["status"] = json!({"certificatesExpiryDate": "2026-06-01T00:00:00Z"});
+        set_deadline(site, "2026-03-01T00:00:00Z");
+    };
+    expect(usual_config(), change, "kkk");
+}
+
+#[test]
 fn every_reason_is_given() {
     let mut site = Site::usual("v1.14.0");
     set_certificate_window(&mut site);
@@ -179,14 +189,16 @@ fn a_known_reason_outweighs_a_missing_object() {
 
 #[test]
 fn in_a_cluster_only_what_does_not_exist_matches() {
-    let mut site = Site::usual("v1.14.0");
-    site.edit_config(json!({"verbosity": 2}));
-    (site.configs[0], site.infrastructure[0], site.template) = Default::default();
-    site.configs[1]["metadata"]["labels"] = json!({});
-    let (plan, _) = plan_live(&site, "");
-    assert_eq!(fates(&plan), "kRR");
-    assert_eq!(first(&plan, codes::MACHINE_KEPT).details.len(), 2);
-    first(&plan, codes::TEMPLATE_MISSING);
+    for release in RELEASES {
+        let mut site = Site::usual(release);
+        site.edit_config(json!({"verbosity": 2}));
+        (site.configs[0], site.infrastructure[0], site.template) = Default::default();
+        site.configs[1]["metadata"]["labels"] = json!({});
+        let (plan, _) = plan_live(&site, "");
+        assert_eq!(fates(&plan), "kRR");
+        assert_eq!(first(&plan, codes::MACHINE_KEPT).details.len(), 2);
+        first(&plan, codes::TEMPLATE_MISSING);
+    }
 
     for kind in ["KubeadmConfig", "DockerMachine", "Machine"] {
         let (plan, requests) = plan_live(&Site::usual("v1.14.0"), kind);
@@ -208,6 +220,7 @@ fn a_skipped_minor_blocks_and_a_downgrade_warns() {
     let site = Site::usual("v1.14.0");
     let plan = Question::about(&site).moving_to("v1.35.0-rc.1").plan();
     assert_eq!((plan.status, first(&plan, codes::VERSION_SKIP).is_error()), (Status::Blocked, true));
+    assert!(plan.summary.contains("will be replaced, if it goes ahead"), "{}", plan.summary);
     first(&Question::about(&site).moving_to("v1.32.9").plan(), codes::VERSION_DOWNGRADE);
     assert_eq!(Question::about(&site).moving_to("1.33").plan().status, Status::UpToDate);
 
@@ -275,11 +288,27 @@ fn in_place_updates_are_offered_for_some_reasons_only() {
     assert_eq!(offer(&site, "InPlaceUpdates=false"), None);
     annotate(&mut site.machines[1], "cluster.x-k8s.io/remediate-machine");
     annotate(&mut site.machines[2], "cluster.x-k8s.io/delete-machine");
-    assert!(offer(&site, "MachinePool=true,InPlaceUpdates=true").unwrap().contains("whether prod-cp-a are"));
+    assert!(
+        offer(&site, "MachinePool=true,InPlaceUpdates=true")
+            .unwrap()
+            .contains("depends on an extension whether it updates prod-cp-a in")
+    );
     for needs_new_machine in [set_certificate_window, |site: &mut Site| set_deadline(site, "2025-06-01T00:00:00Z")] {
         let mut site = site.clone();
         needs_new_machine(&mut site);
         assert_eq!(offer(&site, "InPlaceUpdates=true"), None);
+    }
+
+    let changes: [fn(&mut Site); 3] = [
+        |_| {},
+        |site| site.edit_config(json!({"clusterConfiguration": {"certificatesDir": "/srv/pki"}})),
+        |site| template_reference(site)["name"] = "prod-large".into(),
+    ];
+    for (change, offers) in changes.into_iter().zip([0, 1, 1]) {
+        let mut site = Site::usual("v1.14.0");
+        change(&mut site);
+        let plan = Question::without_release(&site).with(controller(":v1.14.0", "InPlaceUpdates=true")).plan();
+        assert_eq!(all(&plan, codes::IN_PLACE).len(), offers);
     }
 }
 

@@ -5,14 +5,19 @@ mod coredns;
 mod differences;
 mod field_reports;
 mod machines;
+mod pairs;
 mod proposals;
 mod releases;
+mod topology;
 
 use kcp_shared::{
     corefile::knowledge::Knowledge,
     finding::{Code, Finding},
     plan::Plan,
-    rollout::{self, Fleet, Request, Scope, proposal::Proposal},
+    rollout::{
+        self, Fleet, Request, Scope,
+        proposal::{DryRun, Proposal},
+    },
     snapshot::Snapshot,
 };
 use kcp_tests::cluster_api::{Site, inventory};
@@ -71,7 +76,7 @@ impl Question {
         let control_plane = fleet.control_planes.present()?.first()?;
         let mut proposal = Proposal::of(&Snapshot::of_files(self.proposed.clone()), control_plane, snapshot);
         if let Some((edit, message)) = proposal.as_mut().and_then(|it| it.edit.as_mut()).zip(self.refusal) {
-            edit.refused(message);
+            edit.dry_run = DryRun::refused(message);
         }
         let request = Request {
             knowledge: Knowledge::builtin(),

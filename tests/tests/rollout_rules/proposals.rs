@@ -4,13 +4,7 @@ use kcp_shared::{plan::Status, rollout::codes};
 use kcp_tests::cluster_api::{Site, usual_config};
 use serde_json::{Value, json};
 
-use crate::{Question, RELEASES, fates, first, merge};
-
-fn with_topology(mut site: Site) -> Site {
-    site.kcp["metadata"]["labels"]["topology.cluster.x-k8s.io/owned"] = "".into();
-    site.cluster["spec"]["topology"] = json!({"classRef": {"name": "standard"}, "version": "v1.33.4"});
-    site
-}
+use crate::{Question, RELEASES, fates, first, merge, topology::with_topology};
 
 #[test]
 fn a_manifest_without_defaults_rolls_nothing() {
@@ -93,35 +87,6 @@ fn a_manifest_of_the_wrong_shape_is_unknown() {
     }
 }
 
-#[test]
-fn a_cluster_class_owns_its_kcp() {
-    let site = with_topology(Site::usual("v1.14.0"));
-    let plan = Question::about(&site).plan();
-    assert_eq!(plan.status, Status::UpToDate);
-    assert!(first(&plan, codes::CLUSTER_CLASS).message.starts_with("ClusterClass standard owns"));
-    assert!(first(&Question::about(&site).proposing(site.manifest()).plan(), codes::CLUSTER_CLASS).fix.is_some());
-
-    let mut pending = site.clone();
-    pending.cluster["spec"]["topology"]["version"] = "v1.34.0".into();
-    assert_eq!(fates(&Question::about(&pending).plan()), "???");
-}
-
-#[test]
-fn a_change_through_a_cluster_class_is_known_only_if_it_is_the_version() {
-    let site = with_topology(Site::usual("v1.14.0"));
-    let fates_after = |topology: Value| {
-        let mut cluster = site.cluster.clone();
-        merge(&mut cluster["spec"]["topology"], topology);
-        fates(&Question::about(&site).proposing(cluster).plan())
-    };
-    assert_eq!(fates_after(json!({"workers": {"machineDeployments": []}})), "kkk");
-    assert_eq!(fates_after(json!({"version": "v1.34.0"})), "RRR");
-    assert_eq!(fates_after(json!({"variables": [{"name": "auditAge", "value": 60}]})), "???");
-    let class =
-        json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "ClusterClass", "metadata": {"name": "standard"}});
-    assert_eq!(fates(&Question::about(&site).proposing(class).plan()), "???");
-}
-
 fn with_deadline(release: &str) -> (Site, Value) {
     let mut site = Site::usual(release);
     let manifest = site.manifest();
@@ -169,35 +134,6 @@ fn an_argument_of_another_manager_survives_a_server_side_apply() {
     let by_hand = editor(json!({"f:kubeadmConfigSpec": {"f:clusterConfiguration": item}}));
     site.kcp["metadata"]["managedFields"] = json!([applier(&site, json!({})), by_hand]);
     assert_eq!(fates(&Question::about(&site).proposing(manifest).plan()), "RRR");
-}
-
-#[test]
-fn a_change_to_a_machine_template_is_unknown_only_under_a_class() {
-    let plain = Site::usual("v1.14.0");
-    let site = with_topology(plain.clone());
-    let mut template = site.template.clone();
-    template["metadata"]["name"] = "standard-control-plane".into();
-    let mut changed = template.clone();
-    changed["spec"]["template"]["spec"]["customImage"] = "other".into();
-    for (site, proposed, expected) in [(&site, &changed, "???"), (&site, &template, "kkk"), (&plain, &changed, "kkk")] {
-        let question = Question::about(site).with(template.clone()).proposing(site.cluster.clone());
-        assert_eq!(fates(&question.proposing(proposed.clone()).plan()), expected);
-    }
-}
-
-#[test]
-fn a_topology_that_has_not_reached_the_kcp_counts() {
-    let site = with_topology(Site::usual("v1.14.0"));
-    let mut due = site.clone();
-    due.cluster["spec"]["topology"]["controlPlane"] = json!({"rollout": {"after": "2025-06-01T00:00:00Z"}});
-    assert_eq!(fates(&Question::about(&due).plan()), "RRR");
-    assert_eq!(fates(&Question::about(&site).proposing(due.cluster).plan()), "RRR");
-    for (reason, expected) in [("ReconcilePaused", "???"), ("MachineDeploymentsUpgradeDeferred", "kkk")] {
-        let mut site = site.clone();
-        site.cluster["status"] =
-            json!({"conditions": [{"type": "TopologyReconciled", "status": "False", "reason": reason}]});
-        assert_eq!(fates(&Question::about(&site).plan()), expected);
-    }
 }
 
 #[test]

@@ -57,7 +57,9 @@ fn an_unknown_release_matters_only_when_the_answers_differ() {
 #[test]
 fn a_release_outside_the_data_is_unknown_below_and_unverified_above() {
     assert_eq!(fates(&Question::about(&Site::usual("v1.5.3")).plan()), "???");
-    assert_eq!(fates(&Question::about(&Site::usual("v1.14.0")).under("v1.10.0").plan()), "???");
+    let too_old = Question::about(&Site::usual("v1.14.0")).under("v1.10.0").plan();
+    assert_eq!(fates(&too_old), "???");
+    assert!(first(&too_old, codes::MACHINE_UNKNOWN).fix.as_ref().unwrap().ends_with("v1.11.0 and later"));
     let plan = Question::about(&Site::usual("v1.99.0")).plan();
     first(&plan, codes::RELEASE_UNVERIFIED);
     assert_eq!(plan.status, Status::UpToDate);

@@ -21,6 +21,7 @@ pub fn plans_edits(management: &Cluster, release: &str) {
         .success()
         .says(&format!("3 of 3 Machines will be kept (Cluster API {release})"));
     kcp(management, "rollout-plan").exits(2).says("no KubeadmControlPlane in the namespace default");
+    kcp(management, "rollout-plan prod -n fleet").exits(2).says("use the name of one that is there: prod-cp");
 
     propose(management, &site.manifest(), "--exit-code").success();
     let mut edited = site.clone();
@@ -51,7 +52,10 @@ pub fn plans_edits(management: &Cluster, release: &str) {
 pub fn reports_a_refusal(management: &Cluster, release: &str) {
     let mut site = Site::usual(release);
     site.edit_config(json!({"preKubeadmCommand": ["sync"], "files": [{"path": "/etc/secret", "content": "hunter2"}]}));
-    let output = propose(management, &site.manifest(), "").exits(1).says("rollout-refused").says("preKubeadmCommand\"");
+    let output = propose(management, &site.manifest(), "")
+        .exits(1)
+        .says("rollout-refused")
+        .says("  unknown field \"spec.kubeadmConfigSpec.preKubeadmCommand\"");
     assert!(!output.to_string().contains("hunter2"), "{output}");
 }
 

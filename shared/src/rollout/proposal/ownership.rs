@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::rollout::objects::{TOPOLOGY_MANAGER, managers};
+
 /// The field sets of one place in an object.
 pub struct Owners<'a> {
     applier: &'a Value,
@@ -12,12 +14,11 @@ impl<'a> Owners<'a> {
     /// `None` unless exactly one manager, other than a ClusterClass, applies whole KCPs in this API version.
     pub fn of_spec(kcp: &'a Value) -> Option<Self> {
         let spec = |entry: &'a Value| &entry["fieldsV1"]["f:spec"];
-        let (appliers, others): (Vec<&Value>, Vec<&Value>) =
-            kcp["metadata"]["managedFields"].as_array()?.iter().partition(|entry| {
-                entry["operation"] == "Apply"
-                    && entry["manager"] != "capi-topology"
-                    && ["f:version", "f:machineTemplate"].iter().all(|field| spec(entry)[field].is_object())
-            });
+        let (appliers, others): (Vec<&Value>, Vec<&Value>) = managers(kcp).iter().partition(|entry| {
+            entry["operation"] == "Apply"
+                && entry["manager"] != TOPOLOGY_MANAGER
+                && ["f:version", "f:machineTemplate"].iter().all(|field| spec(entry)[field].is_object())
+        });
         let [applier] = appliers[..] else { return None };
         (applier["apiVersion"] == kcp["apiVersion"])
             .then(|| Self { applier: spec(applier), others: others.into_iter().map(spec).collect() })

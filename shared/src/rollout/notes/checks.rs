@@ -1,0 +1,100 @@
+//! What is wrong with a rollout, or keeps it from ending.
+
+use super::Notes;
+use crate::{
+    finding::Finding,
+    object::Input,
+    rollout::{
+        codes,
+        forecast::{Fate, Forecast, Reason, fields},
+        releases::Releases,
+        topology::Topology,
+    },
+    version::Version,
+};
+
+const CHAINED_UPGRADES: Releases = Releases::since(Version::new(1, 12, 0));
+
+impl Notes<'_> {
+    pub fn versions(&self) -> Option<Finding> {
+        let running = || self.members.iter().filter_map(|member| member.machine.as_ref().ok()?.version.parse().ok());
+        let (oldest, target) = (running().fold(self.stored.kubernetes, Version::min), self.kcp.kubernetes);
+        let next = Version::new(oldest.major, oldest.minor.saturating_add(1), 0);
+        if target.minor_release() <= next {
+            // Going back before any Machine has the new version is no downgrade.
+            let newest = running().max().filter(|newest| *newest > target)?;
+            let message = format!("Kubernetes v{newest} → {} is a downgrade", self.kcp.version);
+            return Some(codes::VERSION_DOWNGRADE.warning(message));
+        }
+        let change = format!("Kubernetes v{oldest} → {}", self.kcp.version);
+        if self.is_chained() {
+            let message =
+                format!("the ClusterClass takes {change} through each minor, and replaces every Machine each time");
+            return Some(codes::CLUSTER_CLASS.warning(message));
+        }
+        let fix = match self.stored.kubernetes.minor_release() == next {
+            true => format!("let the rollout to {} finish first", self.stored.version),
+            false => format!("go to v{}.{} first, and let that rollout finish", next.major, next.minor),
+        };
+        Some(codes::VERSION_SKIP.error(format!("{change} skips a minor release")).with_fix(fix))
+    }
+
+    /// A stored topology has passed Cluster API's webhook, which admits a jump only if the class chains upgrades.
+    fn is_chained(&self) -> bool {
+        let asked_for = self.control_plane.topology().and_then(Topology::version).and_then(|text| text.parse().ok());
+        let is_admitted = asked_for.map(Version::minor_release) == Some(self.kcp.kubernetes.minor_release());
+        self.controller.releases.overlap(CHAINED_UPGRADES).is_some()
+            && (is_admitted || self.proposal.is_some_and(|proposal| proposal.chains_upgrades))
+    }
+
+    pub fn surge(&self) -> Option<Finding> {
+        (!self.kcp.surges && self.kcp.replicas < 3).then(|| {
+            codes::SURGE_INVALID
+                .error(format!("maxSurge 0 needs at least 3 replicas, and spec.replicas is {}", self.kcp.replicas))
+                .with_fix("set maxSurge to 1, or spec.replicas to 3 or more")
+        })
+    }
+
+    /// `today` is the forecast for the KCP as it stands.
+    pub fn endless(&self, today: &Forecast) -> Option<Finding> {
+        let (name, machine, outlook) = self.machines(today).max_by_key(|(_, machine, _)| machine.created)?;
+        let predates_an_edit = machine.created < self.stored.last_configured()
+            || outlook.reasons.iter().any(|reason| !matches!(reason, Reason::Configuration(_)))
+            || machine.reported_up_to_date() == Some(true);
+        (outlook.fate == Fate::Replaced && !predates_an_edit).then(|| {
+            let message = format!("even the newest Machine, {name}, differs in {}", fields(&outlook.reasons).join(", "));
+            let detail = "unless the KubeadmControlPlane was edited since it was made, its replacement will differ too, for ever";
+            let fix = "look for a mutating webhook or policy on KubeadmConfigs, and state what it adds in the KubeadmControlPlane";
+            codes::ENDLESS.warning(message).with_details([detail.to_owned()]).with_fix(fix)
+        })
+    }
+
+    /// What keeps KCP from acting.
+    pub fn obstacles(&self) -> Vec<Finding> {
+        let foreign = self.control_plane.foreign.iter().map(|name| {
+            codes::MACHINE_FOREIGN.warning(format!(
+                "the control-plane Machine {name} belongs to something else, so the KubeadmControlPlane will not act"
+            ))
+        });
+        let template_is_missing =
+            self.edit().map_or(self.control_plane.template == Input::Absent, |edit| edit.template_is_missing);
+        let template = template_is_missing.then(|| {
+            let template = &self.kcp.template;
+            codes::TEMPLATE_MISSING
+                .warning(format!("{} {} does not exist, so no Machine can be made", template.kind, template.name))
+                .with_fix(format!("create it, or correct {}", self.kcp.template_field()))
+        });
+        foreign.chain(template).collect()
+    }
+
+    /// Says so if the KCP has more Machines than were found.
+    pub fn shortfall(&self) -> Option<Finding> {
+        let found = self.members.len();
+        let expected =
+            self.stored.reported_replicas().or((!self.control_plane.is_live).then_some(self.stored.replicas))?;
+        (found < expected).then(|| {
+            let finding = codes::NOT_CHECKED.warning(format!("only {found} of its {expected} Machines were found"));
+            if self.control_plane.is_live { finding } else { finding.with_fix("add the others with -f") }
+        })
+    }
+}

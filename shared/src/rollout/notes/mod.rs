@@ -1,0 +1,52 @@
+//! What there is to say about a rollout, beside which Machines it replaces.
+
+mod checks;
+mod course;
+mod doubts;
+
+use jiff::Timestamp;
+
+pub use self::doubts::doubt_leftovers;
+use super::{
+    controller::Controller,
+    fleet::{ControlPlane, Member},
+    forecast::{Fate, Forecast, Outlook},
+    objects::{Kcp, Machine, PAUSED, annotation},
+    proposal::{Edit, Proposal},
+};
+
+pub struct Notes<'a> {
+    pub control_plane: &'a ControlPlane<'a>,
+    pub members: &'a [Member<'a>],
+    pub proposal: Option<&'a Proposal>,
+    pub stored: &'a Kcp<'a>,
+    /// The KCP that is planned for.
+    pub kcp: &'a Kcp<'a>,
+    pub controller: Controller,
+    pub now: Timestamp,
+}
+
+impl<'a> Notes<'a> {
+    /// Each readable Machine that is not going already, by name, with its outlook.
+    fn machines<'f>(
+        &self,
+        forecast: &'f Forecast,
+    ) -> impl Iterator<Item = (&'a str, &'a Machine<'a>, &'f Outlook)> + use<'a, 'f> {
+        let present = self.members.iter().zip(&forecast.outlooks).filter(|(_, outlook)| outlook.fate != Fate::Deleting);
+        present.filter_map(|(member, outlook)| {
+            Some((member.reference.name.as_str(), member.machine.as_ref().ok()?, outlook))
+        })
+    }
+
+    /// What pauses the KCP, if anything.
+    fn pause(&self) -> Option<String> {
+        if self.control_plane.cluster.present().is_some_and(|cluster| cluster["spec"]["paused"] == true) {
+            return Some("the Cluster has spec.paused".to_owned());
+        }
+        annotation(self.kcp.raw, PAUSED).map(|_| format!("the KubeadmControlPlane has the annotation {PAUSED}"))
+    }
+
+    fn edit(&self) -> Option<&'a Edit> {
+        self.proposal?.edit.as_ref()
+    }
+}
