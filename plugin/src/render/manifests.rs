@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use kcp_shared::{
+    coredns::kcp::by_hand,
     corefile::secrets::{has_secrets, is_secret_setting},
     object::{Kind, items},
     plan::{Action, Disclosure, Plan, Step},
@@ -23,6 +24,7 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     let mut text = String::new();
     for plan in plans {
         text.extend(plan.steps.iter().filter_map(patch_to_make_by_hand));
+        text.extend(by_hand::instructions(&plan.steps).iter().map(|line| format!("# {}\n", printable(line))));
         let steps = || {
             plan.steps.iter().filter(|step| {
                 !step.bookkeeping && (step.result().is_some() || matches!(step.action, Action::Delete { .. }))
@@ -34,11 +36,13 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
                 text += &format!("# Delete {}\n", printable(&step.object.to_string()));
                 continue;
             };
+            if !show_secrets && holds_secrets(object) {
+                text += "# The KubeadmControlPlane is left out: it holds files, commands or credentials.\n";
+                text += "# --show-secrets prints it.\n";
+                continue;
+            }
             // Half of a change, or a mask in place of a password, must not end up in a repository.
-
-            if !show_secrets
-                && (step.disclosure != Disclosure::Public || holds_credentials(object) || holds_secrets(object))
-            {
+            if !show_secrets && (step.disclosure != Disclosure::Public || holds_credentials(object)) {
                 let content = if step.stand_in.is_some() { "the values of variables" } else { "credentials" };
                 return Err(Failure::new(format!("{} holds {content}", step.object))
                     .with_fix("pass --show-secrets to print it all the same"));

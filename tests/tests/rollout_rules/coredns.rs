@@ -3,7 +3,7 @@
 use kcp_shared::{
     coredns::{
         self,
-        kcp::{self, Management, SKIP_ANNOTATION, codes},
+        kcp::{self, Management, SKIP_ANNOTATION, by_hand, codes},
         plan::{Operation, Request, Wanted},
     },
     corefile::knowledge::Knowledge,
@@ -358,4 +358,18 @@ fn releases_that_disagree_on_their_own_upgrade_are_told_apart() {
     assert!(finding.message.ends_with("depends on the Cluster API release"));
     assert!(finding.details[0].starts_with("v1.10.0 to v1.10.7: fails"), "{finding:?}");
     assert!(finding.details[1].starts_with("v1.10.8 to v1.10: installs"), "{finding:?}");
+}
+
+#[test]
+fn the_writes_to_the_kcp_are_spelt_out_for_its_source() {
+    let actions = |world: World| {
+        let lines = by_hand::instructions(&world.plan().steps);
+        Vec::from_iter(lines.iter().filter_map(|line| line.split_once(". ")?.1.split([' ', ':']).next())).join(" ")
+    };
+    let world = |release| World::new(release, tag("v1.10.1"));
+    assert_eq!(actions(world("v1.14.0").to("v1.12.1")), "Add Apply Set Remove");
+    assert_eq!(actions(world("v1.8.4").to("v1.12.1")), "Add Apply Remove Set Remove");
+    assert_eq!(actions(World { keeps_annotation: true, ..world("v1.14.0").to("v1.12.1") }), "Add Apply Set");
+    assert_eq!(actions(world("v1.14.0").with("KubeadmControlPlane", annotated("")).to("v1.12.1")), "Apply Set");
+    assert_eq!(actions(world("v1.14.0")), "");
 }

@@ -2,28 +2,17 @@
 
 use serde_json::Value;
 
+use super::layer::{Layer, Move};
 use crate::{
-    coredns::{BACKUP_SUFFIX, COREFILE_KEY, NAME, NAMESPACE, image::Image, kubeadm_config::KubeadmConfig},
+    coredns::{BACKUP_SUFFIX, COREFILE_KEY, NAME, NAMESPACE, kubeadm_config::KubeadmConfig},
     corefile::lexer,
     object::Kind,
-    rollout::releases::Releases,
-    snapshot::Snapshot,
     version::Version,
 };
 
 /// The resources of the ClusterRole that the older releases write.
 const STOCK_RESOURCES: [&str; 6] = ["endpoints", "services", "pods", "namespaces", "nodes", "endpointslices"];
 const ENDPOINT_SLICES_SINCE: Version = Version::new(1, 8, 1);
-
-/// One change of image, as KCP would make it.
-pub struct OwnUpgrade<'a> {
-    pub workload: &'a Snapshot,
-    pub running: &'a Image,
-    pub from: Version,
-    pub to: Version,
-    pub kubernetes: Version,
-    pub releases: Releases,
-}
 
 fn keys(map: &Value) -> impl Iterator<Item = &str> {
     map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
@@ -34,8 +23,8 @@ fn listed<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Option<String
     (!names.is_empty()).then(|| format!("{what}: {names}"))
 }
 
-impl OwnUpgrade<'_> {
-    pub fn losses(&self) -> Vec<String> {
+impl Layer<'_> {
+    pub fn losses(&self, change: &Move) -> Vec<String> {
         let mut losses = Vec::new();
         if let Some(config_map) = self.workload.raw(&Kind::CONFIG_MAP.within(NAMESPACE, NAME)).into_present() {
             let is_its_own =
@@ -48,23 +37,23 @@ impl OwnUpgrade<'_> {
                 "the ConfigMap's labels and annotations",
                 keys(&metadata["labels"]).chain(keys(&metadata["annotations"])),
             ));
-            let corefile = config_map["data"][COREFILE_KEY].as_str().filter(|_| self.from != self.to);
+            let corefile = config_map["data"][COREFILE_KEY].as_str().filter(|_| change.from != change.to);
             losses.extend(corefile.is_some_and(has_comments).then(|| "the Corefile's comments and layout".to_owned()));
         }
-        losses.extend(self.running.pin.digest.as_ref().map(|_| "the image's digest".to_owned()));
+        losses.extend(change.running.pin.digest.as_ref().map(|_| "the image's digest".to_owned()));
         if let Some(config) = KubeadmConfig::read(self.workload).present() {
             let disabled = ["dns", "proxy"].into_iter().filter(|add_on| config.document[add_on]["disabled"] == true);
             losses.extend(listed("`disabled: true` in kubeadm-config, for", disabled));
         }
-        losses.extend(self.role_rules());
+        losses.extend(self.role_rules(change));
         losses
     }
 
-    fn role_rules(&self) -> Option<String> {
-        let is_due = self.kubernetes >= Version::new(1, 22, 0)
-            && self.to >= ENDPOINT_SLICES_SINCE
-            && (self.kubernetes < Version::new(1, 23, 0) || self.from < ENDPOINT_SLICES_SINCE);
-        if !is_due || !self.releases.coredns_rules().any(|(_, rules)| rules.is_legacy) {
+    fn role_rules(&self, change: &Move) -> Option<String> {
+        let is_due = self.kcp.kubernetes >= Version::new(1, 22, 0)
+            && change.to >= ENDPOINT_SLICES_SINCE
+            && (self.kcp.kubernetes < Version::new(1, 23, 0) || change.from < ENDPOINT_SLICES_SINCE);
+        if !is_due || !self.management.releases.coredns_rules().any(|(_, rules)| rules.is_legacy) {
             return None;
         }
         let role = self.workload.raw(&Kind::CLUSTER_ROLE.named("system:coredns")).into_present()?;

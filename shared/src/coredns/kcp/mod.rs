@@ -2,10 +2,14 @@
 //!
 //! [`plan`] wraps the CoreDNS planner's steps in those that keep KCP out of the way and then in step.
 
+pub mod by_hand;
 pub mod codes;
+mod declaration;
 mod layer;
 mod losses;
 pub mod nodes;
+mod obstacles;
+mod own_upgrade;
 mod reaction;
 mod settings;
 mod steps;

@@ -1,9 +1,12 @@
 //! What a KCP says about CoreDNS.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use crate::{coredns::kubeadm_config::DnsImage, rollout::objects::annotation};
 
+pub const DNS: &str = "spec.kubeadmConfigSpec.clusterConfiguration.dns";
 /// With any value, even `false`, KCP leaves CoreDNS alone.
 pub const SKIP_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-coredns";
 /// The value that marks the annotation as ours. It is all that a later run needs to know to remove it.
@@ -60,5 +63,26 @@ impl<'a> Settings<'a> {
     pub fn with_dns(self, dns: &'a DnsImage) -> Self {
         let (tag, repository) = (stated(&dns.image_tag), stated(&dns.image_repository));
         Self { is_configured: self.is_configured || tag.or(repository).is_some(), tag, repository, ..self }
+    }
+}
+
+/// One field of `dns` that changes. An empty value is unset.
+pub struct FieldChange<'a> {
+    pub field: &'static str,
+    pub old: &'a str,
+    pub new: &'a str,
+}
+
+pub fn changed_fields<'a>(old: &'a DnsImage, new: &'a DnsImage) -> Vec<FieldChange<'a>> {
+    let fields = [
+        FieldChange { field: "imageRepository", old: &old.image_repository, new: &new.image_repository },
+        FieldChange { field: "imageTag", old: &old.image_tag, new: &new.image_tag },
+    ];
+    fields.into_iter().filter(|change| change.old != change.new).collect()
+}
+
+impl fmt::Display for FieldChange<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{DNS}.{}: {}", self.field, stated(self.new).unwrap_or("(unset)"))
     }
 }

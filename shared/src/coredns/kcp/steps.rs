@@ -70,10 +70,10 @@ impl Frame<'_> {
         };
         let (value, description) = match settings.skip {
             Skip::Unset | Skip::Held if self.keeps_annotation => {
-                (Some("true"), "Tell the KubeadmControlPlane to leave CoreDNS alone from now on")
+                (Some("true"), "Annotate the KubeadmControlPlane to skip CoreDNS from now on")
             }
             Skip::Unset if self.needs_hold => {
-                (Some(HELD), "Tell the KubeadmControlPlane to leave CoreDNS alone meanwhile")
+                (Some(HELD), "Annotate the KubeadmControlPlane to skip CoreDNS meanwhile")
             }
             _ => (None, ""),
         };
