@@ -1,6 +1,9 @@
 //! How this run was called, so that hints can be pasted back into the same shell.
 
-use std::{path::Path, sync::LazyLock};
+use std::{
+    path::Path,
+    sync::{LazyLock, OnceLock},
+};
 
 use kcp_shared::text::shell_word;
 
@@ -16,6 +19,9 @@ pub static NAME: LazyLock<String> = LazyLock::new(|| {
         None => file.into_owned(),
     }
 });
+
+/// The connection flags that were given, once the arguments are parsed.
+pub static CONNECTION_FLAGS: OnceLock<String> = OnceLock::new();
 
 /// Flags that are not repeated: they choose the form of a plan, or hold a secret.
 const WITH_VALUE: &[&str] = &["-o", "--output", "-f", "--filename", "--token", "--plan"];

@@ -111,6 +111,7 @@ pub fn parse() -> Cli {
     }
     let matches = cli.get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    invocation::CONNECTION_FLAGS.get_or_init(|| cli.global.connection.as_flags());
     let written = matches.get_raw("kubernetes_version").and_then(Iterator::last);
     cli.global.kubernetes_version_as_written = written.map(|text| text.to_string_lossy().into_owned());
     cli

@@ -3,7 +3,11 @@
 use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
-use kcp_shared::{finding::Severity, plan::Status, text::printable};
+use kcp_shared::{
+    finding::Severity,
+    plan::Status,
+    text::{aimed, printable},
+};
 
 use crate::invocation;
 
@@ -42,7 +46,8 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", plain(text))
 }
 
-/// A hint, with this program called by the name under which it was installed.
+/// A hint, with this run's connection flags, and this program called by the name under which it was installed.
 pub fn hint(text: &str) -> String {
-    text.replace(invocation::USUAL_NAME, &invocation::NAME)
+    aimed(text, invocation::CONNECTION_FLAGS.get().map_or("", String::as_str))
+        .replace(invocation::USUAL_NAME, &invocation::NAME)
 }

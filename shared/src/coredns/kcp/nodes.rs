@@ -40,7 +40,10 @@ pub fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> O
         owners => owners.into_present()?.into_iter().next()?,
     };
     let message = format!("this cluster belongs to {owner}, which would undo a direct change or fail on it");
-    let fix = format!("against the management cluster, run: kubectl kcp coredns-plan {}", arguments(&owner));
+    let fix = format!(
+        "against the management cluster, run: kubectl kcp coredns-plan {} --context MANAGEMENT",
+        arguments(&owner)
+    );
     Some(MANAGED.finding(if writes { severity } else { Severity::Info }, message).with_fix(fix))
 }
 
