@@ -12,7 +12,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     object::{Input, Kind, Object, ObjectRef, view_of},
@@ -35,11 +35,13 @@ pub struct Selection {
     pub labels: Vec<(String, Option<String>)>,
     /// The `type` of Secrets, so that others are never read.
     pub secret_type: Option<&'static str>,
+    /// The JSON Pointer to all that is wanted of each object beside its identity, so that the rest need not be held.
+    pub kept: Option<&'static str>,
 }
 
 impl Selection {
     pub fn all(kind: Kind) -> Self {
-        Self { kind, namespace: None, labels: Vec::new(), secret_type: None }
+        Self { kind, namespace: None, labels: Vec::new(), secret_type: None, kept: None }
     }
 
     pub fn within(mut self, namespace: impl Into<String>) -> Self {
@@ -54,6 +56,19 @@ impl Selection {
 
     pub fn of_type(self, secret_type: &'static str) -> Self {
         Self { secret_type: Some(secret_type), ..self }
+    }
+
+    pub fn keeping(self, pointer: &'static str) -> Self {
+        Self { kept: Some(pointer), ..self }
+    }
+
+    /// Drops what is not wanted of a listed object.
+    pub fn trim(&self, object: &mut Value) {
+        let Some(pointer) = self.kept else { return };
+        let kept = object.pointer_mut(pointer).map(Value::take).unwrap_or_default();
+        let metadata = json!({"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]});
+        *object = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
+        *pointer.split('/').skip(1).fold(object, |parent, key| &mut parent[key]) = kept;
     }
 
     pub fn label_selector(&self) -> String {

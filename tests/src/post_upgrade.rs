@@ -94,9 +94,11 @@ pub fn rbac_of_1_7() -> [Value; 4] {
 /// The ConfigMap, Role and binding of one minor before 1.24.
 pub fn kubelet_config_of(minor: u32) -> [Value; 3] {
     let (name, namespace) = (format!("kubeadm:kubelet-config-1.{minor}"), Some("kube-system"));
+    let mut reader = role(namespace, &name, "get", "configmaps");
+    reader["rules"][0]["resourceNames"] = json!([format!("kubelet-config-1.{minor}")]);
     [
         config_map(&format!("kubelet-config-1.{minor}"), json!({"kubelet": format!("maxPods: 1{minor}\n")})),
-        role(namespace, &name, "get", "configmaps"),
+        reader,
         binding(namespace, &name, &name, &[("Group", "system:nodes"), ("Group", NODE_TOKENS)]),
     ]
 }

@@ -48,7 +48,9 @@ impl Cluster {
             let page = self.read(&call).await?;
             let next = page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
             if page["items"].is_array() {
+                let earlier = items.len();
                 yaml::unpack(page, &mut items);
+                items[earlier..].iter_mut().for_each(|item| selection.trim(item));
             }
             match next {
                 Some(token) => call = first_page.clone().with_query("continue", &token),

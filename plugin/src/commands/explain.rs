@@ -46,7 +46,8 @@ impl Command {
         match (self.code, self.output) {
             (Some(name), _) => {
                 let code = find(&name)?;
-                let explanation = render::wrapped(&style::hint(code.explanation), "  ");
+                let prose = style::hint(code.explanation).split_whitespace().collect::<Vec<_>>().join(" ");
+                let explanation = format!("  {}\n", render::wrap::lines(&prose, Some(79), 2, 2).join("\n  "));
                 render::to_stdout(&format!("{}\n{explanation}", paint(style::BOLD, code.name)));
             }
             (None, Format::Text) => render::to_stdout(&list()),

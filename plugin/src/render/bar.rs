@@ -13,7 +13,7 @@ pub struct Bar {
 
 impl Bar {
     pub fn new(total: usize, noun: &'static str) -> Self {
-        let bar = Self { done: Cell::new(0), total, noun, is_shown: total > 1 && std::io::stderr().is_terminal() };
+        let bar = Self { done: Cell::new(0), total, noun, is_shown: total > 0 && std::io::stderr().is_terminal() };
         bar.draw();
         bar
     }

@@ -7,6 +7,7 @@ mod manifests;
 pub mod report;
 pub mod style;
 pub mod text;
+pub mod wrap;
 
 use std::io::Write;
 
@@ -52,20 +53,12 @@ pub fn data_to_stdout(data: &[u8]) -> Result<()> {
     }
 }
 
-/// Prose in lines that fit 80 columns.
-pub fn wrapped(text: &str, indent: &str) -> String {
-    let mut lines = Vec::<String>::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < 79) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(format!("{indent}{word}")),
-        }
-    }
-    lines.join("\n") + "\n"
-}
-
 pub fn fix_line(indent: &str, fix: &str) -> String {
-    format!("{indent}{} {}\n", style::paint(style::BOLD, "fix:"), style::plain(&style::hint(fix)))
+    let (fix, rest) = (style::hint(fix), format!("\n{indent}     "));
+    // A command that is broken into lines could not be pasted.
+    let width = wrap::terminal_width().filter(|_| !fix.contains("kubectl ") && !fix.contains(&*invocation::NAME));
+    let lines = wrap::lines(&style::plain(&fix), width, indent.len() + 5, indent.len() + 5).join(&rest);
+    format!("{indent}{} {lines}\n", style::paint(style::BOLD, "fix:"))
 }
 
 pub fn print_envelope(envelope: &Value, format: Format) -> Result<()> {

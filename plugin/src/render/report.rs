@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kcp_shared::{
     finding::{Finding, Severity},
-    fleet::{Report, Row},
+    fleet::{Report, Row, remark},
     plan::Status,
     text::{counted, some_of},
     version::Version,
@@ -13,6 +13,7 @@ use kcp_shared::{
 use super::{
     fix_line,
     style::{self, paint, plain},
+    wrap::{self, terminal_width},
 };
 
 const HEADINGS: [&str; 7] = ["CLUSTER", "KUBERNETES", "COREDNS", "DECLARED", "TARGET", "REPLACE", "VERDICT"];
@@ -25,7 +26,8 @@ const SHOWN_A_CODE: usize = 3;
 struct Case<'a> {
     finding: &'a Finding,
     clusters: Vec<&'a str>,
-    has_one_fix: bool,
+    /// Each one once. They differ where they name the cluster.
+    fixes: Vec<&'a str>,
 }
 
 /// The most serious first.
@@ -40,10 +42,10 @@ fn by_code(reports: &[Report]) -> BTreeMap<(Severity, &str), Vec<Case<'_>>> {
         let cases = groups.entry(group).or_default();
         let index = *known.entry((group, &finding.message, &finding.details, &finding.location)).or_insert(cases.len());
         if index == cases.len() {
-            cases.push(Case { finding, clusters: Vec::new(), has_one_fix: true });
+            cases.push(Case { finding, clusters: Vec::new(), fixes: Vec::new() });
         }
         let case = &mut cases[index];
-        case.has_one_fix &= case.finding.fix == finding.fix;
+        case.fixes.extend(finding.fix.as_deref().filter(|fix| !case.fixes.contains(fix)));
         if case.clusters.last() != Some(&report.name.as_str()) {
             case.clusters.push(&report.name);
         }
@@ -52,16 +54,27 @@ fn by_code(reports: &[Report]) -> BTreeMap<(Severity, &str), Vec<Case<'_>>> {
 }
 
 impl Case<'_> {
-    fn lines(&self, clusters: &str) -> String {
-        let Finding { message, details, fix, location, .. } = self.finding;
-        let mut text = format!("  {}: {}\n", paint(style::BOLD, clusters), plain(message));
-        let place = location.iter().map(|at| format!("at {}:{}:{}", at.file, at.line, at.column));
-        text.extend(place.chain(details.iter().cloned()).map(|line| format!("    {}\n", plain(&line))));
-        text.extend(fix.iter().map(|fix| fix_line("    ", fix)));
-        if !self.has_one_fix {
-            text += "    and likewise for the others\n";
-        }
-        text
+    /// In short, for a terminal.
+    fn text(&self) -> String {
+        let (clusters, width) = (plain(&some_of(&self.clusters)).into_owned(), terminal_width());
+        let whole = format!("{clusters}: {}", self.finding.message);
+        let mut text = wrap::hanging(&whole, width, "  ").replacen(&clusters, &paint(style::BOLD, &clusters), 1);
+        text.extend(self.details().map(|line| wrap::hanging(&line, width, "    ")));
+        text.extend(self.fixes.first().map(|fix| fix_line("    ", fix)));
+        text + if self.fixes.len() > 1 { "    and likewise for the others\n" } else { "" }
+    }
+
+    /// In full, for a ticket.
+    fn markdown(&self) -> String {
+        let heading = format!("{}: {}", self.clusters.join(", "), self.finding.message);
+        let fixes = self.fixes.iter().map(|fix| format!("fix: {}", style::hint(fix)));
+        let lines = self.details().chain(fixes).map(|line| format!("  {}\n", plain(&line)));
+        format!("{}\n{}", plain(&heading), lines.collect::<String>())
+    }
+
+    fn details(&self) -> impl Iterator<Item = String> {
+        let place = self.finding.location.iter().map(|at| format!("at {}:{}:{}", at.file, at.line, at.column));
+        place.chain(self.finding.details.iter().cloned())
     }
 }
 
@@ -92,12 +105,12 @@ fn totals(reports: &[Report]) -> Vec<String> {
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}")).collect();
     let managers = reports.iter().filter(|report| report.row.is_none());
     let plans = managers.flat_map(|report| {
-        report.plans.iter().map(|plan| format!("{}, {}: {}", report.name, plan.subject, plan.summary))
+        report.plans.iter().map(|plan| format!("{}, {} ({}): {}", report.name, plan.subject, plan.status, plan.summary))
     });
     std::iter::once(format!("{}: {}", counted(statuses.len(), "cluster"), counts.join(", "))).chain(plans).collect()
 }
 
-/// A script: each cluster's name as a comment, and its commands.
+/// A script: each cluster's name as a comment, and its commands, of which a failed or declined one stops the rest.
 fn commands(reports: &[Report]) -> Vec<String> {
     let pending = reports.iter().filter(|report| !report.commands.is_empty());
     let lines = pending.flat_map(|report| {
@@ -106,33 +119,51 @@ fn commands(reports: &[Report]) -> Vec<String> {
             Status::Blocked | Status::Unknown => format!(" is {}: repairs only", report.status),
             _ => String::new(),
         };
-        std::iter::once(format!("# {}{note}", report.name)).chain(report.commands.iter().map(|line| style::hint(line)))
+        let own = report.commands.iter().enumerate().map(|(index, line)| {
+            let is_followed = report.commands.get(index + 1).is_some_and(|next| !next.starts_with('#'));
+            style::hint(line) + if is_followed { " &&" } else { "" }
+        });
+        std::iter::once(remark(&format!("{}{note}", report.name))).chain(own)
     });
     lines.map(|line| plain(&line).into_owned()).collect()
 }
 
-pub fn text(reports: &[Report]) -> String {
+fn table(reports: &[Report]) -> String {
     let rows: Vec<_> =
         rows(reports).map(|(status, cells)| (status, cells.map(|cell| plain(&cell).into_owned()))).collect();
-    let widths: [usize; 6] = std::array::from_fn(|column| {
+    let mut widths: [usize; 7] = std::array::from_fn(|column| {
         rows.iter().map(|(_, cells)| cells[column].chars().count()).fold(HEADINGS[column].len(), usize::max)
     });
+    // As with df, a name that would make the rows too long for the terminal gets a line of its own.
+    let others: usize = widths[1..].iter().map(|width| width + 2).sum();
+    if let Some(terminal) = terminal_width() {
+        widths[0] = widths[0].min(terminal.saturating_sub(others).max(HEADINGS[0].len()));
+    }
     let padded = |cells: &[String; 7]| {
-        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+        let padded = cells[..6].iter().zip(widths).map(|(cell, width)| match cell.chars().count() > width {
+            true => format!("{cell}\n{:width$}  ", ""),
+            false => format!("{cell:width$}  "),
+        });
+        padded.collect::<String>()
     };
-    let mut text = paint(style::BOLD, &(padded(&HEADINGS.map(str::to_owned)) + HEADINGS[6])) + "\n";
-    text.extend(
-        rows.iter()
-            .map(|(status, cells)| format!("{}{}\n", padded(cells), paint(style::of_status(*status), &cells[6]))),
-    );
-    text += "\n";
-    text.extend(totals(reports).iter().map(|line| format!("{}\n", plain(line))));
+    let heading = paint(style::BOLD, &(padded(&HEADINGS.map(str::to_owned)) + HEADINGS[6]));
+    let rows = rows
+        .iter()
+        .map(|(status, cells)| format!("{}{}\n", padded(cells), paint(style::of_status(*status), &cells[6])));
+    format!("{heading}\n{}", rows.collect::<String>())
+}
 
-    for ((severity, code), cases) in by_code(reports) {
+pub fn text(reports: &[Report]) -> String {
+    let mut text = table(reports) + "\n";
+    text.extend(totals(reports).iter().map(|line| wrap::hanging(line, terminal_width(), "")));
+
+    // How each rollout proceeds belongs in a ticket.
+    let groups = by_code(reports).into_iter().filter(|((_, code), _)| *code != kcp_shared::rollout::codes::ORDER.name);
+    for ((severity, code), cases) in groups {
         text += &format!("\n{}\n", paint(style::of_severity(severity), &format!("{severity}[{code}]")));
         let is_capped = severity != Severity::Error && code != kcp_shared::fleet::codes::UNREACHABLE.name;
         let shown = if is_capped && cases.len() > SHOWN_A_CODE + 1 { SHOWN_A_CODE } else { cases.len() };
-        text.extend(cases[..shown].iter().map(|case| case.lines(&some_of(&case.clusters))));
+        text.extend(cases[..shown].iter().map(Case::text));
         if shown < cases.len() {
             text += &format!(
                 "  {}\n",
@@ -163,7 +194,7 @@ fn escaped(text: &str) -> String {
 fn fenced(language: &str, text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}{fence}\n", anstream::adapter::strip_str(text))
+    format!("{fence}{language}\n{text}{fence}\n")
 }
 
 pub fn markdown(reports: &[Report], target: Option<Version>) -> String {
@@ -176,7 +207,7 @@ pub fn markdown(reports: &[Report], target: Option<Version>) -> String {
     let groups = by_code(reports);
     page += if groups.is_empty() { "" } else { "\n## Findings\n" };
     for ((severity, code), cases) in groups {
-        let lines: String = cases.iter().map(|case| case.lines(&case.clusters.join(", "))).collect();
+        let lines: String = cases.iter().map(Case::markdown).collect();
         page += &format!(
             "\n### {severity}: `{code}`\n\n{}\n\n{}",
             cases[0].finding.code.explanation,

@@ -1,7 +1,5 @@
 //! The text form: the verdict, the findings as rustc would show them, then numbered steps with diffs.
 
-use std::sync::LazyLock;
-
 use kcp_shared::{
     finding::{Excerpt, Finding},
     plan::{Action, Disclosure, Plan, Step},
@@ -10,6 +8,7 @@ use kcp_shared::{
 use super::{
     diff, fix_line,
     style::{self, paint, plain},
+    wrap::{self, terminal_width},
 };
 
 pub fn plan(plan: &Plan) -> String {
@@ -59,30 +58,17 @@ pub fn verdict(plan: &Plan) -> String {
     let (colour, mut status) = (style::of_status(plan.status), plan.status.to_string());
     status[..1].make_ascii_uppercase();
     let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
-    format!("{}{}: {}\n", paint(colour, &status), plain(&cluster), paint(style::BOLD, &plan.summary))
-}
-
-/// Breaks a message between words on a terminal. In a pipe it stays one line, for `grep`.
-fn wrap(message: &str, lead: usize) -> Vec<&str> {
-    static WIDTH: LazyLock<Option<usize>> =
-        LazyLock::new(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()));
-    let Some(width) = *WIDTH else { return vec![message] };
-    let (mut lines, mut start, mut end, mut column) = (Vec::new(), 0, 0, lead);
-    for word in message.split_inclusive(' ') {
-        if column + word.trim_end().chars().count() > width && end > start {
-            lines.push(message[start..end].trim_end());
-            (start, column) = (end, 2);
-        }
-        (end, column) = (end + word.len(), column + word.chars().count());
-    }
-    lines.push(&message[start..]);
-    lines
+    let lead = status.len() + cluster.chars().count() + 2;
+    let lines = wrap::lines(&plan.summary, terminal_width(), lead, 2).into_iter().map(|line| paint(style::BOLD, line));
+    format!("{}{}: {}\n", paint(colour, &status), plain(&cluster), lines.collect::<Vec<_>>().join("\n  "))
 }
 
 pub fn finding(finding: &Finding) -> String {
     let colour = style::of_severity(finding.severity);
     let label = format!("{}[{}]", finding.severity, finding.code);
-    let lines = wrap(&finding.message, label.len() + 2).into_iter().map(|line| paint(style::BOLD, line));
+    let lines = wrap::lines(&finding.message, terminal_width(), label.len() + 2, 2)
+        .into_iter()
+        .map(|line| paint(style::BOLD, line));
     let mut text = format!("{}: {}\n", paint(colour, &label), lines.collect::<Vec<_>>().join("\n  "));
     // A message that names its object needs no second line to say so.
     let object = finding
@@ -111,7 +97,7 @@ pub fn finding(finding: &Finding) -> String {
             paint(colour, &"^".repeat(width.max(1)))
         );
     }
-    text.extend(finding.details.iter().map(|detail| format!("  {}\n", plain(detail))));
+    text.extend(finding.details.iter().map(|detail| wrap::hanging(detail, terminal_width(), "  ")));
     text.extend(finding.fix.iter().map(|fix| fix_line("  ", fix)));
     text
 }
@@ -127,7 +113,9 @@ fn step(number: usize, step: &Step) -> String {
     };
     let cluster = step.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default();
     let always = if step.always { ", also after a failure" } else { "" };
-    let mut text = format!("\n{}\n", paint(style::BOLD, &format!("{number}. {}", step.description)));
+    let heading = format!("{number}. {}", step.description);
+    let lines = wrap::lines(&heading, terminal_width(), 0, 3).into_iter().map(|line| paint(style::BOLD, line));
+    let mut text = format!("\n{}\n", lines.collect::<Vec<_>>().join("\n   "));
     if !step.description.contains(&step.object.to_string()) || !cluster.is_empty() || step.always {
         text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
     }
@@ -139,7 +127,11 @@ fn step(number: usize, step: &Step) -> String {
     }
     if !step.on_failure.is_empty() {
         text += "   If that fails:\n";
-        text.extend(step.on_failure.iter().map(|undo| format!("     - {}\n", plain(&undo.description))));
+        text.extend(
+            step.on_failure
+                .iter()
+                .map(|undo| wrap::hanging(&format!("- {}", undo.description), terminal_width(), "     ")),
+        );
     }
     text
 }

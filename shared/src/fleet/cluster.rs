@@ -1,8 +1,10 @@
 //! One cluster's part of the report.
 
-use serde_json::json;
-
-use super::{Report, Request, Row, codes, command, obstacles};
+use super::{
+    Report, Request, Row, codes,
+    commands::{Commands, joined},
+    obstacles,
+};
 use crate::{
     coredns::{
         self,
@@ -11,15 +13,13 @@ use crate::{
         plan::Operation,
     },
     finding::{Finding, Severity},
-    owner,
     plan::{Plan, Status},
-    post_upgrade,
+    post_upgrade::{self, Standing},
     rollout::{
         self, ControlPlane, Controller,
-        objects::{Kcp, arguments, with_prefix},
+        objects::{arguments, with_prefix},
     },
     snapshot::Snapshot,
-    text::shell_word,
     version::Version,
 };
 
@@ -51,7 +51,7 @@ impl<'a> Survey<'a> {
             rollout::plan(control_plane, None, &request)
         });
         let kcp = managed.map(|it| arguments(&it.control_plane.reference)).unwrap_or_default();
-        Self { name, request, managed, declared, rollout, arguments: command(&[&kcp, request.flags]) }
+        Self { name, request, managed, declared, rollout, arguments: joined(&[&kcp, request.flags]) }
     }
 
     /// Whether there is nothing to ask the cluster, as it is being deleted.
@@ -76,7 +76,8 @@ impl<'a> Survey<'a> {
     /// With what the management cluster knows, and the reason why that is all.
     pub fn without_cluster(&self, reason: Option<Finding>) -> Report {
         let plans = Vec::from_iter(self.rollout.clone());
-        let report = Report::new(self.name, Some(self.row()), Vec::from_iter(reason.clone()), plans);
+        let mut report = Report::new(self.name, Some(self.row()), Vec::from_iter(reason.clone()), plans);
+        report.aim(self.request.flags);
         Report { status: if reason.is_some() { Status::Unknown } else { report.status }, ..report }
     }
 
@@ -93,21 +94,28 @@ impl<'a> Survey<'a> {
             arguments: &self.arguments,
             ..Default::default()
         };
-        let mut repairs = post_upgrade::plan(snapshot, &request);
+        let (mut repairs, migrations) = post_upgrade::survey(snapshot, &request);
+        // Whoever else made the cluster also chooses its versions.
+        let is_ours = self.managed.is_some() || repairs.status != Status::Skipped;
+        let (target, upgrade) = if is_ours { (target, upgrade) } else { (running, None) };
         let coredns_request = coredns::plan::Request::new(self.request.knowledge);
         let dns = self.coredns(snapshot, &coredns::plan::Request { kubernetes: target, ..coredns_request.clone() });
-        let is_ours = self.managed.is_some() || repairs.status != Status::Skipped;
 
         let mut findings = Vec::new();
         if let Some((wanted, present)) = wanted.zip(present).filter(|(wanted, present)| wanted < present) {
             findings.push(codes::PAST_TARGET.info(format!("Kubernetes {present} is newer than {wanted}")));
         }
-        if let Some(upgrade) = upgrade.filter(|_| is_ours) {
-            let has_kcp = self.managed.is_some();
-            findings
-                .extend(running.filter(|_| !has_kcp).and_then(|running| obstacles::skipped_minor(running, upgrade)));
-            findings.extend(obstacles::stock_corefile(snapshot, self.request.knowledge, &dns, upgrade, has_kcp));
-            findings.extend(obstacles::undecided(&repairs));
+        if let Some(upgrade) = upgrade {
+            let kcp = self.managed.map(|it| &it.control_plane.reference);
+            findings.extend(
+                running.filter(|_| kcp.is_none()).and_then(|running| obstacles::skipped_minor(running, upgrade)),
+            );
+            findings.extend(obstacles::stock_corefile(snapshot, self.request.knowledge, &dns, upgrade, kcp));
+        }
+        // These also stall an upgrade that a KCP has begun.
+        if let Some(ahead) = target.filter(|_| target > running && running.is_some()) {
+            findings.extend(obstacles::old_kubelets(snapshot, ahead));
+            findings.extend(obstacles::undecided(&migrations));
             if let Some(Managed { control_plane, .. }) = self.managed {
                 findings.extend(take_refused_gates(&mut repairs, control_plane));
             }
@@ -120,19 +128,27 @@ impl<'a> Survey<'a> {
         let fact = |name: &str| dns.facts[name].as_str();
         let label = |name: &str| Some(fact(name)?.parse::<Image>().ok()?.label().to_owned());
         (row.kubernetes, row.kubernetes_target) = (running.or(self.declared), target);
-        (row.coredns_running, row.coredns_target) = (label("runningImage"), label("targetImage"));
+        (row.coredns_running, row.coredns_target) = (label("runningImage"), label("targetImage").filter(|_| is_ours));
         row.coredns_declared = row.coredns_declared.or(fact("declaredTag").map(str::to_owned));
         row.coredns_of_kubeadm = fact("kubeadmVersion").map(str::to_owned);
 
-        let upgrade = upgrade.filter(|_| is_ours);
         let plans = [repairs, dns].into_iter().chain(self.rollout.clone()).collect();
         let mut report = Report::new(self.name, Some(row), findings, plans);
+        let is_partial = migrations.iter().any(|migration| migration.state == Standing::NotChecked);
         report.status = match report.status {
-            Status::UpToDate if !is_ours => Status::Skipped,
+            Status::UpToDate | Status::Ready if !is_ours => Status::Skipped,
+            Status::UpToDate | Status::Ready if is_partial => Status::Unknown,
             Status::UpToDate if upgrade.is_some() => Status::Ready,
             status => status,
         };
-        report.commands = self.commands(&report, upgrade);
+        let commands = Commands {
+            control_plane: self.managed.map(|it| it.control_plane),
+            flags: self.request.flags,
+            arguments: &self.arguments,
+            upgrade: upgrade.zip(self.request.kubernetes.map(|(_, text)| with_prefix(text))),
+        };
+        report.commands = commands.for_report(&report);
+        report.aim(self.request.flags);
         report
     }
 
@@ -154,7 +170,7 @@ impl<'a> Survey<'a> {
                 finding.severity = Severity::Warning;
                 if let Some(version) = plan.facts["kubeadmVersion"].as_str().filter(|_| is_upstream) {
                     let to = format!("--to v{version}");
-                    finding.fix = Some(command(&["kubectl kcp coredns-plan", &self.arguments, &to]));
+                    finding.fix = Some(joined(&["kubectl kcp coredns-plan", &self.arguments, &to]));
                 }
             }
             if let Some(fix) = finding.fix.as_mut().filter(|fix| fix.contains("pass --") && !fix.contains("to kubeadm"))
@@ -163,52 +179,6 @@ impl<'a> Survey<'a> {
             }
         }
         plan
-    }
-
-    /// Repairs that are safe now come first, even where the upgrade itself is blocked.
-    fn commands(&self, report: &Report, upgrade: Option<Version>) -> Vec<String> {
-        let is_clear = report.status == Status::Ready;
-        let target = upgrade.map(|target| format!("--kubernetes-version {target}")).unwrap_or_default();
-        let apply =
-            |subject: &str, flags: &str| command(&[&format!("kubectl kcp {subject}-apply"), &self.arguments, flags]);
-        let plan_of = |subject: &str| report.plans.iter().find(|plan| plan.subject == subject);
-        let is_due = |subject: &&str| plan_of(subject).is_some_and(|plan| plan.status == Status::Ready);
-        // CoreDNS is not moved to the release of a Kubernetes that the cluster cannot go to yet.
-        let subjects = [Some(post_upgrade::SUBJECT), (is_clear || upgrade.is_none()).then_some(coredns::plan::SUBJECT)];
-        let mut commands: Vec<_> =
-            subjects.into_iter().flatten().filter(is_due).map(|subject| apply(subject, &target)).collect();
-
-        if let Some((_, version)) = self.request.kubernetes.filter(|_| is_clear && upgrade.is_some()) {
-            commands.push(self.upgrade_command(&with_prefix(version)));
-            let repairs = plan_of(post_upgrade::SUBJECT).into_iter().flat_map(|plan| &plan.findings);
-            if repairs.into_iter().any(|finding| finding.code == post_upgrade::codes::LATER) {
-                commands.extend(["# Once that upgrade has finished:".to_owned(), apply(post_upgrade::SUBJECT, "")]);
-            }
-        }
-        commands
-    }
-
-    fn upgrade_command(&self, version: &str) -> String {
-        let Some(Managed { control_plane, .. }) = self.managed else {
-            return format!("# On a control-plane Node: kubeadm upgrade apply {version}");
-        };
-        let (kind, name, object, field, spec) = match Kcp::is_topology_owned(control_plane.raw) {
-            true => {
-                let (cluster, spec) =
-                    (control_plane.cluster.present().copied(), json!({"topology": {"version": version}}));
-                ("cluster", control_plane.name_of_cluster(), cluster, "spec.topology.version", spec)
-            }
-            false => {
-                let (name, spec) = (control_plane.reference.name.as_str(), json!({"version": version}));
-                ("kubeadmcontrolplane", name, Some(control_plane.raw), "spec.version", spec)
-            }
-        };
-        if let Some(owner) = object.and_then(owner::of) {
-            return format!("# In {}: set {field} of {kind} {name} to {version}", owner.source);
-        }
-        let patch = json!({"spec": spec}).to_string();
-        let [namespace, name, patch] = [control_plane.namespace(), name, &patch].map(shell_word);
-        command(&["kubectl", self.request.flags, "-n", &namespace, "patch", kind, &name, "--type merge -p", &patch])
     }
 }
 

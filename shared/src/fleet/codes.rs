@@ -13,6 +13,9 @@ crate::codes! {
     BROKEN_COREFILE = "upgrade-broken-corefile";
     /// kubeadm upgrades one minor release at a time.
     SKIPS_MINOR = "upgrade-skips-minor";
+    /// A Node's kubelet would be more than three minors behind the API server, or two if it is older than
+    /// 1.25, which Kubernetes does not support.
+    KUBELET_SKEW = "upgrade-kubelet-skew";
     /// The upgrade needs a post-upgrade migration that is not applied unless someone decides so.
     NEEDS_DECISION = "upgrade-needs-decision";
     /// The cluster has a newer Kubernetes than the target, so it is checked as it is.

@@ -1,6 +1,6 @@
 //! A management cluster's own part of the report.
 
-use super::{Report, Request, codes, command};
+use super::{Report, Request, codes, commands::joined};
 use crate::{
     cert_manager,
     finding::Finding,
@@ -34,6 +34,8 @@ pub fn management(name: &str, inputs: Inputs, config: &str, request: &Request) -
         Some(upgrade) => upgrade.fix.clone(),
         None => (plan.status == Status::Ready).then(|| format!("kubectl kcp {}-apply", plan.subject)),
     };
-    let commands = plans.iter().filter_map(next).map(|start| command(&[&start, config, request.flags])).collect();
-    Report { commands, ..Report::new(name, None, findings, plans) }
+    let commands = plans.iter().filter_map(next).map(|start| joined(&[&start, config, request.flags])).collect();
+    let mut report = Report { commands, ..Report::new(name, None, findings, plans) };
+    report.aim(request.flags);
+    report
 }

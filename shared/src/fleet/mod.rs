@@ -2,6 +2,7 @@
 
 mod cluster;
 pub mod codes;
+mod commands;
 mod management;
 mod obstacles;
 
@@ -11,12 +12,14 @@ use serde_json::json;
 
 pub use self::{
     cluster::{Managed, Survey},
+    commands::remark,
     management::{NOT_FETCHED, management},
 };
 use crate::{
     corefile::knowledge::Knowledge,
     finding::Finding,
     plan::{Plan, Status, Step},
+    text::aimed,
     version::Version,
 };
 
@@ -56,7 +59,8 @@ pub struct Report {
     /// Beside those of the plans.
     pub findings: Vec<Finding>,
     pub plans: Vec<Plan>,
-    /// Shell lines, in order. One that starts with `#` is for a person to carry out.
+    /// Shell lines, each to run only if the one before succeeded. One that starts with `#` is for a person
+    /// to carry out, and only such lines follow it.
     pub commands: Vec<String>,
 }
 
@@ -72,6 +76,12 @@ impl Report {
                 .unwrap_or(Status::Skipped),
         };
         Self { name: name.to_owned(), status, row, findings, plans, commands: Vec::new() }
+    }
+
+    /// Makes the commands in its fixes reach the cluster that it is about.
+    fn aim(&mut self, flags: &str) {
+        let findings = self.findings.iter_mut().chain(self.plans.iter_mut().flat_map(|plan| &mut plan.findings));
+        findings.filter_map(|finding| finding.fix.as_mut()).for_each(|fix| *fix = aimed(fix, flags));
     }
 
     /// For a cluster of which nothing could be read.
@@ -101,8 +111,4 @@ fn forget_objects(steps: &mut [Step]) {
         (step.before, step.after) = (None, None);
         forget_objects(&mut step.on_failure);
     }
-}
-
-fn command(words: &[&str]) -> String {
-    words.iter().copied().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }

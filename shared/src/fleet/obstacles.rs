@@ -11,10 +11,13 @@ use crate::{
         check::{Context, check},
         knowledge::Knowledge,
     },
-    finding::{Finding, Severity},
-    object::Kind,
+    finding::Finding,
+    object::{Kind, ObjectRef},
     plan::Plan,
-    snapshot::Snapshot,
+    post_upgrade::{Entry, KUBELET_VERSION, Standing},
+    rollout::objects::arguments,
+    snapshot::{Selection, Snapshot},
+    text::some_of,
     version::Version,
 };
 
@@ -32,7 +35,7 @@ pub fn stock_corefile(
     knowledge: &Knowledge,
     coredns: &Plan,
     target: Version,
-    has_kcp: bool,
+    control_plane: Option<&ObjectRef>,
 ) -> Option<Finding> {
     let tag = coredns.facts["declaredTag"].as_str()?;
     let pinned = tag.parse::<Pin>().ok()?.version().filter(|pinned| knowledge.releases().contains(pinned))?;
@@ -46,7 +49,7 @@ pub fn stock_corefile(
     let faults = check(&stock, &Context::new(knowledge, pinned)).findings.into_iter().filter(Finding::is_error);
     let mut faults: Vec<_> = faults.map(|fault| fault.message).collect();
     faults.dedup();
-    let finding = match has_kcp {
+    let finding = match control_plane.is_some() {
         _ if faults.is_empty() => return None,
         true => codes::STOCK_COREFILE.warning(format!(
             "CoreDNS {tag} cannot load the Corefile of kubeadm {target}: the upgrade leaves the file alone, but a \
@@ -56,7 +59,8 @@ pub fn stock_corefile(
             "kubeadm {target} would write its own Corefile, which the pinned CoreDNS {tag} cannot load"
         )),
     };
-    let fix = format!("first upgrade CoreDNS with coredns-apply --to {}", kubeadm.tag());
+    let arguments = control_plane.map(|kcp| format!(" {}", arguments(kcp))).unwrap_or_default();
+    let fix = format!("first upgrade CoreDNS: kubectl kcp coredns-plan{arguments} --to {}", kubeadm.tag());
     Some(finding.with_details(faults).with_fix(fix).on(&reference))
 }
 
@@ -70,15 +74,23 @@ pub fn broken_corefile(snapshot: &Snapshot, request: &coredns::plan::Request) ->
 }
 
 /// Migrations that the upgrade needs, and that `post-upgrade-apply` will not make unasked.
-pub fn undecided(post_upgrade: &Plan) -> Vec<Finding> {
-    let migrations = post_upgrade.facts["migrations"].as_array().into_iter().flatten();
-    let undecided =
-        migrations.filter(|migration| migration["precedesUpgrade"] == true && migration["state"] != "planned");
-    let needs = |name: &str| {
-        let reported = post_upgrade.findings.iter().filter(|finding| finding.code.name.ends_with(name));
-        let finding =
-            codes::NEEDS_DECISION.finding(Severity::Error, format!("the upgrade needs the migration {name} first"));
-        Finding { fix: reported.filter_map(|finding| finding.fix.clone()).next(), ..finding }
-    };
-    undecided.filter_map(|migration| migration["name"].as_str()).map(needs).collect()
+pub fn undecided(migrations: &[Entry]) -> impl Iterator<Item = Finding> {
+    let undecided = migrations.iter().filter(|entry| entry.precedes_upgrade && entry.state != Standing::Planned);
+    undecided.map(|entry| {
+        let finding = codes::NEEDS_DECISION.error(format!("the upgrade needs the migration {} first", entry.name));
+        Finding { fix: entry.fix.clone(), ..finding }
+    })
+}
+
+/// A kubelet may be three minors behind the API server, or two if it is older than 1.25.
+pub fn old_kubelets(snapshot: &Snapshot, target: Version) -> Option<Finding> {
+    let nodes = snapshot.raw_list(&Selection::all(Kind::NODE).keeping(KUBELET_VERSION)).into_present()?;
+    let too_old = nodes.into_iter().filter_map(|node| {
+        let kubelet: Version = node.pointer(KUBELET_VERSION)?.as_str()?.parse().ok()?;
+        let (name, allowed) = (node["metadata"]["name"].as_str()?, if kubelet.minor < 25 { 2 } else { 3 });
+        (target.minor.saturating_sub(kubelet.minor) > allowed).then(|| format!("{name} ({kubelet})"))
+    });
+    let names = Some(some_of(too_old)).filter(|names| !names.is_empty())?;
+    let finding = codes::KUBELET_SKEW.error(format!("Kubernetes {target} does not support the kubelets of {names}"));
+    Some(finding.with_fix("upgrade those Nodes first"))
 }

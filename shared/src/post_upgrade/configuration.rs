@@ -131,7 +131,7 @@ pub fn of_control_plane(reference: &ObjectRef, kcp: &Value, target: Version) -> 
         let namespace = reference.namespace.as_deref().unwrap_or("default");
         let [namespace, name, patch] = [namespace, &reference.name, &patch].map(shell_word);
         format!(
-            "this replaces its Machines: kubectl -n {namespace} patch kubeadmcontrolplane {name} --type merge -p {patch}"
+            "this replaces its Machines, so best make it in one edit with a new version: kubectl -n {namespace} patch kubeadmcontrolplane {name} --type merge -p {patch}"
         )
     };
     let mut findings = Vec::new();

@@ -35,6 +35,8 @@ pub struct Grant {
     pub rights: &'static str,
     /// To follow "so".
     pub without: &'static str,
+    /// Joining with a token fails without it, and does not merely wait for a person.
+    pub is_for_joining: bool,
 }
 
 pub enum Role {
@@ -51,6 +53,7 @@ pub const KUBELET_BOOTSTRAP: Grant = Grant {
     subjects: JOINING,
     rights: "join tokens the right to request a Node's certificate",
     without: "no Node can join with a token",
+    is_for_joining: true,
 };
 
 pub const CSR_APPROVAL: Grant = Grant {
@@ -60,6 +63,7 @@ pub const CSR_APPROVAL: Grant = Grant {
     subjects: JOINING,
     rights: "join tokens automatic approval of a Node's certificate",
     without: "each new Node waits for someone to approve its certificate",
+    is_for_joining: false,
 };
 
 const CERTIFICATE_ROTATION: Grant = Grant {
@@ -69,6 +73,7 @@ const CERTIFICATE_ROTATION: Grant = Grant {
     subjects: &[("Group", "system:nodes")],
     rights: "Nodes automatic renewal of their own certificates",
     without: "kubelets' certificates expire unless someone approves each renewal",
+    is_for_joining: false,
 };
 
 pub const CLUSTER_INFO: Grant = Grant {
@@ -78,6 +83,7 @@ pub const CLUSTER_INFO: Grant = Grant {
     subjects: &[("User", "system:anonymous")],
     rights: "anonymous users the right to read cluster-info",
     without: "`kubeadm join` needs a discovery file",
+    is_for_joining: true,
 };
 
 const CONFIG_ACCESS: Grant = Grant {
@@ -87,6 +93,7 @@ const CONFIG_ACCESS: Grant = Grant {
     subjects: &[("Group", NODE_TOKENS), ("Group", "system:nodes")],
     rights: "Nodes and join tokens the right to read kubeadm-config",
     without: "`kubeadm join` cannot read the cluster's configuration",
+    is_for_joining: true,
 };
 
 const GET_NODES: Grant = Grant {
@@ -96,6 +103,7 @@ const GET_NODES: Grant = Grant {
     subjects: JOINING,
     rights: "join tokens the right to get Nodes",
     without: "`kubeadm join` fails from 1.18",
+    is_for_joining: true,
 };
 
 pub const KUBELET_CONFIG: Grant = Grant {
@@ -105,6 +113,7 @@ pub const KUBELET_CONFIG: Grant = Grant {
     subjects: JOINING_AND_JOINED,
     rights: "Nodes and join tokens the right to read kubelet-config",
     without: "`kubeadm join` cannot read the kubelet's settings",
+    is_for_joining: true,
 };
 
 const CLUSTER_ADMINS: Grant = Grant {
@@ -114,6 +123,7 @@ const CLUSTER_ADMINS: Grant = Grant {
     subjects: &[("Group", "kubeadm:cluster-admins")],
     rights: "the group kubeadm:cluster-admins every right in the cluster (cluster-admin)",
     without: "admin.conf has no rights from 1.29",
+    is_for_joining: false,
 };
 
 const KUBELET_CLIENT: Grant = Grant {
@@ -123,6 +133,7 @@ const KUBELET_CLIENT: Grant = Grant {
     subjects: &[("User", "kube-apiserver-kubelet-client")],
     rights: "the user kube-apiserver-kubelet-client full access to every kubelet",
     without: "`kubectl logs` and `exec` are forbidden",
+    is_for_joining: false,
 };
 
 /// In each line, the first release whose API server has no other access to kubelets. Later lines
@@ -179,13 +190,6 @@ impl Grant {
         let (reference, role) = (self.binding(), self.role());
         let has_role = self.rule().map_or(Ok(true), |_| state.exists(&role));
         let binding = state.get::<Binding>(&reference)?;
-        let bound = binding.as_ref().map(|binding| &binding.view.role_ref);
-        if let Some(other) = bound.filter(|bound| bound.name != role.name || bound.kind != role.kind.kind) {
-            let message =
-                format!("{reference} refers to {} {}, not to kubeadm's {}", other.kind, other.name, role.name);
-            return Ok(Some(Repair { consent: Consent::Customised, ..Repair::new(message, Some(&reference), []) }));
-        }
-
         let present = binding.as_ref().map_or(&[][..], |binding| &binding.view.subjects);
         let is_bound = |&(kind, name): &(&str, &str)| {
             let covers = |subject: &Subject| {
@@ -194,6 +198,21 @@ impl Grant {
             present.iter().any(covers)
         };
         let lacking: Vec<_> = self.subjects.iter().filter(|subject| !is_bound(subject)).collect();
+        let bound = binding.as_ref().map(|binding| &binding.view.role_ref);
+        if let Some(other) = bound.filter(|bound| bound.name != role.name || bound.kind != role.kind.kind) {
+            let message =
+                format!("{reference} refers to {} {}, not to kubeadm's {}", other.kind, other.name, role.name);
+            let repair = Repair::new(message, Some(&reference), []);
+            return Ok(Some(match lacking.first() {
+                None => Repair { consent: Consent::Customised, ..repair },
+                Some((_, name)) => Repair {
+                    message: format!("{}, and does not name {name}, so {}", repair.message, self.without),
+                    consent: Consent::Impossible("give that binding another name, and plan again".to_owned()),
+                    stops_joining: self.is_for_joining,
+                    ..repair
+                },
+            }));
+        }
         let subjects = lacking.iter().map(|(kind, name)| json!({"apiGroup": RBAC, "kind": kind, "name": name}));
         let description = format!("Grant {}", self.rights);
         let mut steps = Vec::new();
@@ -217,7 +236,11 @@ impl Grant {
             Some(_) => ("is missing".to_owned(), &role),
         };
         let message = format!("{object} {fault}, so {}", self.without);
-        let repair = Repair { grants_rights: true, ..Repair::new(message, Some(object), steps) };
+        let repair = Repair {
+            grants_rights: true,
+            stops_joining: self.is_for_joining,
+            ..Repair::new(message, Some(object), steps)
+        };
         // No kubeadm ever wrote half of a grant.
         Ok(Some(if binding.is_some() { repair.only_when_named(HARDENING) } else { repair }))
     }
@@ -272,6 +295,7 @@ pub fn kubelet_client(state: &State) -> Checked {
     if repair.consent != Consent::Customised {
         repair.message += &format!(" from {}", since.unwrap_or(target.minor_release()));
         match since.filter(|since| target < *since && !names_a_line) {
+            Some(_) if repair.steps.is_empty() => {}
             Some(_) => repair.consent = Consent::Optional(format!("{target} does not need it yet")),
             None => repair.precedes_upgrade = target > running,
         }

@@ -1,6 +1,5 @@
 //! The move from one `kubelet-config-1.x` for each minor to a single `kubelet-config`.
 
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{
@@ -11,7 +10,7 @@ use super::{
 use crate::{
     coredns::{
         NAMESPACE,
-        views::{ClusterRoleBinding as Binding, ConfigMap},
+        views::{ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap},
     },
     object::{Kind, Object, ObjectRef},
     plan::Step,
@@ -61,31 +60,68 @@ pub fn unversioned(state: &State) -> Checked {
         (repair.consent, repair.grants_rights) = (access.consent, true);
     }
     repair.precedes_upgrade = state.crosses(Version::new(1, 25, 0));
+    repair.stops_joining = state.target.minor_release() > UNVERSIONED;
     Ok(Some(match state.target.minor_release() == UNVERSIONED {
         true => repair.only_when_named("1.24 may still be set to use the old name"),
         false => repair,
     }))
 }
 
+fn deletions<'a, View>(objects: &'a [&Object<View>]) -> impl Iterator<Item = Step> + 'a {
+    objects.iter().map(|object| Step::delete("Delete what kubelet-config replaced", &object.reference, object.raw))
+}
+
+/// A line for each subject, rule or key that kubeadm did not write.
+fn additions(
+    bindings: &[&Object<Binding>],
+    roles: &[&Object<Role>],
+    config_maps: &[&Object<ConfigMap>],
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for Object { reference, view, .. } in bindings {
+        let added = view.subjects.iter().filter(|it| !KUBELET_CONFIG.subjects.contains(&(&it.kind, &it.name)));
+        lines.extend(added.map(|subject| format!("{reference} also names the {} {}", subject.kind, subject.name)));
+        if view.role_ref.name != reference.name {
+            lines.push(format!("{reference} refers to {} {}", view.role_ref.kind, view.role_ref.name));
+        }
+    }
+    for Object { reference, view, .. } in roles {
+        let own = [reference.name.trim_start_matches("kubeadm:")];
+        let added = view
+            .rules
+            .iter()
+            .filter(|rule| rule.verbs != ["get"] || rule.resources != ["configmaps"] || rule.resource_names != own);
+        lines.extend(
+            added.map(|rule| {
+                format!("{reference} also allows {} on {}", rule.verbs.join(", "), rule.resources.join(", "))
+            }),
+        );
+    }
+    for Object { reference, view, .. } in config_maps {
+        let added = view.data.keys().chain(view.binary_data.keys()).filter(|key| *key != "kubelet");
+        lines.extend(added.map(|key| format!("{reference} also has the key {key}")));
+    }
+    lines
+}
+
 pub fn leftovers(state: &State) -> Checked {
     let (config_maps, roles, bindings) = (
-        state.in_kube_system::<IgnoredAny>(Kind::CONFIG_MAP),
-        state.in_kube_system::<IgnoredAny>(Kind::ROLE),
+        state.in_kube_system::<ConfigMap>(Kind::CONFIG_MAP),
+        state.in_kube_system::<Role>(Kind::ROLE),
         state.in_kube_system::<Binding>(Kind::ROLE_BINDING),
     );
     let (config_maps, roles, bindings) = (config_maps?, roles?, bindings?);
     let is_old = |name: &str| minor_in(name, KUBELET_CONFIG.name).is_some();
-    let is_borrowed = |role: &&Object<IgnoredAny>| {
+    let is_borrowed = |role: &&Object<Role>| {
         bindings
             .iter()
             .any(|binding| binding.view.role_ref.name == role.reference.name && !is_old(&binding.reference.name))
     };
-    let old_bindings = versioned(&bindings, KUBELET_CONFIG.name).map(|binding| (&binding.reference, binding.raw));
-    let others =
-        versioned(&roles, KUBELET_CONFIG.name).filter(|role| !is_borrowed(role)).chain(versioned(&config_maps, NAME));
-    let old = old_bindings.chain(others.map(|object| (&object.reference, object.raw)));
+    let old_bindings: Vec<_> = versioned(&bindings, KUBELET_CONFIG.name).collect();
+    let old_roles: Vec<_> = versioned(&roles, KUBELET_CONFIG.name).filter(|role| !is_borrowed(role)).collect();
+    let old_config_maps: Vec<_> = versioned(&config_maps, NAME).collect();
     let steps: Vec<_> =
-        old.map(|(object, raw)| Step::delete("Delete what kubelet-config replaced", object, raw)).collect();
+        deletions(&old_bindings).chain(deletions(&old_roles)).chain(deletions(&old_config_maps)).collect();
     if steps.is_empty() {
         return Ok(None);
     }
@@ -94,11 +130,14 @@ pub fn leftovers(state: &State) -> Checked {
     names.sort_unstable();
     names.dedup();
     let mut repair = Repair::new(format!("left from before 1.24: {}", some_of(names)), None, steps.clone());
-    let nodes = state.list(&Selection::all(Kind::NODE))?;
+    repair.details = additions(&old_bindings, &old_roles, &old_config_maps);
+    let nodes = state.list(&Selection::all(Kind::NODE).keeping(nodes::KUBELET_VERSION))?;
     if !state.exists(&reference())? || KUBELET_CONFIG.ensure(state)?.is_some() {
         repair.consent = Consent::Impossible("first apply the migration kubelet-config".to_owned());
     } else if let Some(names) = nodes::older_than(&nodes, UNVERSIONED) {
         repair.consent = Consent::Impossible(format!("first upgrade these Nodes to 1.24: {names}"));
+    } else if !repair.details.is_empty() {
+        repair = repair.only_when_named("what was added to them would be deleted too");
     } else if state.running < OLD_KUBELETS_UNSUPPORTED {
         repair = repair.only_when_named("a Machine older than 1.24 could still join");
     }

@@ -18,7 +18,8 @@ use serde_json::Value;
 
 pub use self::{
     migrations::{Gate, MIGRATIONS, Migration},
-    planner::{plan, running_version},
+    nodes::KUBELET_VERSION,
+    planner::{Entry, Standing, plan, running_version, survey},
 };
 use crate::{object::ObjectRef, version::Version};
 

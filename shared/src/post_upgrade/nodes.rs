@@ -18,6 +18,7 @@ use crate::{
     version::Version,
 };
 
+pub const KUBELET_VERSION: &str = "/status/nodeInfo/kubeletVersion";
 const MASTER_TAINT_REMOVED: Version = Version::new(1, 25, 0);
 const WORKLOADS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::new("apps/v1", "DaemonSet"), Kind::new("apps/v1", "StatefulSet")];
 
@@ -44,7 +45,7 @@ pub fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap
 
 /// The names of those whose kubelet, and so most likely whose kubeadm, is older than `version`.
 pub fn older_than(nodes: &[Object<Node>], version: Version) -> Option<String> {
-    let kubelet = |node: &Object<Node>| node.raw["status"]["nodeInfo"]["kubeletVersion"].as_str()?.parse().ok();
+    let kubelet = |node: &Object<Node>| node.raw.pointer(KUBELET_VERSION)?.as_str()?.parse().ok();
     let old = nodes.iter().filter(|node| kubelet(node).is_some_and(|kubelet: Version| kubelet < version));
     Some(some_of(old.map(|node| &node.reference.name))).filter(|names| !names.is_empty())
 }

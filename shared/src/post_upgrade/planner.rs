@@ -26,7 +26,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Standing {
+pub enum Standing {
     Planned,
     /// Applied only when named.
     Held,
@@ -37,13 +37,17 @@ enum Standing {
     NotChecked,
 }
 
+/// A migration that is not done.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
-    name: &'static str,
-    state: Standing,
+pub struct Entry {
+    pub name: &'static str,
+    pub state: Standing,
     grants_rights: bool,
-    precedes_upgrade: bool,
+    pub precedes_upgrade: bool,
+    /// What to do about one that is held back or stopped.
+    #[serde(skip)]
+    pub fix: Option<String>,
 }
 
 #[derive(Default)]
@@ -60,6 +64,11 @@ pub fn running_version(snapshot: &Snapshot) -> Option<Version> {
 }
 
 pub fn plan(snapshot: &Snapshot, request: &Request) -> Plan {
+    survey(snapshot, request).0
+}
+
+/// The plan, and how each migration that is not done stands.
+pub fn survey(snapshot: &Snapshot, request: &Request) -> (Plan, Vec<Entry>) {
     let running = running_version(snapshot).or(request.kubernetes.filter(|_| !snapshot.is_live()));
     let version = running.unwrap_or(Version::new(1, 99, 0));
     let target = request.kubernetes.map_or(version, |wanted| wanted.max(version));
@@ -76,7 +85,7 @@ pub fn plan(snapshot: &Snapshot, request: &Request) -> Plan {
     let marks = [kubeadm_config::reference(), KUBELET_BOOTSTRAP.binding(), CSR_APPROVAL.binding()];
     let marks = marks.map(|mark| as_stored.exists(&mark));
     if !marks.contains(&Ok(true)) {
-        return match marks.into_iter().find_map(Result::err) {
+        let plan = match marks.into_iter().find_map(Result::err) {
             Some(gap) => {
                 Plan::unknown(SUBJECT, "Cannot tell whether kubeadm made this cluster", vec![not_checked(gap)])
             }
@@ -85,12 +94,13 @@ pub fn plan(snapshot: &Snapshot, request: &Request) -> Plan {
                 Plan::skipped(SUBJECT, "kubeadm did not make this cluster", vec![finding])
             }
         };
+        return (plan, Vec::new());
     }
     if running.is_none() {
         let (reason, remedy) =
             ("neither the API server nor kubeadm-config gives a version", "pass --kubernetes-version with -f");
         let gap = Gap { reason: reason.to_owned(), remedy: remedy.to_owned() };
-        return Plan::unknown(SUBJECT, "Cannot tell which Kubernetes runs", vec![not_checked(gap)]);
+        return (Plan::unknown(SUBJECT, "Cannot tell which Kubernetes runs", vec![not_checked(gap)]), Vec::new());
     }
     draft.finish(&as_stored)
 }
@@ -111,8 +121,13 @@ impl Draft {
                 && matches!(migration.gate, Gate::After(_) if needed <= state.target)
                 && matches!((migration.check)(&upgraded), Ok(Some(_)))
         };
-        let mut entry =
-            Entry { name: migration.name(), state: Standing::Later, grants_rights: false, precedes_upgrade: false };
+        let mut entry = Entry {
+            name: migration.name(),
+            state: Standing::Later,
+            grants_rights: false,
+            precedes_upgrade: false,
+            fix: None,
+        };
         match now {
             Ok(None) if is_due_later() => {}
             Ok(None) if !state.request.only.is_empty() && (needed > state.target || !is_safe) => {
@@ -124,8 +139,9 @@ impl Draft {
                 return self.findings.push(Finding { object, ..codes::CUSTOMISED.info(message) });
             }
             Ok(Some(repair)) => {
-                (entry.grants_rights, entry.precedes_upgrade) = (repair.grants_rights, repair.precedes_upgrade);
-                entry.state = self.decide(migration, repair, &as_stored);
+                entry.grants_rights = repair.grants_rights;
+                entry.precedes_upgrade = repair.precedes_upgrade || repair.stops_joining && state.upgrades_by_token();
+                (entry.state, entry.fix) = self.decide(migration, repair, &as_stored);
             }
             Err(gap) => {
                 entry.state = Standing::NotChecked;
@@ -135,7 +151,7 @@ impl Draft {
         self.entries.push(entry);
     }
 
-    fn decide(&mut self, migration: &Migration, mut repair: Repair, as_stored: &State) -> Standing {
+    fn decide(&mut self, migration: &Migration, mut repair: Repair, as_stored: &State) -> (Standing, Option<String>) {
         let stored = repair.steps.iter().filter_map(|step| step.before.as_ref().filter(|_| !step.bookkeeping));
         if let Some(owner) = stored.into_iter().find_map(owner::of) {
             repair = repair.only_when_named(format!("{} would undo it; change {} instead", owner.tool, owner.source));
@@ -168,8 +184,9 @@ impl Draft {
                 Standing::Planned
             }
         };
+        let fix = finding.fix.clone();
         self.findings.push(finding);
-        standing
+        (standing, fix)
     }
 
     fn add(&mut self, step: Step) {
@@ -185,7 +202,7 @@ impl Draft {
         self.entries.iter().filter(|entry| entry.state == standing).map(|entry| entry.name).collect()
     }
 
-    fn finish(mut self, state: &State) -> Plan {
+    fn finish(mut self, state: &State) -> (Plan, Vec<Entry>) {
         let State { running, target, request, .. } = *state;
         let of_kcp =
             request.control_plane.map(|(reference, kcp)| configuration::of_control_plane(reference, kcp, target));
@@ -226,7 +243,7 @@ impl Draft {
             plan.status = Status::Unknown;
         }
         plan.facts = json!({"runningVersion": running, "targetVersion": target, "migrations": self.entries});
-        plan
+        (plan, self.entries)
     }
 }
 

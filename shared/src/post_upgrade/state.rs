@@ -33,6 +33,8 @@ pub struct Repair {
     pub grants_rights: bool,
     /// The upgrade to the target would fail without it.
     pub precedes_upgrade: bool,
+    /// No Node can join with a token until it is made.
+    pub stops_joining: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +61,7 @@ impl Repair {
             consequences: Vec::new(),
             grants_rights: false,
             precedes_upgrade: false,
+            stops_joining: false,
         }
     }
 
@@ -142,6 +145,13 @@ impl<'a> State<'a> {
     pub fn kubeadm_config(&self) -> Result<Option<KubeadmConfig<'a>>, Gap> {
         let reference = kubeadm_config::reference();
         known(self.raw(&reference).and_then(KubeadmConfig::of), reference)
+    }
+
+    /// Whether a KCP is to reach the target by joining new Machines with tokens.
+    pub fn upgrades_by_token(&self) -> bool {
+        let has_file =
+            |kcp: &Value| kcp["spec"]["kubeadmConfigSpec"]["joinConfiguration"]["discovery"]["file"].is_object();
+        self.target > self.running && self.request.control_plane.is_some_and(|(_, kcp)| !has_file(kcp))
     }
 
     /// Whether the upgrade goes from below `version` to it or beyond.

@@ -11,12 +11,13 @@ use kcp_tests::{
     fleet::{silent_server, site},
     management::releases::Releases,
     paths,
-    post_upgrade::binding,
+    post_upgrade::{binding, node},
     proxy::Proxy,
     repository_path, tools,
 };
 use serde_json::{Value, json};
 
+const JOINING: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeadm:kubelet-bootstrap";
 const KUBELET_CLIENT: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/kubeadm:apiserver-kubelet-client";
 
 /// Even by mistake, no repository on the internet can be reached.
@@ -61,6 +62,7 @@ fn a_fleet_on_real_servers() {
     a_pinned_coredns_that_cannot_load_the_stock_corefile_blocks(&cluster, &old_corefile);
     a_kubeadm_upgrade_that_would_downgrade_coredns_is_pinned_first(&cluster);
     every_context_is_a_row_and_its_name_stays_text(&cluster);
+    a_cluster_that_kubeadm_did_not_make_is_skipped(&cluster);
 
     install_small_crds(&cluster, "v1beta2");
     cluster.create(&inventory("v1.14.0"));
@@ -72,6 +74,8 @@ fn a_fleet_on_real_servers() {
     add(&cluster, "fleet", "prod", json!({}), Some(cluster.address()));
     coredns_is_not_silently_left_behind(&cluster);
     the_commands_make_the_binding_that_kcp_never_created(&cluster);
+    what_stalls_a_rollout_blocks_even_once_it_has_begun(&cluster);
+    what_is_not_checked_is_unknown(&cluster);
     what_a_kcp_declares_can_block(&cluster);
     dead_clusters_are_one_unknown_row_each(&cluster);
     it_only_reads(&cluster);
@@ -182,12 +186,65 @@ fn the_commands_make_the_binding_that_kcp_never_created(cluster: &Cluster) {
     let commands = before["facts"]["commands"].as_array().unwrap();
     assert_eq!(commands.len(), 2, "{commands:?}");
     let path = cluster.kcp_command().get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().to_owned();
-    let run = |line: String| cluster.aim(Command::new("sh")).env("PATH", &path).args(["-c", &line]).run().success();
-    run(format!("{} --yes", commands[0].as_str().unwrap()));
+    let run = |script: &str| cluster.aim(Command::new("sh")).env("PATH", &path).args(["-c", script]).run();
+    // With no terminal to ask on, the repair is not made, and so the upgrade must not start.
+    let page = report(cluster, &line.replace("json", "markdown")).success().stdout;
+    let script = page.split("```sh\n").nth(1).unwrap().trim_end().trim_end_matches('`');
+    let script = &script[script.find("# prod\n").unwrap()..];
+    let declared =
+        || cluster.kubectl(&["get", "kubeadmcontrolplane/prod-cp", "-n=fleet", "-o=jsonpath={.spec.version}"]).stdout;
+    run(script).exits(2);
+    assert_eq!(declared(), "v1.34.3");
+    run(&script.replace(" &&", " --yes &&")).success();
+    assert_eq!(declared(), "v1.35.5");
     assert_eq!(cluster.get(KUBELET_CLIENT)["roleRef"]["name"], "system:kubelet-api-admin");
-    run(commands[1].as_str().unwrap().to_owned());
     let after = verdict(&report(cluster, line).success(), "prod");
     assert_eq!((&after["facts"]["commands"], &after["facts"]["machinesToReplace"]), (&json!([]), &json!(3)));
+}
+
+/// Runs `work` without the objects at these paths.
+fn without(cluster: &Cluster, paths: &[&str], work: impl FnOnce()) {
+    let objects: Vec<_> = paths.iter().map(|path| cluster.get(path)).collect();
+    paths.iter().for_each(|path| drop(cluster.delete(path)));
+    work();
+    for mut object in objects {
+        object["metadata"]["resourceVersion"] = Value::Null;
+        cluster.create(&object);
+    }
+}
+
+fn a_cluster_that_kubeadm_did_not_make_is_skipped(cluster: &Cluster) {
+    run_coredns(cluster, "v1.11.1");
+    without(cluster, &[paths::KUBEADM_CONFIG, JOINING, &JOINING.replace("kubelet", "node-autoapprove")], || {
+        let output = report(cluster, "--kubernetes-version 1.37.1").success();
+        assert_eq!(row(&output, "test"), "test 1.34.3 v1.11.1 - - - skipped");
+        assert!(!output.stdout.contains("Run, in this order"), "{output}");
+    });
+}
+
+fn what_stalls_a_rollout_blocks_even_once_it_has_begun(cluster: &Cluster) {
+    let blocked =
+        |cause: &str| drop(report(cluster, "prod-cp -n fleet --context test").exits(1).says("1 blocked").says(cause));
+    without(cluster, &[JOINING], || blocked("--context test --only kubelet-bootstrap"));
+    without(cluster, &[KUBELET_CLIENT], || {
+        cluster.create(&binding(None, "kubeadm:apiserver-kubelet-client", "view", &[("User", "someone")]));
+        blocked("needs the migration kubelet-client");
+        cluster.delete(KUBELET_CLIENT);
+    });
+    let worker = cluster.create(&node("worker", "v1.31.2", &[], &[]));
+    blocked("does not support the kubelets of worker (1.31.2)");
+    cluster.delete(&cluster.path_of(&worker));
+}
+
+fn what_is_not_checked_is_unknown(cluster: &Cluster) {
+    let readable = ["configmaps", "nodes", "services", "deployments", "kubeadmcontrolplanes"];
+    let rules = json!([{"apiGroups": ["*"], "resources": readable, "verbs": ["get", "list"]}]);
+    let line = format!("--kubeconfig {}", cluster.user_kubeconfig("limited", &rules).display());
+    // One migration that is due says nothing of those that were not checked.
+    cluster.merge_patch(paths::KUBEADM_CONFIG, &json!({"data": {"ClusterStatus": "{}"}}));
+    let output = report(cluster, &line).exits(1).says("1 unknown").says("post-upgrade-apply");
+    assert!(!output.stdout.contains("coredns-apply"), "{output}");
+    cluster.merge_patch(paths::KUBEADM_CONFIG, &json!({"data": {"ClusterStatus": null}}));
 }
 
 fn what_a_kcp_declares_can_block(cluster: &Cluster) {
@@ -200,11 +257,12 @@ fn what_a_kcp_declares_can_block(cluster: &Cluster) {
         json!({"featureGates": {"WaitForAllControlPlaneComponents": true}}),
         Some(cluster.address()),
     );
-    let output = report(cluster, "-n other --kubernetes-version 1.35.5").exits(1).says("2 blocked");
+    let output = report(cluster, "-n other --kubernetes-version 1.35.5 --context test").exits(1).says("2 blocked");
     let output = output
         .says("error[coredns-downgrade]")
         .says("v1.10.1_vmware.1 to keep the running tag")
-        .says("error[post-upgrade-feature-gates]");
+        .says("error[post-upgrade-feature-gates]")
+        .says("kubectl --context test -n other patch");
     assert!(!output.stdout.contains(r#"{"spec":{"version""#), "{output}");
 }
 
@@ -221,6 +279,7 @@ fn dead_clusters_are_one_unknown_row_each(cluster: &Cluster) {
     add(cluster, "quiet", "silent", json!({}), Some(silent.local_addr().unwrap().to_string()));
     let output = report(cluster, "-n quiet --timeout 1s").exits(1).says("silent: no full answer within 1s");
     assert_eq!(row(&output, "silent"), "silent 1.34.3 ? - ? 0 of 3 unknown");
+    report(cluster, &format!("--server {} --timeout 1s", silent.local_addr().unwrap())).exits(2).says("within 1s");
 }
 
 fn it_only_reads(cluster: &Cluster) {

@@ -167,6 +167,23 @@ fn old_kubelet_settings_go_only_once_nothing_can_need_them() {
 }
 
 #[test]
+fn what_was_added_to_old_kubelet_settings_is_not_deleted_unasked() {
+    let additions = [
+        (0, "/data", json!({"notes": "ours"}), "the key notes"),
+        (1, "/rules/0/verbs", json!(["get", "list"]), "get, list on configmaps"),
+        (2, "/subjects/0/name", json!("edge-team"), "the Group edge-team"),
+    ];
+    for (index, pointer, value, said) in additions {
+        let (mut world, mut old) = (World::fresh("1.30.3"), kubelet_config_of(23));
+        *old[index].pointer_mut(pointer).unwrap() = value;
+        world.put(old);
+        let plan = world.plan("", "");
+        assert!(plan.steps.is_empty() && says(&plan, said), "{plan:?}");
+        assert_eq!(world.apply("", "old-kubelet-config").steps.len(), 3);
+    }
+}
+
+#[test]
 fn kubeadm_config_changes_only_in_the_lines_that_are_due() {
     let (old, new) = ("imageRepository: k8s.gcr.io # ours\n", "imageRepository: registry.k8s.io # ours\n");
     let gates = "featureGates:\n  EtcdLearnerMode: true\n  RootlessControlPlane: true\n";

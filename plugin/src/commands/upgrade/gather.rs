@@ -136,9 +136,15 @@ impl Gatherer<'_> {
     async fn entrances(&self) -> Result<Vec<Entrance>> {
         let (command, connection) = (self.command, &self.global.connection);
         if command.contexts.is_empty() {
-            let scope = Scope { namespace: connection.namespace.clone(), name: command.control_plane.clone() };
-            let management = Management::open(&command.files, connection, scope, command.all_namespaces).await?;
-            let management = self.checked(management)?;
+            let management = if command.files.is_empty() {
+                // A credential plugin may wait for a person to log in, which is not the cluster's time.
+                let cluster = connection.connect().await?;
+                let _bar = Bar::new(1, "contexts");
+                self.in_time(self.read(&cluster)).await?
+            } else {
+                let scope = Scope { namespace: connection.namespace.clone(), name: command.control_plane.clone() };
+                self.checked(Management::open(&command.files, connection, scope, command.all_namespaces).await?)?
+            };
             let name = management.cluster.as_ref().map_or("files", Cluster::name).to_owned();
             return Ok(vec![Entrance { name, flags: connection.as_flags(), management: Ok(management) }]);
         }
@@ -174,10 +180,12 @@ impl Gatherer<'_> {
         let connecting =
             tokio::task::spawn_blocking(move || runtime.block_on(connection.connect_to(&kubeconfig, Some(&context))));
         let cluster = connecting.await.map_err(|error| Failure::new(format!("cannot connect: {error}")))??;
+        self.read(&cluster).await
+    }
+
+    async fn read(&self, cluster: &Cluster) -> Result<Management> {
         let namespace = (!self.command.all_namespaces).then(|| cluster.default_namespace().to_owned());
-        self.checked(
-            Management::afresh(&cluster, &Scope { namespace, name: self.command.control_plane.clone() }).await?,
-        )
+        self.checked(Management::afresh(cluster, &Scope { namespace, name: self.command.control_plane.clone() }).await?)
     }
 
     /// A cluster with no KCP stands for itself, unless one was named or they cannot be listed.
