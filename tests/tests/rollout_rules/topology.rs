@@ -131,3 +131,11 @@ fn a_class_that_chains_upgrades_may_skip_a_minor() {
         assert!(all(&plan, codes::CLUSTER_CLASS).iter().any(|finding| finding.message.contains("through each minor")));
     }
 }
+
+#[test]
+fn without_its_cluster_a_kcp_is_unknown_only_under_a_class() {
+    for (mut site, expected) in [(Site::usual("v1.14.0"), "kkk"), (with_topology(Site::usual("v1.14.0")), "???")] {
+        site.cluster = Value::Null;
+        assert_eq!(fates(&Question::about(&site).plan()), expected);
+    }
+}

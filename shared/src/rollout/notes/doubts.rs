@@ -80,7 +80,10 @@ impl Notes<'_> {
             let reason = format!("cannot tell what the patches of {class} make of the change to {changed}");
             return Some(Gap { reason, remedy: remedy.to_owned() });
         }
-        let (topology, version) = (self.control_plane.topology()?, &self.stored.version);
+        let Some(topology) = self.control_plane.topology() else {
+            return self.control_plane.cluster.gap("the Cluster").filter(|_| self.control_plane.has_class());
+        };
+        let version = &self.stored.version;
         match topology.version() {
             Some(wanted) if wanted != *version && self.kcp.version == *version => Some(Gap {
                 reason: format!(
