@@ -373,3 +373,12 @@ fn the_writes_to_the_kcp_are_spelt_out_for_its_source() {
     assert_eq!(actions(world("v1.14.0").with("KubeadmControlPlane", annotated("")).to("v1.12.1")), "Apply Set");
     assert_eq!(actions(world("v1.14.0")), "");
 }
+
+#[test]
+fn a_kubectl_command_says_when_it_is_for_the_workload_cluster() {
+    let world = World::new("v1.14.0", Value::Null).with("KubeadmControlPlane", annotated("held-by-kubectl-kcp"));
+    let plan = world.with("Deployment", json!({"spec": {"paused": true}})).to("v1.12.1").plan();
+    let fixes = Vec::from_iter(plan.findings.iter().filter_map(|finding| finding.fix.as_deref())).join("\n");
+    assert!(fixes.contains("kubectl --context WORKLOAD -n kube-system rollout resume"), "{fixes}");
+    assert!(fixes.contains("kubectl -n fleet annotate"), "{fixes}");
+}

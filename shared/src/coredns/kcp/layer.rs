@@ -50,10 +50,13 @@ pub fn plan(operation: Operation, management: Management, workload: &Snapshot, r
             Plan::unknown(SUBJECT, "Cannot tell what the KubeadmControlPlane declares", vec![finding])
         }
     };
-    for fix in plan.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()) {
+    // The CoreDNS planner's commands are for someone who is connected to the workload cluster.
+    for finding in plan.findings.iter_mut().filter(|finding| finding.code != codes::HELD) {
+        let Some(fix) = &mut finding.fix else { continue };
         for command in ["kubectl kcp coredns-plan", "kubectl kcp coredns-apply"] {
             *fix = fix.replace(command, &format!("{command} {}", arguments(&control_plane.reference)));
         }
+        *fix = fix.replace("kubectl -n ", "kubectl --context WORKLOAD -n ");
     }
     plan.cluster = control_plane.name_of_cluster().to_owned();
     plan.facts["controlPlane"] = json!(control_plane.reference);
