@@ -10,6 +10,7 @@ mod execute;
 mod files;
 mod invocation;
 mod outcome;
+mod plan_key;
 mod render;
 mod repository;
 mod source;

@@ -122,8 +122,12 @@ pub struct Step {
     pub subresource: Option<&'static str>,
     #[serde(skip)]
     pub disclosure: Disclosure,
+    /// What is printed in place of a manifest that holds the user's own values.
     #[serde(skip)]
-    pub stand_in: Option<StandIn>,
+    pub stand_in: Option<Value>,
+    /// Values to keep out of the server's errors and warnings, which may quote them.
+    #[serde(skip)]
+    pub hides: Vec<String>,
     /// The object before and after the step, for diffs and `-o manifests`.
     #[serde(skip)]
     pub before: Option<Value>,
@@ -139,17 +143,9 @@ pub struct Step {
 pub enum Disclosure {
     #[default]
     Public,
-    /// It holds a Corefile with credentials, or has a [`StandIn`]: it may be shown with those masked.
+    /// It holds a Corefile with credentials, or has a stand-in: it may be shown with those masked.
     Masked,
     Secret,
-}
-
-/// What is printed in place of a manifest that holds the user's own values.
-#[derive(Clone, Debug, PartialEq)]
-pub struct StandIn {
-    pub manifest: Value,
-    /// The values, which the server may quote when it refuses the manifest.
-    pub hides: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -218,6 +214,7 @@ impl Step {
             subresource: None,
             disclosure: Disclosure::Public,
             stand_in: None,
+            hides: Vec::new(),
             before: None,
             after: None,
             bookkeeping: false,

@@ -71,14 +71,16 @@ pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     }
 }
 
-/// Replaces each of `values` in `text`, as it is and as JSON quotes it. Hiding a switch or a very short
-/// value would garble other words, and so give it away.
+/// Replaces each of `values` in `text`, as it is and as JSON quotes it, Go's too. Hiding a switch or a very
+/// short value would garble other words, and so give it away.
 pub fn without_values(text: &str, values: &[String]) -> String {
     let mut values: Vec<_> = values.iter().filter(|value| value.len() > 3 && value.parse::<bool>().is_err()).collect();
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     let spellings = values.into_iter().flat_map(|value| {
         let quoted = serde_json::json!(value).to_string();
-        [quoted[1..quoted.len() - 1].to_owned(), value.clone()]
+        let quoted = &quoted[1..quoted.len() - 1];
+        let by_go = quoted.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
+        [by_go, quoted.to_owned(), value.clone()]
     });
     spellings.fold(text.to_owned(), |text, value| text.replace(&value, "(hidden)"))
 }

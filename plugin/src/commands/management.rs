@@ -47,14 +47,14 @@ impl ReleaseArgs {
         Ok(repositories)
     }
 
-    /// Names the cluster, and makes the commands that findings suggest use it and the same repositories.
-    fn complete(&self, mut plan: Plan, source: &Source, global: &Global) -> Plan {
-        let config = self.config.as_ref().map(|config| format!("--config {}", shell_word(config)));
-        for fix in plan.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()) {
-            let Some(command) = fix.strip_prefix(USUAL_NAME).map(str::trim_start) else { continue };
-            let reads_releases = [providers::SUBJECT, cert_manager::SUBJECT].iter().any(|it| command.starts_with(it));
-            let flags = config.clone().filter(|_| reads_releases).into_iter().chain([global.connection.as_flags()]);
-            fix.extend(flags.filter(|flags| !flags.is_empty()).map(|flags| format!(" {flags}")));
+    /// Names the cluster, and makes the commands that findings suggest use the same repositories.
+    fn complete(&self, mut plan: Plan, source: &Source) -> Plan {
+        let reads_releases = |fix: &&mut String| {
+            [providers::SUBJECT, cert_manager::SUBJECT].iter().any(|it| fix.starts_with(&format!("{USUAL_NAME} {it}")))
+        };
+        if let Some(config) = &self.config {
+            let fixes = plan.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()).filter(reads_releases);
+            fixes.for_each(|fix| *fix += &format!(" --config {}", shell_word(config)));
         }
         Plan { cluster: source.name().to_owned(), ..plan }
     }
@@ -62,7 +62,7 @@ impl ReleaseArgs {
     async fn plan(&self, global: &Global, arguments: &PlanArgs, planner: impl Fn(Inputs) -> Plan) -> Result<Exit> {
         let mut repositories = self.open(global).await?;
         let source = Source::open(&arguments.files, &global.connection).await?;
-        let plan = self.complete(repositories.plan(&source, planner).await?, &source, global);
+        let plan = self.complete(repositories.plan(&source, planner).await?, &source);
         let subject = plan.subject;
         render::finish_plan_command(&[plan], arguments, subject)
     }
@@ -83,7 +83,7 @@ impl ReleaseArgs {
         let (repositories, source) = (Mutex::new(repositories), Source::Cluster(cluster.clone()));
         execute::apply(&arguments, &Clusters::only(cluster), async || {
             let plan = repositories.lock().await.plan(&source, &planner).await?;
-            Ok(self.complete(plan, &source, global))
+            Ok(self.complete(plan, &source))
         })
         .await
     }

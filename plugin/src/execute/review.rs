@@ -12,6 +12,7 @@ use super::{Fault, progress::Progress};
 use crate::{
     files,
     outcome::{Failure, Result},
+    plan_key,
     render::{self, envelope},
 };
 
@@ -68,17 +69,32 @@ impl SavedPlan {
         let Some(saved) = self.plans.iter().find(is_for_here) else {
             return Some(Fault::new(format!("{file} holds no {} plan for {}", plan.subject, plan.cluster)));
         };
-        let (saved, today) = (&saved["steps"], steps(plan, false));
-        if *saved == today || *saved == steps(plan, true) {
+        let (saved, mut today) = (&saved["steps"], steps(plan, false));
+        if *saved == steps(plan, true) {
+            return None;
+        } else if let Err(cause) = plan_key::bind(&plan.steps, &mut today) {
+            return Some(Fault::new(format!("the values that {file} withholds cannot be compared: {cause}")));
+        } else if *saved == today {
             return None;
         }
         let index = (0..).find(|&index| saved[index] != today[index] || today[index].is_null())?;
         let step = |steps: &Value| steps[index]["description"].as_str().unwrap_or("no such step").to_owned();
         let (then, now) = (step(saved), step(&today));
-        let detail = if then == now {
-            format!("{now}: the object or the change is not the same")
-        } else {
+        let (old, new) = (&saved[index], &today[index]);
+        let withholds_alike = then == now && !old["withheld"].is_null() && old["withheld"] == new["withheld"];
+        if withholds_alike && plan_key::id_in(old) != plan_key::id_in(new) {
+            return Some(Fault::new(format!(
+                "{file} was not saved with this key, so the values that it withholds cannot be compared\n\
+                 give {} the same value when you save a plan and when you apply it",
+                plan_key::VARIABLE
+            )));
+        }
+        let detail = if then != now {
             format!("saved: {then}\ntoday: {now}")
+        } else if withholds_alike && old[plan_key::FIELD] != new[plan_key::FIELD] {
+            format!("{now}: its withheld values are not the same")
+        } else {
+            format!("{now}: the object or the change is not the same")
         };
         Some(Fault::new(format!(
             "today's plan differs from {file} at step {}; pass the same flags, or save and review it again\n{detail}",

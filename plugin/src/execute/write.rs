@@ -111,10 +111,10 @@ async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) ->
     }
 }
 
-/// One attempt at one object.
+/// One attempt at one object. The server's words come back without the values that the step hides.
 pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Written, ApiError> {
     let action = &step.action;
-    match send(cluster, object, step, mode).await {
+    let mut outcome = match send(cluster, object, step, mode).await {
         Ok(reply) => Ok(Written { object: reply.json()?, warnings: reply.warnings }),
         Err(error) if error.status() == Some(404) && matches!(action, Action::Delete { .. } | Action::RewriteAll) => {
             Ok(Written::default())
@@ -129,12 +129,13 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
             Err(ApiError::Refused { status: 400, message, fields: Vec::new(), retry_after: None })
         }
         Err(error) => Err(error),
-    }
-}
-
-/// The server's words, without the values that the step keeps from output.
-fn conceal(step: &Step, text: &str) -> String {
-    without_values(text, step.stand_in.as_ref().map_or(&[], |stand_in| &stand_in.hides))
+    };
+    let texts = match &mut outcome {
+        Ok(written) => &mut written.warnings[..],
+        Err(ApiError::Refused { message, .. } | ApiError::Unanswered(message)) => std::slice::from_mut(message),
+    };
+    texts.iter_mut().for_each(|text| *text = without_values(text, &step.hides));
+    outcome
 }
 
 pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant) -> Result<Written, Fault> {
@@ -153,19 +154,14 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
         }
         outcome => outcome.map(Ok),
     });
-    let mut written = outcome.await.map_err(|error| match error {
+    outcome.await.map_err(|error| match error {
         // A validation error quotes the values that it refuses.
         ApiError::Refused { status: status @ (400 | 422), fields, .. } if step.disclosure == Disclosure::Secret => {
             let place = if fields.is_empty() { String::new() } else { format!(", in {}", fields.join(", ")) };
             Fault::new(format!("the server refuses {} as invalid ({status}){place}", step.object))
         }
-        ApiError::Refused { status, message, fields, retry_after } => {
-            ApiError::Refused { status, message: conceal(step, &message), fields, retry_after }.into()
-        }
-        unanswered => unanswered.into(),
-    })??;
-    written.warnings.iter_mut().for_each(|warning| *warning = conceal(step, warning));
-    Ok(written)
+        other => other.into(),
+    })?
 }
 
 /// Accounts for a refusal by the object as it is now: either the write is there already, because

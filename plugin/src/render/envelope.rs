@@ -7,6 +7,7 @@ use kcp_shared::{
 use serde_json::{Value, json};
 
 use super::style;
+use crate::plan_key;
 
 pub fn of(plans: &[Plan], show_secrets: bool) -> Value {
     let plans = plans.iter().map(|plan| {
@@ -21,6 +22,19 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Value {
     json!({"schemaVersion": SCHEMA_VERSION, "plans": plans.collect::<Vec<_>>()})
 }
 
+/// The same for `--plan`, with a digest of each manifest that is withheld.
+pub fn to_save(plans: &[Plan], show_secrets: bool) -> Value {
+    let mut envelope = of(plans, show_secrets);
+    for (index, plan) in plans.iter().enumerate().filter(|_| !show_secrets) {
+        if let Err(cause) = plan_key::bind(&plan.steps, &mut envelope["plans"][index]["steps"]) {
+            let (label, cause) = (style::paint(style::WARNING, "warning"), style::plain(&cause));
+            let fix = super::fix_line("  ", &format!("set {} to a long random text", plan_key::VARIABLE));
+            super::to_stderr(&format!("{label}: --plan will refuse this plan: {cause}\n{fix}"));
+        }
+    }
+    envelope
+}
+
 /// A masked patch goes under another name, so that no script sends the mask to a cluster.
 fn withhold(steps: &[Step], values: &mut Value) {
     for (step, value) in steps.iter().zip(values.as_array_mut().into_iter().flatten()) {
@@ -32,7 +46,7 @@ fn withhold(steps: &[Step], values: &mut Value) {
             && let Some(mut content) = fields.shift_remove("patch").or(fields.shift_remove("manifest"))
         {
             match &step.stand_in {
-                Some(stand_in) => content.clone_from(&stand_in.manifest),
+                Some(stand_in) => content.clone_from(stand_in),
                 None => mask(&mut content),
             }
             fields.insert(

@@ -70,7 +70,7 @@ pub fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
 pub fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
     match output.output {
         Format::Text => to_stdout(&plans.iter().map(text::plan).collect::<Vec<_>>().join("\n")),
-        Format::Json | Format::Yaml => print_envelope(&envelope::of(plans, output.show_secrets), output.output)?,
+        Format::Json | Format::Yaml => print_envelope(&envelope::to_save(plans, output.show_secrets), output.output)?,
         Format::Manifests => {
             to_stderr(&plans.iter().map(text::verdict_and_findings).collect::<String>());
             data_to_stdout(manifests::of(plans, output.show_secrets)?.as_bytes())?;

@@ -9,6 +9,7 @@ const PUBLIC: &str = "github.com";
 const JSON: &str = "application/vnd.github+json";
 const BYTES: &str = "application/octet-stream";
 const MAX_PAGES: usize = 100;
+const MAX_MAJOR: usize = 100;
 
 pub struct Project<'a> {
     client: &'a Client,
@@ -87,7 +88,7 @@ impl<'a> Project<'a> {
             |c: char| if c.is_ascii_uppercase() { format!("!{}", c.to_ascii_lowercase()) } else { c.to_string() };
         let module: String = format!("{}/{}", self.host, self.name).chars().map(escape).collect();
         let mut versions = Vec::new();
-        for major in 1..=MAX_PAGES {
+        for major in 1..=MAX_MAJOR {
             let suffix = if major == 1 { String::new() } else { format!("/v{major}") };
             let list = match self.client.get(&format!("{proxy}/{module}{suffix}/@v/list"), "text/plain", None).await {
                 Ok(reply) if !reply.body.is_empty() => reply.body,
@@ -106,8 +107,11 @@ impl<'a> Project<'a> {
         let (direct, token) = (self.client.get(&link, BYTES, None).await, self.token.as_ref());
         // A private Enterprise server answers the link with its sign-in page.
         let is_page = |reply: &Reply| reply.header("content-type").is_some_and(|kind| kind.starts_with("text/html"));
-        if token.is_none() || direct.as_ref().is_ok_and(|reply| !is_page(reply)) {
-            return direct.map(|reply| reply.body);
+        match direct {
+            Ok(reply) if !is_page(&reply) => return Ok(reply.body),
+            Ok(_) if token.is_none() => return Err(Failure::NotFound),
+            Err(failure) if token.is_none() => return Err(failure),
+            _ => {}
         }
         let release: Release = decode(&self.client.get(&format!("{}/tags/{tag}", self.releases), JSON, token).await?)?;
         let asset = release.assets.iter().find(|asset| asset.name == file).ok_or(Failure::NotFound)?;

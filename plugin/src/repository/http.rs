@@ -48,7 +48,7 @@ impl Token {
 
 pub struct Reply {
     status: StatusCode,
-    pub headers: HeaderMap,
+    headers: HeaderMap,
     pub body: Vec<u8>,
 }
 

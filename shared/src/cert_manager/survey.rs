@@ -7,6 +7,7 @@ use crate::{
     clusterctl::{CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, catalog::Halt, components::Package, release::Tag},
     install::{live, shape},
     object::{Kind, ObjectRef},
+    owner,
     snapshot::{Selection, Snapshot},
 };
 
@@ -39,14 +40,18 @@ impl<'a> Survey<'a> {
         Ok(Self { objects, serves_api: definition.is_some() })
     }
 
-    pub fn deployments(&self) -> impl Iterator<Item = &'a Value> {
-        self.objects.iter().copied().filter(|object| shape::kind(object) == "Deployment")
+    pub fn is_all_labelled(&self) -> bool {
+        self.objects.iter().copied().all(is_labelled)
+    }
+
+    pub fn has_other_owner(&self) -> bool {
+        self.objects.iter().any(|object| owner::of(object).is_some())
     }
 
     /// Both clusterctl and this tool write the webhook configurations last.
     pub fn is_complete(&self) -> bool {
-        let has_webhooks = self.objects.iter().any(|object| shape::kind(object) == shape::VALIDATING_WEBHOOKS.kind);
-        self.serves_api && has_webhooks && self.deployments().next().is_some()
+        let has = |kind: Kind| self.objects.iter().any(|object| shape::kind(object) == kind.kind);
+        self.serves_api && has(shape::VALIDATING_WEBHOOKS) && has(Kind::DEPLOYMENT)
     }
 }
 

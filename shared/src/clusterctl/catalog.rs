@@ -16,7 +16,7 @@ use super::{
     release::{METADATA_FILE, Metadata, Tag, Wanted},
     repository::{Place, Repository},
 };
-use crate::finding::Finding;
+use crate::{finding::Finding, text::some_of};
 
 /// How many of the newest tags are tried for one that has been released.
 const CANDIDATES: usize = 5;
@@ -62,6 +62,16 @@ enum Content {
 pub enum Halt {
     Pending,
     Failed(Box<Finding>),
+}
+
+impl Halt {
+    /// For what a plan can do without: a failure becomes `None`, and only "pending" halts.
+    pub fn optional<T>(outcome: Result<T, Self>) -> Result<Option<T>, Self> {
+        match outcome {
+            Err(Self::Failed(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
 }
 
 impl From<Finding> for Halt {
@@ -144,6 +154,21 @@ impl Catalog {
         answer.as_ref().map_err(|finding| finding.clone().into())
     }
 
+    /// A folder is cheap to list, so a release that it lacks is reported as such, beside those it has.
+    fn not_found(&self, request: &Request) -> Halt {
+        let Source { package, repository } = &request.source;
+        let Some((tag, _)) = request.file().filter(|_| repository.is_local()) else { return request.not_found() };
+        match self.versions(&request.source) {
+            Err(Halt::Pending) => Halt::Pending,
+            Ok(tags) if !tags.contains(tag) => {
+                let message = format!("cannot find {package} {tag} in {}", repository.place);
+                let fix = format!("add it there, or name one of {}", some_of(tags.iter().map(Tag::to_string)));
+                codes::UNAVAILABLE.error(message).with_fix(fix).into()
+            }
+            _ => request.not_found(),
+        }
+    }
+
     /// Stable releases from the newest down, then pre-releases.
     pub fn versions(&self, source: &Source) -> Result<&[Tag], Halt> {
         let request = Request { source: source.clone(), item: Item::Versions };
@@ -158,14 +183,14 @@ impl Catalog {
         let request = Request { source: source.clone(), item };
         match self.get(&request)? {
             Content::Components(components) => Ok(components),
-            _ => Err(request.not_found()),
+            _ => Err(self.not_found(&request)),
         }
     }
 
     /// The contract that a release implements, by its own `metadata.yaml`.
     pub fn contract(&self, source: &Source, tag: &Tag) -> Result<&str, Halt> {
         let request = Request { source: source.clone(), item: Item::Metadata(tag.clone()) };
-        let Content::Metadata(metadata) = self.get(&request)? else { return Err(request.not_found()) };
+        let Content::Metadata(metadata) = self.get(&request)? else { return Err(self.not_found(&request)) };
         let (major, minor) = tag.series();
         let unlisted = || codes::INVALID.error(format!("{} lists no release series {major}.{minor}", request.title()));
         metadata.contract_of(tag).ok_or_else(|| unlisted().into())

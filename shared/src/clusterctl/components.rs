@@ -1,13 +1,17 @@
 //! Turns a release's components file into the objects to write, as clusterctl does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
-    CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, LABEL, PROVIDER_LABEL, config::Config, images, namespace,
-    provider::Provider, release::Tag, variables::Template,
+    CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, LABEL, PROVIDER_LABEL,
+    config::Config,
+    images, namespace,
+    provider::Provider,
+    release::Tag,
+    variables::{Expression, Template},
 };
 use crate::{
     finding::Finding,
@@ -59,8 +63,8 @@ pub struct Components {
 pub struct Component {
     pub reference: ObjectRef,
     pub object: Value,
-    /// The object with a [`slots`] mark in place of each variable, if it has any. `Null` when it has
-    /// some, but their places cannot be told.
+    /// The object with a [`slots`] mark in place of each variable, if it has any. Where their places cannot
+    /// be told, it is a string of all the marks, as if together they gave the whole object.
     pub marked: Option<Value>,
 }
 
@@ -101,23 +105,29 @@ impl Components {
             let notes = config.images.apply(&package.to_string(), &mut object);
             components.notes.extend(notes.map_err(|cause| format!("{title}: {cause}"))?);
             let namespaced = !cluster_scoped.contains(shape::kind(&object));
-            let finish = |object: &mut Value, encode| {
-                tidy(object, encode);
+            let finish = |object: &mut Value, is_marked| {
+                tidy(object);
+                fold_string_data(object, is_marked);
                 place(object, package, tag, &components.namespace, namespaced)
             };
-            finish(&mut object, true).map_err(|cause| format!("{title}: {cause}"))?;
-            if let Some(marked) = marked.as_mut().filter(|marked| !marked.is_null()) {
+            finish(&mut object, false).map_err(|cause| format!("{title}: {cause}"))?;
+            if let Some(marked) = marked.as_mut().filter(|marked| marked.is_object()) {
                 // An image that holds a mark may not parse, and is then shown as the release has it.
                 let _ = config.images.apply(&package.to_string(), marked);
-                if finish(marked, false).is_err() {
-                    *marked = Value::Null;
+                if finish(marked, true).is_err() {
+                    *marked = marked.to_string().into();
                 }
             }
             let reference = ObjectRef::of(&object).expect("checked when it was parsed");
             // As with any sequence of writes, the last of two objects with one name wins.
-            let index = *places.entry(Identity::of(&reference)).or_insert(components.objects.len());
-            let end = components.objects.len().min(index + 1);
-            components.objects.splice(index..end, [Component { reference, object, marked }]);
+            let (identity, component) = (Identity::of(&reference), Component { reference, object, marked });
+            match places.entry(identity) {
+                Entry::Occupied(place) => components.objects[*place.get()] = component,
+                Entry::Vacant(place) => {
+                    place.insert(components.objects.len());
+                    components.objects.push(component);
+                }
+            }
         }
         Ok(components)
     }
@@ -138,7 +148,7 @@ impl Components {
         let mut values = BTreeSet::new();
         for (lines_before, template) in &templates {
             let text = template.render_with(|expression| {
-                if missing.binary_search(&expression.name).is_ok() {
+                if missing.contains(&expression.name) {
                     return "unset".to_owned();
                 }
                 let value = expression.evaluate(&lookup);
@@ -153,16 +163,16 @@ impl Components {
                 Err(cause) if has_variables => return Err(format!("{cause}; check the variables used there")),
                 Err(cause) => return Err(cause),
             };
+            let mark = |expression: &Expression| {
+                let is_default = !expression.is_set(&lookup) && !missing.contains(&expression.name);
+                slots::mark(expression.name, is_default.then(|| expression.evaluate(&lookup)).as_deref())
+            };
             let marked = has_variables.then(|| {
-                let text = template.render_with(|expression| {
-                    let is_default = !expression.is_set(&lookup) && missing.binary_search(&expression.name).is_err();
-                    slots::mark(expression.name, is_default.then(|| expression.evaluate(&lookup)).as_deref())
-                });
-                let read = |text: &str| parse(text, 0).ok().filter(|marked| marked.len() == objects.len());
-                read(&text).or_else(|| read(&slots::as_entries(&text))).unwrap_or_default()
+                let unplaced = || vec![template.expressions().map(mark).collect::<String>().into(); objects.len()];
+                parse_marked(&template.render_with(mark), objects.len()).unwrap_or_else(unplaced)
             });
-            let mut marked = marked.map(Vec::into_iter);
-            drafts.extend(objects.into_iter().map(|object| (object, marked.as_mut().map(|all| all.next().into()))));
+            let mut marked = marked.into_iter().flatten();
+            drafts.extend(objects.into_iter().map(|object| (object, marked.next())));
         }
         self.values = values.into_iter().collect();
         Ok(drafts)
@@ -173,15 +183,25 @@ impl Components {
         self.objects.iter().find(|it| it.reference.name == reference.name && Identity::of(&it.reference) == identity)
     }
 
+    pub fn definitions(&self) -> impl Iterator<Item = &Component> {
+        self.objects.iter().filter(|component| component.reference.kind == shape::CRD)
+    }
+
+    /// The API groups of those definitions.
+    pub fn defined_groups(&self) -> BTreeSet<&str> {
+        self.definitions().map(|crd| shape::text(&crd.object["spec"]["group"])).collect()
+    }
+
     pub fn images(&self) -> BTreeSet<String> {
         self.objects.iter().flat_map(|component| images::of(&component.object)).map(str::to_owned).collect()
     }
 
     /// The missing variables that are part of an image's name.
     pub fn missing_in_images(&self) -> Vec<&str> {
-        let marked = || self.objects.iter().filter_map(|component| component.marked.as_ref()).flat_map(images::of);
+        let marked = self.objects.iter().filter_map(|component| component.marked.as_ref());
+        let images: Vec<_> = marked.flat_map(images::of).collect();
         let missing = self.missing.iter().map(String::as_str);
-        missing.filter(|name| marked().any(|image| image.contains(&slots::mark(name, None)))).collect()
+        missing.filter(|name| images.iter().any(|image| image.contains(&slots::mark(name, None)))).collect()
     }
 }
 
@@ -212,9 +232,17 @@ fn parse(text: &str, lines_before: usize) -> Result<Vec<Value>, String> {
     Ok(objects)
 }
 
+/// The `count` objects of a marked document, if its marks can be given their places.
+fn parse_marked(text: &str, count: usize) -> Option<Vec<Value>> {
+    // A variable that starts its line brings its own indentation, so it may belong at any depth.
+    let is_placed = |object: &Value| object.as_object().is_some_and(|map| !map.keys().any(|key| slots::is_mark(key)));
+    let mut readings = slots::readings(text).filter_map(|text| parse(&text, 0).ok());
+    readings.find(|objects| objects.len() == count && objects.iter().all(is_placed))
+}
+
 /// Drops what generators leave in a manifest but the server or a controller owns. Writing it would
 /// undo their work, and comparing it would never come out equal.
-fn tidy(object: &mut Value, encode: bool) {
+fn tidy(object: &mut Value) {
     fn remove(holder: Option<&mut Value>, key: &str) -> Option<Value> {
         holder?.as_object_mut()?.shift_remove(key)
     }
@@ -232,19 +260,28 @@ fn tidy(object: &mut Value, encode: bool) {
             remove(webhook.get_mut("clientConfig"), "caBundle");
         }
     }
-    // The server never returns `stringData`, so it can be neither compared nor owned.
-    if shape::kind(object) == "Secret"
-        && (object["data"].is_object() || object["data"].is_null())
-        && let Some(Value::Object(plain)) = remove(Some(object), "stringData")
-    {
-        for (key, value) in plain {
-            object["data"][key] = match value {
-                Value::Null => "".into(),
-                Value::String(_) if !encode => value,
-                Value::String(text) => BASE64_STANDARD.encode(text).into(),
-                other => BASE64_STANDARD.encode(other.to_string()).into(),
-            };
-        }
+}
+
+/// Moves a Secret's `stringData` into its `data`. The server never returns it, so it could be neither
+/// compared nor owned. Marks stay readable.
+fn fold_string_data(object: &mut Value, is_marked: bool) {
+    if shape::kind(object) != "Secret" || !(object["data"].is_object() || object["data"].is_null()) {
+        return;
+    }
+    let plain = match &object["stringData"] {
+        Value::Object(plain) => plain.clone(),
+        Value::String(marks) if is_marked => Map::from_iter([(marks.clone(), marks.as_str().into())]),
+        // Anything else is the server's to refuse.
+        _ => return,
+    };
+    object.as_object_mut().and_then(|object| object.shift_remove("stringData"));
+    for (key, value) in plain {
+        object["data"][key] = match value {
+            Value::Null => "".into(),
+            Value::String(_) if is_marked => value,
+            Value::String(text) => BASE64_STANDARD.encode(text).into(),
+            other => BASE64_STANDARD.encode(other.to_string()).into(),
+        };
     }
 }
 

@@ -1,13 +1,12 @@
 //! The images of a release, and the `images` section of `clusterctl.yaml` that redirects them.
 
-use crate::object::items;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::codes;
-use crate::{coredns::image::Image, finding::Finding, install::shape};
+use crate::{coredns::image::Image, finding::Finding, install::shape, object::items};
 
 /// cert-manager starts its ACME solver pods from the image that this flag names.
 const SOLVER_FLAG: &str = "--acme-http01-solver-image=";

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::release::Wanted;
+use super::release::{Tag, Wanted};
 
 /// In the order in which providers are installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -110,6 +110,10 @@ impl Named {
         if name.contains('/') {
             return Err(format!("`{argument}` is not NAME[:VERSION]: an installed provider stays in its namespace"));
         }
+        if version.is_none() && name.parse::<Tag>().is_ok() {
+            let example = if kind == Type::Core { CORE } else { "NAME" };
+            return Err(format!("`{name}` is a version without a provider: write {example}:{name}"));
+        }
         let provider = Provider::new(kind, &name.trim().to_lowercase())?;
         Ok(Self { provider, version: version.map(Wanted::from_str).transpose()? })
     }
@@ -129,5 +133,6 @@ mod tests {
             assert!(Named::parse(Type::Infrastructure, bad).is_err(), "{bad}");
         }
         assert!(Named::parse(Type::Core, "aws").is_err());
+        assert!(Named::parse(Type::Core, "v1.14.0").unwrap_err().ends_with("write cluster-api:v1.14.0"));
     }
 }

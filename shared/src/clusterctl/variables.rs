@@ -216,10 +216,9 @@ fn substring(value: &str, start: &str, length: Option<&String>) -> Option<String
 }
 
 /// Removes the shortest start of `value` that a glob matches, or the longest for a doubled operator.
-fn trim(value: Vec<char>, pattern: impl Iterator<Item = char>, operator: &str) -> Vec<char> {
+fn trim(value: Vec<char>, mut pattern: impl Iterator<Item = char>, operator: &str) -> Vec<char> {
     // Which lengths of `value` the pattern matches so far.
     let mut matched: Vec<bool> = (0..=value.len()).map(|length| length == 0).collect();
-    let mut pattern = pattern;
     while let Some(token) = pattern.next() {
         if token == '*' {
             let first = matched.iter().position(|&matches| matches).unwrap_or(matched.len());

@@ -3,18 +3,32 @@
 //! The server adds defaults, drops empty fields and respells quantities, and other writers add fields
 //! of their own. None of that is a difference.
 
-use crate::object::items;
 use std::{fmt, sync::LazyLock};
 
 use serde_json::{Map, Value};
 
 use super::shape::text;
+use crate::object::items;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Segment {
     Field(String),
     /// The item of a list that has these fields.
     Item(Map<String, Value>),
+}
+
+impl Segment {
+    pub fn find<'a>(&self, holder: &'a Value) -> &'a Value {
+        match self {
+            Self::Field(name) => &holder[name],
+            Self::Item(key) => items(holder).iter().find(|item| has_key(item, key)).unwrap_or(&Value::Null),
+        }
+    }
+
+    /// Empty for an item.
+    pub fn field(&self) -> &str {
+        if let Self::Field(name) = self { name } else { "" }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,10 +41,12 @@ impl FieldPath {
     }
 
     pub fn find<'a>(&self, object: &'a Value) -> &'a Value {
-        self.0.iter().fold(object, |value, segment| match segment {
-            Segment::Field(name) => &value[name],
-            Segment::Item(key) => item(value, key),
-        })
+        self.0.iter().fold(object, |holder, segment| segment.find(holder))
+    }
+
+    /// The name that it ends in, if it ends in one.
+    pub fn field(&self) -> &str {
+        self.0.last().map_or("", Segment::field)
     }
 
     /// Puts `value` at this path, or removes what is there if it is `Null`.
@@ -72,24 +88,25 @@ impl fmt::Display for FieldPath {
     }
 }
 
-/// The item of `list` that has the fields of `key`, or `Null`.
-pub fn item<'a>(list: &'a Value, key: &Map<String, Value>) -> &'a Value {
-    items(list).iter().find(|item| has_key(item, key)).unwrap_or(&Value::Null)
-}
-
 fn has_key(item: &Value, key: &Map<String, Value>) -> bool {
     key.iter().all(|(field, value)| item[field] == *value || item[field].is_null() && is_default(field, value))
 }
 
-/// What identifies `item` in a list that several writers may add to.
+/// The field that identifies an item, in a list that several writers may add to.
+fn key_field(list: &str) -> Option<&'static str> {
+    match list {
+        "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" | "secrets" | "webhooks" => {
+            Some("name")
+        }
+        "volumeMounts" => Some("mountPath"),
+        "ports" => Some("port"),
+        _ => None,
+    }
+}
+
+/// What identifies `item` in such a list.
 pub fn key_of(list: &str, item: &Value) -> Option<Map<String, Value>> {
-    let field = match list {
-        "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" | "secrets" | "webhooks" => "name",
-        "volumeMounts" => "mountPath",
-        "ports" if item.get("containerPort").is_some() => "containerPort",
-        "ports" => "port",
-        _ => return None,
-    };
+    let field = if list == "ports" && item.get("containerPort").is_some() { "containerPort" } else { key_field(list)? };
     let mut key = Map::from_iter([(field.to_owned(), item.get(field)?.clone())]);
     if list == "ports" {
         key.insert("protocol".to_owned(), item["protocol"].as_str().unwrap_or("TCP").into());
@@ -143,7 +160,8 @@ pub fn compare(manifest: &Value, live: &Value) -> Comparison {
 
 impl Comparison {
     fn visit(&mut self, path: &mut Vec<Segment>, field: &str, wanted: &Value, live: &Value) {
-        let keys = wanted.as_array().and_then(|items| items.iter().map(|item| key_of(field, item)).collect());
+        let keyed = wanted.as_array().filter(|_| key_field(field).is_some());
+        let keys = keyed.and_then(|items| items.iter().map(|item| key_of(field, item)).collect());
         match (wanted, live, keys) {
             (Value::Object(map), Value::Object(_), _) => {
                 // In these maps an empty value is a value, and the keys are the user's.
@@ -160,8 +178,9 @@ impl Comparison {
             }
             (Value::Array(items), Value::Array(_), Some::<Vec<_>>(keys)) => {
                 for (wanted, key) in items.iter().zip(keys) {
-                    let live = item(live, &key);
-                    path.push(Segment::Item(key));
+                    let segment = Segment::Item(key);
+                    let live = segment.find(live);
+                    path.push(segment);
                     self.visit(path, "", wanted, live);
                     path.pop();
                 }
@@ -181,11 +200,8 @@ pub fn whole(field: &str, wanted: &Value, live: &Value) -> Verdict {
     match (wanted, live) {
         (Value::Null, _) => Verdict::Same,
         (Value::Object(map), Value::Object(_) | Value::Null) if !map.is_empty() || live.is_object() => {
-            let mut extra = live.as_object().into_iter().flatten().filter(|(name, _)| !map.contains_key(*name));
-            let has_extra =
-                extra.any(|(name, value)| value.as_object().is_some_and(Map::is_empty) || !is_default(name, value));
             let shared = worst(&mut map.iter().map(|(name, value)| whole(name, value, &live[name])));
-            shared.max(if has_extra { Verdict::Doubtful } else { Verdict::Same })
+            shared.max(if has_extra(wanted, live) { Verdict::Doubtful } else { Verdict::Same })
         }
         (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
             worst(&mut ours.iter().zip(theirs).map(|(ours, theirs)| whole(field, ours, theirs)))
@@ -201,6 +217,12 @@ pub fn whole(field: &str, wanted: &Value, live: &Value) -> Verdict {
         }
         _ => Verdict::Changed,
     }
+}
+
+/// Whether the live map has an entry that `wanted` lacks, and that is no default.
+pub fn has_extra(wanted: &Value, live: &Value) -> bool {
+    let mut extra = live.as_object().into_iter().flatten().filter(|(name, _)| wanted.get(name).is_none());
+    extra.any(|(name, value)| value.as_object().is_some_and(Map::is_empty) || !is_default(name, value))
 }
 
 fn is_quantity(field: &str) -> bool {
@@ -243,6 +265,12 @@ mod tests {
             "containers": [{"name": "sidecar"}, {"name": "a", "ports": [{"containerPort": 1, "protocol": "TCP"}],
                 "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}}]}});
         assert_eq!(paths(manifest, live), [[""; 0], []]);
+    }
+
+    #[test]
+    fn an_empty_list_replaces_one_that_has_no_keys() {
+        let live = json!({"args": ["-x"], "env": [{"name": "N"}]});
+        assert_eq!(paths(json!({"args": [], "env": []}), live), [vec!["args"], vec![]]);
     }
 
     #[test]

@@ -3,14 +3,15 @@
 //! A server-side apply removes only the fields that the same manager applied before. clusterctl
 //! creates and patches under its own name, so its fields are taken over first.
 
-use crate::object::items;
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
 
 use super::{
     compare::{self, FieldPath, Segment, Verdict},
     shape::text,
 };
-use crate::{clusterctl::LABEL, plan::FIELD_MANAGER};
+use crate::{clusterctl::LABEL, object::items, plan::FIELD_MANAGER};
 
 fn entries(live: &Value) -> impl Iterator<Item = &Value> {
     items(&live["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"] != "status")
@@ -33,7 +34,7 @@ fn is_installer(entry: &Value) -> bool {
 /// The managers that installed `live`, this program among them.
 pub fn installers(live: &Value) -> Vec<String> {
     let others = entries(live).filter(|entry| is_installer(entry)).map(|entry| text(&entry["manager"]));
-    let managers: std::collections::BTreeSet<_> = others.chain([FIELD_MANAGER]).collect();
+    let managers: BTreeSet<_> = others.chain([FIELD_MANAGER]).collect();
     managers.into_iter().map(str::to_owned).collect()
 }
 
@@ -73,25 +74,21 @@ pub fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, &'a str
 
 /// Whether the field is a note that Kubernetes, kubectl or this program keeps for itself.
 pub fn is_bookkeeping(path: &FieldPath) -> bool {
-    let is_note = |name: &str| {
-        ["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "kubectl-kcp/"]
-            .iter()
-            .any(|start| name.starts_with(start))
-    };
-    matches!(path.0.last(), Some(Segment::Field(name)) if is_note(name))
+    ["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "kubectl-kcp/"]
+        .iter()
+        .any(|start| path.field().starts_with(start))
 }
 
 fn lacking<'a>(manifest: &Value, live: &Value, entries: impl Iterator<Item = &'a Value>) -> Vec<FieldPath> {
     fn visit(fields: &Value, wanted: &Value, live: &Value, path: &mut Vec<Segment>, found: &mut Vec<FieldPath>) {
         for (segment, inner) in children(fields) {
-            let (name, wanted, live) = match &segment {
-                Segment::Field(name) => (name.as_str(), &wanted[name], &live[name]),
-                Segment::Item(key) => ("", compare::item(wanted, key), compare::item(live, key)),
-            };
+            let (name, wanted, live) = (segment.field(), segment.find(wanted), segment.find(live));
             let is_leaf = children(inner).next().is_none();
             let is_default = wanted.is_null() && compare::is_default(name, live);
             // A map that is owned whole, such as a selector, may have lost a key.
-            let shrank = is_leaf && live.is_object() && compare::whole(name, wanted, live) == Verdict::Doubtful;
+            let shrank = is_leaf
+                && live.is_object()
+                && (compare::has_extra(wanted, live) || compare::whole(name, wanted, live) == Verdict::Doubtful);
             let is_gone = wanted.is_null() && (is_leaf || !matches!(name, "metadata" | "labels" | "annotations"));
             path.push(segment);
             let here = FieldPath(path.clone());
@@ -148,7 +145,7 @@ mod tests {
     #[test]
     fn only_the_installers_own_fields_are_dropped() {
         let manifest =
-            json!({"metadata": {"labels": {LABEL: ""}}, "spec": {"selector": {"a": "1"}, "ports": [{"port": 1}]}});
+            json!({"metadata": {"labels": {LABEL: ""}}, "spec": {"selector": {"a": "3"}, "ports": [{"port": 1}]}});
         let dropped: Vec<_> = dropped(&manifest, &live()).iter().map(ToString::to_string).collect();
         assert_eq!(dropped, ["metadata.labels.old", "spec.selector", "spec.ports[2]"]);
     }

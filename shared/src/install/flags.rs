@@ -2,7 +2,6 @@
 //!
 //! `args` is replaced whole by any write, so field ownership alone would lose them.
 
-use crate::object::items;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -11,6 +10,7 @@ use super::{
     compare::{self, FieldPath, Segment},
     fields, shape, slots,
 };
+use crate::object::items;
 
 pub const GATES: &str = "--feature-gates";
 /// Names what was carried over, since `args` is ours again after that write.
@@ -20,7 +20,12 @@ pub struct Flag<'a> {
     pub name: &'a str,
     pub value: &'a str,
     /// `--name=value`, or `--name` and `value`.
-    words: &'a [Value],
+    pub words: &'a [Value],
+}
+
+/// Whether a container's field of this name holds flags.
+pub fn is_list(field: &str) -> bool {
+    matches!(field, "args" | "command")
 }
 
 pub fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {

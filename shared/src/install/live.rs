@@ -1,6 +1,5 @@
 //! Reads what a cluster has of a release.
 
-use crate::object::items;
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
@@ -12,10 +11,10 @@ use super::{
 use crate::{
     clusterctl::{
         catalog::Halt,
-        components::{Components, Package},
+        components::{Component, Components, Package},
     },
     finding::Finding,
-    object::{Input, Kind, ObjectRef},
+    object::{Input, Kind, ObjectRef, items},
     snapshot::{Selection, Snapshot},
 };
 
@@ -39,15 +38,10 @@ const PRUNED: &[(&str, &str)] = &[
 const NEVER_PRUNED: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
 
 /// An input that a plan cannot do without. Files are taken to hold the whole cluster.
-pub fn require<T>(snapshot: &Snapshot, input: Input<T>, what: impl std::fmt::Display) -> Result<Option<T>, Halt> {
+fn require<T>(snapshot: &Snapshot, input: Input<T>, what: impl std::fmt::Display) -> Result<Option<T>, Halt> {
     match input.gap(what) {
-        _ if matches!(input, Input::NotSupplied) => {
-            if snapshot.is_live() {
-                Err(Halt::Pending)
-            } else {
-                Ok(None)
-            }
-        }
+        _ if matches!(input, Input::NotSupplied) && snapshot.is_live() => Err(Halt::Pending),
+        _ if matches!(input, Input::NotSupplied) => Ok(None),
         Some(gap) => Err(codes::NOT_CHECKED.error(gap.reason).with_fix(gap.remedy).into()),
         None => Ok(input.into_present()),
     }
@@ -66,9 +60,22 @@ pub fn all<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<Vec<
     results.into_iter().collect::<Vec<_>>().into_iter().collect()
 }
 
-/// The live object for each of the components, in their order.
-pub fn counterparts<'a>(snapshot: &'a Snapshot, components: &Components) -> Result<Vec<Option<&'a Value>>, Halt> {
-    all(components.objects.iter().map(|component| get(snapshot, &component.reference)))
+/// The live object for each of the components, in their order. Where the objects of a package are
+/// `listed` anyway, to find those to prune, only what the lists lack is read by name.
+pub fn counterparts<'a>(
+    snapshot: &'a Snapshot,
+    components: &Components,
+    listed: Option<&Package>,
+) -> Result<Vec<Option<&'a Value>>, Halt> {
+    let selections = listed.map(|package| selections(package, components)).unwrap_or_default();
+    all(components.objects.iter().map(|Component { reference, .. }| {
+        let selection = selections.iter().find(|it| it.kind == reference.kind && it.namespace == reference.namespace);
+        let siblings = selection.map(|selection| Halt::optional(list(snapshot, selection))).transpose()?;
+        match siblings.into_iter().flatten().flatten().find(|live| shape::name(live) == reference.name) {
+            None => get(snapshot, reference),
+            found => Ok(found),
+        }
+    }))
 }
 
 pub fn labelled(kind: Kind, package: &Package) -> Selection {
@@ -100,6 +107,33 @@ pub fn retired<'a>(
     Ok(retired)
 }
 
+/// The lists that hold every object of the package that may be pruned.
+fn selections(package: &Package, components: &Components) -> Vec<Selection> {
+    let references = components.objects.iter().map(|component| &component.reference);
+    let mut namespaces: BTreeSet<_> = references.clone().filter_map(|object| object.namespace.as_deref()).collect();
+    if *package == Package::CertManager {
+        namespaces.extend(["cert-manager", "kube-system"]);
+    }
+    // Objects of the release's own kinds are its users' data, whatever their labels.
+    let own_groups = components.defined_groups();
+    let usual = PRUNED.iter().flat_map(|(api, kinds)| kinds.split(' ').map(|kind| Kind::new(api, kind)));
+    let mut seen = HashSet::new();
+    let kinds = references.map(|object| object.kind.clone()).chain(usual).filter(|kind| {
+        !NEVER_PRUNED.contains(&&*kind.kind)
+            && !own_groups.contains(shape::group(kind))
+            && seen.insert(Identity::of(&kind.named("")))
+    });
+    kinds
+        .flat_map(|kind| {
+            let everywhere = labelled(kind, package);
+            if shape::is_cluster_scoped(&everywhere.kind.kind) {
+                return vec![everywhere];
+            }
+            namespaces.iter().map(|&namespace| everywhere.clone().within(namespace)).collect()
+        })
+        .collect()
+}
+
 /// The objects that carry the package's labels, but are not among its components.
 pub fn surplus<'a>(
     snapshot: &'a Snapshot,
@@ -107,30 +141,8 @@ pub fn surplus<'a>(
     components: &Components,
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<(ObjectRef, &'a Value)>, Halt> {
-    let references = components.objects.iter().map(|component| &component.reference);
-    let mut namespaces: BTreeSet<_> = references.clone().filter_map(|object| object.namespace.as_deref()).collect();
-    if *package == Package::CertManager {
-        namespaces.extend(["cert-manager", "kube-system"]);
-    }
-    // Objects of the release's own kinds are its users' data, whatever their labels.
-    let own_groups = super::defined_groups(components);
-    let usual = PRUNED.iter().flat_map(|(api, kinds)| kinds.split(' ').map(|kind| Kind::new(api, kind)));
-    let mut seen = HashSet::new();
-    let kinds = references.clone().map(|object| object.kind.clone()).chain(usual).filter(|kind| {
-        !NEVER_PRUNED.contains(&&*kind.kind)
-            && !own_groups.contains(shape::group(kind))
-            && seen.insert(Identity::of(&kind.named("")))
-    });
-    let selections = kinds.flat_map(|kind| {
-        let everywhere = labelled(kind, package);
-        if shape::is_cluster_scoped(&everywhere.kind.kind) {
-            return vec![everywhere];
-        }
-        namespaces.iter().map(|&namespace| everywhere.clone().within(namespace)).collect()
-    });
-
     let mut unread = BTreeSet::new();
-    let lists = all(selections.map(|selection| match list(snapshot, &selection) {
+    let lists = all(selections(package, components).into_iter().map(|selection| match list(snapshot, &selection) {
         Err(Halt::Failed(_)) => {
             unread.insert(format!("{}s", selection.kind.kind));
             Ok(Vec::new())
@@ -142,7 +154,7 @@ pub fn surplus<'a>(
         let message = format!("{kinds} cannot be listed, so any that {package} no longer has will stay");
         findings.push(codes::NOT_CHECKED.warning(message).with_fix("get permission to list them"));
     }
-    let mut known: HashSet<_> = references.map(Identity::of).collect();
+    let mut known: HashSet<_> = components.objects.iter().map(|it| Identity::of(&it.reference)).collect();
     let objects = lists.into_iter().flatten().filter_map(|live| Some((ObjectRef::of(live)?, live)));
     // A controller's children inherit labels, and go when their parent does.
     let is_child = |live: &Value| !items(&live["metadata"]["ownerReferences"]).is_empty();

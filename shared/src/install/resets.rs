@@ -1,4 +1,5 @@
-//! Notices when a variable that is no longer set would reset something in the cluster.
+//! Notices when a variable that is no longer set would reset a value in the cluster. Those that stand
+//! for more than a value are left to [`structure`](super::structure).
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{
-    codes, compare, fields, flags, shape,
+    codes, compare, flags, shape,
     slots::{self, Slot},
 };
 use crate::{clusterctl::components::Component, finding::Finding};
@@ -20,7 +21,7 @@ fn settings(object: &Value) -> BTreeMap<String, String> {
                 let fields = map.iter().filter(|(name, _)| *name != "managedFields");
                 fields.for_each(|(name, value)| visit(format!("{path}.{name}"), name, value, all));
             }
-            Value::Array(_) if matches!(field, "args" | "command") => {
+            Value::Array(_) if flags::is_list(field) => {
                 for flag in flags::parse(value) {
                     let gates = flag.gates().map(|(gate, value)| (format!("{path}{GATE}{gate}"), value.to_owned()));
                     all.extend(gates.chain([(format!("{path}[{}]", flag.name), flag.value.to_owned())]));
@@ -47,8 +48,8 @@ const GATE: &str = " gate ";
 pub struct Reset<'a> {
     /// The live object that has the setting.
     pub holder: &'a Value,
+    pub variables: BTreeSet<String>,
     path: String,
-    variables: Vec<String>,
     live: String,
     new: String,
     evidence: Evidence,
@@ -60,8 +61,6 @@ enum Evidence {
     Certain,
     /// The release's own text differs too.
     Partial,
-    /// The setting is in a map or list that a variable adds to.
-    Entry,
 }
 
 /// `deployments` are all that the provider runs. A gate is followed to them by its name, since a
@@ -71,49 +70,33 @@ pub fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&
     let (wanted, own) = (settings(&component.object), live.map(settings).unwrap_or_default());
     let mut resets = Vec::new();
     for (path, text) in &marked {
-        let unset = slots::read(text).0.into_iter().filter(|slot| slot.default.is_some());
-        let variables = Vec::from_iter(unset.map(|slot| slot.name).collect::<BTreeSet<_>>());
-        let is_judged_by_gate = !slots::is_mark(text) && path.ends_with(&format!("[{}]", flags::GATES));
+        let variables = slots::unset(text);
+        let is_judged_by_gate =
+            path.ends_with(&format!("[{}]", flags::GATES)) && text.split(',').all(|gate| gate.contains('='));
         if variables.is_empty() || is_judged_by_gate {
             continue;
         }
-        let new = |path: &str| wanted.get(path).cloned().unwrap_or_default();
-        let mut add = |holder: &'a Value, path: &str, live: &str, new: String, evidence: Option<Evidence>| {
+        let new = wanted.get(path).map_or("", String::as_str);
+        let mut consider = |holder: &'a Value, path: &str, live: &str| {
             let field = path.rsplit('.').next().unwrap_or_default();
-            let same = compare::whole(field, &new.as_str().into(), &live.into()) == compare::Verdict::Same;
-            if let Some(evidence) = evidence.filter(|_| !same && !live.is_empty()) {
-                let (path, live) = (path.to_owned(), live.to_owned());
-                resets.push(Reset { holder, path, variables: variables.clone(), live, new, evidence });
+            let same = compare::whole(field, &new.into(), &live.into()) == compare::Verdict::Same;
+            if let Some(evidence) = weigh(text, live, holder).filter(|_| !same && !live.is_empty()) {
+                let [path, live, new] = [path, live, new].map(str::to_owned);
+                resets.push(Reset { holder, variables: variables.clone(), path, live, new, evidence });
             }
         };
         if let Some((holder, value)) = live.zip(own.get(path)) {
-            add(holder, path, value, new(path), weigh(text, value, holder));
+            consider(holder, path, value);
         } else if let Some((_, gate)) = path.split_once(GATE) {
             let ending = format!("{GATE}{gate}");
             for &holder in deployments {
                 for (place, value) in settings(holder).iter().filter(|(place, _)| place.ends_with(&ending)) {
-                    add(holder, place, value, new(path), weigh(text, value, holder));
+                    consider(holder, place, value);
                 }
-            }
-        } else if let Some(holder) = live.filter(|_| slots::is_mark(text)) {
-            let parent = path.strip_suffix(&format!(".{text}")).unwrap_or(path);
-            let is_inside = |place: &str| place.strip_prefix(parent).is_some_and(|rest| rest.starts_with(['.', '[']));
-            let staying = staying(&component.object, holder);
-            for (place, value) in own.iter().filter(|(place, _)| is_inside(place) && !marked.contains_key(*place)) {
-                let is_written = wanted.contains_key(place) || !staying.contains_key(place);
-                add(holder, place, value, new(place), is_written.then_some(Evidence::Entry));
             }
         }
     }
     resets
-}
-
-/// The live settings that a write of `manifest` does not remove, or whose removal loses nothing.
-fn staying(manifest: &Value, live: &Value) -> BTreeMap<String, String> {
-    let mut rest = live.clone();
-    let dropped = fields::dropped(manifest, live);
-    dropped.iter().filter(|path| !fields::is_bookkeeping(path)).for_each(|path| path.set(&mut rest, &Value::Null));
-    settings(&rest)
 }
 
 /// `None` when the live value has the defaults too, so that only variables that are set change it.
@@ -134,27 +117,49 @@ impl Reset<'_> {
     /// `previous` is the holder as the installed release gives it with today's variables. Only a
     /// gate's `true` or `false` is printed.
     pub fn judge(&self, previous: Option<&Value>) -> Option<Finding> {
-        let (title, variable) = (shape::title(self.holder), self.variables.join(" and "));
-        let is_switch = [&self.live, &self.new].iter().all(|value| value.parse::<bool>().is_ok());
-        let (change, fix) = match self.path.split_once(GATE) {
-            Some((_, gate)) if is_switch => (
-                format!("feature gate {gate} of {title} would go from {} to {}", self.live, self.new),
-                format!("set {variable}={} to keep it, or {variable}={} to change it", self.live, self.new),
-            ),
-            _ => (
-                format!("`{}` of {title} would change", self.path.trim_start_matches('.')),
-                format!("set {variable} in the environment or in clusterctl.yaml; an empty value means its default"),
-            ),
+        let Self { live, new, .. } = self;
+        let (title, variable) = (shape::title(self.holder), listed(&self.variables));
+        let is_switch = [live, new].iter().all(|value| value.parse::<bool>().is_ok());
+        let change = match self.path.split_once(GATE) {
+            Some((_, gate)) if is_switch => Change {
+                what: format!("feature gate {gate} of {title} would go from {live} to {new}"),
+                fix: format!("set {variable}={live} to keep it, or {variable}={new} to change it"),
+            },
+            _ => Change::of_field(self.path.trim_start_matches('.'), &title, &self.variables),
         };
-        let verb = if self.variables.len() == 1 { "is" } else { "are" };
         match previous.and_then(|previous| settings(previous).remove(&self.path)) {
-            Some(default) if default == self.live => (self.evidence == Evidence::Certain).then(|| {
-                codes::DEFAULT_CHANGED.warning(format!("{change}, as the release has a new default")).with_fix(fix)
+            Some(default) if default == *live => (self.evidence == Evidence::Certain).then(|| {
+                let message = format!("{}, as the release has a new default", change.what);
+                codes::DEFAULT_CHANGED.warning(message).with_fix(change.fix)
             }),
             None if self.evidence == Evidence::Partial => None,
-            _ => {
-                Some(codes::VARIABLE_RESET.error(format!("{change}, because {variable} {verb} not set")).with_fix(fix))
-            }
+            _ => Some(change.for_lack_of(&self.variables)),
         }
+    }
+}
+
+fn listed(variables: &BTreeSet<String>) -> String {
+    Vec::from_iter(variables.iter().map(String::as_str)).join(" and ")
+}
+
+/// A change in words, and how to decide it.
+pub struct Change {
+    what: String,
+    fix: String,
+}
+
+impl Change {
+    pub fn of_field(field: &str, object: &str, variables: &BTreeSet<String>) -> Self {
+        let variables = listed(variables);
+        Self {
+            what: format!("`{field}` of {object} would change"),
+            fix: format!("set {variables} in the environment or in clusterctl.yaml; an empty value means its default"),
+        }
+    }
+
+    pub fn for_lack_of(self, variables: &BTreeSet<String>) -> Finding {
+        let verb = if variables.len() == 1 { "is" } else { "are" };
+        let message = format!("{}, because {} {verb} not set", self.what, listed(variables));
+        codes::VARIABLE_RESET.error(message).with_fix(self.fix)
     }
 }

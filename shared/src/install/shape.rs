@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::object::items;
 use serde_json::Value;
 
-use crate::object::{Kind, ObjectRef};
+use crate::object::{Kind, ObjectRef, items};
 
 pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace");

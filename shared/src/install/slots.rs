@@ -3,6 +3,8 @@
 //! A document is rendered a second time with a mark in place of each variable. A mark is a plain word,
 //! so it passes through YAML wherever a value could.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 const START: &str = "kcpslot_";
@@ -23,14 +25,22 @@ pub fn is_mark(text: &str) -> bool {
     matches!(&read(text).0[..], [slot] if text == mark(&slot.name, slot.default.as_deref()))
 }
 
-/// The marked document with each mark that has a line to itself as the entry of a map, for a variable
-/// that gives both a key and its value.
-pub fn as_entries(document: &str) -> String {
-    let entry = |line: &str| match line.trim() {
-        word if is_mark(word) => format!("{}: {word}\n", line.trim_end()),
-        _ => format!("{line}\n"),
-    };
-    document.lines().map(entry).collect()
+/// The names of the variables in a marked text that are not set.
+pub fn unset(marked: &str) -> BTreeSet<String> {
+    read(marked).0.into_iter().filter(|slot| slot.default.is_some()).map(|slot| slot.name).collect()
+}
+
+/// The ways to read a marked document, for a variable that has a line to itself: as a value, as an
+/// entry of a map, and as an item of a list.
+pub fn readings(document: &str) -> impl Iterator<Item = String> {
+    let forms: [fn(&str) -> String; 3] = [str::to_owned, |mark| format!("{mark}: {mark}"), |mark| format!("- {mark}")];
+    forms.into_iter().map(|form| {
+        let line = |line: &str| match line.trim() {
+            word if is_mark(word) => line.replacen(word, &form(word), 1),
+            _ => line.to_owned(),
+        };
+        document.split_inclusive('\n').map(line).collect()
+    })
 }
 
 /// Whether some values of the slots that are `open` make the marked text `text`.
@@ -93,4 +103,18 @@ pub fn conceal(marked: &Value, object: &Value) -> Value {
         }
         other => other.clone(),
     }
+}
+
+/// The texts in `value` that `shown` lacks, and what follows the `=` of each flag among them.
+pub fn withheld(value: &Value, shown: &Value) -> Vec<String> {
+    fn texts(value: &Value) -> BTreeSet<&str> {
+        match value {
+            Value::Array(items) => items.iter().flat_map(texts).collect(),
+            Value::Object(map) => map.values().flat_map(texts).collect(),
+            other => other.as_str().into_iter().collect(),
+        }
+    }
+    let secret = &texts(value) - &texts(shown);
+    let of_flags = secret.iter().filter_map(|text| Some(text.strip_prefix('-')?.split_once('=')?.1));
+    of_flags.chain(secret.iter().copied()).map(str::to_owned).collect()
 }

@@ -1,6 +1,5 @@
 //! Makes sure that a CustomResourceDefinition can be replaced without stranding stored objects.
 
-use crate::object::items;
 use serde_json::Value;
 
 use super::{
@@ -10,7 +9,7 @@ use super::{
 };
 use crate::{
     finding::Finding,
-    object::{Kind, ObjectRef},
+    object::{Kind, ObjectRef, items},
     patch::Edit,
     path,
     plan::{Action, Step},

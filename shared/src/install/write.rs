@@ -1,13 +1,15 @@
 //! Decides what one object needs: nothing, creating, applying, or deleting and creating.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::{
     codes,
     compare::{self, FieldPath, Verdict},
-    fields, flags, resets, shape, slots,
+    fields, flags,
+    resets::{self, Change},
+    shape, slots, structure,
 };
 use crate::{
     clusterctl::{
@@ -17,7 +19,7 @@ use crate::{
     },
     finding::Finding,
     object::{Kind, ObjectRef},
-    plan::{Action, Disclosure, StandIn, Step},
+    plan::{Action, Disclosure, Step},
     text::without_values,
 };
 
@@ -56,7 +58,7 @@ pub fn delete(description: String, reference: &ObjectRef, live: &Value) -> Step 
     Step::new(description, reference, Action::Delete { uid, resource_version: None })
 }
 
-impl Context<'_, '_> {
+impl<'c> Context<'_, 'c> {
     /// `stopped` says that an earlier step scales the object to zero.
     pub fn plan(
         &self,
@@ -66,12 +68,7 @@ impl Context<'_, '_> {
         findings: &mut Vec<Finding>,
     ) -> Result<Option<Write>, Halt> {
         let reference = &component.reference;
-        let previous = |reference: &ObjectRef| (self.previous)().map(|release| release?.find(reference));
-        for reset in resets::find(component, live, self.deployments) {
-            let holder = ObjectRef::of(reset.holder).unwrap_or_else(|| reference.clone());
-            let finding = reset.judge(previous(&holder)?.map(|old| &old.object)).map(|finding| finding.on(&holder));
-            findings.extend(finding.filter(|finding| !findings.contains(finding)));
-        }
+        let reported = self.check_values(component, live, findings)?;
         let Some(live) = live else {
             return Ok(Some(Write { delete: None, step: self.create(component) }));
         };
@@ -82,7 +79,7 @@ impl Context<'_, '_> {
         }
         let mut additions = flags::additions(&component.object, live);
         if !additions.is_empty()
-            && let Some(previous) = previous(reference)?
+            && let Some(previous) = self.previous_of(reference)?
         {
             additions.retain(|addition| !addition.is_in(&previous.object));
         }
@@ -97,73 +94,146 @@ impl Context<'_, '_> {
         if changed.is_empty() && !stopped && !(self.upgrading && doubtful.len() + dropped.len() > 0) {
             return Ok(None);
         }
+        let paths: Vec<_> = changed.iter().chain(&dropped).chain(&doubtful).collect();
 
-        if !additions.is_empty() {
-            let message = format!("{reference} keeps what was added to its flags: {}", flags::names(&additions));
-            let finding = match (self.previous)()? {
-                Some(_) => codes::FLAGS_KEPT.info(message),
-                None => codes::FLAGS_KEPT
-                    .warning(message)
-                    .with_details([
-                        "the installed release cannot be fetched, so its own flags cannot be told from local ones"
-                            .to_owned(),
-                    ])
-                    .with_fix(
-                        "check that the new release accepts each, or put the installed release in the repository",
-                    ),
-            };
-            findings.push(finding.on(reference));
-        }
+        self.check_structure(&component, live, &paths, reported, findings)?;
+        findings.extend(self.kept_flags(reference, &additions)?);
         if reference.kind == Kind::DEPLOYMENT && replicas(live) == 0 && component.object["spec"]["replicas"] != 0 {
             let finding = codes::RESTARTED.warning(format!("{reference} was scaled to zero, and will run again"));
             findings.push(finding.with_fix("if it must not run yet, apply this plan later").on(reference));
         }
-        // The items of a list go by their names, which may come from variables.
-        let name = |path: &FieldPath| without_values(&path.to_string(), self.values);
-        let edited = changed.iter().filter(|path| !path.find(live).is_null());
-        let edits: Vec<_> =
-            edited.filter_map(|path| Some(format!("{}, by {}", name(path), fields::editor(live, path)?))).collect();
-        if !edits.is_empty() {
-            let message =
-                format!("{reference} was edited in fields that the release sets, and gets the release's values");
-            let fix = "to keep them, edit a copy of the release in clusterctl's overrides folder";
-            findings.push(codes::EDIT_OVERWRITTEN.warning(message).with_details(edits).with_fix(fix).on(reference));
-        }
+        findings.extend(self.overwritten_edits(reference, live, &changed));
         if let Some(field) = immutable_change(&component.object, live, &changed) {
-            let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
-            findings.push(codes::RECREATED.warning(message).on(reference));
-            let foreign = fields::foreign(&component.object, live);
-            if !foreign.is_empty() {
-                let lost = foreign.iter().map(|(path, writer)| format!("{}, by {writer}", name(path)));
-                let finding = codes::FIELDS_LOST.error(format!("{reference} would lose fields that others added"));
-                let fix = "save and remove them, apply, and add them again";
-                findings.push(finding.with_details(lost).with_fix(fix).on(reference));
-            }
-            let delete = delete(format!("delete {reference}, to change its {field}"), reference, live);
-            return Ok(Some(Write { delete: Some(delete), step: Step { replaces: true, ..self.create(&component) } }));
+            return Ok(Some(self.recreate(&component, live, field, findings)));
         }
+        let takes_over = if stopped || !dropped.is_empty() { fields::installers(live) } else { Vec::new() };
+        Ok(Some(Write { delete: None, step: self.update(&component, live, &paths, takes_over)? }))
+    }
 
-        let paths = || changed.iter().chain(&dropped).chain(&doubtful);
-        let apply = Action::Apply {
-            manifest: component.object.clone(),
-            uid: live["metadata"]["uid"].as_str().map(str::to_owned),
-            takes_over: if stopped || !dropped.is_empty() { fields::installers(live) } else { Vec::new() },
-        };
-        let mut step = self.step(format!("update {reference}{}", summarize(paths().map(name))), &component, apply);
-        // The server checks a definition's whole schema on every write, and has admitted this one before.
-        step.needs_no_trial = reference.kind == shape::CRD && paths().all(|path| path.starts_with(&["metadata"]));
-        let may_hold_values = || -> Result<bool, Halt> {
-            Ok(shape::is_workload(live)
-                || reference.kind == Kind::CONFIG_MAP
-                || (self.previous)()?.is_none()
-                || previous(reference)?.is_some_and(|old| old.marked.is_some()))
-        };
-        if self.diff && (component.marked.is_some() || self.templated && may_hold_values()?) {
-            step.description = format!("update {reference}: {}", Vec::from_iter(paths().map(name)).join(", "));
-        } else if self.diff {
-            step.before = Some(comparable(live, &component.object, paths()));
+    fn previous_of(&self, reference: &ObjectRef) -> Result<Option<&'c Component>, Halt> {
+        (self.previous)().map(|release| release?.find(reference))
+    }
+
+    /// The items of a list go by their names, which may come from variables.
+    fn name(&self, path: &FieldPath) -> String {
+        without_values(&path.to_string(), self.values)
+    }
+
+    /// Reports the values that unset variables would change, and returns those variables.
+    fn check_values(
+        &self,
+        component: &Component,
+        live: Option<&Value>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<BTreeSet<String>, Halt> {
+        let mut reported = BTreeSet::new();
+        for reset in resets::find(component, live, self.deployments) {
+            let holder = ObjectRef::of(reset.holder).unwrap_or_else(|| component.reference.clone());
+            if let Some(finding) = reset.judge(self.previous_of(&holder)?.map(|old| &old.object)) {
+                let finding = finding.on(&holder);
+                findings.extend((!findings.contains(&finding)).then_some(finding));
+                reported.extend(reset.variables);
+            }
         }
-        Ok(Some(Write { delete: None, step }))
+        Ok(reported)
+    }
+
+    /// The same for lists and blocks, with one finding for each variable that is not `reported` yet.
+    fn check_structure(
+        &self,
+        component: &Component,
+        live: &Value,
+        paths: &[&FieldPath],
+        mut reported: BTreeSet<String>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<(), Halt> {
+        let reference = &component.reference;
+        for suspect in structure::suspects(component, live, paths.iter().copied()) {
+            if !suspect.variables.is_subset(&reported)
+                && suspect.is_reset(self.previous_of(reference)?.map(|old| &old.object))
+            {
+                let change = Change::of_field(&self.name(suspect.path), &reference.to_string(), &suspect.variables);
+                findings.push(change.for_lack_of(&suspect.variables).on(reference));
+                reported.extend(suspect.variables);
+            }
+        }
+        Ok(())
+    }
+
+    fn kept_flags(&self, reference: &ObjectRef, additions: &[flags::Addition]) -> Result<Option<Finding>, Halt> {
+        if additions.is_empty() {
+            return Ok(None);
+        }
+        let message = format!("{reference} keeps what was added to its flags: {}", flags::names(additions));
+        let doubt = "the installed release cannot be fetched, so its own flags cannot be told from local ones";
+        let fix = "check that the new release accepts each, or put the installed release in the repository";
+        let finding = match (self.previous)()? {
+            Some(_) => codes::FLAGS_KEPT.info(message),
+            None => codes::FLAGS_KEPT.warning(message).with_details([doubt.to_owned()]).with_fix(fix),
+        };
+        Ok(Some(finding.on(reference)))
+    }
+
+    fn overwritten_edits(&self, reference: &ObjectRef, live: &Value, changed: &[FieldPath]) -> Option<Finding> {
+        let edited = changed.iter().filter(|path| !path.find(live).is_null());
+        let edits: Vec<_> = edited
+            .filter_map(|path| Some(format!("{}, by {}", self.name(path), fields::editor(live, path)?)))
+            .collect();
+        let message = format!("{reference} was edited in fields that the release sets, and gets the release's values");
+        let fix = "to keep them, edit a copy of the release in clusterctl's overrides folder";
+        (!edits.is_empty())
+            .then(|| codes::EDIT_OVERWRITTEN.warning(message).with_details(edits).with_fix(fix).on(reference))
+    }
+
+    fn recreate(&self, component: &Component, live: &Value, field: &str, findings: &mut Vec<Finding>) -> Write {
+        let reference = &component.reference;
+        let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
+        findings.push(codes::RECREATED.warning(message).on(reference));
+        let foreign = fields::foreign(&component.object, live);
+        if !foreign.is_empty() {
+            let lost = foreign.iter().map(|(path, writer)| format!("{}, by {writer}", self.name(path)));
+            let finding = codes::FIELDS_LOST.error(format!("{reference} would lose fields that others added"));
+            let fix = "save and remove them, apply, and add them again";
+            findings.push(finding.with_details(lost).with_fix(fix).on(reference));
+        }
+        let delete = delete(format!("delete {reference}, to change its {field}"), reference, live);
+        Write { delete: Some(delete), step: Step { replaces: true, ..self.create(component) } }
+    }
+
+    fn update(
+        &self,
+        component: &Component,
+        live: &Value,
+        paths: &[&FieldPath],
+        takes_over: Vec<String>,
+    ) -> Result<Step, Halt> {
+        let reference = &component.reference;
+        let names = || paths.iter().map(|path| self.name(path));
+        let only_metadata = !paths.is_empty() && paths.iter().all(|path| path.starts_with(&["metadata"]));
+        let summary = summarize(names());
+        let verb = if only_metadata && summary.is_empty() { "relabel" } else { "update" };
+        let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
+        let apply = Action::Apply { manifest: component.object.clone(), uid, takes_over };
+        let mut step = self.step(format!("{verb} {reference}{summary}"), component, apply);
+        // The server checks a definition's whole schema on every write, and has admitted this one before.
+        step.needs_no_trial = reference.kind == shape::CRD && only_metadata;
+        if self.diff && self.may_hold_values(component, live)? {
+            step.description = format!("update {reference}: {}", Vec::from_iter(names()).join(", "));
+        } else if self.diff {
+            step.before = Some(comparable(live, &component.object, paths));
+        }
+        Ok(step)
+    }
+
+    /// Whether a diff could show the value of a variable, of this release or of the installed one.
+    fn may_hold_values(&self, component: &Component, live: &Value) -> Result<bool, Halt> {
+        let reference = &component.reference;
+        Ok(component.marked.is_some()
+            || self.templated
+                && (shape::is_workload(live)
+                    || reference.kind == Kind::CONFIG_MAP
+                    || (self.previous)()?.is_none()
+                    || self.previous_of(reference)?.is_some_and(|old| old.marked.is_some())))
     }
 
     fn create(&self, component: &Component) -> Step {
@@ -173,14 +243,16 @@ impl Context<'_, '_> {
 
     fn step(&self, description: String, component: &Component, action: Action) -> Step {
         let Component { reference, object, marked } = component;
-        let mut step = Step::new(description, reference, action);
-        if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_null) {
-            step.disclosure = Disclosure::Secret;
+        let step = Step::new(description, reference, action);
+        let hides = |shown: &Value| [self.values, &slots::withheld(object, shown)].concat();
+        if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_string) {
+            Step { disclosure: Disclosure::Secret, hides: hides(&json!([reference, object["metadata"]])), ..step }
         } else if let Some(marked) = marked.as_ref().filter(|marked| slots::holds_values(marked)) {
-            step.disclosure = Disclosure::Masked;
-            step.stand_in = Some(StandIn { manifest: slots::conceal(marked, object), hides: self.values.to_vec() });
+            let shown = slots::conceal(marked, object);
+            Step { disclosure: Disclosure::Masked, hides: hides(&shown), stand_in: Some(shown), ..step }
+        } else {
+            step
         }
-        step
     }
 }
 
@@ -264,9 +336,9 @@ fn summarize(paths: impl Iterator<Item = String>) -> String {
 }
 
 /// The manifest with the live values of the fields that differ, so that a diff shows only those.
-fn comparable<'a>(live: &Value, manifest: &Value, paths: impl Iterator<Item = &'a FieldPath>) -> Value {
+fn comparable(live: &Value, manifest: &Value, paths: &[&FieldPath]) -> Value {
     let mut before = manifest.clone();
-    paths.for_each(|path| path.set(&mut before, path.find(live)));
+    paths.iter().for_each(|path| path.set(&mut before, path.find(live)));
     before
 }
 
@@ -282,8 +354,16 @@ mod tests {
         let names = "spec template containers name args image data stringData ports port env webhooks clientConfig \
             service subjects namespace dnsNames selector replicas versions roleRef cpu";
         let names = select(Vec::from_iter(names.split_whitespace()));
-        let texts =
-            select(vec!["", "a", "--v=1", "--feature-gates=A=${SET},B=${UNSET:=x}", "${SET}", "kcpslot_", "1Gi"]);
+        let texts = select(vec![
+            "",
+            "a",
+            "--v=1",
+            "--feature-gates=A=${SET},B=${UNSET:=x}",
+            "${SET}",
+            "${UNSET:=x}",
+            "kcpslot_",
+            "1Gi",
+        ]);
         let leaf = prop_oneof![
             Just(Value::Null),
             any::<bool>().prop_map(Value::from),
@@ -321,14 +401,21 @@ mod tests {
             let Ok(components) = Components::render(&manifest.to_string(), &package, &tag, Some("a"), &config) else {
                 return Ok(());
             };
-            let context = Context { upgrading: false, diff: true, templated: true, previous: &|| Ok(None), values: &components.values, deployments: &[] };
+            let context = Context {
+                upgrading: false,
+                diff: true,
+                templated: true,
+                previous: &|| Ok(None),
+                values: &components.values,
+                deployments: &[],
+            };
             let (component, mut findings) = (&components.objects[1], Vec::new());
             prop_assert!(context.plan(component, Some(&component.object), false, &mut findings).unwrap().is_none());
 
             let step = context.plan(component, Some(&other), false, &mut findings).unwrap().unwrap().step;
             let shown = match (&step.stand_in, step.disclosure) {
                 (_, Disclosure::Secret) => &Value::Null,
-                (Some(stand_in), _) => &stand_in.manifest,
+                (Some(stand_in), _) => stand_in,
                 (None, _) => step.result().unwrap(),
             };
             let printed = format!("{shown} {} {:?} {findings:?}", step.description, step.before);

@@ -17,7 +17,7 @@ use crate::{
         Changes, Inputs, Release, live,
         sequence::Sequence,
         shape::{self, Identity},
-        write,
+        slots, write,
     },
     object::{Kind, ObjectRef},
     patch::Edit,
@@ -54,13 +54,12 @@ impl<'a> Job<'a> {
             let finding = clusterctl::codes::VARIABLES_MISSING.error(format!("{provider} {tag} needs {missing}"));
             report.add(finding.with_fix("set each in the environment or in clusterctl.yaml"));
         }
-        let definitions = components.objects.iter().filter(|component| component.reference.kind == shape::CRD);
         if item.action() != Move::Keep {
-            report.findings.extend(definitions.filter_map(|crd| names::check(&crd.object)));
+            report.findings.extend(components.definitions().filter_map(|crd| names::check(&crd.object)));
         }
 
         let upgrading = item.action() == Move::Upgrade;
-        let live = live::counterparts(inputs.snapshot, components);
+        let live = live::counterparts(inputs.snapshot, components, upgrading.then_some(&source.package));
         let previous = || match item.installed {
             Some(entry) => inputs.previous(source, &entry.version, Some(entry.namespace)),
             None => Ok(Some(components)),
@@ -99,8 +98,10 @@ impl<'a> Job<'a> {
             let note = format!("{} {}", write::replicas(live), self.item.tag);
             edit.set(&path!["metadata", "annotations", write::PAUSED], note);
             edit.set(&path!["spec", "replicas"], 0);
-            let step = Step::patch(format!("scale {reference} to zero"), reference, edit)?;
-            Some(Step { bookkeeping: true, ..step })
+            let step = Step::patch(format!("stop {reference}"), reference, edit)?;
+            let flags = Value::from_iter(shape::containers(live).map(|container| container["args"].clone()));
+            let hides = [&self.release.components.values[..], &slots::withheld(&flags, &Value::Null)].concat();
+            Some(Step { bookkeeping: true, hides, ..step })
         })
     }
 

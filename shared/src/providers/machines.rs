@@ -64,8 +64,11 @@ pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Ti
     }
     if !findings.is_empty() {
         let count = findings.iter().filter(|finding| finding.code == MACHINE_ROLLOUT).count();
-        let finding =
-            codes::MACHINES.info(format!("{} {} will replace {count} of the Machines", item.provider, item.tag));
+        let outcome = match count {
+            0 => "will replace none of the Machines that could be judged".to_owned(),
+            _ => format!("will replace {count} of the Machines"),
+        };
+        let finding = codes::MACHINES.info(format!("{} {} {outcome}", item.provider, item.tag));
         findings.push(finding.with_fix(format!("kubectl kcp rollout-plan -A --capi-version {}", item.tag)));
     } else if !control_planes.is_empty() {
         findings.push(codes::MACHINES.info(format!("{} {} will replace no Machine", item.provider, item.tag)));

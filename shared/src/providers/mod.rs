@@ -1,6 +1,7 @@
 //! Installs and upgrades Cluster API providers, keeping clusterctl's labels and inventory.
 
 pub mod codes;
+mod compatibility;
 mod inventory;
 mod job;
 mod machines;
@@ -65,13 +66,15 @@ impl Report {
         }
     }
 
-    fn take<T>(&mut self, outcome: Result<T, Halt>) -> Option<T> {
-        match outcome {
-            Ok(value) => return Some(value),
-            Err(Halt::Pending) => self.pending = true,
-            Err(Halt::Failed(finding)) => self.add(*finding),
+    fn halt(&mut self, halt: Halt) {
+        match halt {
+            Halt::Pending => self.pending = true,
+            Halt::Failed(finding) => self.add(*finding),
         }
-        None
+    }
+
+    fn take<T>(&mut self, outcome: Result<T, Halt>) -> Option<T> {
+        outcome.map_err(|halt| self.halt(halt)).ok()
     }
 }
 
@@ -94,8 +97,8 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     let wanted = queue::wanted(options, inventory, &mut report);
     report.findings.extend(inventory.check(&Vec::from_iter(wanted.iter().map(|named| &named.provider))));
     let items = queue::resolve(inputs, options, inventory, &wanted, &mut report);
-    report.findings.extend(queue::check_versions(inventory, &items));
-    queue::check_contracts(inputs, inventory, &items, &mut report);
+    report.findings.extend(compatibility::check_versions(inventory, &items));
+    compatibility::check_contracts(inputs, inventory, &items, &mut report);
 
     let mut claimed = HashSet::new();
     let mut jobs = Vec::new();
@@ -150,7 +153,7 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     } else {
         report.findings.extend(not_ready);
     }
-    let summary = if summary.is_empty() { "cannot be planned".to_owned() } else { summary };
+    let summary = if summary.is_empty() { format!("{SUBJECT} cannot be planned") } else { summary };
     Ok(Plan { facts, ..Plan::new(SUBJECT, summary, report.findings, sequence.into_steps()) })
 }
 

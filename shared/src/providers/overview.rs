@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    SUBJECT, codes,
+    SUBJECT, codes, compatibility,
     inventory::{Entry, Inventory},
     queue,
 };
@@ -15,7 +15,7 @@ use crate::{
     },
     finding::{Finding, Severity},
     install::{self, Inputs, live},
-    plan::Plan,
+    plan::{Plan, Status},
 };
 
 /// What a provider's repository offers.
@@ -33,7 +33,7 @@ impl<'a> Offer<'a> {
         let Some((released, metadata)) = inputs.catalog.first_released(&source, tags)? else {
             return Ok(Self { contract: None, upgrades: Vec::new() });
         };
-        let limit = queue::furthest_series(&entry.provider, &entry.version);
+        let limit = compatibility::furthest_series(&entry.provider, &entry.version);
         let upgrades = tags
             .iter()
             .filter(|tag| tag.is_stable() && tag.is_after(&entry.version) && !tag.is_after(released))
@@ -55,7 +55,7 @@ impl<'a> Offer<'a> {
 pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
     let mut findings = inventory.check(&[]);
     if inventory.entries.is_empty() {
-        let summary = "clusterctl's inventory lists no provider; --core cluster-api installs Cluster API";
+        let summary = "the inventory is empty; install with --core cluster-api";
         return Ok(Plan { facts: json!({"providers": []}), ..Plan::skipped(SUBJECT, summary, findings) });
     }
     if inventory.core().is_none() {
@@ -89,11 +89,11 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
         };
         let next = offer.as_ref().and_then(|offer| offer.newest(&contracts));
         let outlook = match (offer, next) {
-            (None, _) => "upgrades unknown".to_owned(),
-            (_, None) => "the newest compatible release".to_owned(),
-            (_, Some(next)) => format!("upgrade to {next}"),
+            (None, _) => format!("{version} → ?"),
+            (_, None) => version.to_string(),
+            (_, Some(next)) => format!("{version} → {next}"),
         };
-        lines.push([provider.to_string(), version.to_string(), (*namespace).to_owned(), outlook]);
+        lines.push([provider.to_string(), outlook, (*namespace).to_owned()]);
         arguments.extend(next.map(|next| provider.argument(next)));
         rows.push(json!({
             "name": provider.name, "type": provider.kind, "namespace": namespace, "version": version,
@@ -109,10 +109,10 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
         (count, 0) => format!("{installed} installed, and {count} can be upgraded"),
         (count, _) => format!("{installed} installed; {count} can be upgraded, and {unknown} could not be checked"),
     };
-    let width = |column: usize| lines.iter().map(|line| line[column].len()).max().unwrap_or(0);
-    let table = lines.iter().map(|[provider, version, namespace, outlook]| {
-        format!("{provider:0$}  {version:1$}  {namespace:2$}  {outlook}", width(0), width(1), width(2))
-    });
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let table = lines
+        .iter()
+        .map(|[provider, outlook, namespace]| format!("{provider:0$}  {outlook:1$}  {namespace}", width(0), width(1)));
     let listing = if arguments.is_empty() {
         codes::INSTALLED.info("these providers are in the inventory")
     } else {
@@ -120,5 +120,10 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
         codes::UPGRADE_AVAILABLE.info("newer releases are available").with_fix(command)
     };
     findings.push(listing.with_details(table));
-    Ok(Plan { facts: json!({"providers": rows}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) })
+    let mut plan = Plan { facts: json!({"providers": rows}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) };
+    // There is nothing to do until a provider is named, but "up to date" would be untrue.
+    if plan.status == Status::UpToDate && !arguments.is_empty() {
+        plan.status = Status::Skipped;
+    }
+    Ok(plan)
 }

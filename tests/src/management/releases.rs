@@ -138,7 +138,7 @@ impl Releases {
     /// Points a command at these releases. The API URL is one that the plugin refuses, so that even a
     /// mistake in a test cannot reach the built-in repositories.
     pub fn aim(&self, command: &mut Command) {
-        command.arg("--config").arg(self.config()).env("GITHUB_API_URL", "refused");
+        command.arg("--config").arg(self.config()).env("GITHUB_API_URL", "refused").env("HOME", self.scratch.path());
     }
 
     pub fn config(&self) -> PathBuf {

@@ -1,6 +1,8 @@
-use kcp_tests::Run;
+use std::sync::{Arc, Mutex};
+
 use kcp_tests::management::Management;
 use kcp_tests::management::releases::{CERT_MANAGER, Releases};
+use kcp_tests::{Run, proxy::Proxy};
 use serde_json::{Value, json};
 
 use super::{assert_in_order, assert_installed, assert_writes_nothing, codes, find, items, offline, plan_of, steps};
@@ -41,6 +43,18 @@ fn installs_upgrades_and_prunes_and_leaves_helms_alone() {
     let certificate = cluster.create(&user_object("v1", "Certificate", "shop", spec));
     site.edit(WEBHOOKS, &json!({"metadata": {"labels": {"team": "platform"}}}));
     let (controller, webhooks) = (cluster.get(CONTROLLER), cluster.get(WEBHOOKS));
+
+    // What the lists for pruning hold is not read a second time.
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let log = Arc::clone(&requests);
+    let proxy = Proxy::start(cluster, move |request| {
+        log.lock().unwrap().push(request.path.clone());
+        request.forward()
+    });
+    let text = site.command("cert-manager-plan").env("KUBECONFIG", &proxy.kubeconfig).run().success();
+    text.says("relabel Namespace cert-manager").says("containers[cert-manager-controller].image");
+    let by_name = |path: &String| ["roles/", "/deployments/"].iter().any(|part| path.contains(part));
+    assert_eq!(requests.lock().unwrap().iter().find(|path| by_name(path)), None);
 
     let plan = &site.run("cert-manager-apply --yes -o json").success().json()["plans"][0];
     assert_eq!(plan["facts"], json!({"state": "upgrade", "from": OLD, "to": NEW, "owner": null}));
@@ -126,6 +140,10 @@ fn takes_over_from_clusterctl_and_loses_nothing() {
         )
     };
     let before = versions();
+    let definition = "CustomResourceDefinition issuers.cert-manager.io";
+    let (migrated, applied) = (format!("patch {definition}"), format!("apply {definition}"));
+    let order = ["rewrite-all Issuer ", &migrated, &applied, "delete Role cert-manager-tokenrequest"];
+    assert_in_order(&site.plan("cert-manager-plan"), &order);
     // With no pods to finish the rollout, what the old ones need stays, even with --wait=false.
     let stalled = site.command("cert-manager-apply --yes --wait=false --timeout 10m -o json");
     site.kill_when(stalled, || cluster.get(WEBHOOKS)["metadata"]["annotations"][VERSION] == NEW);

@@ -251,3 +251,11 @@ fn broken_components_are_explained() {
         offline(&releases, "providers-plan -i example", &core).run().exits(1).says("release-invalid").says(cause);
     }
 }
+
+#[test]
+fn a_release_that_a_folder_lacks_is_one_error_that_names_the_others() {
+    let releases = Releases::small();
+    let plan = plan(&releases, "-i example:v1.15.0", &installed(&releases, &[(&CORE, NEW)]));
+    assert_eq!(codes(&plan, "error"), ["release-unavailable"]);
+    assert_eq!(plan["findings"][0]["fix"], format!("add it there, or name one of {NEW}, {OLD}"));
+}

@@ -5,6 +5,7 @@ mod checks;
 mod losses;
 mod providers;
 mod remote;
+mod variables;
 
 use std::process::Command;
 
@@ -71,7 +72,6 @@ fn offline(releases: &Releases, words: &str, objects: &[Value]) -> Command {
     std::fs::write(&file, objects.iter().chain([&other]).map(Value::to_string).collect::<String>()).unwrap();
     let mut command = tools::isolated(tools::plugin());
     releases.aim(command.args(words.split_whitespace()).arg("-f").arg(file));
-    command.env("HOME", releases.root());
     command
 }
 

@@ -66,6 +66,9 @@ fn upgrades_what_clusterctl_installed() {
     let site = Management::start(Releases::real());
     init_with_clusterctl(&site, &DEFAULTS);
     assert_writes_nothing(&site, &format!("providers-apply {}", all_at(OLD)));
+    let listing = site.command("providers-plan").run().success().says("Skipped");
+    let row = listing.stdout.lines().find(|line| line.starts_with("  control-plane-kubeadm")).unwrap();
+    assert!(row.contains(&format!("{OLD} → {NEW}")) && row.chars().count() <= 80, "{row}");
     let overview = site.plan("providers-plan");
     assert!(items(&overview["facts"]["providers"]).iter().all(|row| row["version"] == OLD && row["next"] == NEW));
     assert_eq!(
@@ -114,6 +117,10 @@ fn every_write_can_be_the_last() {
     let upgrade = format!("providers-apply --yes --core cluster-api:{NEW}");
     let mut was_reported = false;
     let kills = (0..100).take_while(|_| {
+        // The inventory names the new release only once the old one's objects are gone.
+        if cluster.get(&CORE.inventory_path())["version"] != OLD {
+            assert_dropped(&site, &CORE);
+        }
         let is_stopped = cluster.get(&CORE.deployment_path())["spec"]["replicas"] == 0;
         was_reported |= is_stopped
             && !was_reported

@@ -9,7 +9,7 @@ use http_body_util::Full;
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use kcp_tests::http::{runtime, serving};
-use kcp_tests::management::releases::{CERT_MANAGER, CORE, Releases};
+use kcp_tests::management::releases::{CERT_MANAGER, CLUSTER_API, CORE, DEFAULTS, Releases};
 use kcp_tests::{Output, Port, Run, pki::Authority, tools};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -312,4 +312,36 @@ fn the_configuration_may_be_a_url_behind_a_proxy() {
         .says("cert-manager-controller");
     let head = runtime().block_on(async { tokio::time::timeout(std::time::Duration::from_secs(60), proxy).await });
     assert!(head.unwrap().unwrap().starts_with("CONNECT 127.0.0.1:"));
+}
+
+/// Field report "Pinned versions still call GitHub": the URLs are GitHub's, and the files are overrides.
+#[test]
+fn a_pinned_install_from_local_files_asks_github_nothing() {
+    let (releases, github) = (Releases::small(), Server::start(|_, _| not_found()));
+    let url = |file: &str| format!("{}/Org/capi/releases/latest/{file}", github.url);
+    releases.configure(&json!({
+        "overridesFolder": releases.root(),
+        "cert-manager": {"url": url("cert-manager.yaml")},
+        "providers": DEFAULTS.map(|it| json!({"name": it.name, "type": it.kind, "url": url(it.file)})),
+    }));
+    releases.write("ca.pem", &AUTHORITY.pem());
+    let run = |flags: &str| {
+        let version = CLUSTER_API[0];
+        let words =
+            format!("providers-plan --core cluster-api:{version} -b kubeadm:{version} -c kubeadm:{version} {flags}");
+        let mut command = offline(&releases, &words, &[]);
+        command.env("SSL_CERT_FILE", releases.root().join("ca.pem")).env("GITHUB_SERVER_URL", &github.url);
+        command.env_remove("GITHUB_API_URL").run().success()
+    };
+    run("").says("install cert-manager v1.21.1; install cluster-api, bootstrap-kubeadm, control-plane-kubeadm");
+    assert_eq!(run("--list-images").says("cert-manager-acmesolver:v1.21.1").stdout.lines().count(), 5);
+    assert_eq!(github.seen().len(), 0);
+}
+
+#[test]
+fn a_sign_in_page_is_not_taken_for_a_release() {
+    let github = Server::start(|_, _| Reply(200, vec![("content-type", "text/html".into())], "<html>".into()));
+    plan(&format!("{}/Org/capi/releases/v1.14.0", github.url), &github.url, |it| it)
+        .exits(1)
+        .says("a private repository needs GITHUB_TOKEN");
 }

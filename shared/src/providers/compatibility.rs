@@ -1,0 +1,117 @@
+//! Which releases may run together, and which may follow which: contracts, downgrades and skew.
+
+use super::{
+    Report, codes,
+    inventory::{Entry, Inventory},
+    queue::{Item, Move, source},
+};
+use crate::{
+    clusterctl::{
+        self,
+        catalog::Halt,
+        provider::{Provider, Type},
+        release::{self, Tag},
+    },
+    finding::Finding,
+    install::{Inputs, live, shape},
+};
+
+/// The contract of the core provider that is installed. The cluster itself shows it, so a remote
+/// repository is the last resort.
+fn installed_contract<'a>(inputs: Inputs<'a>, core: &Entry) -> Result<&'a str, Halt> {
+    let source = source(inputs, &core.provider);
+    let published = || inputs.catalog.contract(source.as_ref().map_err(Halt::clone)?, &core.version);
+    if source.as_ref().is_ok_and(|source| source.repository.is_local())
+        && let known @ (Ok(_) | Err(Halt::Pending)) = published()
+    {
+        return known;
+    }
+    let clusters = live::get(inputs.snapshot, &shape::CRD.named("clusters.cluster.x-k8s.io"))?;
+    clusters.and_then(shape::storage_version).map_or_else(published, Ok)
+}
+
+/// The contract that the cluster's core provider will implement, if it has one.
+pub fn core_contract<'a>(inputs: Inputs<'a>, inventory: &Inventory, items: &[Item]) -> Result<Option<&'a str>, Halt> {
+    match items.iter().find(|item| item.provider.kind == Type::Core && item.action() != Move::Keep) {
+        Some(core) => inputs.catalog.contract(&core.source, &core.tag).map(Some),
+        None => inventory.core().map(|core| installed_contract(inputs, core)).transpose(),
+    }
+}
+
+pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], report: &mut Report) {
+    let moving: Vec<_> = items.iter().filter(|item| item.action() != Move::Keep).collect();
+    let contracts: Vec<_> =
+        moving.iter().map(|item| report.take(inputs.catalog.contract(&item.source, &item.tag))).collect();
+    if moving.is_empty() {
+        return;
+    }
+    let Some(core) = report.take(core_contract(inputs, inventory, items)).flatten() else { return };
+    let accepted = release::accepted_by(core);
+    if accepted.is_empty() {
+        let supported = release::core_contracts().join(" and ");
+        let message = format!("the core provider would implement contract {core}, and only {supported} are supported");
+        return report
+            .add(codes::CONTRACT.error(message).with_fix("name another release with --core cluster-api:VERSION"));
+    }
+    let conflict = |provider: &Provider, tag: &Tag, contract: &str| {
+        let message = format!("{provider} {tag} implements contract {contract}, which a {core} core does not accept");
+        let fix = format!("name a release for {}: {}", accepted.join(" or "), provider.argument("VERSION"));
+        (!accepted.contains(&contract)).then(|| codes::CONTRACT.error(message).with_fix(fix))
+    };
+    for (item, contract) in moving.iter().zip(contracts) {
+        report.findings.extend(contract.and_then(|contract| conflict(&item.provider, &item.tag, contract)));
+    }
+
+    // A new core must also accept the providers that stay. It does if it accepts all that the old one did.
+    let Some(old_core) = moving[0].installed.filter(|entry| entry.provider.kind == Type::Core) else { return };
+    let Some(old_contract) = report.take(Halt::optional(installed_contract(inputs, old_core))) else { return };
+    let formerly = release::accepted_by(old_contract.unwrap_or_default());
+    let is_implied = !formerly.is_empty() && formerly.iter().all(|contract| accepted.contains(contract));
+    for entry in inventory.entries.iter().filter(|entry| moving.iter().all(|item| item.provider != entry.provider)) {
+        let source = source(inputs, &entry.provider);
+        if is_implied && !source.as_ref().is_ok_and(|source| source.repository.is_local()) {
+            continue;
+        }
+        match source.and_then(|source| inputs.catalog.contract(&source, &entry.version)) {
+            Ok(contract) => report.findings.extend(conflict(&entry.provider, &entry.version, contract)),
+            Err(Halt::Failed(_)) if is_implied => {}
+            Err(halt) => report.halt(halt),
+        }
+    }
+}
+
+/// The last series that one upgrade of the provider may reach, if there is a limit.
+pub fn furthest_series(provider: &Provider, from: &Tag) -> Option<(u64, u64)> {
+    let rule = clusterctl::fact("skew");
+    let (since, minors): (Tag, u64) =
+        rule[0].parse().ok().zip(rule[1].parse().ok()).expect("a rule that the tests read");
+    let (major, minor) = from.series();
+    (provider.is_default() && !since.is_after(from)).then_some((major, minor.saturating_add(minors)))
+}
+
+pub fn check_versions(inventory: &Inventory, items: &[Item]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for Item { provider, tag, installed, .. } in items {
+        let Some(Entry { version: from, .. }) = installed else { continue };
+        if from.is_after(tag) {
+            let finding = codes::DOWNGRADE.error(format!("{provider} {from} → {tag} is a downgrade"));
+            findings.push(finding.with_fix(format!("name {from} or a later release")));
+        } else if let Some((major, minor)) = furthest_series(provider, from).filter(|limit| tag.series() > *limit) {
+            let finding = codes::SKEW.error(format!("{provider} {from} → {tag} skips too many minor releases"));
+            findings.push(finding.with_fix(format!("upgrade to a release of v{major}.{minor} first")));
+        }
+    }
+    let outcome = Provider::defaults().into_iter().filter_map(|provider| {
+        let named = items.iter().find(|item| item.provider == provider).map(|item| &item.tag);
+        Some((named.or(inventory.entry(&provider).map(|entry| &entry.version))?, provider))
+    });
+    let outcome: Vec<_> = outcome.collect();
+    if items.iter().any(|item| item.provider.is_default() && item.action() != Move::Keep)
+        && outcome.iter().any(|(tag, _)| tag.series() != outcome[0].0.series())
+    {
+        let finding = codes::SKEW.warning("the core and kubeadm providers would be of different minor releases");
+        let details = outcome.iter().map(|(tag, provider)| format!("{provider} {tag}"));
+        findings.push(finding.with_details(details).with_fix("name the same release for each"));
+    }
+    findings
+}
