@@ -39,7 +39,7 @@ fn set_corefile(cluster: &Cluster, start: &str, stub_domains: usize) {
     let stubs = (0..stub_domains)
         .map(|number| format!("zone{number}.example:53 {{\n    cache 30\n    forward . 192.0.2.53\n}}\n"));
     let text = start.to_owned() + &stubs.collect::<String>();
-    cluster.merge_patch(paths::COREDNS_CONFIG_MAP, &json!({"data": {"Corefile": text}}));
+    cluster.merge_patch(paths::COREDNS_CONFIG_MAP, &json!({"data": {"Corefile": text, "Corefile-backup": null}}));
 }
 
 pub fn live() {
@@ -135,7 +135,7 @@ pub fn apply() {
     const RECORD: &str = "/api/v1/namespaces/kube-system/configmaps/kubectl-kcp-coredns-rollback";
     let cluster = Cluster::seeded(Kubernetes::V1_21);
     let stock = corefile(&cluster);
-    let old_image = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "k8s.gcr.io/coredns:1.6.7"}]);
+    let old_image = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "k8s.gcr.io/coredns:1.6.9"}]);
     cluster.json_patch(paths::COREDNS_DEPLOYMENT, &old_image);
     let before =
         [paths::COREDNS_DEPLOYMENT, paths::COREDNS_ROLE, paths::KUBEADM_CONFIG].map(|path| (path, cluster.get(path)));

@@ -50,41 +50,51 @@ pub fn older_than(nodes: &[Object<Node>], version: Version) -> Option<String> {
     Some(some_of(old.map(|node| &node.reference.name))).filter(|names| !names.is_empty())
 }
 
-/// One step for each Node that `change` changes.
-fn edit_each(
-    nodes: &[Object<Node>],
-    fault: &str,
-    description: &str,
-    change: impl Fn(&Node, &mut Edit),
-) -> Option<Repair> {
-    let steps = nodes.iter().filter_map(|node| {
-        let mut edit = Edit::of(node.raw);
-        change(&node.view, &mut edit);
-        Step::patch(description, &node.reference, edit)
-    });
-    let steps: Vec<_> = steps.collect();
-    let names = some_of(steps.iter().map(|step| &step.object.name));
-    let subject = if steps.len() == 1 { format!("Node {names} has") } else { format!("Nodes {names} have") };
-    (!steps.is_empty()).then(|| Repair::new(format!("{subject} {fault}"), None, steps))
+/// For Nodes that all have the `fault`.
+fn repair_of(nodes: &[Object<Node>], fault: &str, steps: impl Iterator<Item = Step>) -> Option<Repair> {
+    let names = some_of(nodes.iter().map(|node| &node.reference.name));
+    let subject = if nodes.len() == 1 { format!("Node {names} has") } else { format!("Nodes {names} have") };
+    let steps = steps.enumerate().map(|(index, step)| Step { concurrent: index > 0, ..step });
+    (!nodes.is_empty()).then(|| Repair::new(format!("{subject} {fault}"), None, steps))
 }
 
-fn add_label(node: &Node, edit: &mut Edit) {
-    if node.metadata.labels.contains_key(MASTER) && !node.metadata.labels.contains_key(CONTROL_PLANE) {
-        edit.set(&path!["metadata", "labels", CONTROL_PLANE], "");
-    }
+fn patch(node: &Object<Node>, description: &str, change: impl Fn(&mut Edit)) -> Option<Step> {
+    let mut edit = Edit::of(node.raw);
+    change(&mut edit);
+    Step::patch(description, &node.reference, edit)
+}
+
+/// A migration that is held back makes no steps, each of which would hold two copies of its Node.
+fn if_named<'n, 'a>(state: &State, nodes: &'n [Object<'a, Node>]) -> &'n [Object<'a, Node>] {
+    if state.request.only.is_empty() { &[] } else { nodes }
+}
+
+fn lacks_label(node: &Object<Node>) -> bool {
+    !node.view.metadata.labels.contains_key(CONTROL_PLANE)
+}
+
+fn add_label(edit: &mut Edit) {
+    edit.set(&path!["metadata", "labels", CONTROL_PLANE], "");
 }
 
 pub fn control_plane_label(state: &State) -> Checked {
-    let fault = format!("the `master` label and not {CONTROL_PLANE}");
-    Ok(edit_each(&labelled(state, MASTER)?, &fault, "Add the control-plane label", add_label))
+    let mut nodes = labelled(state, MASTER)?;
+    nodes.retain(lacks_label);
+    let steps = nodes.iter().filter_map(|node| patch(node, "Add the control-plane label", add_label));
+    Ok(repair_of(&nodes, &format!("the `master` label and not {CONTROL_PLANE}"), steps))
 }
 
 pub fn master_label(state: &State) -> Checked {
-    let fault = format!("the label {MASTER}, which kubeadm dropped in 1.24");
-    let repair = edit_each(&labelled(state, MASTER)?, &fault, "Remove the master label", |node, edit| {
-        add_label(node, edit);
-        edit.remove(&path!["metadata", "labels", MASTER]);
+    let nodes = labelled(state, MASTER)?;
+    let steps = if_named(state, &nodes).iter().filter_map(|node| {
+        patch(node, "Remove the master label", |edit| {
+            if lacks_label(node) {
+                add_label(edit);
+            }
+            edit.remove(&path!["metadata", "labels", MASTER]);
+        })
     });
+    let repair = repair_of(&nodes, &format!("the label {MASTER}, which kubeadm dropped in 1.24"), steps);
     Ok(repair.map(|repair| Repair {
         details: stranded(state, "selects it", selects_master),
         ..repair.only_when_named("workloads that select it could no longer be scheduled")
@@ -92,26 +102,31 @@ pub fn master_label(state: &State) -> Checked {
 }
 
 pub fn master_taint(state: &State) -> Checked {
-    let is_kubeadms = |taint: &Taint, key: &str| taint.key == key && taint.effect == "NoSchedule";
-    let (fault, description) = match state.running >= MASTER_TAINT_REMOVED {
+    let replaces = state.running >= MASTER_TAINT_REMOVED;
+    let (fault, description) = match replaces {
         true => (format!("the taint {MASTER}, which kubeadm dropped in 1.25"), "Replace the master taint"),
         false => (format!("the `master` taint and not {CONTROL_PLANE}"), "Add the control-plane taint"),
     };
+    let is_kubeadms = |taint: &Taint, key: &str| taint.key == key && taint.effect == "NoSchedule";
+    let old = |node: &Object<Node>| {
+        node.view.spec.taints.iter().position(|taint| is_kubeadms(taint, MASTER) && taint.value.is_empty())
+    };
+    let lacks_new = |node: &Object<Node>| !node.view.spec.taints.iter().any(|taint| is_kubeadms(taint, CONTROL_PLANE));
+    let mut nodes = control_plane(state)?;
     // A Node with neither taint takes workloads on purpose.
-    let repair = edit_each(&control_plane(state)?, &fault, description, |node, edit| {
-        let taints = &node.spec.taints;
-        let Some(index) = taints.iter().position(|taint| is_kubeadms(taint, MASTER) && taint.value.is_empty()) else {
-            return;
-        };
-        edit.require(&path!["spec", "taints"]);
-        if !taints.iter().any(|taint| is_kubeadms(taint, CONTROL_PLANE)) {
-            edit.append(&path!["spec", "taints"], json!({"key": CONTROL_PLANE, "effect": "NoSchedule"}));
-        }
-        if state.running >= MASTER_TAINT_REMOVED {
-            edit.remove(&path!["spec", "taints", index]);
-        }
+    nodes.retain(|node| old(node).is_some() && (replaces || lacks_new(node)));
+    let steps = if_named(state, &nodes).iter().filter_map(|node| {
+        patch(node, description, |edit| {
+            edit.require(&path!["spec", "taints"]);
+            if lacks_new(node) {
+                edit.append(&path!["spec", "taints"], json!({"key": CONTROL_PLANE, "effect": "NoSchedule"}));
+            }
+            if let Some(index) = old(node).filter(|_| replaces) {
+                edit.remove(&path!["spec", "taints", index]);
+            }
+        })
     });
-    Ok(repair.map(|repair| Repair {
+    Ok(repair_of(&nodes, &fault, steps).map(|repair| Repair {
         details: stranded(state, "tolerates only `master`", tolerates_only_master),
         ..repair.only_when_named("it changes which pods can be scheduled there")
     }))
