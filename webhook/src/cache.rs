@@ -28,18 +28,17 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::{api_failure, metrics::Metrics, options::Options};
+use crate::{
+    api_server::{self, named},
+    metrics::Metrics,
+    options::Options,
+};
 
 const VERSION_POLL: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 const PAGE: u32 = 50;
 const OUT_OF_REACH: &str = "the API server is out of reach";
-
-/// RBAC that is limited to a name allows only the lists and watches that select that name.
-pub fn named(name: &str) -> watcher::Config {
-    watcher::Config::default().fields(&format!("metadata.name={name}"))
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
@@ -154,7 +153,7 @@ impl Cache {
         if source.subject == Subject::ReplicaSets {
             params.label_selector = self.watched().selector.clone();
         }
-        let list = source.api.list(&params).await.map_err(|cause| api_failure(&cause))?;
+        let list = source.api.list(&params).await.map_err(|cause| api_server::failure(&cause))?;
         Ok(list.items.into_iter().filter_map(|object| self.relevant_part(&source.subject, object)).collect())
     }
 
@@ -185,7 +184,7 @@ impl Cache {
                     watcher::Error::InitialListFailed(cause)
                     | watcher::Error::WatchStartFailed(cause)
                     | watcher::Error::WatchFailed(cause),
-                ) => api_failure(&cause),
+                ) => api_server::failure(&cause),
                 _ => "the watch expired".to_owned(),
             };
             self.watched().interrupted.insert(source.subject.clone());

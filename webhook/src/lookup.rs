@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::api_failure;
+use crate::api_server;
 
 /// These two bound the memory that reviews of KCPs take, and their load on the API server.
 const REVIEWS_AT_ONCE: usize = 4;
@@ -118,6 +118,6 @@ fn input<T>(result: kube::Result<T>) -> Input<T> {
         Err(kube::Error::Api(status)) if status.code == 404 => Input::Absent,
         Err(kube::Error::Api(status)) if status.code == 403 => Input::Forbidden,
         Err(kube::Error::Discovery(_)) => Input::Absent,
-        Err(error) => Input::Unreadable(api_failure(&error)),
+        Err(error) => Input::Unreadable(api_server::failure(&error)),
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! It decides nothing itself. Every verdict comes from [`kcp_shared::coredns::admission`].
 
+mod api_server;
 mod cache;
 mod certificates;
 mod lookup;
 mod metrics;
 mod options;
 mod registration;
-mod review;
+mod request;
+mod response;
 mod reviewer;
 mod routes;
 mod server;
@@ -24,7 +26,6 @@ use std::{
 
 use clap::Parser;
 use kcp_shared::corefile::knowledge::Knowledge;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{Level, error, info, warn};
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -42,14 +43,10 @@ use crate::{
 
 #[derive(Debug, thiserror::Error)]
 enum StartError {
-    #[error("cannot use --kubeconfig {0}: {1}")]
-    Kubeconfig(PathBuf, &'static str),
+    #[error(transparent)]
+    Connect(#[from] api_server::ConnectError),
     #[error("cannot use --data {0}: {1}")]
     Data(PathBuf, Box<dyn Error>),
-    #[error("cannot use the pod's service account: {0}")]
-    ServiceAccount(kube::config::InClusterError),
-    #[error("cannot set up the connection to the API server: {0}")]
-    Client(kube::Error),
     #[error(
         "there is no cluster to keep certificates in: give --kubeconfig, or --tls-cert-file and --tls-private-key-file"
     )]
@@ -83,7 +80,7 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
     let knowledge = options.data.as_deref().map_or_else(|| Ok(Knowledge::builtin()), load_data)?;
     let metrics = Arc::new(Metrics::new());
     let certificates = Arc::new(Certificates::new(metrics.clone()));
-    let client = connect(options.kubeconfig.clone()).await?;
+    let client = api_server::connect(options.kubeconfig.clone()).await?;
     if client.is_none() {
         warn!("no --kubeconfig and not in a pod: only the rules that need no other object apply");
     }
@@ -142,43 +139,5 @@ impl Stop {
     async fn requested(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    }
-}
-
-/// Never falls back to a kubeconfig that was not named, since the webhook writes to its cluster.
-async fn connect(kubeconfig: Option<PathBuf>) -> Result<Option<kube::Client>, StartError> {
-    // Fails only if a provider is installed already.
-    let _ = certificates::crypto().install_default();
-    let mut config = match kubeconfig {
-        Some(path) => {
-            // The parser's own message would quote the file, tokens and all.
-            let refuse = |problem| StartError::Kubeconfig(path.clone(), problem);
-            let file = Kubeconfig::read_from(&path).map_err(|cause| match cause {
-                kube::config::KubeconfigError::ReadConfig(..) => refuse("the file is missing or unreadable"),
-                _ => refuse("it is not a kubeconfig"),
-            })?;
-            let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-            config.map_err(|_| refuse("its current context names no usable cluster and user"))?
-        }
-        // This takes the API server's IP address from the environment, so it needs no cluster DNS.
-        None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
-            kube::Config::incluster_env().map_err(StartError::ServiceAccount)?
-        }
-        None => return Ok(None),
-    };
-    config.default_retry = false;
-    config.connect_timeout = Some(std::time::Duration::from_secs(5));
-    kube::Client::try_from(config).map(Some).map_err(StartError::Client)
-}
-
-/// Why a call to the API server failed, without the text of any object.
-fn api_failure(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        kube::Error::SerdeError(_) => "the API server's answer cannot be read".to_owned(),
-        _ => {
-            let root = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
-            format!("the API server is out of reach: {}", root.unwrap_or(error))
-        }
     }
 }

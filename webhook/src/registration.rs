@@ -15,7 +15,7 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::info;
 
-use crate::cache::named;
+use crate::api_server::named;
 
 const MATCH_CONDITIONS_SINCE: Version = Version::new(1, 28, 0);
 const OUR_CONDITION: &str = "guarded-objects";

@@ -21,7 +21,8 @@ use crate::{
     lookup::Lookup,
     metrics::Metrics,
     options::{Mode, Options},
-    review::{self, Audit, Header, Subject},
+    request::{self, Header, Subject},
+    response::{self, Audit},
 };
 
 const LOGGED_USER_BYTES: usize = 256;
@@ -70,7 +71,7 @@ impl Reviewer {
     /// `patience` is how long the API server waits for the answer.
     pub async fn review(&self, stage: Stage, body: &[u8], patience: Duration) -> Vec<u8> {
         let mut scratch = String::new();
-        let (header, subject) = review::decode(body, &mut scratch, &self.guarded);
+        let (header, subject) = request::decode(body, &mut scratch, &self.guarded);
         let verdict = match &subject {
             Ok(subject) => self.confirmed_verdict(stage, &header, subject, body, patience).await,
             Err(cause) => unchecked(cause),
@@ -97,7 +98,7 @@ impl Reviewer {
             let said = answer.denial.as_ref().or(answer.warnings.first());
             info!(verdict, code, mode, user, %kind, %name, %operation, dry_run, %uid, said, "review");
         }
-        review::encode(&header.uid, &answer, audit)
+        response::encode(&header.uid, &answer, audit)
     }
 
     async fn confirmed_verdict(
@@ -118,8 +119,10 @@ impl Reviewer {
             let verdict = || match (stage, subject) {
                 (Stage::Validate, Subject::Deployment(write)) => judge.deployment(write),
                 (Stage::Validate, Subject::ConfigMap(write)) => judge.config_map(&header.name, write),
-                (Stage::Mutate, Subject::Deployment(write)) if self.patch_tolerations => {
-                    judge.tolerations(write, || review::templates(body))
+                (Stage::Mutate, Subject::Deployment(write)) => {
+                    let tolerations =
+                        self.patch_tolerations.then(|| judge.tolerations(write, || request::templates(body)));
+                    judge.spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED))
                 }
                 _ => Verdict::UNTOUCHED,
             };

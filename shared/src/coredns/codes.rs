@@ -35,8 +35,11 @@ crate::codes! {
     /// No volume provides the file that `-conf` names, or a volume names a ConfigMap or key that does
     /// not exist. New pods cannot start.
     NOT_MOUNTED = "coredns-not-mounted";
-    /// A probe calls a plugin or port that the Corefile does not have. New pods never turn ready, or
-    /// are restarted again and again.
+    /// CoreDNS does not accept one of the container's arguments, and exits at once. It is a warning on
+    /// an image that may be a custom build.
+    ARGUMENT = "coredns-argument";
+    /// A probe calls a plugin, port or path that the Corefile does not serve. New pods never turn ready,
+    /// or are restarted again and again.
     PROBE = "coredns-probe";
     /// The Corefile loads, but would not answer the cluster: it does not listen on the pod's DNS port,
     /// has no `kubernetes` plugin, or forwards every query to itself.

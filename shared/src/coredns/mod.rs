@@ -1,7 +1,9 @@
 //! CoreDNS as a cluster runs it: its image, pod and permissions, and how to change them safely.
 
 pub mod admission;
+pub mod arguments;
 pub mod codes;
+mod commands;
 pub mod image;
 pub mod kcp;
 pub mod kubeadm;

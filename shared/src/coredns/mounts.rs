@@ -75,24 +75,10 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     (rest.is_empty() || rest.starts_with('/')).then_some(rest)
 }
 
-/// The value of a Go-style flag; the last one counts.
-pub fn flag<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
-    let mut words = container.command.iter().chain(&container.args).map(String::as_str);
-    let mut value = None;
-    while let Some(word) = words.next() {
-        let Some(rest) = word.strip_prefix("--").or(word.strip_prefix('-')).and_then(|flag| flag.strip_prefix(name))
-        else {
-            continue;
-        };
-        value = if rest.is_empty() { words.next() } else { rest.strip_prefix('=').or(value) };
-    }
-    value
-}
-
 /// The absolute path of the Corefile, unless a wrapper or a variable decides it.
 pub fn corefile_path(container: &Container, release: Option<Version>) -> Option<String> {
-    let wrapped = container.command.first().is_some_and(|program| !program.ends_with("coredns"));
-    let path = flag(container, "conf").or((!wrapped).then_some("Corefile")).filter(|path| !path.contains("$("))?;
+    let default = (!container.is_wrapped()).then_some("Corefile");
+    let path = container.flag("conf").or(default).filter(|path| !path.contains("$("))?;
     let folder = match container.working_dir.as_str() {
         "" if release.is_some_and(|release| Trait::HomeDirectory.holds(release)) => "/home/nonroot",
         folder => folder,

@@ -1,6 +1,6 @@
 //! The token that lets one denied change through the webhook.
 
-use crate::{finding::Finding, text::fingerprint};
+use crate::{finding::Finding, object::Metadata, text::fingerprint};
 
 pub const ANNOTATION: &str = "kubectl-kcp/override";
 
@@ -12,4 +12,8 @@ pub fn token<'a>(from: &'a str, to: &'a str, faults: impl IntoIterator<Item = &'
     let mut token = fingerprint([from, to].into_iter().chain(faults));
     token.truncate(8);
     token
+}
+
+pub fn carried_by(object: &Metadata) -> Option<&str> {
+    object.annotations.get(ANNOTATION).map(String::as_str)
 }

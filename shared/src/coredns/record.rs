@@ -119,7 +119,7 @@ impl Record {
 
     /// The step that stores this record over `stored`, the ConfigMap as it was read.
     pub fn step(&self, reference: &ObjectRef, stored: Option<&Value>) -> Option<Step> {
-        let description = format!("Record {} and its Corefile for coredns-rollback", self.from.image);
+        let description = format!("Record CoreDNS {} and its Corefile for coredns-rollback", self.from.version);
         let text = format!("{:#}\n", json!(self));
         let mut step = match stored {
             Some(stored) => {

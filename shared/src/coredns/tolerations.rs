@@ -2,14 +2,14 @@
 
 use super::{
     codes,
-    views::{Taint, Toleration},
+    views::{Deployment, Taint, Toleration},
 };
 use crate::{finding::Finding, patch::Edit, path, version::Version};
 
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 pub const MASTER: &str = "node-role.kubernetes.io/master";
 /// Set to `false` on the Deployment, it keeps the plugin and the webhook off its tolerations.
-pub const ANNOTATION: &str = "kubectl-kcp/manage-tolerations";
+const ANNOTATION: &str = "kubectl-kcp/manage-tolerations";
 const NO_SCHEDULE: &str = "NoSchedule";
 const MASTER_RETIRED: Version = Version::new(1, 26, 0);
 
@@ -19,6 +19,10 @@ pub struct Change {
     pub remove: Vec<usize>,
     /// For the end of the list.
     pub add: Vec<Toleration>,
+}
+
+pub fn is_opted_out(deployment: &Deployment) -> bool {
+    deployment.metadata.annotations.get(ANNOTATION).is_some_and(|value| value == "false")
 }
 
 /// The tolerations to add. With no Kubernetes version, only the one that every version needs.

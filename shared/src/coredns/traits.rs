@@ -13,7 +13,6 @@ pub enum Trait {
     NamedUser,
     FileCapability,
     HomeDirectory,
-    CpuFlag,
     EndpointSlices,
     EndpointSlicesV1Only,
     NestedName,
@@ -21,13 +20,18 @@ pub enum Trait {
     UnknownToMigrationLibrary,
 }
 
-static RANGES: LazyLock<Vec<(Trait, RangeInclusive<Version>)>> = LazyLock::new(|| {
+/// The releases between two columns of a table, where `-` leaves an end open.
+pub(super) fn releases_between(first: &str, last: &str) -> RangeInclusive<Version> {
     let bound =
         |word: &str, open| if word == "-" { Version::new(open, 0, 0) } else { word.parse().expect("a version") };
+    bound(first, 0)..=bound(last, u32::MAX)
+}
+
+static RANGES: LazyLock<Vec<(Trait, RangeInclusive<Version>)>> = LazyLock::new(|| {
     table::rows(include_str!("../../data/coredns-images.txt"))
         .map(|row| {
             let name = Trait::deserialize(StrDeserializer::<serde_json::Error>::new(row[0])).expect("a known trait");
-            (name, bound(row[1], 0)..=bound(row[2], u32::MAX))
+            (name, releases_between(row[1], row[2]))
         })
         .collect()
 });

@@ -1,13 +1,11 @@
 //! The rules for going from one CoreDNS image to another.
 
 use super::{
-    codes,
+    codes, commands,
     image::{FROZEN_REGISTRY, Image, REGISTRY},
     traits::Trait,
 };
-use crate::{corefile::knowledge::Knowledge, finding::Finding, text::shell_word, version::Version};
-
-pub const PLAN_COMMAND: &str = "kubectl kcp coredns-plan";
+use crate::{corefile::knowledge::Knowledge, finding::Finding, version::Version};
 
 /// An image, with its release where that can be told.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,13 +38,14 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
     if old == new {
         return findings;
     }
-    if new < old {
+    let unknown_target = unknown_release(knowledge, new, "target");
+    // `--allow-downgrade` is no fix for a release that does not exist.
+    if new < old && !unknown_target.as_ref().is_some_and(Finding::is_error) {
         let message = format!("CoreDNS {} → {} is a downgrade", from.image.label(), to.image.label());
-        findings.push(
-            codes::DOWNGRADE.error(message).with_fix(plan_command(&from.image, &to.image) + " --allow-downgrade"),
-        );
+        let fix = commands::plan(&from.image, &to.image) + " --allow-downgrade";
+        findings.push(codes::DOWNGRADE.error(message).with_fix(fix));
     }
-    findings.extend(unknown_release(knowledge, new, "target"));
+    findings.extend(unknown_target);
     findings.extend(unknown_release(knowledge, old, "running").map(|finding| match finding.is_error() {
         true => finding.with_fix(
             "if the tag is wrong, name the release that really runs: kubectl kcp coredns-plan --from VERSION",
@@ -54,13 +53,6 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
         false => finding,
     }));
     findings
-}
-
-/// The command that plans this change of image.
-pub fn plan_command(from: &Image, to: &Image) -> String {
-    let moves = to.repository != from.repository && !to.repository.is_empty();
-    let repository = if moves { format!(" --image-repository {}", shell_word(&to.repository)) } else { String::new() };
-    format!("{PLAN_COMMAND} --to {}{repository}", shell_word(&to.pin.to_string()))
 }
 
 fn wrong_place(Release { image, version }: &Release) -> Option<Finding> {

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{NAME, image::Image, mounts};
+use super::{NAME, image::Image};
 use crate::object::{Metadata, null_as_default};
 
 /// Declares views in which every field may be missing or null.
@@ -148,6 +148,11 @@ impl Deployment {
 }
 
 impl PodSpec {
+    /// The names of the ConfigMaps in its volumes.
+    pub fn config_map_names(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().flat_map(Volume::config_maps).map(|source| source.name.as_str())
+    }
+
     /// The CoreDNS container and its index: by kubeadm's name, else by its image or `-conf`, else the only one.
     pub fn coredns(&self) -> Option<(usize, &Container)> {
         let containers = || self.containers.iter().enumerate();
@@ -158,7 +163,7 @@ impl PodSpec {
                     container.image.parse::<Image>().is_ok_and(|image| image.name.ends_with(NAME))
                 })
             })
-            .or_else(|| containers().find(|(_, container)| mounts::flag(container, "conf").is_some()))
+            .or_else(|| containers().find(|(_, container)| container.flag("conf").is_some()))
             .or_else(|| containers().next().filter(|_| self.containers.len() == 1))
     }
 }

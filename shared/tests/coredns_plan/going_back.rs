@@ -1,6 +1,9 @@
 //! What a rollback, or a failed upgrade's way back, restores and what it leaves.
 
-use kcp_shared::plan::{Plan, Step};
+use kcp_shared::{
+    coredns::plan::Request,
+    plan::{Plan, Step},
+};
 use serde_json::json;
 
 use super::world::{COREFILE, World, find, finding, request, to};
@@ -69,4 +72,23 @@ fn restoring_the_original_reports_no_migration() {
     world.files()["Corefile"] = COREFILE.replace("ready", "ready\n    bufsize").into();
     finding(&world.apply(&request()), "corefile-migrated");
     assert_eq!(find(&roll_back(&mut world), "corefile-migrated"), None);
+}
+
+/// The webhook would take it off, and the way back would then find the Deployment changed.
+#[test]
+fn no_write_to_the_pod_template_carries_a_token_over() {
+    let token = |world: &mut World| world.deployment()["metadata"]["annotations"]["kubectl-kcp/override"].clone();
+    let downgrade = Request { allow_downgrade: true, ..to("v1.11.3") };
+    let mut world = running("v1.12.1");
+    world.apply(&downgrade);
+    let own = token(&mut world);
+    assert!(own.is_string());
+
+    for request in [downgrade, to("v1.12.4"), request()] {
+        let mut world = running("v1.12.1");
+        world.pod()["tolerations"] = json!([]);
+        world.deployment()["metadata"]["annotations"] = json!({"kubectl-kcp/override": own});
+        world.apply(&request);
+        assert_eq!(token(&mut world), json!(null));
+    }
 }

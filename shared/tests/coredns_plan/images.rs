@@ -88,6 +88,15 @@ fn a_vendor_suffix_is_written_as_given_and_never_invented() {
 }
 
 #[test]
+fn a_vendors_tag_is_migrated_by_its_numeric_core() {
+    let mut world = World::new("1.29.4", "mirror.example/coredns:v1.10.1-eks-1-28-4");
+    world.files()["Corefile"] = COREFILE.replace("ready", "ready\n    bufsize").into();
+    world.apply(&to("v1.11.1-eks-1-29-2"));
+    assert_eq!(world.image(), "mirror.example/coredns:v1.11.1-eks-1-29-2");
+    assert_eq!(world.files()["Corefile"], COREFILE.replace("ready", "ready\n    bufsize 512"));
+}
+
+#[test]
 fn a_digest_is_kept_with_its_tag_and_never_dropped_silently() {
     let (old, new) = (format!("sha256:{}", "0".repeat(64)), format!("sha256:{}", "1".repeat(64)));
     let mut world = World::new("1.27.1", &format!("mirror.example:5000/dns/coredns:v1.10.1@{old}"));

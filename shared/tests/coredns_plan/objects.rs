@@ -44,6 +44,53 @@ fn a_removed_option_goes_from_the_corefile_and_its_imports() {
 }
 
 #[test]
+fn each_fault_is_reported_once_at_its_stored_line() {
+    let mut world = old();
+    let corefile = COREFILE.replace("cluster.local", "cluster.local {\n        upstream\n    }");
+    world.files()["Corefile"] = (corefile.replace("forward", "forwrd") + "import custom/*.server\n").into();
+    world.mount_custom(json!({"a.server": "corp {\n    lgo\n}\n"}));
+    let plan = world.plan(&to("v1.8.4"));
+    let errors = plan.findings.iter().filter(|finding| finding.is_error());
+    let places: Vec<_> = errors.map(|error| error.location.as_ref().map(|at| (&*at.file, at.line))).collect();
+    assert_eq!(places, [Some(("a.server", 2)), Some(("Corefile", 7))]);
+}
+
+#[test]
+fn a_migration_keeps_stub_domains_mounted_keys_and_labels() {
+    let mut world = old();
+    let kept = format!("{COREFILE}corp.example {{\n  forward . 192.0.2.53\n}}\n");
+    let legacy = kept.replace("cluster.local", "cluster.local {\n        upstream\n        ttl 5\n    }");
+    *world.files() = json!({"Corefile": legacy, "extra.hosts": "192.0.2.9 printer\n"});
+    world.object("ConfigMap", "coredns")["metadata"]["labels"] = json!({"argocd.argoproj.io/instance": "dns"});
+    let items = world.pod()["volumes"][0]["configMap"]["items"].as_array_mut().unwrap();
+    items.push(json!({"key": "extra.hosts", "path": "extra.hosts"}));
+    world.deployment()["spec"]["replicas"] = 12.into();
+    world.pod()["affinity"] = json!({"nodeAffinity": {}});
+
+    let mut expected = world.clone();
+    world.apply(&to("v1.8.4"));
+    expected.files()["Corefile"] = legacy.replace("        upstream\n", "").into();
+    expected.files()["Corefile-backup"] = legacy.into();
+    expected.container()["image"] = "registry.k8s.io/coredns/coredns:v1.8.4".into();
+    assert_eq!(world.object("ConfigMap", "coredns"), expected.object("ConfigMap", "coredns"));
+    assert_eq!(world.deployment(), expected.deployment());
+}
+
+#[test]
+fn an_owner_of_the_config_map_alone_blocks_only_a_migration() {
+    let mut world = old();
+    world.object("ConfigMap", "coredns")["metadata"]["labels"] =
+        json!({"addonmanager.kubernetes.io/mode": "Reconcile"});
+    assert_eq!(world.plan(&Request { strict: true, ..to("v1.8.4") }).status, Status::Ready);
+    let plan = world.plan(&Request { strict: true, new_defaults: true, ..to("v1.8.4") });
+    let owned = finding(&plan, "coredns-owned");
+    assert!(
+        owned.is_error() && owned.message.starts_with("ConfigMap kube-system/coredns belongs to the add-on manager")
+    );
+    assert!(owned.fix.as_ref().unwrap().contains("-o manifests"));
+}
+
+#[test]
 fn nothing_but_the_planned_fields_changes() {
     let mut world = current();
     world.files()["Corefile"] = format!("{COREFILE}corp.example {{\n  grpc . 192.0.2.53:8443 # theirs\n}}\n").into();
@@ -62,7 +109,9 @@ fn nothing_but_the_planned_fields_changes() {
 #[test]
 fn a_stored_fault_blocks_only_a_plan_that_restarts_pods() {
     type Break = fn(&mut World);
-    let faults: [(&str, Break); 10] = [
+    let faults: [(&str, Break); 12] = [
+        ("coredns-argument", |world| world.container()["args"] = json!(["-conf", "/etc/coredns/Corefile", "-v=2"])),
+        ("coredns-probe", |world| world.container()["livenessProbe"]["httpGet"]["path"] = "/healthz".into()),
         ("corefile-unknown-plugin", |world| world.files()["Corefile"] = COREFILE.replace("forward", "forwrd").into()),
         ("coredns-probe", |world| world.files()["Corefile"] = COREFILE.replace("    ready\n", "").into()),
         ("coredns-probe", |world| world.files()["Corefile"] = COREFILE.replace("health", "health :9090").into()),
@@ -316,6 +365,8 @@ fn a_second_coredns_neither_reads_nor_writes_kubeadms_settings() {
     let plan = world.apply(&edge(to("1.12.4")));
     assert_eq!(plan.facts["targetImage"], "coredns/coredns:1.12.4");
     assert!(plan.steps.iter().all(|step| step.object.name != "kubeadm-config"));
+    let fix = finding(&world.plan(&edge(to("1.11.1"))), "coredns-downgrade").fix.clone();
+    assert_eq!(fix.unwrap(), "kubectl kcp coredns-plan --deployment edge --to 1.11.1 --allow-downgrade");
 }
 
 #[test]

@@ -25,8 +25,8 @@ use super::{
     generation::{Ca, Generation, Trust},
 };
 use crate::{
-    api_failure,
-    cache::{Cache, named},
+    api_server::{self, named},
+    cache::Cache,
     options::Options,
     registration::Registrations,
 };
@@ -39,7 +39,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 enum RoundError {
-    #[error("{}", api_failure(.0))]
+    #[error("{}", api_server::failure(.0))]
     Api(#[from] kube::Error),
     #[error("cannot issue a certificate: {0}")]
     Issue(#[from] rcgen::Error),

@@ -11,6 +11,9 @@ crate::codes! {
     MID_UPGRADE = "coredns-mid-upgrade";
     /// The write was admitted because it carries the override token of its denial.
     OVERRIDDEN = "coredns-overridden";
+    /// The object carries the override token of an earlier change. The webhook takes it off the
+    /// Deployment with the next change of the pod template, and asks you to take it off a ConfigMap.
+    OVERRIDE_SPENT = "coredns-override-spent";
     /// The webhook could not understand the review, or failed while judging it. The write is admitted.
     REVIEW_NOT_CHECKED = "review-not-checked";
 }

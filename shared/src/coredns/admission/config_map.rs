@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use super::{
     Denial, Judge, Reliance, Verdict, Write,
-    codes::MID_UPGRADE,
+    codes::{MID_UPGRADE, OVERRIDE_SPENT},
     faults::{self, Comparison},
-    verdict::{annotate_command, fixes_of, is_load_error, with_place},
+    verdict::{annotate_command, fixes_of},
 };
 use crate::{
     coredns::{
         BACKUP_SUFFIX, COREFILE_KEY, codes, kubeadm, overrides,
-        pod::declared_plugins,
+        pod::{declared_plugins, is_load_error, with_place},
         versions::Release,
         views::{ConfigMap, Deployment},
     },
@@ -71,7 +71,10 @@ impl Judge<'_> {
 impl Case<'_> {
     fn verdict(&self) -> Verdict {
         let Comparison { faults, mut remarks } = self.compare(self.new, &self.running);
-        let Some(first) = faults.first() else { return Verdict::admit(remarks, Reliance::Watched) };
+        let Some(first) = faults.first() else {
+            remarks.extend(self.leftover_token());
+            return Verdict::admit(remarks, Reliance::Watched);
+        };
         let release = self.running.image.label();
         if self.is_step_of_an_upgrade() {
             let message = format!(
@@ -103,6 +106,17 @@ impl Case<'_> {
             },
         };
         Verdict::deny(denial, &token, [self.old.map(|old| &old.metadata), Some(&self.new.metadata)], remarks)
+    }
+
+    /// Taking it off would need a second review of every write to a ConfigMap, so the admin is asked to.
+    fn leftover_token(&self) -> Option<Finding> {
+        overrides::carried_by(&self.new.metadata)?;
+        Some(OVERRIDE_SPENT.warning(format!(
+            "this edit needs no override token; remove it with: kubectl -n {} annotate cm/{} {}-",
+            self.judge.guarded.namespace,
+            self.name,
+            overrides::ANNOTATION
+        )))
     }
 
     /// How the pods would fare with `written` on `release`, against how they fare today.
@@ -142,7 +156,7 @@ impl Case<'_> {
         old.data.get(COREFILE_KEY) == Some(backup)
             && self.suits_a_release(
                 &with_lost_keys,
-                |fault| fault.code != codes::IMAGE_NEEDS,
+                |fault| ![codes::IMAGE_NEEDS, codes::ARGUMENT].contains(&fault.code),
                 |release| backed_up_now || self.is_migration(backup, corefile, release),
             )
     }

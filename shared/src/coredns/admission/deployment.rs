@@ -5,20 +5,19 @@ use super::{
     codes::REPAIR,
     faults::{self, Comparison},
     image_of,
-    verdict::{annotate_command, fixes_of, is_load_error},
+    verdict::{annotate_command, fixes_of},
 };
 use crate::{
     coredns::{
-        NAME, NAMESPACE, codes,
+        codes, commands,
         image::Image,
         overrides,
-        pod::declared_plugins,
+        pod::{consequence, declared_plugins, is_load_error},
         versions::{self, Release},
         views::Deployment,
     },
     finding::Finding,
     object::Input,
-    text::shell_word,
 };
 
 impl Judge<'_> {
@@ -110,18 +109,6 @@ impl Judge<'_> {
         }
     }
 
-    /// The plugin takes kubeadm's names unless it is told others.
-    fn for_this_deployment(&self, fix: String) -> String {
-        let (namespace, name) = (&self.guarded.namespace, &self.guarded.deployment);
-        if namespace == NAMESPACE && name == NAME {
-            return fix;
-        }
-        fix.replace(
-            versions::PLAN_COMMAND,
-            &format!("{} -n {} --deployment {}", versions::PLAN_COMMAND, shell_word(namespace), shell_word(name)),
-        )
-    }
-
     fn deny_template(
         &self,
         write: &Write<Deployment>,
@@ -132,7 +119,7 @@ impl Judge<'_> {
     ) -> Verdict {
         let token = overrides::token(from, to, &faults);
         let would_not_load = faults.iter().any(is_load_error);
-        let consequence = super::consequence(&faults);
+        let consequence = consequence(&faults);
         let headline = match (&broken_rule, new_release) {
             (Some(rule), _) if faults.is_empty() => rule.message.clone(),
             (Some(rule), _) => format!("{}, and {consequence} on it", rule.message),
@@ -143,12 +130,12 @@ impl Judge<'_> {
         let migration = new_release
             .zip(from.parse::<Image>().ok())
             .filter(|_| would_not_load && broken_rule.is_none())
-            .map(|(release, from)| versions::plan_command(&from, &release.image));
+            .map(|(release, from)| commands::plan(&from, &release.image));
         let left_to_the_admin = faults.iter().filter(|fault| new_release.is_none() || !is_load_error(fault));
         let fixes = migration
             .into_iter()
             .chain(fixes_of(broken_rule.iter().chain(left_to_the_admin)))
-            .map(|fix| self.for_this_deployment(fix))
+            .map(|fix| commands::aimed_at(&self.guarded.namespace, &self.guarded.deployment, &fix))
             .collect();
         let denial = Denial {
             code: broken_rule.as_ref().unwrap_or_else(|| &faults[0]).code,

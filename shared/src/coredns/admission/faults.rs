@@ -5,12 +5,11 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use super::{codes::ALREADY_BROKEN, verdict::with_place};
+use super::codes::ALREADY_BROKEN;
 use crate::{
     coredns::{
         BACKUP_SUFFIX, codes,
-        pod::{Inspection, Pod},
-        views::PodSpec,
+        pod::{Inspection, Pod, with_place},
     },
     finding::Finding,
 };
@@ -108,7 +107,7 @@ impl<'a> Hidden<'a> {
 
 /// The backup is left out, since an upgrade fills it with a copy of every line.
 fn line_counts<'a>(pod: &'a Pod) -> HashMap<&'a str, usize> {
-    let config_maps = config_map_names(pod.spec).filter_map(|name| (pod.config_maps)(name).into_present());
+    let config_maps = pod.spec.config_map_names().filter_map(|name| (pod.config_maps)(name).into_present());
     let mut counts = HashMap::new();
     for (key, text) in config_maps.flat_map(|config_map| &config_map.data) {
         for line in text.lines() {
@@ -116,8 +115,4 @@ fn line_counts<'a>(pod: &'a Pod) -> HashMap<&'a str, usize> {
         }
     }
     counts
-}
-
-fn config_map_names(pod: &PodSpec) -> impl Iterator<Item = &str> {
-    pod.volumes.iter().flat_map(|volume| volume.config_maps()).map(|source| source.name.as_str())
 }

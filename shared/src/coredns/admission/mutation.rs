@@ -1,24 +1,57 @@
-//! The toleration patch. It rides along with a change of the pod template and never causes one.
+//! The two patches. Each rides along with a change of the pod template, and never causes one.
 
-use json_patch::Patch;
+use json_patch::{Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
-use super::{Judge, Outcome, Reliance, Verdict, Write};
+use super::{Judge, Outcome, Reliance, Verdict, Write, codes::OVERRIDE_SPENT, image_of};
 use crate::{
     coredns::{
+        overrides,
         tolerations::{self, CONTROL_PLANE, Change, MASTER},
         views::Deployment,
     },
+    object::Metadata,
+    owner,
     patch::Edit,
     path,
 };
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 impl Judge<'_> {
+    /// Adds to `verdict` the removal of an override token that has had its turn. The token still counts
+    /// for this write, on the old object.
+    pub fn spending_the_token(&self, write: &Write<Deployment>, verdict: Verdict) -> Verdict {
+        let Some(reliance) = self.token_is_spent(write) else { return verdict };
+        let (mut patch, mut changes) = match verdict.outcome {
+            Outcome::Patched(patch, changes) => (patch, changes),
+            _ => Default::default(),
+        };
+        let path = path!["metadata", "annotations", overrides::ANNOTATION];
+        patch.0.push(PatchOperation::Remove(RemoveOperation { path }));
+        changes
+            .push(OVERRIDE_SPENT.info("removing the override token, which lasts for one change of the pod template"));
+        Verdict { outcome: Outcome::Patched(patch, changes), reliance: verdict.reliance.max(reliance), ..verdict }
+    }
+
+    /// If it is, what that answer relies on.
+    fn token_is_spent(&self, write: &Write<Deployment>) -> Option<Reliance> {
+        let (token, old, new) = (overrides::carried_by(&write.new.metadata)?, write.old.as_ref()?, &write.new);
+        if old.spec.template == new.spec.template || token_may_be_in_a_manifest(&new.metadata) {
+            return None;
+        } else if overrides::carried_by(&old.metadata) == Some(token) {
+            return Some(Reliance::None);
+        }
+        // The write brings the token: its own, or one that `kubectl rollout undo` found on a ReplicaSet.
+        let is_its_own = token == overrides::token(image_of(old)?, image_of(new)?, [])
+            || matches!(self.deployment(write).outcome, Outcome::Overridden(_));
+        (!is_its_own).then_some(Reliance::Fresh)
+    }
+
     /// `templates` gives the write's whole pod templates. It is called only if a patch is due.
     pub fn tolerations(&self, write: &Write<Deployment>, templates: impl FnOnce() -> Option<Write<Value>>) -> Verdict {
         let Write { old, new } = write;
-        let opted_out = new.metadata.annotations.get(tolerations::ANNOTATION).is_some_and(|value| value == "false");
-        if opted_out || new.metadata.deletion_timestamp.is_some() {
+        if tolerations::is_opted_out(new) || new.metadata.deletion_timestamp.is_some() {
             return Verdict::UNTOUCHED;
         }
         let (present, kubernetes) = (&new.pod().tolerations, self.cluster.kubernetes);
@@ -54,6 +87,14 @@ impl Judge<'_> {
         }
         let patch = Patch(edit.finish().0.changes().cloned().collect());
         Verdict { outcome: Outcome::Patched(patch, findings), warnings: Vec::new(), reliance: Reliance::Fresh }
+    }
+}
+
+/// Taking such a token off would be drift, and its owner would put it back.
+fn token_may_be_in_a_manifest(Metadata { labels, annotations, .. }: &Metadata) -> bool {
+    match annotations.get(LAST_APPLIED) {
+        Some(manifest) => manifest.contains(overrides::ANNOTATION),
+        None => owner::of(&json!({ "metadata": { "labels": labels, "annotations": annotations } })).is_some(),
     }
 }
 

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -7,12 +9,14 @@ use serde_json::{Value, json};
 use super::{codes::*, *};
 use crate::{
     coredns::{
-        codes::{DOWNGRADE, IMAGE_INVALID, IMAGE_NEEDS, NOT_CHECKED, NOT_MOUNTED, PROBE, UNRELEASED},
+        codes::{ARGUMENT, DOWNGRADE, IMAGE_INVALID, IMAGE_NEEDS, NOT_CHECKED, NOT_MOUNTED, PROBE, UNRELEASED},
         overrides::ANNOTATION,
         tolerations::{CONTROL_PLANE, MASTER},
+        views::ConfigMap,
     },
     finding::Code,
-    object::view_of,
+    object::{Input, view_of},
+    version::Version,
 };
 
 const PLAIN: &str = ".:53 {\n    ready\n    forward . 192.0.2.53\n    cache 30\n}\n";
@@ -106,7 +110,9 @@ impl Scene {
         let template = |deployment: &Value| deployment["spec"]["template"].clone();
         let templates = || Some(Write { old: old.map(template), new: template(new) });
         let mut stored = new.clone();
-        if let Some(patch) = self.judge(|judge| judge.tolerations(&write, templates)).enforced().patch {
+        if let Some(patch) =
+            self.judge(|judge| judge.spending_the_token(&write, judge.tolerations(&write, templates))).enforced().patch
+        {
             json_patch::patch(&mut stored, &patch).unwrap();
         }
         stored
@@ -139,6 +145,7 @@ fn version_rules_need_no_other_object() {
     let from = |tag| scene.roll(&deployment("v1.11.1"), &deployment(tag));
     assert_denied(from("v1.10.1"), DOWNGRADE);
     assert_denied(from("v1.11.2"), UNRELEASED);
+    assert_denied(from("v1.10.7"), UNRELEASED);
     assert_denied(from("v1.12.1 "), IMAGE_INVALID);
     assert_admitted(from("v1.12.1"), Some(NOT_CHECKED));
     assert_admitted(scene.edit(PLAIN, "forwrd {"), Some(NOT_CHECKED));
@@ -151,6 +158,11 @@ fn an_image_is_judged_against_the_corefile_and_pod_that_it_gets() {
     let message = denial(scene.roll(&old, &deployment("v1.8.6")));
     assert!(message.contains("the Corefile would not load on CoreDNS v1.8.6:\n  line 5: "), "{message}");
     assert!(message.contains("\nfix:      kubectl kcp coredns-plan --to v1.8.6\noverride: "), "{message}");
+
+    let mut importing = Scene::new(&old, &format!("{PLAIN}import /etc/custom/*.server\n"));
+    let custom = config_map(json!({ "a.server": "corp {\n kubernetes {\n upstream\n}\n}\n" }));
+    importing.0.config_maps.insert("coredns-custom".into(), Input::Present(custom.into()));
+    assert!(denial(importing.roll(&old, &deployment("v1.8.6"))).contains("a.server line 3: "));
 
     let hardened = |tag| {
         with(deployment(tag), "/spec/template/spec/containers/0/securityContext/capabilities/drop", json!(["ALL"]))
@@ -169,6 +181,66 @@ fn a_token_admits_its_own_change_from_either_object() {
     assert!(matches!(scene.roll(&old, &marked(&new)).outcome, Outcome::Overridden(_)));
     assert_denied(scene.roll(&marked(&old), &deployment("v1.11.3")), DOWNGRADE);
     assert_denied(Scene::new(&old, &PLAIN.replace("cache 30", "multisocket")).roll(&marked(&old), &new), DOWNGRADE);
+}
+
+#[test]
+fn a_token_lasts_for_one_change_of_the_pod_template() {
+    let [old, new] = ["v1.12.1", "v1.9.3"].map(|tag| tolerating(tag, &[CONTROL_PLANE]));
+    let scene = Scene::new(&old, SINCE_1_9_4);
+    let annotations = token_of(scene.roll(&old, &new));
+    let marked = |object: &Value| with(object.clone(), "/metadata/annotations", annotations.clone());
+    let keeps_it =
+        |old: &Value, new: &Value| scene.mutate(Some(old), new)["metadata"]["annotations"][ANNOTATION].is_string();
+
+    let stored = scene.mutate(Some(&marked(&old)), &marked(&new));
+    assert!(matches!(scene.roll(&marked(&old), &stored).outcome, Outcome::Overridden(_)));
+    assert_eq!(stored, with(new.clone(), "/metadata/annotations", json!({})));
+    assert!(!keeps_it(&stored, &marked(&old)), "an undo brings it back from the ReplicaSet");
+
+    assert!(keeps_it(&old, &marked(&old)) && keeps_it(&marked(&old), &with(marked(&old), "/spec/replicas", 5.into())));
+    assert!(keeps_it(&old, &marked(&new)), "the write that brings its own token needs it");
+    assert!(!keeps_it(&marked(&new), &marked(&old)));
+
+    let applied = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+    for (place, value, is_kept) in [
+        (applied, marked(&new).to_string(), true),
+        (applied, new.to_string(), false),
+        ("/metadata/labels/kustomize.toolkit.fluxcd.io~1name", "dns".to_owned(), true),
+    ] {
+        assert_eq!(keeps_it(&marked(&old), &with(marked(&new), place, value.into())), is_kept, "{place}");
+    }
+}
+
+#[test]
+fn arguments_and_probe_paths_are_denied_only_where_they_are_certain() {
+    const CONTAINER: &str = "/spec/template/spec/containers/0";
+    let changed = |image: &str, field: &str, value: Value| {
+        let running = with(deployment("v1.12.1"), &format!("{CONTAINER}/image"), image.into());
+        Scene::new(&running, PLAIN).roll(&running, &with(running.clone(), &format!("{CONTAINER}/{field}"), value))
+    };
+    let (own, path) = ("coredns/coredns:1.12.1", "readinessProbe/httpGet/path");
+    let verbose = json!(["-conf", "/etc/coredns/Corefile", "-v=2"]);
+    for (field, value, code, said) in [
+        ("args", verbose, ARGUMENT, "CoreDNS 1.12.1 has no flag `-v`: new pods would exit at once"),
+        (path, json!("/readyz"), PROBE, "calls /readyz on port 8181, where `ready` answers only /ready"),
+    ] {
+        assert!(denial(changed(own, field, value.clone())).contains(said));
+        assert_admitted(changed("own.example/coredns:1.12.1", field, value.clone()), Some(code));
+        assert!(changed("coredns/coredns:1.99.0", field, value).outcome == Outcome::Admitted);
+    }
+    for answered in ["ready", "/ready?verbose", "//ready", "/x/../ready", "/re%61dy"] {
+        assert_admitted(changed(own, path, answered.into()), None);
+    }
+    assert_admitted(changed(own, "readinessProbe/httpGet", json!({ "path": "/readyz", "port": 9000 })), None);
+
+    // An upgrade meets a flag that went away, and two bad flags can be repaired one at a time.
+    let started = |tag, flags: &[&str]| {
+        let args = [&["-conf", "/etc/coredns/Corefile"], flags].concat();
+        with(deployment(tag), &format!("{CONTAINER}/args"), json!(args))
+    };
+    let scene = Scene::new(&deployment("v1.5.2"), PLAIN);
+    assert_denied(scene.roll(&started("v1.5.2", &["-cpu", "50%"]), &started("v1.6.2", &["-cpu", "50%"])), ARGUMENT);
+    assert_admitted(scene.roll(&started("v1.12.1", &["-a", "-b"]), &started("v1.12.1", &["-b"])), Some(ALREADY_BROKEN));
 }
 
 #[test]
@@ -224,6 +296,9 @@ fn only_what_the_pod_reads_is_judged() {
     assert_admitted(create("corp.txt"), None);
     let message = denial(create("corp.server"));
     assert!(message.contains("corp.server line 2: ") && message.contains("override: add the annotation"), "{message}");
+    assert!(denial(scene.edit(PLAIN, &PLAIN.replace(" 192.0.2.53", ""))).contains("line 3: "));
+    let shadowed = scene.edit(PLAIN, &PLAIN.replace("cache 30", "forward corp.example 192.0.2.1"));
+    assert!(shadowed.outcome == Outcome::Admitted && shadowed.enforced().warnings[0].contains("line 4: "));
     assert_denied(scene.edit(PLAIN, &PLAIN.replace("ready", "ready :8282")), PROBE);
     assert_denied(scene.write(json!({ "Corefile": PLAIN }), json!({ "corefile": PLAIN })), NOT_MOUNTED);
 }
@@ -361,6 +436,10 @@ fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
     let edit = |old: &str, new: &str| scene.edit(&stock, &stock.replace(old, new));
     assert_denied(edit("192.0.2.53", "127.0.0.1"), NOT_SERVING);
     assert_admitted(edit("192.0.2.53", "127.0.0.1:5353"), None);
+    let on_the_host = with(running.clone(), "/spec/template/spec/hostNetwork", true.into());
+    let to_the_nodes_resolver =
+        Scene::new(&on_the_host, &stock).edit(&stock, &stock.replace("192.0.2.53", "127.0.0.53"));
+    assert_eq!(to_the_nodes_resolver.outcome, Outcome::Admitted);
     assert_denied(edit("loop", "tls /etc/coredns/a.crt /etc/coredns/a.key"), NOT_MOUNTED);
     for (old, new) in [(".:53", ".:5353"), ("loop", "bind 127.0.0.1"), ("kubernetes cluster.local", "")] {
         assert_admitted(edit(old, new), Some(NOT_SERVING));

@@ -6,7 +6,10 @@ use json_patch::Patch;
 
 use super::codes::OVERRIDDEN;
 use crate::{
-    coredns::{COREFILE_KEY, codes, overrides::ANNOTATION},
+    coredns::{
+        overrides::{self, ANNOTATION},
+        pod::with_place,
+    },
     finding::{Code, Finding},
     object::Metadata,
     text::printable,
@@ -35,7 +38,7 @@ pub enum Outcome {
 }
 
 /// How recent the other objects must be for a verdict to stand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reliance {
     /// The write alone decided it.
     None,
@@ -75,8 +78,7 @@ impl Verdict {
     /// Denies, unless the old or the new object carries `token`: `kubectl rollout undo` and
     /// KubeadmControlPlane replace annotations.
     pub(super) fn deny(denial: Denial, token: &str, objects: [Option<&Metadata>; 2], warnings: Vec<Finding>) -> Self {
-        let carries = |object: &Metadata| object.annotations.get(ANNOTATION).is_some_and(|value| value == token);
-        let overridden = objects.into_iter().flatten().any(carries);
+        let overridden = objects.into_iter().flatten().any(|object| overrides::carried_by(object) == Some(token));
         let outcome = if overridden { Outcome::Overridden(denial) } else { Outcome::Denied(denial) };
         Self { outcome, warnings, reliance: Reliance::Fresh }
     }
@@ -85,7 +87,7 @@ impl Verdict {
     pub fn code(&self) -> Option<Code> {
         match &self.outcome {
             Outcome::Denied(denial) | Outcome::Overridden(denial) => Some(denial.code),
-            Outcome::Patched(..) => Some(codes::TOLERATION),
+            Outcome::Patched(_, changes) => changes.first().map(|change| change.code),
             Outcome::Admitted => self.warnings.first().map(|warning| warning.code),
         }
     }
@@ -153,26 +155,8 @@ pub(super) fn fixes_of<'a>(faults: impl IntoIterator<Item = &'a Finding>) -> Vec
     fixes
 }
 
-/// Whether CoreDNS would exit on reading its Corefile, as opposed to its pod failing otherwise.
-pub(super) fn is_load_error(fault: &Finding) -> bool {
-    !codes::ALL.contains(&fault.code)
-}
-
-/// What these faults would lead to, as a clause.
-pub(crate) fn consequence(faults: &[Finding]) -> &'static str {
-    if faults.iter().any(is_load_error) { "the Corefile would not load" } else { "new pods would not come up" }
-}
-
 pub(super) fn annotate_command(namespace: &str, object: &str, token: &str) -> String {
     format!("kubectl -n {namespace} annotate {object} --overwrite {ANNOTATION}={token}")
-}
-
-pub(crate) fn with_place(finding: &Finding) -> String {
-    match &finding.location {
-        Some(place) if place.file == COREFILE_KEY => format!("line {}: {}", place.line, finding.message),
-        Some(place) => format!("{} line {}: {}", place.file, place.line, finding.message),
-        None => finding.message.clone(),
-    }
 }
 
 fn warning(finding: &Finding) -> String {

@@ -14,7 +14,7 @@ use crate::{
     coredns::{
         codes,
         kubeadm_config::{self, DnsImage},
-        pod::Inspection,
+        pod::{Inspection, is_load_error},
         record::Record,
         tolerations,
         traits::Trait,
@@ -110,8 +110,10 @@ fn keep_record(situation: &Situation, goal: &Goal, rollout: &mut [Step]) -> Opti
 
 fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool) -> tolerations::Change {
     let deployment = &situation.deployment.view;
-    let opted_out = deployment.metadata.annotations.get(tolerations::ANNOTATION).is_some_and(|value| value == "false");
-    if opted_out || !situation.request.manage_tolerations || matches!(goal.direction, Direction::Back { .. }) {
+    if tolerations::is_opted_out(deployment)
+        || !situation.request.manage_tolerations
+        || matches!(goal.direction, Direction::Back { .. })
+    {
         return tolerations::Change::default();
     }
     let (present, kubernetes) = (&deployment.pod().tolerations, situation.kubernetes_now);
@@ -145,13 +147,19 @@ fn inspect_end_state(
     let mut inspection = situation.imagine(&goal.release, &end_rewrites(goal), |pod| pod.inspect());
     let mut found = std::mem::take(&mut inspection.findings);
     if let Some((files, _, migrated)) = &goal.corefile {
-        // The migration reports the same faults, at the lines that the admin sees in the stored file.
-        let is_stopped = migrated.findings.iter().any(Finding::is_error);
+        // The migration reports a file's faults too, at the lines that the admin sees in the stored file.
+        // Where it stopped, the lines that it would have edited are no faults of their own.
+        let has_error_in = |file: &str| {
+            let mut errors = migrated.findings.iter().filter(|finding| finding.is_error());
+            errors.any(|error| error.location.as_ref().is_some_and(|location| location.file == file))
+        };
         found.retain(|finding| {
-            !(is_stopped && finding.location.is_some()
-                || migrated.earlier_faults.iter().any(|fault| fault.message == finding.message))
+            let is_superseded = finding.is_error()
+                && is_load_error(finding)
+                && finding.location.as_ref().is_some_and(|location| has_error_in(&location.file));
+            !is_superseded && migrated.findings.iter().all(|reported| reported.message != finding.message)
         });
-        found.extend(migrated.earlier_faults.iter().chain(&migrated.findings).cloned());
+        found.extend(migrated.findings.iter().cloned());
         for location in found
             .iter_mut()
             .filter_map(|finding| finding.location.as_mut())
@@ -183,10 +191,10 @@ fn permissions(
     restarts_pods: bool,
     findings: &mut Vec<Finding>,
 ) -> Option<Step> {
-    let has_no_kubernetes = inspection.outline.as_ref().is_some_and(|outline| {
-        outline.complete
-            && outline.servers.iter().flat_map(|server| &server.plugins).all(|plugin| plugin.name != "kubernetes")
-    });
+    let has_no_kubernetes = inspection
+        .outline
+        .as_ref()
+        .is_some_and(|outline| outline.complete && outline.plugins().all(|plugin| plugin.name != "kubernetes"));
     if has_no_kubernetes || !Trait::EndpointSlices.holds(goal.version) {
         return None;
     }

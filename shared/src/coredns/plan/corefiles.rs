@@ -14,11 +14,12 @@ use crate::{
     },
     corefile::{
         Scope,
-        check::{self, Context},
+        check::Context,
         lexer::same_words,
         migrate::{self, migrate},
         secrets,
         syntax::Document,
+        whole,
     },
     finding::Finding,
     object::Kind,
@@ -47,8 +48,6 @@ pub struct Migrated {
     pub text: String,
     pub imports: Vec<Rewrite>,
     pub findings: Vec<Finding>,
-    /// Errors in lines that did not load before either, with the line numbers of the stored file.
-    pub earlier_faults: Vec<Finding>,
 }
 
 impl<'a> Corefiles<'a> {
@@ -155,33 +154,18 @@ impl<'a> Corefiles<'a> {
         version: Version,
         new_defaults: bool,
     ) -> Migrated {
-        let options = |scope| migrate::Options { from: situation.running_version, new_defaults, scope };
         situation.imagine(to, &[], |pod| {
             let Some((mounts, _)) = pod.files() else { return Migrated::default() };
             let context = pod.context(version, &self.mounted.path, &mounts);
-            let in_config_map =
-                |findings: Vec<Finding>| findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts));
-            let main = migrate(text, &context, &options(Scope::File));
-            let mut migrated = Migrated {
-                text: main.text,
-                imports: Vec::new(),
-                findings: in_config_map(main.findings).collect(),
-                earlier_faults: in_config_map(main.earlier_faults).collect(),
-            };
-            let mut seen = HashSet::new();
-            let outline = text
-                .contains("import")
-                .then(|| check::outline(text, &Context { version: situation.running_version, ..context }));
-            for import in outline.into_iter().flat_map(|outline| outline.imports) {
-                if let Resolution::Key(MountedKey { config_map, key, .. }) = mounts.resolve(&import.path)
-                    && seen.insert((config_map.clone(), key.clone()))
-                {
-                    let file =
-                        migrate(&import.text, &Context { path: &import.path, ..context }, &options(import.scope));
-                    migrated.findings.extend(in_config_map(file.findings));
-                    if file.text != import.text {
-                        migrated.imports.push(Rewrite { config_map, key, text: file.text });
-                    }
+            let whole::Migrated { edits, findings } =
+                whole::migrate(text, &context, situation.running_version, new_defaults);
+            let findings = findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts)).collect();
+            let mut migrated = Migrated { text: text.to_owned(), imports: Vec::new(), findings };
+            for whole::Edit { path, after, .. } in edits {
+                if path == self.mounted.path {
+                    migrated.text = after;
+                } else if let Resolution::Key(MountedKey { config_map, key, .. }) = mounts.resolve(&path) {
+                    migrated.imports.push(Rewrite { config_map, key, text: after });
                 }
             }
             migrated

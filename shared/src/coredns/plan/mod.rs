@@ -9,6 +9,7 @@ mod corefiles;
 mod obstacles;
 mod pinning;
 mod rbac;
+mod recording;
 mod rollback;
 mod route;
 mod sequence;
@@ -18,7 +19,7 @@ mod upgrade;
 
 pub(super) use self::obstacles::owned_by_another;
 pub use self::{check::check, rollback::rollback, upgrade::upgrade};
-use super::{NAME, NAMESPACE, image::Pin, kubeadm_config::DnsImage};
+use super::{NAME, NAMESPACE, commands, image::Pin, kubeadm_config::DnsImage};
 use crate::{corefile::knowledge::Knowledge, finding::Severity, plan::Plan, snapshot::Snapshot, version::Version};
 
 pub const SUBJECT: &str = "coredns";
@@ -108,6 +109,11 @@ impl<'a> Request<'a> {
             manage_tolerations: true,
             strict: false,
         }
+    }
+
+    /// Makes the commands in `fix` name the Deployment that this request does.
+    fn aim(&self, fix: &str) -> String {
+        commands::aimed_at(&self.namespace, &self.deployment, fix)
     }
 
     /// An error where the plan is about to be applied, and otherwise a warning.

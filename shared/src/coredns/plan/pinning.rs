@@ -98,7 +98,7 @@ pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
     let verb = if present.image_tag == wanted.image_tag { "pins" } else { "will pin" };
     let message =
         format!("kubeadm-config {verb} CoreDNS to {}: later `kubeadm upgrade` runs keep that tag", wanted.image_tag);
-    let finding = codes::PINNED.info(message).with_fix("pass --unpin to let kubeadm choose again");
+    let finding = codes::PINNED.info(message).with_fix("once kubeadm is to choose again, pass --unpin");
     (!wanted.image_tag.is_empty()).then(|| finding.on(&kubeadm_config::reference()))
 }
 

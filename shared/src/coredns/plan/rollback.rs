@@ -12,6 +12,7 @@ use super::{
 use crate::{
     coredns::{
         codes,
+        commands::APPLY,
         record::{File, Record},
         versions::Release,
     },
@@ -51,7 +52,7 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
             Some(file) => {
                 let Migrated { imports, mut findings, .. } = migrate(&file.original);
                 findings.retain(|finding| finding.location.as_ref().is_some_and(|at| at.file != files.mounted.key));
-                Migrated { text: file.original.clone(), imports, findings, earlier_faults: Vec::new() }
+                Migrated { text: file.original.clone(), imports, findings }
             }
             None => {
                 let message =
@@ -99,7 +100,9 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
 fn usable_record<'a>(situation: &'a Situation) -> Result<(&'a Record, Release), Box<Finding>> {
     let reference = situation.record_reference();
     let by_hand = |tag: &str| {
-        format!("go back by version instead: kubectl kcp coredns-apply --to {} --allow-downgrade", shell_word(tag))
+        situation
+            .request
+            .aim(&format!("go back by version instead: {APPLY} --to {} --allow-downgrade", shell_word(tag)))
     };
     let record = match &situation.record {
         Input::Present(record) => record,

@@ -134,6 +134,22 @@ impl<'a> Sequence<'a> {
         }
     }
 
+    /// Sets the override token if this write needs one, and takes an earlier one off. Left to do that,
+    /// the webhook would store something else than the later steps are conditional on.
+    fn renew_token(&self, edit: &mut Edit, release: &Release) {
+        // The webhook sees only the tags, whatever we were told about the releases behind them.
+        let knowledge = self.situation.request.knowledge;
+        let [old, new] = [&self.release, release].map(|release| Release::of(release.image.clone(), knowledge));
+        let is_needed = versions::judge(knowledge, &old, &new).iter().any(Finding::is_error);
+        let token = overrides::token(&old.image.to_string(), &new.image.to_string(), []);
+        // A token counts on the old object too.
+        if is_needed && self.deployment["metadata"]["annotations"][overrides::ANNOTATION] != token {
+            edit.set(&annotation(overrides::ANNOTATION), token);
+        } else {
+            edit.remove(&annotation(overrides::ANNOTATION));
+        }
+    }
+
     /// One write to the pod template, and so one rollout. Returns whether there was anything to write.
     fn deploy(&mut self, release: &Release, on_backup: bool) -> bool {
         let mut edit = Edit::of(&self.deployment);
@@ -142,18 +158,12 @@ impl<'a> Sequence<'a> {
         edit.require(&container.with_trailing_token("name"));
         edit.require(&container.with_trailing_token("image"));
         if release.image != self.release.image {
-            let (old, new) = (self.release.image.to_string(), release.image.to_string());
-            edit.set(&container.with_trailing_token("image"), new.as_str());
-            // The webhook sees only the tags, whatever we were told about the releases behind them.
-            let knowledge = self.situation.request.knowledge;
-            let as_tagged = |release: &Release| Release::of(release.image.clone(), knowledge);
-            if versions::judge(knowledge, &as_tagged(&self.release), &as_tagged(release)).iter().any(Finding::is_error)
-            {
-                edit.set(&annotation(overrides::ANNOTATION), overrides::token(&old, &new, []));
-            } else {
-                edit.remove(&annotation(overrides::ANNOTATION));
-            }
-            changes.push(format!("run {new}"));
+            edit.set(&container.with_trailing_token("image"), release.image.to_string());
+            let (old, new) = (&self.release.image, &release.image);
+            changes.push(format!(
+                "run {}",
+                if old.label() == new.label() { new.to_string() } else { new.label().to_owned() }
+            ));
         }
         if let Some(files) = self.corefiles.filter(|_| on_backup != self.on_backup) {
             self.mount(&mut edit, files, on_backup);
@@ -162,6 +172,9 @@ impl<'a> Sequence<'a> {
         if !self.tolerations.is_empty() {
             std::mem::take(&mut self.tolerations).apply_to(&mut edit);
             changes.push("update their tolerations".to_owned());
+        }
+        if !changes.is_empty() {
+            self.renew_token(&mut edit, release);
         }
         (self.deployment, self.release, self.on_backup) = (edit.result().clone(), release.clone(), on_backup);
         self.steps.extend(Step::patch(

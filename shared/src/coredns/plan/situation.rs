@@ -81,8 +81,12 @@ fn find_deployment<'a>(snapshot: &'a Snapshot, request: &Request) -> Input<Objec
     }
 }
 
+fn cannot_tell(findings: Vec<Finding>) -> Box<Plan> {
+    Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", findings))
+}
+
 /// With no Deployment there is no plan, but a Corefile can still be checked against the target.
-fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Plan {
+fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Box<Plan> {
     let mut findings = vec![not_checked(Severity::Error, "the running image and its pod are unknown", gap)];
     let reference = Kind::CONFIG_MAP.within(&request.namespace, NAME);
     let version = match &request.to {
@@ -100,7 +104,7 @@ fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Plan 
         };
         findings.extend(check(text, &context).findings.into_iter().map(|finding| finding.on(&reference)));
     }
-    Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", findings)
+    cannot_tell(findings)
 }
 
 impl<'a> Situation<'a> {
@@ -135,20 +139,18 @@ impl<'a> Situation<'a> {
         }
         let wanted = Kind::DEPLOYMENT.within(namespace, &request.deployment);
         if let Some(gap) = deployment.gap(&wanted) {
-            return Err(Box::new(without_deployment(snapshot, request, gap)));
+            return Err(without_deployment(snapshot, request, gap));
         }
         let deployment = deployment.into_present().ok_or_else(|| match has_usual_name {
             true => skipped(format!("there is no {wanted}")),
             false => {
                 let finding =
                     codes::ABSENT.error(format!("there is no {wanted}")).with_fix("check -n and --deployment");
-                Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding]))
+                cannot_tell(vec![finding])
             }
         })?;
 
-        let unknown = |finding: Finding| {
-            Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", vec![finding.on(&deployment.reference)]))
-        };
+        let unknown = |finding: Finding| cannot_tell(vec![finding.on(&deployment.reference)]);
         let (container, spec) = deployment.view.pod().coredns().ok_or_else(|| {
             let message = format!("{} has no container that runs CoreDNS", deployment.reference);
             unknown(
@@ -182,13 +184,8 @@ impl<'a> Situation<'a> {
                 )
             })?;
 
-        let sources = deployment.view.pod().volumes.iter().flat_map(|volume| {
-            let projected = volume.projected.iter().flat_map(|projected| &projected.sources);
-            volume.config_map.iter().chain(projected.filter_map(|source| source.config_map.as_ref()))
-        });
-        let config_maps = sources
-            .map(|source| (source.name.clone(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, &source.name))))
-            .collect();
+        let read = |name: &str| (name.to_owned(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, name)));
+        let config_maps = deployment.view.pod().config_map_names().map(read).collect();
         Ok(Self {
             request,
             snapshot,

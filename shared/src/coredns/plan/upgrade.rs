@@ -5,19 +5,14 @@ use serde_json::json;
 use super::{
     Request, SUBJECT,
     build::{Direction, Goal, build},
-    corefiles::{Corefiles, Migrated, Source},
+    corefiles::Corefiles,
     pinning,
+    recording::record_of,
     situation::Situation,
     target::{self, Target},
 };
 use crate::{
-    coredns::{
-        admission, codes,
-        kubeadm::Kubeadm,
-        kubeadm_config::{self, DnsImage},
-        record::{self, Record},
-        versions,
-    },
+    coredns::{codes, kubeadm::Kubeadm, kubeadm_config, pod, versions},
     finding::{Finding, Severity},
     object::Input,
     plan::{Plan, Status},
@@ -82,8 +77,8 @@ fn version_rules(situation: &Situation, target: &Target) -> Vec<Finding> {
         }
         let faults: Vec<_> = situation.imagine(&target.release, &[], |pod| pod.inspect().errors().cloned().collect());
         if !faults.is_empty() {
-            downgrade.message += &format!(", and {} on it", admission::consequence(&faults));
-            downgrade.details = faults.iter().map(admission::with_place).collect();
+            downgrade.message += &format!(", and {} on it", pod::consequence(&faults));
+            downgrade.details = faults.iter().map(pod::with_place).collect();
         }
         if target.is_declared {
             let keep = shell_word(situation.running.image.label());
@@ -93,7 +88,8 @@ fn version_rules(situation: &Situation, target: &Target) -> Vec<Finding> {
             ));
         }
     }
-    findings.into_iter().map(|finding| finding.on(&situation.deployment.reference)).collect()
+    let aimed = |finding: Finding| Finding { fix: finding.fix.map(|fix| situation.request.aim(&fix)), ..finding };
+    findings.into_iter().map(|finding| aimed(finding).on(&situation.deployment.reference)).collect()
 }
 
 fn plan_for(situation: &Situation, target: &Target, summary: String, mut findings: Vec<Finding>) -> Plan {
@@ -140,82 +136,4 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
         direction: Direction::Forward { record },
     };
     build(situation, &goal, summary, findings)
-}
-
-/// What this upgrade replaces. Where it carries on from an earlier attempt, what that one replaced.
-fn record_of(
-    situation: &Situation,
-    target: &Target,
-    corefile: Option<&(&Corefiles, Source, Migrated)>,
-    dns: Option<&DnsImage>,
-) -> Record {
-    let running = record::Image { image: situation.running.image.to_string(), version: situation.running_version };
-    let failed_attempt = situation.unfinished_upgrade();
-    let attempt = failed_attempt.or(situation.record.present().filter(|record| record.from == running));
-    let attempted = || attempt.into_iter().flat_map(|record| record.corefile.iter().chain(&record.imports));
-    let file = |config_map: &str, key: &str, stored: &str, written: &str| {
-        match attempted().find(|file| file.config_map == config_map && file.key == key) {
-            Some(earlier) if earlier.wrote(stored) => record::File::new(config_map, key, &earlier.original, written),
-            // Edited since: leaving the fingerprint as it is makes a rollback keep the edit.
-            Some(earlier) if failed_attempt.is_some() => earlier.clone(),
-            _ => record::File::new(config_map, key, stored, written),
-        }
-    };
-
-    let migrated_imports = corefile.iter().flat_map(|(.., migrated)| &migrated.imports);
-    let mut imports: Vec<_> = migrated_imports
-        .filter_map(|import| {
-            Some(file(
-                &import.config_map,
-                &import.key,
-                situation.stored(&import.config_map, &import.key)?,
-                &import.text,
-            ))
-        })
-        .collect();
-    let is_done =
-        |file: &&record::File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
-    imports.extend(attempt.iter().flat_map(|record| &record.imports).filter(is_done).cloned());
-    imports.sort_by(|one, other| (&one.config_map, &one.key).cmp(&(&other.config_map, &other.key)));
-    imports.dedup_by(|one, other| one.config_map == other.config_map && one.key == other.key);
-
-    let kubeadm_dns = situation.kubeadm_config.present().zip(dns).map(|(config, written)| {
-        let (present, attempted) =
-            (&config.settings.dns.image, failed_attempt.and_then(|record| record.kubeadm_dns.as_ref()));
-        record::Dns {
-            original: attempted.map_or_else(|| present.clone(), |dns| dns.undone(present)),
-            written: written.clone(),
-        }
-    });
-    let last_upgrade = situation
-        .record
-        .present()
-        .filter(|record| record.to == running)
-        .map(|record| Box::new(Record { previous: None, ..record.clone() }));
-    Record {
-        format_version: record::FORMAT_VERSION,
-        // The builder adds the writes, once it has ordered them.
-        generation: situation.deployment.view.metadata.generation,
-        from: failed_attempt.map_or(running, |record| record.from.clone()),
-        to: record::Image { image: target.release.image.to_string(), version: target.version },
-        corefile: corefile.map(|(files, source, migrated)| {
-            // kubeadm writes its migration in place and leaves the original only in the backup.
-            let is_migrated_already = files.backup.is_some()
-                && !files.is_on_backup()
-                && !situation.loads(&situation.running, &[])
-                && files.follows_from_backup(situation);
-            let original = files.backup.filter(|_| is_migrated_already).unwrap_or(source.text);
-            file(&files.mounted.config_map, &files.key, original, &migrated.text)
-        }),
-        imports,
-        kubeadm_dns,
-        previous: attempt.map_or(last_upgrade, |record| record.previous.clone()),
-        control_plane_dns: situation.request.declared.as_ref().map(|declared| {
-            let attempted = failed_attempt.and_then(|record| record.control_plane_dns.as_ref());
-            record::Dns {
-                original: attempted.map_or_else(|| declared.dns.clone(), |dns| dns.undone(&declared.dns)),
-                written: declared.next_dns.as_ref().unwrap_or(&declared.dns).clone(),
-            }
-        }),
-    }
 }

@@ -1,5 +1,6 @@
 //! Would a new CoreDNS pod start and turn ready? Checks a pod template against what it mounts.
 
+mod arguments;
 mod needs;
 mod probes;
 mod serving;
@@ -7,7 +8,7 @@ mod serving;
 use std::net::IpAddr;
 
 use super::{
-    codes,
+    COREFILE_KEY, codes,
     mounts::{self, ConfigMaps, MountedKey, Mounts, Resolution},
     versions::Release,
     views::{Deployment, PodSpec},
@@ -17,7 +18,7 @@ use crate::{
         check::{self, Build, Context, Outline},
         knowledge::Knowledge,
     },
-    finding::Finding,
+    finding::{Finding, Severity},
     object::{Input, Kind},
     version::Version,
 };
@@ -34,6 +35,25 @@ pub fn declared_plugins(deployment: &Deployment) -> Vec<String> {
         .filter(|name| !name.is_empty())
         .map(str::to_owned)
         .collect()
+}
+
+/// Whether CoreDNS would exit on reading its Corefile, as opposed to its pod failing otherwise.
+pub fn is_load_error(fault: &Finding) -> bool {
+    !codes::ALL.contains(&fault.code)
+}
+
+/// What these faults would lead to, as a clause.
+pub fn consequence(faults: &[Finding]) -> &'static str {
+    if faults.iter().any(is_load_error) { "the Corefile would not load" } else { "new pods would not come up" }
+}
+
+/// The message on one line, after its place in the Corefile if it has one.
+pub fn with_place(finding: &Finding) -> String {
+    match &finding.location {
+        Some(place) if place.file == COREFILE_KEY => format!("line {}: {}", place.line, finding.message),
+        Some(place) => format!("{} line {}: {}", place.file, place.line, finding.message),
+        None => finding.message.clone(),
+    }
 }
 
 /// A pod template, the release that it would run, and its cluster.
@@ -120,17 +140,23 @@ impl<'a> Pod<'a> {
             let (report, outline) = check::check_and_outline(text, &context, concerns_the_pod);
             inspection.findings.extend(report.findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
             inspection.findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
-            let probes = probes::check(self.spec, container, &outline)
+            let against_the_pod = probes::check(self, container, &outline)
                 .into_iter()
                 .chain(serving::check(self, container, &outline, &mounts));
-            inspection.findings.extend(probes.map(|finding| self.in_config_map(finding, &mounts)));
+            inspection.findings.extend(against_the_pod.map(|finding| self.in_config_map(finding, &mounts)));
             inspection.outline = Some(outline);
         } else if let Some(mounted) = inspection.corefile.as_ref().filter(|_| inspection.findings.is_empty()) {
             inspection.findings.push(not_checked(&format!("`{}` is in `binaryData`", mounted.key)));
         }
         let needs = needs::check(self, container, version, &inspection);
-        inspection.findings.extend(needs);
+        inspection.findings.extend(arguments::check(self, container, version).into_iter().chain(needs));
         inspection
+    }
+
+    /// For a fault that is certain only on CoreDNS's own build of a known release.
+    fn severity_for_own_build(&self) -> Severity {
+        let is_known = self.release.version.is_some_and(|version| version <= self.knowledge.newest());
+        if is_known && self.release.image.is_upstream(self.knowledge) { Severity::Error } else { Severity::Warning }
     }
 
     /// Names the ConfigMap and key that an admin would edit, in place of the path in the container.

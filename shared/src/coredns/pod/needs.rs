@@ -2,7 +2,8 @@
 
 use super::{Inspection, Pod};
 use crate::{
-    coredns::{codes, mounts, traits::Trait, views::Container},
+    coredns::{codes, traits::Trait, views::Container},
+    corefile::check::{Outline, Plugin},
     finding::{Finding, Severity},
     version::Version,
 };
@@ -11,18 +12,11 @@ const ENDPOINT_SLICES_V1: Version = Version::new(1, 21, 0);
 
 pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &Inspection) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let plugins = || inspection.outline.iter().flat_map(|outline| &outline.servers).flat_map(|server| &server.plugins);
+    let plugins = || inspection.outline.iter().flat_map(Outline::plugins);
     let mut need = |severity, message: &str, fix: &str| {
         findings.push(codes::IMAGE_NEEDS.finding(severity, message).with_fix(fix));
     };
 
-    if !Trait::CpuFlag.holds(release) && mounts::flag(container, "cpu").is_some() {
-        need(
-            Severity::Error,
-            "the `-cpu` flag was removed in 1.6.0: CoreDNS would exit",
-            "remove it from the container's args",
-        );
-    }
     if Trait::EndpointSlicesV1Only.holds(release)
         && pod.kubernetes.is_some_and(|kubernetes| kubernetes < ENDPOINT_SLICES_V1)
         && plugins().any(|plugin| {
@@ -37,7 +31,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     }
 
     // The rest is how CoreDNS builds its own image. Another image may be built another way.
-    let severity = if pod.release.image.is_upstream(pod.knowledge) { Severity::Error } else { Severity::Warning };
+    let severity = pod.severity_for_own_build();
     let (own, shared) = (&container.security_context, &pod.spec.security_context);
     let user = own.run_as_user.or(shared.run_as_user);
     let lists =
@@ -79,7 +73,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
             "set the volume's `defaultMode` to 0644, or give the pod an `fsGroup`",
         );
     }
-    let is_relative_file = |plugin: &&crate::corefile::check::Plugin| {
+    let is_relative_file = |plugin: &&Plugin| {
         ["file", "hosts", "tls"].contains(&plugin.name.as_str())
             && plugin.args.first().is_some_and(|path| !path.starts_with('/'))
     };

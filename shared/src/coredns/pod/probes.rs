@@ -1,19 +1,44 @@
-//! Checks that each HTTP probe calls a plugin and port that the Corefile has.
+//! Checks that each HTTP probe calls a plugin, port and path that the Corefile serves.
 
+use super::Pod;
 use crate::{
     coredns::{
         codes,
-        views::{Container, PodSpec, Port},
+        views::{Container, HttpGet, Port},
     },
-    corefile::check::Outline,
-    finding::Finding,
+    corefile::check::{Outline, Plugin},
+    finding::{Finding, Severity},
 };
 
-/// A probe's path, the plugin that serves it, and that plugin's default address.
-const ENDPOINTS: [(&str, &str, &str); 3] =
-    [("/health", "health", ":8080"), ("/ready", "ready", ":8181"), ("/metrics", "prometheus", "localhost:9153")];
+/// A plugin that answers HTTP, on this one path.
+struct Endpoint {
+    plugin: &'static str,
+    path: &'static str,
+    default_address: &'static str,
+}
 
-pub fn check(pod: &PodSpec, container: &Container, outline: &Outline) -> Vec<Finding> {
+const ENDPOINTS: [Endpoint; 3] = [
+    Endpoint { plugin: "health", path: "health", default_address: ":8080" },
+    Endpoint { plugin: "ready", path: "ready", default_address: ":8181" },
+    Endpoint { plugin: "prometheus", path: "metrics", default_address: "localhost:9153" },
+];
+
+impl Endpoint {
+    /// The plugin's lines, each with its address.
+    fn listeners<'a>(&self, outline: &'a Outline) -> impl Iterator<Item = (&'a str, &'a Plugin)> {
+        let lines = outline.plugins().filter(|line| line.name == self.plugin);
+        lines.map(|line| (line.args.first().map_or(self.default_address, String::as_str), line))
+    }
+}
+
+struct Probe<'a> {
+    kind: &'static str,
+    get: &'a HttpGet,
+    /// What becomes of a pod that fails it.
+    consequence: &'static str,
+}
+
+pub fn check(pod: &Pod, container: &Container, outline: &Outline) -> Vec<Finding> {
     if !outline.complete {
         return Vec::new();
     }
@@ -23,53 +48,76 @@ pub fn check(pod: &PodSpec, container: &Container, outline: &Outline) -> Vec<Fin
         ("readiness", &container.readiness_probe, "never turn ready"),
     ];
     let faults = probes.into_iter().filter_map(|(kind, probe, consequence)| {
-        let get = probe.http_get.as_ref()?;
-        let &(path, plugin, default) =
-            ENDPOINTS.iter().find(|(path, ..)| path[1..] == *get.path.trim_start_matches('/'))?;
-        let port = match get.port.as_ref()? {
-            Port::Number(port) => *port,
-            Port::Name(name) => match container.ports.iter().find(|port| port.name == *name) {
-                Some(port) => port.container_port,
-                None => {
-                    let message = format!("the {kind} probe calls the port `{name}`, which the container does not declare: new pods would {consequence}");
-                    // The kubelet takes a probe that it cannot make as no answer, which only holds readiness back.
-                    return (kind != "liveness").then(|| codes::PROBE.error(message).with_fix("declare that port, or give its number"));
-                }
-            },
-        };
-        let mut sidecars = pod.containers.iter().filter(|other| other.name != container.name);
-        if sidecars.any(|sidecar| sidecar.ports.iter().any(|served| served.container_port == port)) {
-            return None;
-        }
-
-        let lines = outline.servers.iter().flat_map(|server| &server.plugins).filter(|line| line.name == plugin);
-        let listeners: Vec<_> = lines.map(|line| (line.args.first().map_or(default, String::as_str), line)).collect();
-        if listeners.iter().any(|(address, _)| is_reachable(address, port, &get.host)) {
-            return None;
-        }
-        let (cause, fix) = match listeners.first() {
-            Some((address, _)) => {
-                (format!("`{plugin}` listens on {address}"), format!("write `{plugin} :{port}`, or change the probe"))
-            }
-            None => (
-                format!("the Corefile has no `{plugin}`"),
-                format!("add `{plugin} :{port}` to a server block, or change the probe"),
-            ),
-        };
-        let message =
-            format!("the {kind} probe calls {path} on port {port}, but {cause}: new pods would {consequence}");
-        let location = listeners.first().map(|(_, line)| line.location.clone());
-        Some(Finding { location, ..codes::PROBE.error(message).with_fix(fix) })
+        Probe { kind, get: probe.http_get.as_ref()?, consequence }.fault(pod, container, outline)
     });
     faults.collect()
 }
 
-/// An address that cannot be read is the Corefile check's to report, so it counts as reachable.
-fn is_reachable(address: &str, port: u16, probe_host: &str) -> bool {
-    let Some((host, Ok(served))) = address.rsplit_once(':').map(|(host, port)| (host, port.parse::<u16>())) else {
-        return true;
-    };
-    // The kubelet calls the pod's own address unless the probe names a host.
-    let loopback = ["localhost", "[::1]"].contains(&host) || host.starts_with("127.");
-    served == port && (!loopback || !probe_host.is_empty())
+impl Probe<'_> {
+    fn fault(&self, pod: &Pod, container: &Container, outline: &Outline) -> Option<Finding> {
+        let port = match self.get.port.as_ref()? {
+            Port::Number(port) => *port,
+            Port::Name(name) => match container.ports.iter().find(|port| port.name == *name) {
+                Some(port) => port.container_port,
+                None => return self.undeclared_port(name),
+            },
+        };
+        let mut sidecars = pod.spec.containers.iter().filter(|other| other.name != container.name);
+        if sidecars.any(|sidecar| sidecar.ports.iter().any(|served| served.container_port == port)) {
+            return None;
+        }
+        let path = self.get.path.split(['?', '#']).next()?.trim_start_matches('/');
+        match ENDPOINTS.iter().find(|endpoint| endpoint.path == path) {
+            Some(endpoint) => self.unanswered(endpoint, port, outline),
+            None => self.wrong_path(pod, path, port, outline),
+        }
+    }
+
+    fn finding(&self, severity: Severity, calls: &str) -> Finding {
+        let Self { kind, consequence, .. } = self;
+        codes::PROBE.finding(severity, format!("the {kind} probe calls {calls}: new pods would {consequence}"))
+    }
+
+    fn undeclared_port(&self, name: &str) -> Option<Finding> {
+        let calls = format!("the port `{name}`, which the container does not declare");
+        // The kubelet takes a probe that it cannot make as no answer, which only holds readiness back.
+        (self.kind != "liveness")
+            .then(|| self.finding(Severity::Error, &calls).with_fix("declare that port, or give its number"))
+    }
+
+    fn unanswered(&self, endpoint: &Endpoint, port: u16, outline: &Outline) -> Option<Finding> {
+        // An address that cannot be read is the Corefile check's to report.
+        if endpoint.listeners(outline).any(|(address, _)| self.reaches(address, port) != Some(false)) {
+            return None;
+        }
+        let (Endpoint { plugin, path, .. }, listener) = (endpoint, endpoint.listeners(outline).next());
+        let (cause, fix) = match listener {
+            Some((address, _)) => (format!("`{plugin}` listens on {address}"), format!("write `{plugin} :{port}`")),
+            None => (format!("the Corefile has no `{plugin}`"), format!("add `{plugin} :{port}` to a server block")),
+        };
+        let finding = self.finding(Severity::Error, &format!("/{path} on port {port}, but {cause}"));
+        let location = listener.map(|(_, line)| line.location.clone());
+        Some(Finding { location, ..finding.with_fix(format!("{fix}, or change the probe")) })
+    }
+
+    /// A plugin has the port, and answers 404 on every path but its own.
+    fn wrong_path(&self, pod: &Pod, path: &str, port: u16, outline: &Outline) -> Option<Finding> {
+        // Another host may be anything. Go decodes a path, and redirects to its cleaned form.
+        if !self.get.host.is_empty() || path.contains(['.', '%']) {
+            return None;
+        }
+        let Endpoint { plugin, path: served, .. } = ENDPOINTS.iter().find(|endpoint| {
+            endpoint.listeners(outline).any(|(address, _)| self.reaches(address, port) == Some(true))
+        })?;
+        let calls = format!("/{path} on port {port}, where `{plugin}` answers only /{served}");
+        Some(self.finding(pod.severity_for_own_build(), &calls).with_fix(format!("set the probe's path to /{served}")))
+    }
+
+    /// `None` if the address cannot be read.
+    fn reaches(&self, address: &str, port: u16) -> Option<bool> {
+        let (host, served) = address.rsplit_once(':')?;
+        // The kubelet calls the pod's own address unless the probe names a host.
+        let is_loopback = ["localhost", "[::1]"].contains(&host) || host.starts_with("127.");
+        Some(served.parse::<u16>().ok()? == port && (!is_loopback || !self.get.host.is_empty()))
+    }
 }

@@ -4,11 +4,7 @@ use std::net::IpAddr;
 
 use super::Pod;
 use crate::{
-    coredns::{
-        codes,
-        mounts::{self, Mounts},
-        views::Container,
-    },
+    coredns::{codes, mounts::Mounts, views::Container},
     corefile::check::{Outline, Plugin, Server, codes::FORWARD_LOOP},
     finding::Finding,
 };
@@ -37,19 +33,14 @@ fn at(plugin: &Plugin, finding: Finding) -> Finding {
 
 pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mounts) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for plugin in outline
-        .servers
-        .iter()
-        .flat_map(|server| &server.plugins)
-        .filter(|plugin| ["tls", "forward"].contains(&&*plugin.name))
-    {
+    for plugin in outline.plugins().filter(|plugin| ["tls", "forward"].contains(&&*plugin.name)) {
         findings.extend(plugin.args.iter().filter(|path| mounts.is_missing_from_its_volume(path)).map(|path| {
             let message =
                 format!("`{}` reads {path}, which the volume there does not provide: CoreDNS would exit", plugin.name);
             at(plugin, codes::NOT_MOUNTED.error(message).with_fix("add the file to that volume first"))
         }));
     }
-    if !outline.complete || mounts::flag(container, "dns.port").or(mounts::flag(container, "p")).is_some() {
+    if !outline.complete || container.flag("dns.port").or(container.flag("p")).is_some() {
         return findings;
     }
     findings.extend(outline.servers.iter().filter_map(|server| forwarding_loop(pod, server)));
@@ -72,7 +63,7 @@ pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mount
                 .warning(message)
                 .with_fix(format!("serve `.:{port}`, with no `bind` to a loopback address")),
         );
-    } else if outline.servers.iter().all(|server| named(server, "kubernetes").is_none()) {
+    } else if outline.plugins().all(|plugin| plugin.name != "kubernetes") {
         findings.push(
             codes::NOT_SERVING.warning("the Corefile has no `kubernetes` plugin, so no Service name would resolve"),
         );
@@ -93,7 +84,9 @@ fn forwarding_loop(pod: &Pod, server: &Server) -> Option<Finding> {
         .filter(|_| named(server, "bind").is_none())
     {
         let message = format!("`forward` sends every query back to this server, at {own}");
-        let finding = match upstreams.len() == 1 && named(server, "loop").is_some() {
+        // The node's resolver or a sidecar can hold one loopback address beside CoreDNS's wildcard.
+        let is_alone = !pod.spec.host_network && pod.spec.containers.len() == 1;
+        let finding = match is_alone && upstreams.len() == 1 && named(server, "loop").is_some() {
             true => codes::NOT_SERVING.error(format!("{message}: `loop` would stop CoreDNS")),
             false => FORWARD_LOOP.warning(message),
         };

@@ -17,6 +17,13 @@ pub struct Outline {
     pub complete: bool,
 }
 
+impl Outline {
+    /// The plugins of every server block.
+    pub fn plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.servers.iter().flat_map(|server| &server.plugins)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Server {
     pub keys: Vec<String>,

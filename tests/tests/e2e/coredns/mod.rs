@@ -1,5 +1,6 @@
 //! `coredns-plan`, `coredns-apply` and `coredns-rollback`, through the real kubectl.
 
+mod arguments;
 mod faults;
 mod files;
 mod kills;

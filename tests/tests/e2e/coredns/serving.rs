@@ -108,6 +108,10 @@ fn upgrade_and_serve() {
     coredns.wait_until("it is ready", || {
         http.get("http://127.0.0.1:8181/ready").is_ok_and(|response| response.is_success())
     });
+    // What the rule about a probe's path rests on.
+    for (path, status) in [("8080/health?x", 200), ("8080/healthz", 404), ("8080/health/", 404), ("8181/", 404)] {
+        assert_eq!(http.get(&format!("http://127.0.0.1:{path}")).unwrap().status, status, "{path}");
+    }
     assert_eq!(wait_for("an answer", || address_of("kube-dns.kube-system.svc.cluster.local")), [10, 96, 0, 10]);
 
     cluster.kcp(&["coredns-rollback", "--yes", "--settle", "0"]).success();

@@ -9,7 +9,7 @@ use std::{
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     thread,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -229,6 +229,12 @@ fn the_manifests_and_their_overlays_work_on_1_34() {
 
     apply(&cluster, "manifests/overlays/fail-closed");
     wait_until("CoreDNS's objects to be locked", || propose_downgrade(&cluster).status == 500);
+    // CoreDNS can still come back from nothing, with no replica of the webhook.
+    for replicas in [0, 2] {
+        kubectl(&cluster, &format!("scale deploy/coredns --replicas={replicas}")).success();
+    }
+    let pod = json!({ "metadata": { "name": "coredns" }, "spec": pod_of(&cluster.get(paths::COREDNS_DEPLOYMENT)) });
+    cluster.post("/api/v1/namespaces/kube-system/pods?dryRun=All", &pod);
     cluster.merge_patch(paths::KUBEADM_CONFIG, &json!({ "data": { "still": "writable" } }));
     cluster.post("/api/v1/namespaces/kube-system/configmaps", &json!({ "metadata": { "generateName": "other-" } }));
     kubectl(&cluster, "delete validatingwebhookconfiguration,mutatingwebhookconfiguration kcp-webhook").success();
@@ -291,6 +297,7 @@ fn no_review_fails_across_a_rotation_or_a_shutdown() {
     let service = Service::behind(&cluster);
     set_on_registrations(&cluster, "timeoutSeconds", 30.into());
     set_on_registrations(&cluster, "failurePolicy", "Fail".into());
+    let started = UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     let mut replicas = start_replicas(&cluster, &["--certificate-lifetime=30s", "--shutdown-delay=3s"]);
     service.route_to(&replicas);
     wait_for_a_denial_and_a_patch(&cluster);
@@ -316,6 +323,8 @@ fn no_review_fails_across_a_rotation_or_a_shutdown() {
         for replica in &replicas {
             let served = replica.log().iter().filter(|line| line["message"] == "serving a certificate").count();
             assert!(served >= 2, "{}", replica.process.log());
+            let expiry = replica.metric(&["certificate_expiry_timestamp_seconds"]);
+            assert!(expiry > started + 30.0 && expiry < started + 3600.0, "{expiry}");
         }
 
         let mut leaving = replicas.pop().unwrap();

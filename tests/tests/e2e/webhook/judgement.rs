@@ -32,14 +32,16 @@ fn a_downgrade_is_denied_until_overridden(cluster: &Cluster, webhook: &Webhook) 
     set_image(cluster, "v1.9.2").exits(1).says("[coredns-downgrade]");
     set_image(cluster, "v1.9.3").success().says("Warning: [coredns-overridden]");
     assert_eq!(set_image(cluster, "v1.12.1").success().stderr, "");
+    // The token went with the change that it admitted.
+    set_image(cluster, "v1.9.3").exits(1).says("[coredns-downgrade]");
 
     let logged = |verdict: &str| {
         let lines = webhook.log().into_iter().filter(|line| line["verdict"] == verdict);
         lines.map(|line| json!([line["user"], line["code"]])).collect::<Vec<_>>()
     };
-    assert_eq!(logged("denied"), vec![json!(["kubernetes-admin", "coredns-downgrade"]); 2]);
+    assert_eq!(logged("denied"), vec![json!(["kubernetes-admin", "coredns-downgrade"]); 3]);
     assert_eq!(logged("overridden"), [json!(["kubernetes-admin", "coredns-downgrade"])]);
-    assert_eq!(webhook.metric(&["reviews_total", "denied", "coredns-downgrade"]), 2.0);
+    assert_eq!(webhook.metric(&["reviews_total", "denied", "coredns-downgrade"]), 3.0);
     assert!(webhook.metric(&["review_duration_seconds_count"]) > 2.0);
 }
 
@@ -67,7 +69,10 @@ fn a_typo_is_denied_with_its_line(cluster: &Cluster) {
     }
     write_corefile(cluster, &format!("# to do\n{broken}")).success();
     denial(&write_corefile(cluster, &broken.replace("loadbalance", "loadbalanse")));
-    assert_eq!(write_corefile(cluster, &stock).warnings(), [""; 0]);
+    let repaired = write_corefile(cluster, &stock).warnings().concat();
+    let (_, removal) = repaired.trim_end_matches('"').split_once("remove it with: kubectl ").expect(&repaired);
+    cluster.kubectl_command().args(removal.split(' ')).run().success();
+    denial(&write_corefile(cluster, &broken));
 }
 
 fn a_toleration_is_added_without_causing_a_rollout(cluster: &Cluster) {
@@ -161,6 +166,22 @@ fn a_rollout_can_always_be_undone() {
     report("False");
     set_image(&cluster, "v1.9.2").success().says("the Deployment is unavailable");
     set_image(&cluster, "v1.6.2").exits(1).says("the Corefile would not load");
+}
+
+#[test]
+fn undoing_an_overridden_change_does_not_bring_its_token_back() {
+    let cluster = Cluster::seeded(Kubernetes::V1_34);
+    let _webhook = Webhook::register(&cluster, &[]);
+    let _controllers = cluster.start_controllers("deployment");
+    let replica_sets = || cluster.get("/apis/apps/v1/replicasets")["items"].take();
+    run_override(&cluster, &set_image(&cluster, "v1.9.3").exits(1).stderr);
+    wait_until("the controller to copy the token", || replica_sets().to_string().contains("kubectl-kcp/override"));
+    set_image(&cluster, "v1.9.3").success();
+    wait_until("the second revision", || replica_sets()[1].is_object());
+
+    kubectl(&cluster, "rollout undo deploy/coredns").success().says("[coredns-override-spent]");
+    assert_eq!(running_image(&cluster), image("v1.12.1"));
+    set_image(&cluster, "v1.9.3").exits(1).says("the Corefile would not load");
 }
 
 #[test]
