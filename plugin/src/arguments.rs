@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use kcp_shared::{corefile::knowledge::Knowledge, version::Version};
 
 use crate::{
@@ -102,6 +102,11 @@ pub struct ApplyArgs {
     pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub output: OutputArgs,
+}
+
+/// Keeps out of a command's help the shared flags that mean nothing for its plans.
+pub fn hiding(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
+    |flag| if ids.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
 }
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);

@@ -115,7 +115,7 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
             room = room.saturating_sub(text.len());
             objects.extend(yaml::objects(&text).map_err(|error| {
                 Failure::new(format!("{}: {error}", name_of(&file)))
-                    .with_fix("-f takes what `kubectl get -o yaml`, `helm template` or `kustomize build` writes")
+                    .with_fix("give what `kubectl get -o yaml`, `helm template` or `kustomize build` writes")
             })?);
         }
     }

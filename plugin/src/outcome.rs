@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use kcp_shared::plan::{Plan, Status};
 
-use crate::render::{self, style};
+use crate::render;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -58,7 +58,7 @@ impl Failure {
     }
 
     pub fn report(&self) -> Exit {
-        let mut text = format!("{}: {}\n", style::paint(style::ERROR, "error"), style::plain(&self.message));
+        let mut text = render::error_line(&self.message);
         text.extend(self.fix.iter().map(|fix| render::fix_line("  ", fix)));
         render::to_stderr(&text);
         Exit::CouldNotRun

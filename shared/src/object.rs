@@ -179,10 +179,20 @@ pub fn view_of<'a, View: Deserialize<'a>>(raw: &'a Value) -> Result<View, String
     serde_path_to_error::deserialize(raw).map_err(|error| {
         let cause = error.inner().to_string();
         match cause.rsplit_once(", expected ") {
-            Some((_, expected)) => format!("`{}` should be {expected}", error.path()),
+            Some((_, expected)) => format!("`{}` should be {}", error.path(), in_yaml_terms(expected)),
             None => format!("`{}`: {cause}", error.path()),
         }
     })
+}
+
+fn in_yaml_terms(expected: &str) -> &str {
+    match expected {
+        "u16" | "u32" | "u64" | "usize" | "i32" | "i64" => "a whole number",
+        "a sequence" => "a list",
+        "a borrowed string" => "a string",
+        _ if expected.starts_with("struct ") => "a map",
+        _ => expected,
+    }
 }
 
 /// The entries of a list, or none if the field is missing or no list.

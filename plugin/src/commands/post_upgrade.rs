@@ -12,7 +12,7 @@ use kcp_shared::{
 use serde_json::Value;
 
 use crate::{
-    arguments::{ApplyArgs, Global, PlanArgs},
+    arguments::{ApplyArgs, Global, PlanArgs, hiding},
     cluster_api::{Management, workload},
     execute::{self, Clusters},
     outcome::{Exit, Failure, Result},
@@ -114,6 +114,7 @@ impl PlanCommand {
   kubectl kcp post-upgrade-apply --kubernetes-version 1.35.5 --yes
   kubectl kcp post-upgrade-apply prod-cp -n fleet
   kubectl kcp post-upgrade-apply --only master-taint --dry-run=server")]
+#[command(mut_args = hiding(&["wait", "settle", "no_rollback"]))]
 pub struct ApplyCommand {
     #[command(flatten)]
     choice: ChoiceArgs,

@@ -14,6 +14,7 @@ use crate::{
     render::{
         self, envelope,
         style::{self, paint, plain},
+        wrap::{self, terminal_width},
     },
 };
 
@@ -50,7 +51,7 @@ pub struct Progress<'a> {
 
 fn fault_lines(fault: &Fault) -> String {
     let details = fault.details.iter().map(|detail| format!("  {}\n", plain(&style::hint(detail))));
-    format!("{}: {}\n{}", paint(style::ERROR, "error"), plain(&fault.message), details.collect::<String>())
+    render::error_line(&fault.message) + &details.collect::<String>()
 }
 
 impl<'a> Progress<'a> {
@@ -96,7 +97,7 @@ impl<'a> Progress<'a> {
     }
 
     pub fn note(&self, text: &str) {
-        self.line(&plain(text));
+        self.line(wrap::hanging(text, terminal_width(), "").trim_end());
     }
 
     pub fn server_warning(&self, text: &str) {
@@ -131,7 +132,11 @@ impl<'a> Progress<'a> {
     pub fn status(&self, status: &str) {
         let Some((label, started)) = &self.current else { return };
         if self.is_terminal {
-            self.transient(&format!("{label} … {status} ({} s)", started.elapsed().as_secs()));
+            // The plan above has the step's description, and nothing else has its state.
+            let state = format!("… {status} ({} s)", started.elapsed().as_secs());
+            let fits = terminal_width().is_none_or(|width| label.chars().count() + state.chars().count() < width);
+            let number = label.split_inclusive(']').next().unwrap_or(label);
+            self.transient(&format!("{} {state}", if fits { label } else { number }));
         } else if self.last_status.replace(status.to_owned()) != status {
             self.note(&format!("  {status}"));
         }
@@ -144,7 +149,8 @@ impl<'a> Progress<'a> {
             Outcome::Interrupted => (style::WARNING, "interrupted"),
             _ => (style::DIM, "skipped"),
         };
-        self.line(&format!("{}: {}", plain(&self.label(position, step)), paint(colour, word)));
+        let lines = wrap::hanging(&format!("{}: {word}", self.label(position, step)), terminal_width(), "");
+        self.line(&format!("{}{}", &lines[..lines.len() - word.len() - 1], paint(colour, word)));
         self.current = None;
         self.outcomes.push((position, outcome));
     }
@@ -191,7 +197,7 @@ impl<'a> Progress<'a> {
         let shown = usize::from(matches!(ending, Ending::RolledBack(_) | Ending::RollbackFailed(..)));
         self.say("\n");
         faults.iter().skip(shown).for_each(|fault| render::to_stderr(&fault_lines(fault)));
-        self.say(&format!("{closing}\n"));
+        self.say(&format!("{}\n", wrap::lines(&closing, terminal_width(), 0, 0).join("\n")));
         if !self.has_shown_plan() {
             render::print_envelope(&self.envelope(result, &faults), self.arguments.output.output)?;
         }

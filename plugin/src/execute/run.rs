@@ -92,12 +92,13 @@ impl Run<'_, '_> {
             position,
             step,
             match result {
-                Ok(()) => Outcome::Done,
+                Ok(_) => Outcome::Done,
                 Err(Stop::Interrupted) => Outcome::Interrupted,
                 Err(Stop::Fault(_)) => Outcome::Failed,
             },
         );
-        result
+        result?.iter().for_each(|warning| self.progress.server_warning(warning));
+        Ok(())
     }
 
     async fn write(&self, step: &Step) -> Result<Written, Fault> {
@@ -124,12 +125,13 @@ impl Run<'_, '_> {
         self.ahead.extend(made.into_iter().flatten());
     }
 
-    async fn perform(&mut self, step: &Step, made: Option<Result<Written, Fault>>) -> Result<(), Stop> {
+    /// Returns the server's warnings.
+    async fn perform(&mut self, step: &Step, made: Option<Result<Written, Fault>>) -> Result<Vec<String>, Stop> {
         let (cluster, key) = (self.clusters.of(step), (step.cluster.clone(), step.object.clone()));
         if let Action::Wait { until, .. } = &step.action {
             let waiter = Waiter { cluster, object: &step.object, deadline: self.deadline, progress: self.progress };
             return tokio::select! {
-                waited = wait::wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map_err(Stop::Fault),
+                waited = wait::wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map(|()| Vec::new()).map_err(Stop::Fault),
                 Ok(_) = self.interrupted.wait_for(|&interrupted| interrupted) => Err(Stop::Interrupted),
             };
         }
@@ -138,9 +140,8 @@ impl Run<'_, '_> {
             None => self.write(step).await,
         };
         let written = written.map_err(Stop::Fault)?;
-        written.warnings.iter().for_each(|warning| self.progress.server_warning(warning));
         self.written.insert(key, written.object);
-        Ok(())
+        Ok(written.warnings)
     }
 
     async fn go_back(&mut self, number: usize, step: &Step, fault: Fault) -> Ending {

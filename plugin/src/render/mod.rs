@@ -16,7 +16,7 @@ use anstream::{
     adapter::strip_str,
     stream::{AsLockedWrite, RawStream},
 };
-use kcp_shared::{plan::Plan, yaml};
+use kcp_shared::{plan::Plan, text::shell_word, yaml};
 use serde_json::Value;
 
 use crate::{
@@ -53,12 +53,23 @@ pub fn data_to_stdout(data: &[u8]) -> Result<()> {
     }
 }
 
+pub fn error_line(message: &str) -> String {
+    let message = style::plain(message);
+    let lines = wrap::lines(&message, wrap::terminal_width(), "error: ".len(), 2);
+    format!("{}: {}\n", style::paint(style::ERROR, "error"), lines.join("\n  "))
+}
+
 pub fn fix_line(indent: &str, fix: &str) -> String {
-    let (fix, rest) = (style::hint(fix), format!("\n{indent}     "));
-    // A command that is broken into lines could not be pasted.
-    let width = wrap::terminal_width().filter(|_| !fix.contains("kubectl ") && !fix.contains(&*invocation::NAME));
-    let lines = wrap::lines(&style::plain(&fix), width, indent.len() + 5, indent.len() + 5).join(&rest);
-    format!("{indent}{} {lines}\n", style::paint(style::BOLD, "fix:"))
+    let (fix, column) = (style::plain(&style::hint(fix)).into_owned(), indent.len() + "fix: ".len());
+    let width = wrap::terminal_width().filter(|width| column + fix.chars().count() > *width);
+    // A command that is broken into lines could not be pasted, so it gets one to itself.
+    let starts = ["kubectl ", &invocation::NAME].into_iter().filter_map(|program| fix.find(program));
+    let start = starts.min().filter(|start| width.is_some() && !fix[..*start].ends_with('`'));
+    let (prose, command) = fix.split_at(start.unwrap_or(fix.len()));
+    let mut lines = wrap::lines(prose.trim_end(), width, column, column);
+    lines.push(command);
+    lines.retain(|line| !line.is_empty());
+    format!("{indent}{} {}\n", style::paint(style::BOLD, "fix:"), lines.join(&format!("\n{:column$}", "")))
 }
 
 pub fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
@@ -83,7 +94,12 @@ pub fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
 pub fn finish_plan_command(plans: &[Plan], arguments: &PlanArgs, subject: &str) -> Result<Exit> {
     print_plans(plans, arguments.output)?;
     if arguments.output.output == Format::Text && Exit::of(plans, true) == Exit::ChangesPending {
-        let command = invocation::again_as(&format!("{subject}-plan"), &format!("{subject}-apply"));
+        let mut command = invocation::again_as(&format!("{subject}-plan"), &format!("{subject}-apply"));
+        // Files are searched whole for a KCP, and a cluster only in one namespace.
+        let namespace = plans[0].facts["controlPlane"]["namespace"].as_str().filter(|_| !arguments.files.is_empty());
+        if let Some(namespace) = namespace.filter(|_| !command.contains(" -n") && !command.contains(" --namespace")) {
+            command += &format!(" -n {}", shell_word(namespace));
+        }
         let lead = if arguments.files.is_empty() {
             "To apply it:"
         } else {
