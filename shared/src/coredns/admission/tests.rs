@@ -221,7 +221,12 @@ fn arguments_and_probe_paths_are_denied_only_where_they_are_certain() {
     let (own, path) = ("coredns/coredns:1.12.1", "readinessProbe/httpGet/path");
     let verbose = json!(["-conf", "/etc/coredns/Corefile", "-v=2"]);
     for (field, value, code, said) in [
-        ("args", verbose, ARGUMENT, "CoreDNS 1.12.1 has no flag `-v`: new pods would exit at once"),
+        (
+            "args",
+            verbose,
+            ARGUMENT,
+            "CoreDNS 1.12.1 has no flag `-v`: new pods would exit at once\nfix:      remove `-v` ",
+        ),
         (path, json!("/readyz"), PROBE, "calls /readyz on port 8181, where `ready` answers only /ready"),
     ] {
         assert!(denial(changed(own, field, value.clone())).contains(said));

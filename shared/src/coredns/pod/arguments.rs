@@ -9,17 +9,20 @@ use crate::{
 
 pub fn check(pod: &Pod, container: &Container, release: Version) -> Vec<Finding> {
     let finding = |refusal| {
-        let remove = "remove it from the container's args";
+        let remove = |word: &str| format!("remove `{word}` from the container's args");
         let (fault, fix) = match refusal {
-            Refusal::UnknownFlag(name) if name.contains(' ') => {
-                ("a flag and its value are in one argument".to_owned(), "make them two items of the container's args")
-            }
+            Refusal::UnknownFlag(name) if name.contains(' ') => (
+                "a flag and its value are in one argument".to_owned(),
+                "give the flag and its value as two items of the container's args".to_owned(),
+            ),
             Refusal::UnknownFlag(name) | Refusal::NotInThisRelease(name) => {
-                (format!("CoreDNS {release} has no flag `-{name}`"), remove)
+                (format!("CoreDNS {release} has no flag `-{name}`"), remove(&format!("-{name}")))
             }
-            Refusal::MissingValue(name) => (format!("the flag `-{name}` has no value"), "give it one, or remove it"),
-            Refusal::Exits(name) => (format!("the flag `-{name}` only prints something"), remove),
-            Refusal::Stray(word) => (format!("the argument `{word}` belongs to no flag"), remove),
+            Refusal::MissingValue(name) => {
+                (format!("the flag `-{name}` has no value"), format!("give `-{name}` a value, or remove it"))
+            }
+            Refusal::Exits(name) => (format!("the flag `-{name}` only prints something"), remove(&format!("-{name}"))),
+            Refusal::Stray(word) => (format!("the argument `{word}` belongs to no flag"), remove(word)),
         };
         // Another build may add flags, but hardly one that CoreDNS has in other releases.
         let severity = match refusal {
