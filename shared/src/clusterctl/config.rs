@@ -35,6 +35,7 @@ struct Sections {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "a map of `name`, `type` and `url`")]
 struct Entry {
     name: String,
     #[serde(rename = "type")]
@@ -43,7 +44,7 @@ struct Entry {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, expecting = "a map with keys such as `url` and `version`")]
 struct CertManager {
     url: String,
     version: String,
@@ -215,6 +216,7 @@ mod tests {
             ("providers: [{name: a, type: AddonProvider}]", "url"),
             ("cert-manager: {externallyProvisioned: hunter2}", "true or false"),
             ("PASSWORD: 'hunter2\nB: c", "line"),
+            ("cert-manager: hunter2", "should be a map with keys such as `url`"),
             ("- hunter2", "keys and values"),
         ] {
             let error = config(text, &[]).err().unwrap();

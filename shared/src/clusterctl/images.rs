@@ -16,7 +16,7 @@ const SOLVER_FLAG: &str = "--acme-http01-solver-image=";
 pub struct Overrides(BTreeMap<String, Override>);
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, expecting = "a map of `repository`, `name` or `tag`")]
 struct Override {
     repository: String,
     name: String,

@@ -104,7 +104,7 @@ pub const METADATA_FILE: &str = "metadata.yaml";
 const METADATA_API: &str = "clusterctl.cluster.x-k8s.io/v1alpha3";
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", expecting = "a map with `apiVersion` and `releaseSeries`")]
 pub struct Metadata {
     api_version: String,
     kind: String,
@@ -112,7 +112,7 @@ pub struct Metadata {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, expecting = "a map of `major`, `minor` and `contract`")]
 struct Series {
     major: u64,
     minor: u64,
