@@ -61,6 +61,15 @@ fn new_defaults_are_offered_and_not_made() {
 }
 
 #[test]
+fn a_removal_is_offered_only_where_it_is_not_needed() {
+    let input = ". {\n    kubernetes {\n        upstream\n    }\n}\n";
+    let said =
+        |to| Vec::from_iter(run(input, Version::new(1, 6, 7), to, false).findings.iter().map(|found| found.code));
+    assert_eq!(said(Version::new(1, 6, 9)), [codes::OFFERED]);
+    assert_eq!(said(Version::new(1, 7, 0)), [codes::EDITED]);
+}
+
+#[test]
 fn an_imported_file_is_migrated_in_its_scope() {
     let migrated = |text, scope| {
         migrate(text, &on(Version::new(1, 8, 4)), &Options { from: Version::new(1, 3, 1), new_defaults: false, scope })

@@ -3,6 +3,7 @@
 pub mod bytes;
 pub mod check;
 pub mod codes;
+mod fragment;
 pub mod knowledge;
 pub mod lexer;
 pub mod manifest;

@@ -12,7 +12,7 @@ use super::{
 pub enum LimitError {
     #[error("the Corefile is larger than the limit of {} MiB", MAX_BYTES >> 20)]
     Size,
-    #[error("blocks nest deeper than the limit of {MAX_NESTING}")]
+    #[error("on line {line}, blocks nest deeper than the limit of {MAX_NESTING}")]
     Nesting { line: u32 },
 }
 

@@ -1,19 +1,19 @@
-//! Checks and migrates a Corefile together with the files that it imports, and gives the verdict.
+//! What `corefile-check` and `corefile-migrate` ask about one file, and their verdicts.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Scope,
-    check::{self, Context, Imported, Surroundings},
+    check::{self, Context, Surroundings},
+    fragment::as_whole,
     knowledge::Knowledge,
-    migrate::{self, Options},
+    migrate::{self, Edit, migrate_with_imports},
 };
 use crate::{
     coredns::{codes::VERSION_UNKNOWN, image::Image, kubeadm, versions::unknown_release},
-    finding::{Finding, Location, Severity},
+    finding::{Finding, Severity},
     object::ObjectRef,
     plan::{Plan, Status},
     version::Version,
@@ -21,11 +21,6 @@ use crate::{
 
 pub const SUBJECT: &str = "corefile";
 pub const NAME_THE_RELEASE: &str = "name the release with --coredns-version; CoreDNS logs it when it starts";
-
-/// Names within the made-up Corefile that imports a fragment. No real path holds a NUL.
-const IMPORTER: &str = "\0importer";
-const FRAGMENT: &str = "\0fragment";
-const UNSEEN: &str = "\0unseen";
 
 /// What the user says about the CoreDNS that will read the Corefile.
 #[derive(Clone, Copy)]
@@ -99,6 +94,10 @@ impl<'a> Request<'a> {
             false if migrated.edits.is_empty() => (Status::UpToDate, "needs no edit"),
             false => (Status::Ready, "migrates"),
         };
+        if status == Status::Blocked {
+            // Nothing is edited, and the news of edits would bury the errors.
+            findings.retain(|finding| finding.is_error() || !migrate::codes::ALL.contains(&finding.code));
+        }
         let summary = format!("{name} {outcome} from CoreDNS {from} to {to}");
         Plan { status, facts: json!({"from": from, "to": to}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) }
     }
@@ -110,78 +109,9 @@ pub fn version_unknown(name: &str, image: &Image, workload: &ObjectRef) -> Plan 
     Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding.with_fix(NAME_THE_RELEASE).on(workload)])
 }
 
-/// What a file holds, by the endings that AKS, k3s and Gardener give to imported ones.
-pub fn fragment_scope(name: &str) -> Option<Scope> {
-    match name.rsplit_once('.')?.1 {
-        "server" => Some(Scope::File),
-        "override" => Some(Scope::Server),
-        _ => None,
-    }
-}
-
-/// Other surroundings, with the texts of some paths replaced.
-struct Overlay<'a> {
-    base: &'a dyn Surroundings,
-    texts: BTreeMap<&'a str, &'a str>,
-}
-
-impl Surroundings for Overlay<'_> {
-    fn import(&self, pattern: &str) -> Imported {
-        let files = match pattern {
-            UNSEEN => return Imported::Unknown,
-            FRAGMENT if self.texts.contains_key(FRAGMENT) => vec![(self.texts[FRAGMENT].to_owned(), String::new())],
-            _ => match self.base.import(pattern) {
-                Imported::Files(files) => files,
-                Imported::Unknown => return Imported::Unknown,
-            },
-        };
-        let replaced = |(path, text): (String, String)| {
-            let text = self.texts.get(path.as_str()).map_or(text, |&text| text.to_owned());
-            (path, text)
-        };
-        Imported::Files(files.into_iter().map(replaced).collect())
-    }
-
-    fn variable(&self, name: &str) -> Option<String> {
-        self.base.variable(name)
-    }
-
-    fn word_budget(&self) -> usize {
-        self.base.word_budget()
-    }
-}
-
-/// Hands `judge` a whole Corefile: `text`, or for a fragment one that imports it among unseen lines.
-fn as_whole(text: &str, context: &Context, judge: impl FnOnce(&str, &Context) -> Vec<Finding>) -> Vec<Finding> {
-    let importer = match fragment_scope(context.path) {
-        None => return judge(text, context),
-        Some(Scope::File) => format!("import {UNSEEN}\nimport {FRAGMENT}\n"),
-        Some(_) => format!("import {UNSEEN}\n. {{\nimport {UNSEEN}\nimport {FRAGMENT}\n}}\n"),
-    };
-    let texts = BTreeMap::from([(FRAGMENT, context.path), (context.path, text)]);
-    let surroundings = &Overlay { base: context.surroundings, texts };
-    let mut findings = judge(&importer, &Context { path: IMPORTER, surroundings, ..*context });
-    findings.retain_mut(|finding| {
-        let Some(location) = finding.location.as_mut().filter(|location| location.file == IMPORTER) else {
-            return true;
-        };
-        // A brace that the fragment leaves open, for one, is missed only at the importer's end.
-        *location = Location { file: context.path.to_owned(), line: 1, column: 1 };
-        finding.excerpt = None;
-        finding.code != check::codes::NOT_CHECKED
-    });
-    findings
-}
-
+/// Checks a Corefile, or a file for one to import.
 pub fn check(text: &str, context: &Context) -> Vec<Finding> {
     as_whole(text, context, |text, context| check::check(text, context).findings)
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Edit {
-    pub path: String,
-    pub before: String,
-    pub after: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -191,30 +121,21 @@ pub struct Migrated {
     pub findings: Vec<Finding>,
 }
 
+/// Migrates a Corefile, or a file for one to import. Its own edit comes first, then those of its imports.
 pub fn migrate(text: &str, target: &Context, from: Version, new_defaults: bool) -> Migrated {
     let mut edits = Vec::new();
     let findings = as_whole(text, target, |text, target| {
-        let options = |scope| Options { from, new_defaults, scope };
-        let may_import = text.contains("import");
-        let outline = may_import.then(|| check::outline(text, &Context { version: from, ..*target }));
-        let (mut findings, mut seen) = (Vec::new(), HashSet::new());
-        for import in outline.unwrap_or_default().imports.into_iter().filter(|import| seen.insert(import.path.clone()))
-        {
-            let file =
-                migrate::migrate(&import.text, &Context { path: &import.path, ..*target }, &options(import.scope));
-            findings.extend(file.findings);
-            if file.text != import.text {
-                edits.push(Edit { path: import.path, before: import.text, after: file.text });
-            }
-        }
-
-        let texts = edits.iter().map(|edit| (edit.path.as_str(), edit.after.as_str())).collect();
-        let edited = Context { surroundings: &Overlay { base: target.surroundings, texts }, ..*target };
-        let main = migrate::migrate(text, &edited, &options(Scope::File));
-        findings.extend(main.findings.into_iter().chain(main.earlier_faults));
-        if may_import && !findings.iter().any(Finding::is_error) {
-            let remaining = check::check(&main.text, &edited).findings;
-            findings.extend(in_unedited_files(remaining, || check::check(text, target).findings));
+        let main;
+        (main, edits) = migrate_with_imports(text, target, from, new_defaults);
+        let mut findings = main.findings;
+        findings.extend(main.earlier_faults.into_iter().map(|fault| {
+            let doubt = format!("{from} refuses this line too: is the Corefile for an older release?");
+            let details = (fault.code == check::codes::REMOVED).then_some(doubt);
+            fault.with_details(details)
+        }));
+        if text.contains("import") && !findings.iter().any(Finding::is_error) {
+            let remaining = Edit::suppose(&edits, target, |target| check::check(&main.text, target).findings);
+            findings.extend(at_their_old_lines(remaining, || check::check(text, target).findings));
         }
         if main.text != text {
             edits.insert(0, Edit { path: target.path.to_owned(), before: text.to_owned(), after: main.text });
@@ -224,8 +145,8 @@ pub fn migrate(text: &str, target: &Context, from: Version, new_defaults: bool) 
     Migrated { edits, findings }
 }
 
-/// What is wrong or unchecked after a migration, at the lines that it had before if it was there.
-fn in_unedited_files(mut remaining: Vec<Finding>, before: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+/// What is wrong or unchecked after a migration, placed as it was `before` if it was there.
+fn at_their_old_lines(mut remaining: Vec<Finding>, before: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
     remaining.retain(|finding| finding.is_error() || finding.code == check::codes::NOT_CHECKED);
     if remaining.is_empty() {
         return remaining;

@@ -95,6 +95,9 @@ fn nothing_but_the_planned_fields_changes() {
     let mut world = current();
     world.files()["Corefile"] = format!("{COREFILE}corp.example {{\n  grpc . 192.0.2.53:8443 # theirs\n}}\n").into();
     world.files()["extra.hosts"] = "192.0.2.9 printer\n".into();
+    let mounted = world.pod()["volumes"][0]["configMap"]["items"].as_array_mut().unwrap();
+    mounted.push(json!({"key": "extra.hosts", "path": "extra.hosts"}));
+    world.object("ConfigMap", "coredns")["metadata"]["labels"] = json!({"team": "platform"});
     world.container()["resources"] = json!({"limits": {"memory": "1Gi"}});
     world.deployment()["spec"]["replicas"] = 12.into();
     world.pod()["futureField"] = json!({"unknown": true});

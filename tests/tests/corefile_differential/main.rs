@@ -21,22 +21,30 @@ use self::mutate::{Random, mutate};
 
 const REAL: Version = Version::new(1, 8, 4);
 
-/// CoreDNS's words for a failure that another pod, with other files and addresses, would not have.
-const ENVIRONMENTAL: &[&str] = &[
-    "unable to load in-cluster configuration",
-    "no configuration has been provided",
-    "no such file or directory",
-    "has no SOA record",
-    "cannot assign requested address",
-    ": lookup ",
+/// What `kubernetes` says with no `endpoint`, and with an empty one. In a pod, both use its own cluster.
+const OUTSIDE_A_POD: &[&str] = &[
+    "plugin/kubernetes: unable to load in-cluster configuration",
+    "plugin/kubernetes: invalid configuration: no configuration has been provided",
 ];
 
-fn is_environmental(log: &str) -> bool {
+/// Whether CoreDNS failed for want of something that `written` names, and that a pod could have:
+/// a file, an address, a host name, or the cluster around it.
+fn is_environmental(log: &str, written: &str) -> bool {
     // Earlier lines are warnings, which may mention a missing file whatever the failure is.
     let log = log.lines().last().unwrap_or_default();
-    let upstream = log.split_once("not an IP address or file: ").map(|(_, upstream)| upstream);
-    upstream.is_some_and(|path| path.contains("resolv") || path.starts_with("\"/"))
-        || ENVIRONMENTAL.iter().any(|words| log.contains(words))
+    let between = |before, after| Some(log.rsplit_once(before)?.1.split_once(after)?.0);
+    // Any word could be the name of an upstream's file, but only a path is meant as one.
+    let upstream = between("not an IP address or file: \"", "\"").filter(|path| path.starts_with('/'));
+    let wanted = upstream
+        .or_else(|| between("open ", ": no such file or directory"))
+        .or_else(|| {
+            between("listen tcp ", ": bind: cannot assign requested address")?.rsplit_once(':').map(|(ip, _)| ip)
+        })
+        .or_else(|| between(": lookup ", " on "));
+    match wanted {
+        Some(wanted) => !wanted.is_empty() && written.contains(wanted.trim_matches(['[', ']'])),
+        None => OUTSIDE_A_POD.iter().any(|words| log.starts_with(words)),
+    }
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -85,9 +93,9 @@ fn mutants_get_the_verdict_of_the_real_coredns() {
                 false_errors += 1;
                 println!("FALSE ERROR: {} at {:?}\n{corefile}", error.message, error.location);
             }
-            (Err(log), None) if is_environmental(&log) => {
+            (Err(log), None) if is_environmental(&log, corefile) => {
                 environmental += 1;
-                println!("ENVIRONMENTAL: {}", log.lines().last().unwrap_or_default());
+                println!("ENVIRONMENTAL: {log}{corefile}");
             }
             (Err(log), None) => {
                 missed += 1;
@@ -122,9 +130,10 @@ fn what_migrates_to_1_8_4_loads_on_it() {
     for ((input, output), outcome) in inputs.iter().zip(&outputs).zip(real::start_each(&outputs)) {
         match outcome {
             Ok(()) => {}
-            Err(log) if is_environmental(&log) => {
+            // The input must name it: a path that the migration made up is a fault.
+            Err(log) if is_environmental(&log, input) => {
                 environmental += 1;
-                println!("ENVIRONMENTAL: {}", log.lines().last().unwrap_or_default());
+                println!("ENVIRONMENTAL: {log}{input}became:\n{output}");
             }
             Err(log) => {
                 broken += 1;

@@ -7,7 +7,8 @@ use kcp_shared::{
     corefile::{
         bytes, codes,
         manifest::{Inventory, Manifest},
-        whole::{self, Edit, Request},
+        migrate::Edit,
+        whole::{self, Request},
     },
     plan::Plan,
     version::Version,

@@ -4,13 +4,13 @@ use clap::ValueEnum;
 use kcp_shared::{
     finding::{Finding, Severity},
     plan::{Plan, Status},
-    text::printable,
+    text::{counted, printable},
 };
 
 use crate::{
     arguments,
     outcome::Result,
-    render::{self, envelope, style},
+    render::{self, envelope, style, wrap},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -37,6 +37,9 @@ pub fn print(plans: &[Plan], format: Format) -> Result<()> {
 pub fn text(plans: &[Plan]) -> String {
     let mut text = String::new();
     for plan in plans {
+        if !text.is_empty() && !plan.findings.is_empty() {
+            text.push('\n');
+        }
         text.extend(plan.findings.iter().map(|finding| render::text::finding(finding) + "\n"));
         let (colour, label) = match plan.status {
             Status::UpToDate | Status::Ready => (style::GOOD, "OK"),
@@ -47,11 +50,12 @@ pub fn text(plans: &[Plan]) -> String {
         let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
         let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
             let count = plan.findings.iter().filter(|finding| finding.severity == severity).count();
-            (count > 0).then(|| format!("{count} {severity}{}", if count == 1 { "" } else { "s" }))
+            (count > 0).then(|| counted(count, &severity.to_string()))
         });
         let counts = counts.collect::<Vec<_>>().join(", ");
         let summary = format!("{cluster}: {}{}{counts}", plan.summary, if counts.is_empty() { "" } else { ": " });
-        text += &format!("{}{}\n", style::paint(colour, label), style::plain(&summary));
+        let summary = wrap::lines(&style::plain(&summary), wrap::terminal_width(), label.len(), 2).join("\n  ");
+        text += &format!("{}{summary}\n", style::paint(colour, label));
     }
     text
 }

@@ -57,11 +57,13 @@ impl<'a> Local<'a> {
         folders.into_iter().map(fault).collect()
     }
 
-    /// Whether finding nothing says nothing: the pattern's folder exists only where CoreDNS runs.
+    /// Whether finding nothing says nothing, because the pattern may mean the disk on which CoreDNS runs.
     fn is_elsewhere(&self, pattern: &str) -> bool {
         let fixed = pattern.split(['*', '?', '[']).next().unwrap_or(pattern);
-        let may_be_foreign = pattern.starts_with('/') || self.origin == Origin::Stdin;
-        may_be_foreign && fixed.rfind('/').is_some_and(|slash| !Path::new(&fixed[..=slash]).is_dir())
+        let Some(folder) = fixed.rfind('/').map(|slash| Path::new(&fixed[..=slash])) else { return false };
+        // That `/` or `/etc` exists here does not make this the server.
+        let is_everywhere = folder.has_root() && folder.parent().and_then(Path::parent).is_none();
+        is_everywhere || (folder.has_root() || self.origin == Origin::Stdin) && !folder.is_dir()
     }
 }
 
@@ -119,5 +121,9 @@ impl Surroundings for Local<'_> {
 
     fn variable(&self, name: &str) -> Option<String> {
         self.variables.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone())
+    }
+
+    fn has_placeholders(&self) -> bool {
+        true
     }
 }

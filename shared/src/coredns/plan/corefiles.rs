@@ -161,7 +161,7 @@ impl<'a> Corefiles<'a> {
                 whole::migrate(text, &context, situation.running_version, new_defaults);
             let findings = findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts)).collect();
             let mut migrated = Migrated { text: text.to_owned(), imports: Vec::new(), findings };
-            for whole::Edit { path, after, .. } in edits {
+            for migrate::Edit { path, after, .. } in edits {
                 if path == self.mounted.path {
                     migrated.text = after;
                 } else if let Resolution::Key(MountedKey { config_map, key, .. }) = mounts.resolve(&path) {

@@ -6,7 +6,8 @@
 use super::{
     Build, Context, Release, codes,
     sources::{Variables, Word},
-    values,
+    suggest::{OWN_LINE, WITHOUT_DOT, did_you_mean, distance, habit, nearest},
+    values::{self, zone},
 };
 use crate::{
     corefile::knowledge::{
@@ -21,32 +22,16 @@ use crate::{
 
 const DECLARE: &str =
     "if the image has this plugin, declare it with --extra-plugins or the annotation kubectl-kcp/extra-plugins";
-const OWN_LINE: &str = "put the `}` on a line of its own";
 /// Lines longer than this are not tried against other releases.
 const MAX_COMPARED_WORDS: usize = 256;
-
-fn distance(word: &str, name: &str) -> usize {
-    if word.len().abs_diff(name.len()) > 3 || word.len() > 64 {
-        return usize::MAX;
-    }
-    strsim::osa_distance(&word.to_lowercase(), &name.to_lowercase())
-}
-
-/// The name that `word` is most likely a misspelling of.
-pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
-    let allowed = (word.len() + 1) / 4 + usize::from(word.len() == 2);
-    let scored = names.map(|name| (distance(word, name), name));
-    scored.filter(|&(distance, _)| distance <= allowed.min(3)).min().map(|(_, name)| name)
-}
-
-fn did_you_mean(name: &str) -> String {
-    format!("did you mean `{name}`?")
-}
 
 /// "a, b or c"
 pub fn any_of(items: &[String]) -> String {
     match items {
-        [most @ .., last] if !most.is_empty() => format!("{} or {last}", most.join(", ")),
+        [most @ .., last] if !most.is_empty() => {
+            let comma = if most.iter().any(|item| item.contains(" or ")) { "," } else { "" };
+            format!("{}{comma} or {last}", most.join(", "))
+        }
         _ => items.concat(),
     }
 }
@@ -109,8 +94,8 @@ pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context
         return Finding { fix: knowledge.grammar(plugin).hint(plugin.name()).map(str::to_owned), ..finding };
     }
     let finding = codes::UNKNOWN_PLUGIN.error(format!("unknown plugin {name}"));
-    if name.text.len() > 1 && name.text.ends_with('{') {
-        return finding.with_fix("put a space before the `{`");
+    if let Some(fix) = habit(name.text) {
+        return finding.with_fix(fix);
     } else if name.text.contains(['.', ':']) {
         return finding.with_fix("if this starts a server block, a `}` is missing above it");
     } else if name.text.is_empty() || !name.text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
@@ -228,6 +213,11 @@ impl Subject<'_> {
         codes::IGNORED.warning(format!("{} ignores {word} and what follows it", self.title(option)))
     }
 
+    pub fn dotted_zone(&self, option: Option<&str>, word: Word) -> Finding {
+        let message = format!("{} matches no name with {word}, as it starts with a dot", self.title(option));
+        codes::SUSPICIOUS.warning(message).with_fix(WITHOUT_DOT)
+    }
+
     pub fn fading(&self, form: &Form) -> Finding {
         let (code, state) = match form.standing {
             Standing::Deprecated => (codes::DEPRECATED, "is deprecated"),
@@ -318,6 +308,11 @@ impl Subject<'_> {
             let is_unset = word.token.variables == Variables::Replaced && word.text.is_empty();
             if let Some(reason) = if is_unset { Some("the variable is empty or not set") } else { reason } {
                 message.extend([": ", reason]);
+            } else if let Some(habit) = habit(word.text) {
+                fix = Some(habit.into());
+            }
+            if zone::has_leading_dot(word.text) && kinds.iter().any(|kind| kind.is_zone()) {
+                fix = Some(WITHOUT_DOT.into());
             }
         }
         let mut fault = Finding { fix, ..codes::BAD_ARGUMENT.error(message) };

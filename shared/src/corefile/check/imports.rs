@@ -8,11 +8,11 @@ use std::{
 
 use super::{
     Context, Imported, codes,
-    explain::nearest,
     findings::Findings,
     outline::Import,
     paths,
     sources::{File, Quoted, Sources, Token, Variables},
+    suggest::nearest,
 };
 use crate::{
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
@@ -22,6 +22,8 @@ use crate::{
 /// CoreDNS's own limits on how many imports it follows.
 const MAX_SNIPPET_IMPORTS: usize = 10_000;
 const MAX_FILE_IMPORTS: usize = 100_000;
+const PLACEHOLDER: &[u8] = b"__PILLAR__";
+const NO_ARGUMENT: &str = "`import` needs a snippet, a file or a pattern";
 /// How many snippets are compared with a name that matches none.
 const MAX_SUGGESTED_FROM: usize = 64;
 
@@ -156,16 +158,30 @@ impl<'a> Stream<'a> {
         if self.bytes > MAX_BYTES { Err(Refusal::too_large(at)) } else { Ok(()) }
     }
 
+    /// Charges a word to the budget.
     pub fn count(&mut self, word: Token) -> Result<Token, Refusal> {
         self.words_left = self.words_left.checked_sub(1).ok_or_else(|| Refusal::over_budget(word))?;
         Ok(word)
+    }
+
+    /// Makes `token` stand for any word, and says so once for each `name`.
+    fn unknown(&mut self, mut token: Token, name: String, message: String) -> Token {
+        if self.unknown_variables.insert(name) {
+            self.findings.add(token, codes::NOT_CHECKED.warning(message));
+        }
+        token.variables = Variables::Unknown;
+        token
     }
 
     /// Replaces `{%NAME%}` and `{$NAME}`.
     pub fn expand(&mut self, mut token: Token) -> Result<Token, Refusal> {
         self.count(token)?;
         let text = self.sources.text(token).as_bytes();
-        if text.len() < 4 || !text.contains(&b'{') {
+        if text.starts_with(PLACEHOLDER) && self.context.surroundings.has_placeholders() {
+            let word = self.sources.text(token).to_owned();
+            let message = format!("{} holds a placeholder of node-local-dns, so it is not checked", Quoted(&word));
+            return Ok(self.unknown(token, word, message));
+        } else if text.len() < 4 || !text.contains(&b'{') {
             return Ok(token);
         }
         for (open, close) in [("{%", "%}"), ("{$", "}")] {
@@ -175,13 +191,8 @@ impl<'a> Stream<'a> {
                 && let Some((name, after)) = after.split_once(close).filter(|(name, _)| !name.is_empty())
             {
                 let Some(variable) = self.context.surroundings.variable(name) else {
-                    if self.unknown_variables.insert(name.to_owned()) {
-                        let message =
-                            format!("the value of variable {} is unknown, so it is not checked", Quoted(name));
-                        self.findings.add(token, codes::NOT_CHECKED.warning(message));
-                    }
-                    token.variables = Variables::Unknown;
-                    return Ok(token);
+                    let message = format!("the value of variable {} is unknown, so it is not checked", Quoted(name));
+                    return Ok(self.unknown(token, name.to_owned(), message));
                 };
                 value.extend([before, &variable]);
                 rest = after;
@@ -216,7 +227,7 @@ impl<'a> Stream<'a> {
                 let argument = self.expand(argument)?;
                 self.splice(argument, scope)?;
             }
-            [] => self.fail(keyword, "`import` needs a snippet, a file or a pattern".into()),
+            [] => self.fail(keyword, NO_ARGUMENT.into()),
             [_, surplus, ..] => self
                 .fail(surplus, format!("`import` takes one argument, but {} follows it", self.sources.word(surplus))),
         }
@@ -291,7 +302,7 @@ impl<'a> Stream<'a> {
         let count = |symbol| written.matches(symbol).count();
         let is_glob = written.contains(['*', '?', '[', ']']);
         if written.is_empty() {
-            self.fail(argument, "`import` needs a snippet, a file or a pattern".into());
+            self.fail(argument, NO_ARGUMENT.into());
             return Ok(None);
         } else if self.context.release().has(Behaviour::OneWildcard)
             && (count('*') > 1 || count('?') > 1 || count('[') > 0 && count(']') > 0)

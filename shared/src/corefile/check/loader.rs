@@ -10,6 +10,7 @@ use super::{
     imports::{Refusal, Stream},
     outline::Import,
     sources::{File, Sources, Token},
+    suggest::OWN_LINE,
 };
 use crate::{
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
@@ -250,7 +251,7 @@ impl Parser<'_> {
                 "}" if depth > 0 => depth -= 1,
                 "}" => {
                     let message = "a `}` cannot close a server block on the same line as a plugin";
-                    self.report(token, codes::SYNTAX.error(message).with_fix("put the `}` on a line of its own"));
+                    self.report(token, codes::SYNTAX.error(message).with_fix(OWN_LINE));
                     break;
                 }
                 "import" if starts_line && release.has(Behaviour::ImportsInPlugins) => {

@@ -17,6 +17,7 @@ mod plugins;
 mod rules;
 mod servers;
 mod sources;
+mod suggest;
 pub(crate) mod values;
 
 use std::net::IpAddr;
@@ -51,6 +52,11 @@ pub trait Surroundings {
     fn import(&self, pattern: &str) -> Imported;
     /// An environment variable: empty when it is known to be unset, `None` when that cannot be told.
     fn variable(&self, name: &str) -> Option<String>;
+    /// Whether the text may still hold node-local-dns's placeholders, such as `__PILLAR__CLUSTER__DNS__`,
+    /// which are filled in before CoreDNS reads it.
+    fn has_placeholders(&self) -> bool {
+        false
+    }
     /// How many words to read, imports included, before giving up with "not checked".
     fn word_budget(&self) -> usize {
         usize::MAX

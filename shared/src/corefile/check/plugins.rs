@@ -11,6 +11,7 @@ use super::{
     rules::{self, Reading},
     servers::{Traits, Zones},
     sources::{Sources, Word},
+    suggest::OWN_LINE,
     values,
 };
 use crate::{
@@ -274,7 +275,7 @@ impl<'s> Walk<'_, 's> {
                 InBlock::Option(name) => name,
                 InBlock::Exhausted if self.sound && !release.has(Behaviour::UnclosedBlocksEnd) => {
                     let message = format!("the `}}` of `{plugin}` is taken as an argument, so its block never ends");
-                    let finding = codes::SYNTAX.error(message).with_fix("put the `}` on a line of its own");
+                    let finding = codes::SYNTAX.error(message).with_fix(OWN_LINE);
                     return self.report(self.cursor.position - 1, finding);
                 }
                 InBlock::Exhausted | InBlock::End => return,
@@ -345,6 +346,10 @@ impl<'s> Walk<'_, 's> {
                 }
                 (Tail::Ignored, Some(&word)) => self.report(start + taken, self.subject.ignored_argument(option, word)),
                 _ => {}
+            }
+            let words = &self.words[start..start + taken];
+            if let Some(at) = values::dotted_zone(&form.pattern, words, release) {
+                self.report(start + at, self.subject.dotted_zone(option, words[at]));
             }
             if form.standing != Standing::Current {
                 self.report(name, self.subject.fading(form));

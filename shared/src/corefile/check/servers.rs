@@ -7,6 +7,7 @@ use super::{
     explain::elsewhere,
     findings::Findings,
     sources::{Quoted, Sources, Token, Word},
+    suggest::{SPACE_BEFORE_BRACE, WITHOUT_DOT},
     values::zone,
 };
 use crate::{
@@ -67,8 +68,9 @@ fn read_key<'s>(key: Word<'s>, release: Release<'s>, zones: &mut Vec<Zone<'s>>, 
         Ok(parsed) => parsed,
         Err(reason) => {
             let fault = codes::BAD_KEY.error(format!("{key} is not a valid zone: {reason}"));
+            let fault = Finding { fix: zone::has_leading_dot(address).then(|| WITHOUT_DOT.into()), ..fault };
             let finding = match elsewhere(release, |other| zone::parse(address, other).is_ok()) {
-                _ if key.text.ends_with('{') => fault.with_fix("put a space before the `{`"),
+                _ if key.text.ends_with('{') => fault.with_fix(SPACE_BEFORE_BRACE),
                 Some(elsewhere) => elsewhere.of_value(&key.to_string(), fault),
                 None => fault,
             };
@@ -80,6 +82,9 @@ fn read_key<'s>(key: Word<'s>, release: Release<'s>, zones: &mut Vec<Zone<'s>>, 
     };
     if names[0].contains(|c: char| !c.is_alphanumeric() && !".-_*/\\".contains(c)) || address.contains("//") {
         findings.add(key.token, odd_key(key, release));
+    } else if zone::has_leading_dot(address) {
+        let message = format!("no query reaches {key}, as it starts with a dot");
+        findings.add(key.token, codes::SUSPICIOUS.warning(message).with_fix(WITHOUT_DOT));
     }
     let fold = release.has(Behaviour::KeysFoldCase);
     zones.extend(names.into_iter().map(|name| {
@@ -94,7 +99,7 @@ fn odd_key(key: Word, release: Release) -> Finding {
     let fix = match later.and_then(|transport| Some((&transport.name, transport.releases.since?))) {
         Some((name, since)) => format!("`{name}://` needs {since} or later"),
         None if key.text == "}" => "remove the surplus `}`".into(),
-        None if key.text.contains('{') => "put a space before the `{`".into(),
+        None if key.text.contains('{') => SPACE_BEFORE_BRACE.into(),
         None => "write it as [SCHEME://]ZONE[:PORT], with spaces between zones".into(),
     };
     codes::SUSPICIOUS.warning(format!("all of {key} is taken as the name of a zone")).with_fix(fix)

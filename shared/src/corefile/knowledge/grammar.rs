@@ -75,7 +75,8 @@ macro_rules! rules {
 }
 
 rules! {
-    ApiEndpoint = "api-endpoint", AutomaticAnswer = "automatic-answer",
+    ApiEndpoint = "api-endpoint",
+    AutomaticAnswer = "automatic-answer",
     Autopath = "autopath",
     CacheTtl = "cache-ttl",
     ClusterZones = "cluster-zones",
@@ -91,6 +92,7 @@ rules! {
     PlainDns = "plain-dns",
     SomeUpstream = "some-upstream",
     Upstreams = "upstreams",
+    ZoneFile = "zone-file",
 }
 
 #[derive(Debug)]

@@ -137,6 +137,10 @@ plain_kinds! {
 }
 
 impl Kind {
+    pub fn is_zone(&self) -> bool {
+        matches!(self, Self::Plain(Plain::Zone | Plain::ValidZone | Plain::NonInteger))
+    }
+
     /// Reads what stands between `<` and `>`.
     pub(super) fn parse(text: &str, any_case: bool, choices: &[Section]) -> Result<Self, String> {
         let (name, parameters) = first_word(text);

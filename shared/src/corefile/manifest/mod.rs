@@ -1,15 +1,16 @@
 //! Corefiles inside manifests: finding them, placing findings in the user's file, and editing them there.
 
 mod index;
+mod inventory;
 mod scalar;
-mod subjects;
+mod subject;
 
 use std::{cell::OnceCell, collections::BTreeMap};
 
 use serde_json::Value;
 
 use self::scalar::{Scalar, Spelling, split_margins};
-pub use self::subjects::{Inventory, Subject};
+pub use self::{inventory::Inventory, subject::Subject};
 use crate::{finding::Location, object::ObjectRef, yaml};
 
 /// Whether a file that starts so is YAML or JSON rather than a Corefile.

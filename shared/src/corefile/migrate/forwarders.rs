@@ -1,76 +1,23 @@
 //! `proxy`, `forward` and `grpc`: converting the first, and server blocks with several of them.
 
-use std::{cell::OnceCell, cmp::Reverse, collections::HashSet};
+use std::{cmp::Reverse, collections::HashSet};
 
 use super::{
+    codes,
     editor::Piece,
     outline::{Line, Plugin, Server},
     pass::Pass,
-    transfer::first_zone,
+    zones::{Key, covers, first_zone, labels},
 };
-use crate::version::Version;
+use crate::{corefile::check, finding::Finding, version::Version};
 
+const FORWARDERS: &[&str] = &["forward", "proxy", "grpc"];
+const BY_HAND: &str = "give that zone a server block of its own, or remove the line";
 const SEVERAL_FORWARDS: Version = Version::new(1, 9, 4);
 /// They act once for the whole process, so a new server block needs no copy.
 const PROCESS_WIDE: &[&str] = &["health", "ready", "reload", "pprof", "on", "startup", "shutdown"];
 /// They answer for the zones that they list, and otherwise for their server block's.
 const AUTHORITIES: &[&str] = &["kubernetes", "file", "auto", "secondary", "etcd", "k8s_external", "federation"];
-
-/// A server block's key, in its parts.
-pub struct Key<'a> {
-    scheme: &'a str,
-    pub zone: &'a str,
-    port: &'a str,
-}
-
-impl<'a> Key<'a> {
-    pub fn parse(key: &'a str) -> Self {
-        let key = key.trim_end_matches(',');
-        let (scheme, rest) = key.split_at(key.find("://").map_or(0, |separator| separator + 3));
-        let (zone, port) =
-            rest.split_at(rest.rfind(':').filter(|&colon| !rest[colon..].contains('/')).unwrap_or(rest.len()));
-        Self { scheme, zone, port }
-    }
-
-    fn listener(&self) -> String {
-        let scheme = self.scheme.trim_start_matches("dns://");
-        [scheme, if scheme.is_empty() && self.port.is_empty() { ":53" } else { self.port }].concat()
-    }
-}
-
-/// A zone's labels from the root down. An IPv4 network stands for its reverse zone.
-fn labels(zone: &str) -> Vec<String> {
-    if let Some((Ok(address), Ok(bits))) =
-        zone.split_once('/').map(|(ip, bits)| (ip.parse::<std::net::Ipv4Addr>(), bits.parse::<usize>()))
-    {
-        let octets = address.octets().into_iter().take(bits / 8).map(|octet| octet.to_string());
-        return ["arpa", "in-addr"].map(str::to_owned).into_iter().chain(octets).collect();
-    }
-    zone.rsplit('.').filter(|label| !label.is_empty()).map(str::to_ascii_lowercase).collect()
-}
-
-/// The zones of all server blocks, by transport and port. Few migrations ask.
-pub struct Served<'d> {
-    servers: &'d [Server<'d>],
-    zones: OnceCell<HashSet<(String, Vec<String>)>>,
-}
-
-impl<'d> Served<'d> {
-    pub fn by(servers: &'d [Server<'d>]) -> Self {
-        Self { servers, zones: OnceCell::new() }
-    }
-
-    /// Whether another block takes the queries for `zone` from the one with this key.
-    fn overrides(&self, key: &Key, zone: &[String]) -> bool {
-        let keys = || self.servers.iter().flat_map(|server| server.keys).flat_map(|line| line.words()).map(Key::parse);
-        let zones = self.zones.get_or_init(|| keys().map(|key| (key.listener(), labels(key.zone))).collect());
-        (labels(key.zone).len() + 1..=zone.len()).any(|depth| zones.contains(&(key.listener(), zone[..depth].to_vec())))
-    }
-}
-
-pub fn covers(wide: &str, narrow: &str) -> bool {
-    labels(narrow).starts_with(&labels(wide))
-}
 
 pub fn convert_proxy_options<'d>(pass: &mut Pass<'d>, proxy: &Plugin<'d>, line: Line<'d>) {
     let is_grpc = proxy.options_named("protocol").last().is_some_and(|protocol| protocol.word(1) == Some("grpc"));
@@ -120,24 +67,57 @@ struct Forwarder<'p, 'd> {
 /// Keeps each query with the upstream that it had, in a form that the target accepts.
 pub fn separate<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     let upgrading = pass.from < pass.to;
-    let names: &[&str] = if upgrading { &["forward", "proxy", "grpc"] } else { &["forward"] };
+    let names: &[&str] = if upgrading { FORWARDERS } else { &["forward"] };
     let mut forwarders: Vec<_> = (server.plugins.iter().filter(|plugin| names.contains(&plugin.name)))
         .filter_map(|plugin| {
             let (line, zone) = (plugin.line?, plugin.line?.word(1)?);
             Some(Forwarder { plugin, line, zone, labels: labels(zone) })
         })
         .collect();
-    if forwarders.len() < 2 {
+    let may_stay = pass.to >= SEVERAL_FORWARDS && forwarders.iter().all(|forwarder| forwarder.plugin.name != "grpc");
+    let misplaced = || first_misplaced(forwarders.iter().map(|forwarder| (forwarder.plugin.name, forwarder.zone)));
+    if forwarders.len() < 2 || may_stay && misplaced().is_none() {
         return;
     }
     let written: Vec<_> = forwarders.iter().map(|forwarder| forwarder.line).collect();
     // `forward` ran first and took its first match. `proxy` then took its longest.
     forwarders.sort_by_key(|forwarder| (forwarder.plugin.name != "forward").then_some(Reverse(forwarder.labels.len())));
 
-    let may_stay = pass.to >= SEVERAL_FORWARDS && forwarders.iter().all(|forwarder| forwarder.plugin.name != "grpc");
     if !(may_stay && reorder(pass, &written, &forwarders)) {
         split(pass, server, &forwarders);
     }
+}
+
+/// Among plugins and their zones as written, the first that took queries from a `proxy` above it.
+/// Once both are `forward`, the upper one would get those queries.
+fn first_misplaced<'a>(mut written: impl Iterator<Item = (&'a str, &'a str)>) -> Option<usize> {
+    let (mut proxied, mut around_proxied) = (HashSet::new(), HashSet::new());
+    written.position(|(plugin, zone)| {
+        let zone = labels(zone);
+        let parents = || (0..zone.len()).map(|depth| &zone[..depth]);
+        let is_misplaced =
+            parents().any(|parent| proxied.contains(parent)) || plugin == "forward" && around_proxied.contains(&zone);
+        if plugin == "proxy" {
+            around_proxied.extend(parents().map(<[_]>::to_vec).chain([zone.clone()]));
+            proxied.insert(zone);
+        }
+        is_misplaced
+    })
+}
+
+/// The stop for a block whose forwarders would have to move, and stand in several files.
+pub fn misplaced_across_files(server: &check::Server) -> Option<Finding> {
+    let forwarders: Vec<_> =
+        server.plugins.iter().filter(|plugin| FORWARDERS.contains(&&*plugin.name) && !plugin.args.is_empty()).collect();
+    forwarders.windows(2).find(|pair| pair[0].location.file != pair[1].location.file)?;
+    // `grpc` runs after `forward`, wherever it stands.
+    let is_grpc = |option: &Vec<String>| option.iter().take(2).eq(["protocol", "grpc"]);
+    let index = first_misplaced(forwarders.iter().map(|plugin| (&*plugin.name, &*plugin.args[0])))
+        .or_else(|| forwarders.iter().position(|plugin| plugin.options.iter().any(is_grpc)))?;
+    let message = "without `proxy`, which took the longest match, this line and those of the block's other files \
+                   would send queries to other upstreams";
+    let finding = codes::NO_EQUIVALENT.error(message).with_fix(BY_HAND);
+    Some(Finding { location: Some(forwarders[index].location.clone()), ..finding })
 }
 
 /// Puts the lines in the order in which they were tried, unless they cannot be swapped.
@@ -165,7 +145,6 @@ fn reorder<'d>(pass: &mut Pass<'d>, written: &[Line<'d>], tried: &[Forwarder<'_,
 
 /// Gives each but the most general forwarder a server block of its own.
 fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd>]) {
-    const BY_HAND: &str = "give that zone a server block of its own, or remove the line";
     let once = match pass.to >= SEVERAL_FORWARDS {
         true => "these lines cannot be put in the order in which they were tried".to_owned(),
         false => format!("CoreDNS {} allows one `forward` in a server block", pass.to),
@@ -194,9 +173,7 @@ fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd
 
     let layout = pass.editor.layout;
     let newline = layout.newline();
-
-    let others: Vec<_> =
-        server.plugins.iter().filter(|plugin| !["forward", "proxy", "grpc"].contains(&plugin.name)).collect();
+    let others: Vec<_> = server.plugins.iter().filter(|plugin| !FORWARDERS.contains(&plugin.name)).collect();
     let mut blocks = Vec::new();
     for stub in tried.iter().filter(|forwarder| Some(forwarder.line.token(0)) != stays) {
         let keys: Vec<_> = (own_keys().filter(|key| covers(key.zone, stub.zone) && !covers(stub.zone, key.zone)))
@@ -230,7 +207,7 @@ fn split<'d>(pass: &mut Pass<'d>, server: &Server<'d>, tried: &[Forwarder<'_, 'd
         }
     }
     let Some(keys) = server.keys else { return };
-    if keys.entry.block.as_ref().is_some_and(|body| body.open.is_none()) {
+    if server.body().is_some_and(|body| body.open.is_none()) {
         pass.editor.add_word(keys, "{");
         blocks.insert(0, Piece::New(format!("}}{newline}")));
     }

@@ -11,6 +11,7 @@ pub struct Layout<'d> {
 }
 
 impl<'d> Layout<'d> {
+    /// The line break of the file's first line.
     pub fn newline(&self) -> &'static str {
         let first_line = self.document.source.split_inclusive('\n').next().unwrap_or_default();
         if first_line.ends_with("\r\n") { "\r\n" } else { "\n" }

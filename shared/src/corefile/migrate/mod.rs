@@ -6,23 +6,27 @@
 pub mod codes;
 mod editor;
 mod forwarders;
+mod imports;
 mod layout;
 mod outline;
 mod pass;
 mod rules;
 mod transfer;
+mod zones;
 
 use std::{borrow::Cow, collections::HashSet};
 
+pub use self::imports::{Edit, migrate_with_imports};
 use self::{
     editor::{Editor, Origins},
     layout::Layout,
-    pass::Pass,
-    rules::{Action, Rule},
+    pass::{Pass, Remark},
+    rules::Rule,
+    zones::Served,
 };
 use super::{
     Scope,
-    check::{Context, check},
+    check::{self, Context, check},
     lexer::Token,
     source::locate,
     syntax::{Document, LimitError},
@@ -54,114 +58,127 @@ impl Migration {
     }
 }
 
-/// The text as the passes leave it, and the way back from there to the input.
-struct Progress<'a> {
-    text: Cow<'a, str>,
-    origins: Vec<Origins>,
-    /// Each with an offset in the input.
-    findings: Vec<(usize, Finding)>,
-}
-
-impl Progress<'_> {
-    fn in_input(&self, offset: usize) -> usize {
-        self.origins.iter().rev().fold(offset, |offset, origins| origins.before(offset))
-    }
-
-    /// Runs rules until one edits the text, and returns the new text.
-    fn advance(
-        &self,
-        document: &Document,
-        rules: &mut impl Iterator<Item = &'static Rule>,
-        target: &Context,
-        options: &Options,
-        findings: &mut Vec<(usize, Finding)>,
-    ) -> Result<Option<(String, Origins)>, LimitError> {
-        let servers = outline::servers(document, &options.scope)?;
-        let served = forwarders::Served::by(&servers);
-        for rule in rules {
-            let mut pass = Pass {
-                rule,
-                knowledge: target.knowledge,
-                from: options.from,
-                to: target.version,
-                offering: rule.is_optional() && !options.new_defaults,
-                served: &served,
-                editor: Editor::new(Layout { document }),
-                findings: Vec::new(),
-            };
-            servers.iter().for_each(|server| pass.run(server));
-            let located = pass
-                .findings
-                .into_iter()
-                .map(|(token, finding)| (self.in_input(document.tokens[token].span.start), finding));
-            findings.extend(located);
-            if !pass.offering && !pass.editor.is_empty() {
-                return Ok(Some(pass.editor.apply()));
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// Migrates `input` to the release of `target`.
+/// Migrates `input` to the release of `target`. The files that it imports stay as they are.
 pub fn migrate(input: &str, target: &Context, options: &Options) -> Migration {
     try_migrate(input, target, options).unwrap_or_else(|limit| Migration {
         text: input.to_owned(),
-        findings: vec![codes::NO_EQUIVALENT.error(format!("{} cannot be migrated: {limit}", target.path))],
+        findings: vec![check::codes::LIMIT.error(format!("{} cannot be migrated: {limit}", target.path))],
         earlier_faults: Vec::new(),
     })
 }
 
 fn try_migrate(input: &str, target: &Context, options: &Options) -> Result<Migration, LimitError> {
-    let original = Document::parse(input, &options.scope)?;
+    let original = &Document::parse(input, &options.scope)?;
+    let mut run = Run { original, target, options, origins: Vec::new(), remarks: Vec::new() };
     let mut rules = rules::between(options.from, target.version);
-    let mut progress = Progress { text: input.into(), origins: Vec::new(), findings: Vec::new() };
-    let mut findings = Vec::new();
-    let mut edited = progress.advance(&original, &mut rules, target, options, &mut findings)?;
-    while let Some((text, origins)) = edited {
-        progress.text = text.into();
-        progress.origins.push(origins);
-        edited = progress.advance(
-            &Document::parse(&progress.text, &options.scope)?,
-            &mut rules,
-            target,
-            options,
-            &mut findings,
-        )?;
+    let mut text = Cow::Borrowed(input);
+    let mut edited = run.until_an_edit(original, &mut rules)?;
+    while let Some(newer) = edited {
+        edited = run.until_an_edit(&Document::parse(&newer, &options.scope)?, &mut rules)?;
+        text = newer.into();
     }
-    progress.findings = findings;
 
-    let has_stopped = |progress: &Progress| progress.findings.iter().any(|(_, finding)| finding.is_error());
-    let mut earlier_faults = Vec::new();
-    if options.scope == Scope::File && !has_stopped(&progress) {
-        earlier_faults = verify(&original, &mut progress, target, options.from);
+    let can_verify = options.scope == Scope::File && !run.has_stopped();
+    let earlier_faults = if can_verify { run.verify(&text) } else { Vec::new() };
+    if run.has_stopped() {
+        run.remarks.retain(|remark| remark.finding.is_error());
+        text = input.into();
     }
-    let stopped = has_stopped(&progress);
-    let Progress { text, mut findings, .. } = progress;
-    if stopped {
-        findings.retain(|(_, finding)| finding.is_error());
-    }
-    // What a needed edit removes anyway is not worth offering.
-    let edited: HashSet<_> =
-        findings.iter().filter(|(_, finding)| finding.code == codes::EDITED).map(|(offset, _)| *offset).collect();
-    findings.retain(|(offset, finding)| {
-        !(finding.code == codes::OFFERED && finding.message.starts_with("optional: remove") && edited.contains(offset))
-    });
-
-    let in_order = |mut findings: Vec<(usize, Finding)>| {
-        findings.sort_by(|(one, first), (other, second)| (one, &first.message).cmp(&(other, &second.message)));
-        findings.dedup();
-        let located = findings.into_iter().map(|(offset, finding)| match token_at(&original, offset) {
-            Some(token) => finding.at(locate(target.path, input, token.line, token.span.clone())),
-            None => finding,
-        });
-        located.collect()
-    };
     Ok(Migration {
-        text: if stopped { input.to_owned() } else { text.into_owned() },
-        findings: in_order(findings),
-        earlier_faults: in_order(earlier_faults),
+        text: text.into_owned(),
+        findings: place(run.remarks, original, target.path),
+        earlier_faults: place(earlier_faults, original, target.path),
     })
+}
+
+/// One migration under way.
+struct Run<'a> {
+    original: &'a Document<'a>,
+    target: &'a Context<'a>,
+    options: &'a Options,
+    /// The way back to the input, with one step for each pass that edited the text.
+    origins: Vec<Origins>,
+    /// At offsets of the input.
+    remarks: Vec<Remark>,
+}
+
+impl Run<'_> {
+    fn in_input(&self, offset: usize) -> usize {
+        self.origins.iter().rev().fold(offset, |offset, origins| origins.before(offset))
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.remarks.iter().any(|remark| remark.finding.is_error())
+    }
+
+    /// Runs rules until one edits the text, and returns the new text.
+    fn until_an_edit(
+        &mut self,
+        document: &Document,
+        rules: &mut impl Iterator<Item = &'static Rule>,
+    ) -> Result<Option<String>, LimitError> {
+        let servers = outline::servers(document, &self.options.scope)?;
+        let served = Served::by(&servers);
+        for rule in rules {
+            let mut pass = Pass {
+                rule,
+                knowledge: self.target.knowledge,
+                from: self.options.from,
+                to: self.target.version,
+                offering: rule.is_optional() && !self.options.new_defaults,
+                served: &served,
+                editor: Editor::new(Layout { document }),
+                remarks: Vec::new(),
+            };
+            servers.iter().for_each(|server| pass.run(server));
+            for Remark { offset, finding } in pass.remarks {
+                self.remarks.push(Remark { offset: self.in_input(offset), finding });
+            }
+            if !pass.offering && !pass.editor.is_empty() {
+                let (text, origins) = pass.editor.apply();
+                self.origins.push(origins);
+                return Ok(Some(text));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stops the migration at each line of `result` that the target newly refuses, and returns the older faults.
+    fn verify(&mut self, result: &str) -> Vec<Remark> {
+        let errors = own_errors(result, self.target);
+        if errors.is_empty() {
+            return Vec::new();
+        }
+        let before = own_errors(self.original.source, &Context { version: self.options.from, ..*self.target });
+        let broken_before: HashSet<_> =
+            before.iter().filter_map(|error| error.location.as_ref()).map(|location| location.line).collect();
+
+        let line_starts: Vec<_> = [0].into_iter().chain(result.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let mut earlier_faults = Vec::new();
+        for mut finding in errors {
+            let offset = finding.location.as_ref().map_or(0, |location| {
+                let start = line_starts[location.line as usize - 1];
+                let column = result[start..].char_indices().nth(location.column as usize - 1);
+                self.in_input(start + column.map_or(0, |(offset, _)| offset))
+            });
+            if token_at(self.original, offset).is_some_and(|token| broken_before.contains(&token.line)) {
+                earlier_faults.push(Remark { offset, finding });
+                continue;
+            }
+            finding.code = codes::NO_EQUIVALENT;
+            finding.message = format!("cannot migrate to {}: {}", self.target.version, finding.message);
+            finding.fix.get_or_insert_with(|| "rewrite or remove the line, then migrate again".to_owned());
+            self.remarks.push(Remark { offset, finding });
+        }
+        earlier_faults
+    }
+}
+
+/// The errors in `text` itself, and not in what it imports.
+fn own_errors(text: &str, context: &Context) -> Vec<Finding> {
+    let mut findings = check(text, context).findings;
+    findings.retain(|found| found.is_error() && found.location.as_ref().is_some_and(|at| at.file == context.path));
+    findings
 }
 
 fn token_at<'d>(document: &'d Document, offset: usize) -> Option<&'d Token<'d>> {
@@ -169,41 +186,13 @@ fn token_at<'d>(document: &'d Document, offset: usize) -> Option<&'d Token<'d>> 
     tokens.get(tokens.partition_point(|token| token.span.end <= offset)).or(tokens.last())
 }
 
-/// Stops the migration at each line that the target newly refuses, and returns the older faults.
-fn verify(original: &Document, progress: &mut Progress, target: &Context, from: Version) -> Vec<(usize, Finding)> {
-    let errors_in = |text: &str, context: &Context| -> Vec<Finding> {
-        let is_here = |finding: &Finding| finding.location.as_ref().is_none_or(|location| location.file == target.path);
-        check(text, context).findings.into_iter().filter(|finding| finding.is_error() && is_here(finding)).collect()
-    };
-    let errors = errors_in(&progress.text, target);
-    if errors.is_empty() {
-        return Vec::new();
-    }
-    let before = errors_in(original.source, &Context { version: from, ..*target });
-    let broken_before: HashSet<_> =
-        before.iter().map(|finding| finding.location.as_ref().map(|location| location.line)).collect();
-
-    let mut line_starts = vec![0];
-    line_starts.extend(memchr::memchr_iter(b'\n', progress.text.as_bytes()).map(|newline| newline + 1));
-    let mut earlier_faults = Vec::new();
-    for mut error in errors {
-        let offset = error.location.as_ref().map(|location| {
-            let start = line_starts.get(location.line as usize - 1).copied().unwrap_or_default();
-            let column = progress.text[start..].char_indices().nth(location.column as usize - 1);
-            progress.in_input(start + column.map_or(0, |(offset, _)| offset))
-        });
-        let token = offset.and_then(|offset| token_at(original, offset));
-        if broken_before.contains(&token.map(|token| token.line)) {
-            earlier_faults.push((offset.unwrap_or_default(), error));
-            continue;
-        }
-        let is_advice =
-            |rule: &&Rule| rule.action == Action::Advise && token.is_some_and(|token| rule.concerns(&token.text));
-        let advice = rules::between(from, target.version).find(is_advice).map(|rule| rule.reason.clone());
-        error.fix = advice.or(error.fix).or_else(|| Some("rewrite or remove the line, then migrate again".to_owned()));
-        error.message = format!("cannot migrate to {}: {}", target.version, error.message);
-        error.code = codes::NO_EQUIVALENT;
-        progress.findings.push((offset.unwrap_or_default(), error));
-    }
-    earlier_faults
+/// Findings in the order of their lines. A snippet that is imported many times has each once.
+fn place(mut remarks: Vec<Remark>, document: &Document, path: &str) -> Vec<Finding> {
+    remarks.sort_by(|one, other| (one.offset, &one.finding.message).cmp(&(other.offset, &other.finding.message)));
+    remarks.dedup();
+    let placed = remarks.into_iter().map(|Remark { offset, finding }| match token_at(document, offset) {
+        Some(token) => finding.at(locate(path, document.source, token.line, token.span.clone())),
+        None => finding,
+    });
+    placed.collect()
 }

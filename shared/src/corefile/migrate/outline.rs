@@ -63,7 +63,11 @@ impl<'d> Plugin<'d> {
     }
 }
 
-impl Server<'_> {
+impl<'d> Server<'d> {
+    pub fn body(&self) -> Option<&'d Block> {
+        self.keys?.entry.block.as_ref()
+    }
+
     /// Whether the block has this plugin, or could have it through a file that cannot be seen.
     pub fn may_have(&self, name: &str) -> bool {
         self.keys.is_none() || self.plugins.iter().any(|plugin| plugin.name == name || plugin.name == "import")

@@ -1,5 +1,7 @@
 //! One rule's pass over a Corefile, and the actions that need no more than a line or two.
 
+use std::collections::HashSet;
+
 use super::{
     codes,
     editor::Editor,
@@ -7,8 +9,20 @@ use super::{
     outline::{Line, Plugin, Server},
     rules::{Action, Rule},
     transfer,
+    zones::{Key, Served, labels},
 };
-use crate::{corefile::knowledge::Knowledge, finding::Finding, version::Version};
+use crate::{
+    corefile::{check::values::zone::has_leading_dot, knowledge::Knowledge},
+    finding::Finding,
+    version::Version,
+};
+
+/// A finding that is not yet placed, with the offset of the word that it is about.
+#[derive(PartialEq)]
+pub struct Remark {
+    pub offset: usize,
+    pub finding: Finding,
+}
 
 pub struct Pass<'d> {
     pub rule: &'static Rule,
@@ -17,13 +31,16 @@ pub struct Pass<'d> {
     pub to: Version,
     /// The edits will not be made, only offered.
     pub offering: bool,
-    pub served: &'d forwarders::Served<'d>,
+    pub served: &'d Served<'d>,
     pub editor: Editor<'d>,
-    /// Each with the token that it is about.
-    pub findings: Vec<(usize, Finding)>,
+    pub remarks: Vec<Remark>,
 }
 
 impl<'d> Pass<'d> {
+    fn remark(&mut self, line: Line, finding: Finding) {
+        self.remarks.push(Remark { offset: self.editor.layout.span(line.token(0)).start, finding });
+    }
+
     /// Reports an edit that keeps the meaning, or that was asked for.
     pub fn edited(&mut self, line: Line, what: String, why: &str) {
         let finding = match self.offering {
@@ -32,18 +49,19 @@ impl<'d> Pass<'d> {
                 .with_fix("pass --new-defaults to make this change"),
             false => codes::EDITED.info(format!("{what}: {why}")),
         };
-        self.findings.push((line.token(0), finding));
+        self.remark(line, finding);
     }
 
     /// Reports an edit that loses something.
     pub fn lost(&mut self, line: Line, what: String, why: &str) {
-        self.findings.push((line.token(0), codes::EDITED.warning(format!("{what}: {why}"))));
+        self.remark(line, codes::EDITED.warning(format!("{what}: {why}")));
     }
 
     pub fn stop(&mut self, line: Line, message: String, fix: &str) {
-        self.findings.push((line.token(0), codes::NO_EQUIVALENT.error(message).with_fix(fix)));
+        self.remark(line, codes::NO_EQUIVALENT.error(message).with_fix(fix));
     }
 
+    /// Reports an edit with the rule's own reason.
     fn explain(&mut self, line: Line, what: String) {
         self.edited(line, what, &self.rule.reason);
     }
@@ -61,10 +79,11 @@ impl<'d> Pass<'d> {
             Action::SeparateForwarders if plugins.next().is_some() => forwarders::separate(self, server),
             Action::InlineTransfer if plugins.next().is_some() => transfer::inline(self, server),
             Action::RenameZone => server.keys.into_iter().for_each(|keys| self.rename_zone(keys)),
+            Action::DropDottedKeys => server.keys.into_iter().for_each(|keys| self.drop_dotted_keys(keys)),
             Action::AddPlugin => {
                 let added = rule.words[0];
                 if let Some(trigger) = plugins.find_map(|plugin| plugin.line)
-                    && let Some(body) = server.keys.and_then(|keys| keys.entry.block.as_ref())
+                    && let Some(body) = server.body()
                     && !server.may_have(added)
                 {
                     self.editor.append(body, "", &[added]);
@@ -74,11 +93,7 @@ impl<'d> Pass<'d> {
             Action::DropRepeats => {
                 for line in plugins.skip(1).filter_map(|plugin| plugin.line) {
                     // A line of a snippet may be the first in another block.
-                    if server
-                        .keys
-                        .and_then(|keys| keys.entry.block.as_ref())
-                        .is_some_and(|body| std::ptr::eq(body, line.parent))
-                    {
+                    if server.body().is_some_and(|body| std::ptr::eq(body, line.parent)) {
                         self.editor.delete_line(line);
                         self.explain(line, format!("remove the second `{}`", line.name()));
                     }
@@ -98,8 +113,8 @@ impl<'d> Pass<'d> {
         match self.rule.action {
             Action::ConvertProxyOptions => forwarders::convert_proxy_options(self, plugin, line),
             Action::ExtractTransfer => transfer::extract(self, server, plugin, line),
-            Action::Note if self.findings.is_empty() => {
-                self.findings.push((line.token(0), codes::BEHAVIOUR.info(&self.rule.reason)));
+            Action::Note if self.remarks.is_empty() => {
+                self.remark(line, codes::BEHAVIOUR.info(&self.rule.reason));
             }
             Action::RenamePlugin => {
                 self.editor.replace_word(line.token(0), words[0]);
@@ -167,7 +182,8 @@ impl<'d> Pass<'d> {
                 let dropped: Vec<_> = (1..option.count()).filter(is_dropped).map(|index| option.token(index)).collect();
                 if dropped.is_empty() {
                     return;
-                } else if dropped.len() == option.count() - 1 {
+                }
+                if dropped.len() == option.count() - 1 {
                     self.drop_option(plugin, option);
                 }
                 self.editor.delete_words(dropped);
@@ -206,10 +222,34 @@ impl<'d> Pass<'d> {
     fn rename_zone(&mut self, keys: Line<'d>) {
         let (old, new) = (self.rule.words[0], self.rule.words[1]);
         for (index, key) in keys.words().enumerate().filter(|(_, key)| key.contains(old)) {
-            if forwarders::Key::parse(key).zone == old {
+            if Key::parse(key).zone == old {
                 self.editor.replace_word(keys.token(index), key.replacen(old, new, 1));
                 self.explain(keys, format!("replace `{old}` with `{new}`"));
             }
+        }
+    }
+
+    /// A key with a leading dot matched no query. Beside the same key without the dot, nothing is lost with it.
+    fn drop_dotted_keys(&mut self, keys: Line<'d>) {
+        let is_dotted = |key: &Key| has_leading_dot(key.zone);
+        let parsed = || keys.words().map(Key::parse);
+        if !parsed().any(|key| is_dotted(&key)) {
+            return;
+        }
+        let identity = |key: Key| (key.listener(), labels(key.zone));
+        let live: HashSet<_> = parsed().filter(|key| !is_dotted(key)).map(identity).collect();
+        let (dropped, kept): (Vec<_>, Vec<_>) = keys.words().enumerate().partition(|&(_, word)| {
+            let key = Key::parse(word);
+            is_dotted(&key) && live.contains(&identity(key))
+        });
+        for (index, word) in dropped {
+            self.editor.delete_words([keys.token(index)]);
+            self.explain(keys, format!("remove the key `{}`", word.trim_end_matches(',')));
+        }
+        if let Some(&(index, word)) = kept.last().filter(|(index, _)| index + 1 < keys.count())
+            && let Some(key) = word.strip_suffix(',')
+        {
+            self.editor.replace_word(keys.token(index), key);
         }
     }
 }

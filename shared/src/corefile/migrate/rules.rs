@@ -27,10 +27,10 @@ pub enum Action {
     AddDirectoryTemplate,
     AddOption,
     AddPlugin,
-    Advise,
     ConvertProxyOptions,
     DefaultArgument,
     DropArgumentsBut,
+    DropDottedKeys,
     DropIfMissing,
     DropOption,
     DropOptionsIfMissing,
@@ -80,7 +80,7 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
 });
 
 /// The rules that apply on the way from one release to another, in order.
-pub fn between(from: Version, to: Version) -> impl Iterator<Item = &'static Rule> + Clone {
+pub fn between(from: Version, to: Version) -> impl Iterator<Item = &'static Rule> {
     RULES.iter().filter(move |rule| {
         let crosses = |low, high| low < high && rule.release.is_none_or(|release| low < release && release <= high);
         match rule.when {

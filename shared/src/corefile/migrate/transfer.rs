@@ -3,15 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{
-    forwarders::{Key, covers},
     outline::{Line, Plugin, Server},
     pass::Pass,
+    zones::{Key, covers, first_zone},
 };
-
-/// The number of the first word that names a zone. `file` takes its path before them.
-pub fn first_zone(plugin: &str) -> usize {
-    if plugin == "file" { 2 } else { 1 }
-}
 
 /// The plugins that could serve a transfer when the option went.
 const SOURCES: [&str; 4] = ["kubernetes", "file", "auto", "secondary"];
@@ -44,12 +39,12 @@ pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>, plugin: &Plugin<'d>
     let in_effect = &options[void..];
     // The option was for one plugin's zones. The block is for every zone below them, whoever serves it.
     let (own_zones, own_addresses) = (zones(server, line), addresses(plugin));
-    let others = server
+    let mut others = server
         .plugins
         .iter()
         .filter(|other| SOURCES.contains(&other.name))
         .filter_map(|other| Some((other, other.line?)));
-    let exposed = others.into_iter().find_map(|(other, other_line)| {
+    let exposed = others.find_map(|(other, other_line)| {
         let below = zones(server, other_line).into_iter().find(|zone| own_zones.iter().any(|own| covers(own, zone)));
         below.filter(|_| !own_addresses.is_empty() && addresses(other) != own_addresses)
     });

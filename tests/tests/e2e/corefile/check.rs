@@ -78,6 +78,11 @@ fn imports_are_read_beside_the_importing_file() {
         ["error corefile-unknown-plugin dns[1]/more:2:1", "warning corefile-not-checked dns[1]/Corefile:5:8"];
     assert_eq!(findings(&folder.check("dns[1]/Corefile -o json")), expected);
     assert_eq!(errors(&folder.check("lost -o json")), ["corefile-import lost:2:9"]);
+    folder.write("rooted", "import /etc/only-on-the-server.conf\n");
+    assert_eq!(findings(&folder.check("rooted -o json")), ["warning corefile-not-checked rooted:1:8"]);
+    let missing = folder.path("tree/missing");
+    folder.write("rooted", format!("import {}\n", missing.display()));
+    assert_eq!(errors(&folder.check("rooted -o json")), ["corefile-import rooted:1:8"]);
     folder.check("wide").exits(1).says("matches the folder tree/branch");
     folder.shell("mkfifo pipe; kcp corefile-check piped").success().says("corefile-not-checked");
 }

@@ -1,18 +1,26 @@
 //! What users of other tools reported, each through the commands.
 
-use super::{Folder, OLD, UP, errors, example_cluster, findings, without_upstream};
+use super::{Folder, OLD, UP, config_map, errors, example_cluster, findings, without_upstream};
 
 #[test]
 fn the_usual_mistakes_are_found_offline() {
     for (text, line, says) in [
         (". {\n forwrd . 192.0.2.53\n}\n", 2, "did you mean `forward`"),
-        (". {\n forward . dns.corp.example\n}\n", 2, "dns.corp.example"),
+        (". {\n forward . dns.corp.example\n}\n", 2, "write an IP address"),
         (". {\n forward . 192.0.2.53\n", 1, "never closed"),
-        (". { errors forward . 192.0.2.53 cache 30 }\n", 1, "errors"),
-        (". {\n reload\n forward .\n}\n", 3, "forward"),
+        (". { errors forward . 192.0.2.53 cache 30 }\n", 1, "put the `}` on a line of its own"),
+        (". {\n reload\n forwrd . 192.0.2.53\n}\n", 3, "did you mean `forward`"),
+        (". {\n reload\n forward .\n}\n", 3, "usage: forward ZONE UPSTREAM"),
     ] {
-        let folder = Folder::with(&[("Corefile", text)]);
-        folder.check("Corefile --coredns-version 1.8.4").exits(1).says(&format!("Corefile:{line}:")).says(says);
+        let folder = Folder::with(&[("Corefile", text), ("map.yaml", &config_map("coredns", "Corefile", text))]);
+        for (input, place) in [
+            ("Corefile", format!("Corefile:{line}:")),
+            ("- < Corefile", format!("standard input:{line}:")),
+            ("map.yaml", format!("map.yaml:{}:", line + 7)),
+        ] {
+            let script = format!("kcp corefile-check --coredns-version 1.8.4 {input}");
+            folder.shell(&script).exits(1).says(&place).says(says);
+        }
     }
 }
 
@@ -22,6 +30,11 @@ fn a_removed_option_is_found_and_only_its_line_goes() {
     folder.check("Corefile --coredns-version 1.7.0").exits(1).says("1.7.0");
     assert_eq!(errors(&folder.check("main --coredns-version 1.7.0 -o json")), ["corefile-removed old.server:3:9"]);
     assert_eq!(folder.migrate(&format!("Corefile {UP}")).success().stdout, without_upstream(OLD));
+
+    // As reported, with nothing else in the block. Its braces go with it, and 1.7.0 is enough.
+    folder.write("old.server", ". {\n kubernetes cluster.local {\n  upstream\n }\n}\n");
+    folder.migrate("main --from 1.6.7 --to 1.7.0 --write --write-imports").success();
+    assert_eq!(folder.read("old.server"), ". {\n kubernetes cluster.local\n}\n");
 }
 
 #[test]
@@ -31,6 +44,10 @@ fn quotes_comments_and_stub_domains_survive() {
     let folder = Folder::with(&[("Corefile", &format!("{OLD}{custom}"))]);
     folder.migrate(&format!("Corefile {UP} --write")).success();
     assert_eq!(folder.read("Corefile"), without_upstream(OLD) + custom);
+    folder.check("Corefile --coredns-version 1.8.4").success();
+    // Upstream's output lost the quotes, and CoreDNS exited on it.
+    folder.write("Corefile", custom.replace('"', ""));
+    folder.check("Corefile --coredns-version 1.8.4").exits(1).says("Corefile:4:");
 }
 
 #[test]
@@ -61,7 +78,11 @@ fn vendor_tags_count_by_their_numbers_and_a_digest_is_no_version() {
     let folder = Folder::with(&[("Corefile", OLD)]);
     let output = folder.migrate("Corefile --from v1.6.7_vmware.1 --to v1.11.1-eks-1-29-2").success();
     assert_eq!(output.stdout, without_upstream(OLD));
-    assert_eq!(folder.migrate("Corefile --from 1.6.7 --to v1.6.7-fips").success().stdout, OLD);
+    for suffix in ["-eks-1-28-4", "-eksbuild.2", "_vmware.1", "-hotfix.20240420", "-3", "-build20240305", "-fips"] {
+        let migrated = |to| folder.migrate(&format!("Corefile --from v1.6.7{suffix} --to {to}")).success().stdout;
+        assert_eq!(migrated(format!("v1.11.1{suffix}")), without_upstream(OLD));
+        assert_eq!(migrated("v1.6.7-other.1".to_owned()), OLD);
+    }
 
     let image = |pin: &str| format!("mirror.example:5000/dns/coredns{pin}@sha256:{:064}", 0);
     folder.write("tagged.yaml", example_cluster().replace("k8s.gcr.io/coredns:1.6.7", &image(":v1.6.7")));

@@ -204,3 +204,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn node_local_dns_may_have_placeholders_and_forward_to_the_cluster() {
+    let corefile =
+        "cluster.local:53 {\n forward . 10.96.0.10\n}\n.:53 {\n forward . __PILLAR__UPSTREAM__SERVERS__\n}\n";
+    let service = "apiVersion: v1\nkind: Service\nmetadata: {name: kube-dns}\nspec: {clusterIP: 10.96.0.10}\n";
+    let manifest = |name| format!("{}---\n{service}", config_map(name, "Corefile", corefile));
+    let folder = Folder::with(&[("cache.yaml", &manifest("node-local-dns")), ("dns.yaml", &manifest("coredns"))]);
+    let output = folder.check("cache.yaml --coredns-version 1.11.3 -o json").success();
+    assert_eq!(super::findings(&output), ["warning corefile-not-checked cache.yaml:12:16"]);
+    folder.check("dns.yaml").says("corefile-forward-loop");
+}

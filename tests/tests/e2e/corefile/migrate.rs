@@ -7,7 +7,7 @@ use std::{
 
 use kcp_tests::Run;
 
-use super::{Folder, OLD, UP, errors, without_upstream};
+use super::{Folder, OLD, UP, errors, findings, without_upstream};
 
 #[test]
 fn only_the_result_goes_to_standard_output() {
@@ -123,4 +123,26 @@ fn an_imported_file_is_written_only_on_request() {
 fn an_import_that_is_out_of_sight_is_named() {
     let folder = Folder::with(&[("Corefile", &format!("{OLD}import /no/such/folder/*.server\n"))]);
     folder.migrate(&format!("Corefile {UP}")).success().says("corefile-not-checked").says("Corefile:8:8");
+}
+
+#[test]
+fn a_stub_domain_in_an_imported_file_is_not_left_behind_the_catch_all() {
+    let main = |first, second| format!(". {{\n {first}\n {second}\n}}\n");
+    let (catch_all, import) = ("proxy . 192.0.2.1", "import stub");
+    let folder = Folder::with(&[("Corefile", &main(catch_all, import)), ("stub", "\nproxy corp.example 192.0.2.53\n")]);
+    let arguments = "Corefile --from 1.3.1 --to 1.12.1 --write --write-imports -o json";
+    assert_eq!(findings(&folder.migrate(arguments).exits(1)), ["error corefile-no-equivalent stub:2:1"]);
+    assert_eq!(folder.read("Corefile"), main(catch_all, import));
+
+    folder.write("Corefile", main(import, catch_all));
+    folder.migrate(arguments).success();
+    assert_eq!(folder.read("stub"), "\nforward corp.example 192.0.2.53\n");
+    folder.check("Corefile --coredns-version 1.12.1 --strict").success();
+}
+
+#[test]
+fn a_start_that_is_too_late_for_the_corefile_is_doubted_and_nothing_is_offered() {
+    let folder = Folder::with(&[("Corefile", OLD)]);
+    let output = folder.migrate("Corefile --from 1.8.4 --to 1.12.1").exits(1).says("for an older release?");
+    assert!(!output.stderr.contains("info["), "{output}");
 }

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use super::Judge;
 use crate::corefile::check::{
     codes,
-    explain::{Subject, nearest},
+    explain::Subject,
     sources::Word,
+    suggest::{did_you_mean, nearest},
     values::{address, number, zone},
 };
 
@@ -85,7 +86,7 @@ impl Judge<'_, '_> {
                 None if nearest(target, [RESOLV_CONF].into_iter()).is_some() && target != RESOLV_CONF => {
                     codes::SUSPICIOUS
                         .warning(format!("CoreDNS does not start unless the file {word} exists"))
-                        .with_fix(format!("did you mean `{RESOLV_CONF}`?"))
+                        .with_fix(did_you_mean(RESOLV_CONF))
                 }
                 None if address::is_path(target) => continue,
                 None => codes::NOT_CHECKED.warning(format!("CoreDNS does not start unless the name {word} resolves")),

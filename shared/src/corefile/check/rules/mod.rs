@@ -171,6 +171,7 @@ impl<'j, 's> Judge<'j, 's> {
             Rule::PlainDns => self.plain_dns(),
             Rule::SomeUpstream => self.some_upstream(),
             Rule::Upstreams => self.upstreams(),
+            Rule::ZoneFile => self.zone_file(),
         }
     }
 

@@ -6,8 +6,9 @@ use super::Judge;
 use crate::{
     corefile::check::{
         codes,
-        explain::{Subject, nearest},
+        explain::Subject,
         sources::Word,
+        suggest::{did_you_mean, habit, nearest},
         values::{address, number, zone},
     },
     finding::Finding,
@@ -65,10 +66,12 @@ impl Judge<'_, '_> {
     pub(super) fn cache_ttl(&mut self) {
         if let Some(&word) = self.arguments.first()
             && number::integer(word.text).is_none()
-            && number::duration(word.text).is_some()
+            && (number::duration(word.text).is_some()
+                || number::integer(word.text.trim_end_matches([',', ';'])).is_some())
         {
             let message = format!("`cache` takes {word} as the only zone to cache, not as a TTL");
-            self.report(word, codes::SUSPICIOUS.warning(message).with_fix("write the TTL in seconds, without a unit"));
+            let fix = habit(word.text).unwrap_or("write the TTL in seconds, without a unit");
+            self.report(word, codes::SUSPICIOUS.warning(message).with_fix(fix));
         }
     }
 
@@ -122,8 +125,11 @@ impl Judge<'_, '_> {
             } else if address::scoped_ip(name.text, release).is_none() {
                 let message = format!("`{plugin}` ignores this line, as {name} is neither an IP address nor an option");
                 let fix = match nearest(name.text, grammar.options.iter().map(|form| &*form.name)) {
-                    Some(option) if option != name.text => Some(format!("did you mean `{option}`?")),
+                    Some(option) if option != name.text => Some(did_you_mean(option)),
                     _ if release.knowledge.plugin(name.text).is_some() => Some("is a `}` missing above it?".into()),
+                    _ if arguments.first().is_some_and(|word| address::scoped_ip(word.text, release).is_some()) => {
+                        Some("write the address first, then its names".into())
+                    }
                     _ => None,
                 };
                 self.report(name, Finding { fix, ..codes::IGNORED.warning(message) });
@@ -165,6 +171,20 @@ impl Judge<'_, '_> {
         if self.reading.zones.list.iter().any(|zone| zone.transport.name != "dns") {
             let message = format!("`{}` works only in a dns:// server block", self.reading.subject.plugin);
             self.report(self.name, codes::CONFLICT.error(message));
+        }
+    }
+
+    /// A folder has no SOA record. A file that is missing is waited for, unless reloading is off.
+    pub(super) fn zone_file(&mut self) {
+        let [path, zones @ ..] = self.arguments else { return };
+        let release = self.reading.subject.release;
+        let has_zone = zones.is_empty() || zones.iter().any(|word| !zone::normalize(word.text, release).is_empty());
+        let interval = || self.uses("reload").last().and_then(|(_, words)| number::duration(words.first()?.text));
+        let never_reloads =
+            || self.reading.stanzas.len() == 1 && (self.first("no_reload").is_some() || interval() == Some(0));
+        if address::is_folder(path.text) && has_zone || path.text.is_empty() && never_reloads() {
+            let message = format!("`file` expects the path of a zone file first, not {path}");
+            self.report(*path, codes::BAD_ARGUMENT.error(message).with_fix("usage: file FILE [ZONE...]"));
         }
     }
 }

@@ -30,6 +30,14 @@ pub(super) fn run(pattern: &Pattern, words: &[Word], release: Release) -> Result
     pattern.run(words.len(), |kind, at| judge(kind, words, at, release).is_ok())
 }
 
+/// Among words that fit the pattern, the first that it takes as a zone and that starts with a dot.
+pub(super) fn dotted_zone(pattern: &Pattern, words: &[Word], release: Release) -> Option<usize> {
+    let is_dotted = |word: &Word| zone::has_leading_dot(word.text) && !word.is_unknown();
+    words.iter().find(|word| is_dotted(word))?;
+    let fits = |kind: &Kind, at| !(kind.is_zone() && is_dotted(&words[at])) && judge(kind, words, at, release).is_ok();
+    pattern.run(words.len(), fits).err().map(|mismatch| mismatch.at).filter(|&at| words.get(at).is_some_and(is_dotted))
+}
+
 /// The words that a kind lists, for "did you mean".
 pub(super) fn spellings<'k>(kind: &'k Kind, release: Release) -> Vec<&'k str> {
     match kind {

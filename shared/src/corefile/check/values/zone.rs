@@ -18,6 +18,11 @@ pub(crate) fn split_transport<'t, 'k>(text: &'t str, release: Release<'k>) -> (O
     scheme.map_or_else(|| (named("dns"), text), |(transport, rest)| (Some(transport), rest))
 }
 
+/// Whether a zone is written as a suffix, like `.example.org`. No query's name ends in such a zone.
+pub(crate) fn has_leading_dot(zone: &str) -> bool {
+    zone.strip_prefix('.').is_some_and(|rest| rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+}
+
 /// `dns.IsDomainName`, which allows any character.
 pub(crate) fn domain(name: &str, release: Release) -> Result<(), &'static str> {
     if name.is_empty() {

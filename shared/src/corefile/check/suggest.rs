@@ -1,0 +1,35 @@
+//! Guesses at what was meant, for the fix line of a finding.
+
+pub const OWN_LINE: &str = "put the `}` on a line of its own";
+pub const SPACE_BEFORE_BRACE: &str = "put a space before the `{`";
+pub const WITHOUT_DOT: &str = "remove the dot, and it starts to match the zone and every name below it";
+
+/// The number of edits between two words, if they are at all alike.
+pub fn distance(word: &str, name: &str) -> usize {
+    if word.len().abs_diff(name.len()) > 3 || word.len() > 64 {
+        return usize::MAX;
+    }
+    strsim::osa_distance(&word.to_lowercase(), &name.to_lowercase())
+}
+
+/// The name that `word` is most likely a misspelling of.
+pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+    let allowed = (word.len() + 1) / 4 + usize::from(word.len() == 2);
+    let scored = names.map(|name| (distance(word, name), name));
+    scored.filter(|&(distance, _)| distance <= allowed.min(3)).min().map(|(_, name)| name)
+}
+
+pub fn did_you_mean(name: &str) -> String {
+    format!("did you mean `{name}`?")
+}
+
+/// The fix for a word that shows a habit from another language.
+pub fn habit(word: &str) -> Option<&'static str> {
+    match word.as_bytes() {
+        [b'/', b'/' | b'*', ..] | [b';', ..] => Some("a comment starts with `#`"),
+        [_, .., b'{'] => Some(SPACE_BEFORE_BRACE),
+        [_, .., b','] => Some("remove the `,`: only spaces separate words"),
+        [_, .., b';'] => Some("remove the `;`: a line needs nothing at its end"),
+        _ => word.contains("${").then_some("CoreDNS reads a variable that is written {$NAME}"),
+    }
+}

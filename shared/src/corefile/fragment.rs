@@ -1,0 +1,70 @@
+//! Files that are meant to be imported, judged without the Corefile that imports them.
+
+use super::{
+    Scope,
+    check::{Context, Imported, Surroundings, codes},
+};
+use crate::finding::{Finding, Location};
+
+/// Names within the made-up Corefile that imports a fragment. No real path holds a NUL.
+const IMPORTER: &str = "\0importer";
+const FRAGMENT: &str = "\0fragment";
+const UNSEEN: &str = "\0unseen";
+
+/// What a file holds, by the endings that AKS, k3s and Gardener give to imported ones.
+pub fn scope_of(name: &str) -> Option<Scope> {
+    match name.rsplit_once('.')?.1 {
+        "server" => Some(Scope::File),
+        "override" => Some(Scope::Server),
+        _ => None,
+    }
+}
+
+struct WithFragment<'a> {
+    base: &'a dyn Surroundings,
+    path: &'a str,
+    text: &'a str,
+}
+
+impl Surroundings for WithFragment<'_> {
+    fn import(&self, pattern: &str) -> Imported {
+        match pattern {
+            UNSEEN => Imported::Unknown,
+            FRAGMENT => Imported::Files(vec![(self.path.to_owned(), self.text.to_owned())]),
+            _ => self.base.import(pattern),
+        }
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.base.variable(name)
+    }
+
+    fn has_placeholders(&self) -> bool {
+        self.base.has_placeholders()
+    }
+
+    fn word_budget(&self) -> usize {
+        self.base.word_budget()
+    }
+}
+
+/// Hands `judge` a whole Corefile: `text`, or for a fragment one that imports it among unseen lines.
+pub fn as_whole(text: &str, context: &Context, judge: impl FnOnce(&str, &Context) -> Vec<Finding>) -> Vec<Finding> {
+    let importer = match scope_of(context.path) {
+        None => return judge(text, context),
+        Some(Scope::File) => format!("import {UNSEEN}\nimport {FRAGMENT}\n"),
+        Some(_) => format!("import {UNSEEN}\n. {{\nimport {UNSEEN}\nimport {FRAGMENT}\n}}\n"),
+    };
+    let surroundings = &WithFragment { base: context.surroundings, path: context.path, text };
+    let mut findings = judge(&importer, &Context { path: IMPORTER, surroundings, ..*context });
+    findings.retain_mut(|finding| {
+        let Some(location) = finding.location.as_mut().filter(|location| location.file == IMPORTER) else {
+            return true;
+        };
+        // A brace that the fragment leaves open, for one, is missed only at the importer's end.
+        *location = Location { file: context.path.to_owned(), line: 1, column: 1 };
+        finding.excerpt = None;
+        finding.code != codes::NOT_CHECKED
+    });
+    findings
+}

@@ -1,0 +1,94 @@
+//! Migrates a Corefile together with the files that it imports.
+
+use std::collections::HashSet;
+
+use super::{Migration, Options, codes, forwarders, migrate};
+use crate::{
+    corefile::{
+        Scope,
+        check::{self, Context, Imported, Surroundings},
+    },
+    finding::Finding,
+    version::Version,
+};
+
+/// A file that a migration changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    pub path: String,
+    pub before: String,
+    pub after: String,
+}
+
+/// Surroundings as they will be after some edits.
+struct Edited<'a> {
+    base: &'a dyn Surroundings,
+    edits: &'a [Edit],
+}
+
+impl Surroundings for Edited<'_> {
+    fn import(&self, pattern: &str) -> Imported {
+        let mut imported = self.base.import(pattern);
+        if let Imported::Files(files) = &mut imported {
+            for (path, text) in files {
+                if let Ok(index) = self.edits.binary_search_by(|edit| edit.path.cmp(path)) {
+                    text.clone_from(&self.edits[index].after);
+                }
+            }
+        }
+        imported
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.base.variable(name)
+    }
+
+    fn has_placeholders(&self) -> bool {
+        self.base.has_placeholders()
+    }
+
+    fn word_budget(&self) -> usize {
+        self.base.word_budget()
+    }
+}
+
+impl Edit {
+    /// Hands `look` the context as it will be after `edits`, which are sorted by path.
+    pub fn suppose<T>(edits: &[Self], context: &Context, look: impl FnOnce(&Context) -> T) -> T {
+        look(&Context { surroundings: &Edited { base: context.surroundings, edits }, ..*context })
+    }
+}
+
+/// The Corefile's own migration, which also has the findings of the imported files, and the edits to
+/// those, sorted by path.
+pub fn migrate_with_imports(text: &str, target: &Context, from: Version, new_defaults: bool) -> (Migration, Vec<Edit>) {
+    let options = |scope| Options { from, new_defaults, scope };
+    let outline = text.contains("import").then(|| check::outline(text, &Context { version: from, ..*target }));
+    let check::Outline { servers, mut imports, .. } = outline.unwrap_or_default();
+    imports.sort_by(|one, other| one.path.cmp(&other.path));
+    imports.dedup_by(|one, other| one.path == other.path);
+
+    let (mut edits, mut findings) = (Vec::new(), Vec::new());
+    for check::Import { path, text, scope } in imports {
+        let file = migrate(&text, &Context { path: &path, ..*target }, &options(scope));
+        findings.extend(file.findings);
+        if file.text != text {
+            edits.push(Edit { path, before: text, after: file.text });
+        }
+    }
+    if target.knowledge.has_plugin("proxy", from) && !target.knowledge.has_plugin("proxy", target.version) {
+        findings.extend(servers.iter().filter_map(forwarders::misplaced_across_files));
+    }
+
+    let mut main = Edit::suppose(&edits, target, |target| migrate(text, target, &options(Scope::File)));
+    main.findings.extend(findings);
+    if main.stopped() {
+        main.findings.retain(Finding::is_error);
+        main.text = text.to_owned();
+        edits.clear();
+    }
+    // A change of behaviour is told once, whichever files have the plugin.
+    let mut told = HashSet::new();
+    main.findings.retain(|finding| finding.code != codes::BEHAVIOUR || told.insert(finding.message.clone()));
+    (main, edits)
+}
