@@ -97,7 +97,7 @@ pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context
     if let Some(fix) = habit(name.text) {
         return finding.with_fix(fix);
     } else if name.text.contains(['.', ':']) {
-        return finding.with_fix("if this starts a server block, a `}` is missing above it");
+        return finding.with_fix("a server block cannot start inside another: is a `}` missing above it?");
     } else if name.text.is_empty() || !name.text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
         return finding;
     }

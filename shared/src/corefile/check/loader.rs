@@ -125,6 +125,7 @@ impl Parser<'_> {
         let keys = self.keys()?;
         let first_directive = self.file.directives.len();
         let unresolved = self.stream.unresolved;
+        self.note_stray_plugin(keys.clone());
         if let Some(next) = self.stream.peek() {
             let open = self.is(next, "{").then_some(next);
             if let [key] = self.file.tokens[keys.clone()]
@@ -149,6 +150,21 @@ impl Parser<'_> {
             self.file.blocks.push(ServerBlock { keys, directives, partial: self.stream.unresolved > unresolved });
         }
         Ok(())
+    }
+
+    /// A plugin's line outside the braces is a valid list of zones, and so loads.
+    fn note_stray_plugin(&mut self, keys: Range<usize>) {
+        if let Some(&key) = self.file.tokens[keys].first()
+            && !self.stream.peek().is_some_and(|next| self.is(next, "{"))
+            && let word = self.stream.sources.word(key)
+            && self.stream.context.knowledge.plugin(word.text).is_some()
+        {
+            let message = format!("{word} stands outside any server block, so it is taken as a zone, not as a plugin");
+            self.report(
+                key,
+                codes::SUSPICIOUS.warning(message).with_fix("move it between the braces of a server block"),
+            );
+        }
     }
 
     fn keys(&mut self) -> Result<Range<usize>, Refusal> {

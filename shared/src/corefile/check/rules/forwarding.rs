@@ -67,6 +67,10 @@ impl Judge<'_, '_> {
     pub(super) fn upstreams(&mut self) {
         let Subject { release, plugin, .. } = self.reading.subject;
         let upstreams = self.arguments.get(1..).unwrap_or_default();
+        if let Some(&from) = self.arguments.first().filter(|from| address::is_peer(from.text, release)) {
+            let message = format!("`{plugin}` takes {from} as the zone to forward, not as an upstream");
+            self.report(from, codes::SUSPICIOUS.warning(message).with_fix("put the zone before it: `.` is every name"));
+        }
         let counted = |word: &&Word| !word.is_unknown() && !address::is_path(word.text);
         if let Some(&word) = upstreams.iter().filter(counted).nth(MAX_UPSTREAMS) {
             self.report(word, codes::BAD_ARGUMENT.error(format!("`{plugin}` takes at most {MAX_UPSTREAMS} upstreams")));
