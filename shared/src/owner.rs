@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::object::items;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub tool: &'static str,
@@ -53,9 +55,7 @@ pub fn of(object: &Value) -> Option<Owner> {
         Some(Owner { tool: "the Cluster API Operator", source })
     };
     marked.or_else(operated).or_else(|| {
-        let manages = |name: &str| {
-            metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == name)
-        };
+        let manages = |name: &str| items(&metadata["managedFields"]).iter().any(|entry| entry["manager"] == name);
         let &(_, tool) = MANAGERS.iter().find(|(name, _)| manages(name))?;
         Some(Owner { tool, source: format!("the configuration of {tool}") })
     })

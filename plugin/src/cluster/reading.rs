@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 
 use kcp_shared::{
-    object::{Input, Kind, ObjectRef},
+    object::{Input, Kind, ObjectRef, items},
     snapshot::{Query, Selection},
     yaml,
 };
@@ -68,12 +68,11 @@ impl Cluster {
         let root = format!("/apis/{}", kind.group_and_version().0);
         let group = self.read(&Call::get(&root)).await?;
         // The server lists them from most to least preferred.
-        let mut versions =
-            group["versions"].as_array().into_iter().flatten().filter_map(|listed| listed["version"].as_str());
+        let mut versions = items(&group["versions"]).iter().filter_map(|listed| listed["version"].as_str());
         let mut version = versions.next().unwrap_or_default();
         for next in versions {
             let served = self.read(&Call::get(format!("{root}/{version}"))).await?;
-            if served["resources"].as_array().into_iter().flatten().any(|resource| resource["kind"] == *kind.kind) {
+            if items(&served["resources"]).iter().any(|resource| resource["kind"] == *kind.kind) {
                 break;
             }
             version = next;

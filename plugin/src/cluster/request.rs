@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use http::{Method, header};
-use kcp_shared::object::{Kind, ObjectRef};
+use kcp_shared::object::{Kind, ObjectRef, items};
 use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -149,7 +149,7 @@ impl Cluster {
             });
         }
         let status = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-        let causes = status["details"]["causes"].as_array().into_iter().flatten();
+        let causes = items(&status["details"]["causes"]).iter();
         Err(ApiError::Refused {
             fields: causes.filter_map(|cause| cause["field"].as_str().map(str::to_owned)).collect(),
             status: head.status.as_u16(),

@@ -16,7 +16,7 @@ use kcp_shared::{
 
 use super::control_plane::ControlPlaneArgs;
 use crate::{
-    arguments::{ApplyArgs, Global, PlanArgs},
+    arguments::{ApplyArgs, Global, PlanArgs, hiding},
     execute::{self, Clusters},
     outcome::{Exit, Failure, Result},
     render,
@@ -191,6 +191,7 @@ impl ApplyCommand {
 #[command(after_help = "Examples:
   kubectl kcp coredns-rollback
   kubectl kcp coredns-rollback --dry-run=server -o json")]
+#[command(mut_args = hiding(&["no_rollback"]))]
 pub struct RollbackCommand {
     #[command(flatten)]
     subject: SubjectArgs,

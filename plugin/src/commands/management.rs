@@ -20,7 +20,7 @@ use kcp_shared::{
 use tokio::sync::Mutex;
 
 use crate::{
-    arguments::{self, ApplyArgs, Format, Global, PlanArgs},
+    arguments::{self, ApplyArgs, Format, Global, PlanArgs, hiding},
     execute::{self, Clusters},
     invocation::USUAL_NAME,
     outcome::{Exit, Failure, Result},
@@ -162,6 +162,7 @@ impl CertManagerPlan {
   kubectl kcp cert-manager-apply
   kubectl kcp cert-manager-apply --to v1.21.1 --dry-run=server
   kubectl kcp cert-manager-apply --config mirror/clusterctl.yaml --yes")]
+#[command(mut_args = hiding(&["settle", "no_rollback"]))]
 pub struct CertManagerApply {
     #[command(flatten)]
     subject: CertManagerArgs,
@@ -280,6 +281,7 @@ impl ProvidersPlan {
   kubectl kcp providers-apply --core cluster-api:v1.14.0 \\
       -b kubeadm:v1.14.0 -c kubeadm:v1.14.0
   kubectl kcp providers-apply --infrastructure aws:latest --dry-run=server")]
+#[command(mut_args = hiding(&["settle", "no_rollback"]))]
 pub struct ProvidersApply {
     #[command(flatten)]
     subject: ProviderArgs,

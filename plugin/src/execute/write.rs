@@ -5,7 +5,7 @@ use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
     install::fields,
-    object::{Kind, ObjectRef},
+    object::{Kind, ObjectRef, items},
     patch::ConditionalPatch,
     plan::{Action, Disclosure, FIELD_MANAGER, Step},
     snapshot::Selection,
@@ -193,7 +193,7 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
             Some(_) => format!("{path} changed"),
         }));
     }
-    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = items(&live["metadata"]["managedFields"]).iter();
     let others = entries.filter(|entry| entry["manager"] != FIELD_MANAGER && entry["subresource"].is_null());
     if let Some(last) = others.max_by_key(|entry| entry["time"].as_str()) {
         fault.details.push(format!("last written by {}", last["manager"].as_str().unwrap_or("an unknown client")));

@@ -13,10 +13,13 @@ use super::{
 
 pub fn plan(plan: &Plan) -> String {
     let mut text = verdict_and_findings(plan);
-    let mut number = 1;
+    let (mut number, mut was_one_line) = (1, false);
     for steps in plan.steps.chunk_by(|step, next| next.concurrent && is_like(step, next)) {
-        text += &if let [only] = steps { step(number, only) } else { group(number, steps) };
-        number += steps.len();
+        let shown = if let [only] = steps { step(number, only) } else { group(number, steps) };
+        let is_one_line = shown.lines().nth(1).is_none();
+        text += if was_one_line && is_one_line { "" } else { "\n" };
+        text += &shown;
+        (number, was_one_line) = (number + steps.len(), is_one_line);
     }
     text
 }
@@ -43,9 +46,19 @@ fn group(first: usize, steps: &[Step]) -> String {
     let shared =
         kind.kind.bytes().zip(plural.bytes()).take_while(|(a, b)| a.is_ascii() && a.eq_ignore_ascii_case(b)).count();
     let (count, last) = (steps.len(), first + steps.len() - 1);
-    let heading = format!("{first}-{last}. {verb} {count} {}{}", &kind.kind[..shared], &plural[shared..]);
-    let lines = steps.iter().filter_map(around_kind).map(|(_, rest)| format!("   {}\n", plain(rest)));
-    format!("\n{}\n{}", paint(style::BOLD, &heading), lines.collect::<String>())
+    let rests: Vec<_> = steps.iter().filter_map(around_kind).map(|(_, rest)| rest).collect();
+    // Each is a name, and then often the same words, such as "to stop".
+    let ending = rests[0].find(' ').map(|space| &rests[0][space..]);
+    let ending = ending.filter(|ending| rests.iter().all(|rest| rest.ends_with(ending))).unwrap_or_default();
+    let heading = format!("{first}-{last}. {verb} {count} {}{}{ending}", &kind.kind[..shared], &plural[shared..]);
+    let lines = rests.iter().map(|rest| wrap::hanging(&rest[..rest.len() - ending.len()], terminal_width(), "   "));
+    bold(&heading, 0, 3) + "\n" + &lines.collect::<String>()
+}
+
+/// On a terminal it is wrapped, starting in the column `lead` and going on in `indent`.
+fn bold(text: &str, lead: usize, indent: usize) -> String {
+    let lines = wrap::lines(text, terminal_width(), lead, indent).into_iter().map(|line| paint(style::BOLD, line));
+    lines.collect::<Vec<_>>().join(&format!("\n{:indent$}", ""))
 }
 
 pub fn verdict_and_findings(plan: &Plan) -> String {
@@ -58,18 +71,14 @@ pub fn verdict(plan: &Plan) -> String {
     let (colour, mut status) = (style::of_status(plan.status), plan.status.to_string());
     status[..1].make_ascii_uppercase();
     let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
-    let lead = status.len() + cluster.chars().count() + 2;
-    let lines = wrap::lines(&plan.summary, terminal_width(), lead, 2).into_iter().map(|line| paint(style::BOLD, line));
-    format!("{}{}: {}\n", paint(colour, &status), plain(&cluster), lines.collect::<Vec<_>>().join("\n  "))
+    let summary = bold(&plan.summary, status.len() + cluster.chars().count() + 2, 2);
+    format!("{}{}: {summary}\n", paint(colour, &status), plain(&cluster))
 }
 
 pub fn finding(finding: &Finding) -> String {
     let colour = style::of_severity(finding.severity);
     let label = format!("{}[{}]", finding.severity, finding.code);
-    let lines = wrap::lines(&finding.message, terminal_width(), label.len() + 2, 2)
-        .into_iter()
-        .map(|line| paint(style::BOLD, line));
-    let mut text = format!("{}: {}\n", paint(colour, &label), lines.collect::<Vec<_>>().join("\n  "));
+    let mut text = format!("{}: {}\n", paint(colour, &label), bold(&finding.message, label.len() + 2, 2));
     // A message that names its object needs no second line to say so.
     let object = finding
         .object
@@ -113,9 +122,7 @@ fn step(number: usize, step: &Step) -> String {
     };
     let cluster = step.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default();
     let always = if step.always { ", also after a failure" } else { "" };
-    let heading = format!("{number}. {}", step.description);
-    let lines = wrap::lines(&heading, terminal_width(), 0, 3).into_iter().map(|line| paint(style::BOLD, line));
-    let mut text = format!("\n{}\n", lines.collect::<Vec<_>>().join("\n   "));
+    let mut text = bold(&format!("{number}. {}", step.description), 0, 3) + "\n";
     if !step.description.contains(&step.object.to_string()) || !cluster.is_empty() || step.always {
         text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
     }

@@ -86,9 +86,8 @@ fn secured<T>(tls: &ClientConfig, connector: T) -> HttpsConnector<T> {
 
 impl Direct {
     fn new() -> Result<Self, String> {
-        #[expect(deprecated, reason = "ring is the workspace's one crypto provider")]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+        let provider = rustls::crypto::CryptoProvider::get_default().expect("installed at the start").clone();
+        let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let tls = tls.map_err(|error| error.to_string())?.with_native_roots();
         let tls =
             tls.map_err(|error| format!("the system's certificates cannot be read: {error}"))?.with_no_client_auth();

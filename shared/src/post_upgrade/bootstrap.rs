@@ -18,7 +18,7 @@ use crate::{
         NAMESPACE,
         views::{ClusterRole as Role, ClusterRoleBinding as Binding, PolicyRule},
     },
-    object::{Gap, Kind, Object, ObjectRef, null_as_default},
+    object::{Gap, Kind, Object, ObjectRef, items, null_as_default},
     patch::Edit,
     path,
     plan::Step,
@@ -121,11 +121,7 @@ fn added_rules<'a>(role: &'a Object<Role>) -> impl Iterator<Item = (&'a PolicyRu
             && rule.resources == ["configmaps"]
             && (rule.resource_names.is_empty() || rule.resource_names == ["cluster-info"])
     };
-    role.view
-        .rules
-        .iter()
-        .zip(role.raw["rules"].as_array().into_iter().flatten())
-        .filter(move |(rule, _)| !is_stock(rule))
+    role.view.rules.iter().zip(items(&role.raw["rules"])).filter(move |(rule, _)| !is_stock(rule))
 }
 
 pub fn cluster_info(state: &State) -> Checked {

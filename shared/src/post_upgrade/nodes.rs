@@ -9,7 +9,7 @@ use crate::{
         tolerations::{self, CONTROL_PLANE, MASTER},
         views::{NodeSpec, Taint, Toleration},
     },
-    object::{Gap, Kind, Metadata, Object, null_as_default, view_of},
+    object::{Gap, Kind, Metadata, Object, items, null_as_default, view_of},
     patch::Edit,
     path,
     plan::Step,
@@ -136,7 +136,7 @@ pub fn master_taint(state: &State) -> Checked {
 fn selects_master(pod: &Value) -> bool {
     let required = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     let needs_label = |term: &Value| {
-        let mut expressions = term["matchExpressions"].as_array().into_iter().flatten();
+        let mut expressions = items(&term["matchExpressions"]).iter();
         expressions.any(|it| it["key"] == MASTER && (it["operator"] == "Exists" || it["operator"] == "In"))
     };
     let terms = required["nodeSelectorTerms"].as_array().filter(|terms| !terms.is_empty());
