@@ -8,6 +8,7 @@ use kcp_shared::corefile::{
     knowledge::Knowledge,
     migrate::{Options, migrate},
     syntax::Document,
+    whole,
 };
 
 /// What follows a form feed in the input is the file `a`, and the value of the variable `A`.
@@ -41,11 +42,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let _ = Document::parse(text, &scope);
     }
 
+    // Only this migrates the imported file too.
+    whole::migrate(text, &context, release(from), false);
     let migration =
         migrate(text, &context, &Options { from: release(from), new_defaults: *from > 127, scope: Scope::File });
     if migration.stopped() {
         assert_eq!(migration.text, text);
-    } else if check(text, &Context { version: release(from), ..context }).loads() {
+    } else if second.is_empty() && check(text, &Context { version: release(from), ..context }).loads() {
         assert!(check(&migration.text, &context).loads(), "{}", migration.text);
     }
 });

@@ -3,9 +3,9 @@
 use kcp_shared::{
     corefile::{
         MAX_BYTES, Scope,
-        check::{Context, check},
+        check::{Context, Imported, Surroundings, check, outline},
         knowledge::Knowledge,
-        migrate::{Migration, Options, codes, migrate},
+        migrate::{Edit, Migration, Options, codes, migrate, migrate_with_imports},
         syntax::{Document, LimitError},
     },
     version::Version,
@@ -168,6 +168,32 @@ fn release() -> impl Strategy<Value = Version> {
     select(Knowledge::builtin().releases())
 }
 
+/// Whatever is imported is this text.
+struct OneFile(String);
+
+impl Surroundings for OneFile {
+    fn import(&self, pattern: &str) -> Imported {
+        Imported::Files(vec![(pattern.to_owned(), self.0.clone())])
+    }
+
+    fn variable(&self, _name: &str) -> Option<String> {
+        None
+    }
+}
+
+const ZONES: &[&str] = &[".", "a.", "b.", "c.a.", "c.b.", "d.c.b."];
+
+/// The upstream of each of `ZONES` in a Corefile of one block: its first `forward`, else its longest `proxy`.
+fn upstreams(text: &str, context: &Context) -> Vec<Option<String>> {
+    let plugins = outline(text, context).servers.remove(0).plugins;
+    let upstream_of = |name: &&str| {
+        let matching = || plugins.iter().filter(|plugin| name.ends_with(&plugin.args[0]));
+        let longest = || matching().rev().max_by_key(|plugin| plugin.args[0].len());
+        matching().find(|plugin| plugin.name == "forward").or_else(longest).map(|plugin| plugin.args[1].clone())
+    };
+    ZONES.iter().map(upstream_of).collect()
+}
+
 proptest! {
     #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(53), failure_persistence: None, ..Config::default() })]
 
@@ -190,6 +216,20 @@ proptest! {
         if check(&text, &on(from)).loads() && !migration.stopped() {
             prop_assert!(check(&migration.text, &on(to)).loads(), "{}", migration.text);
             prop_assert_eq!(run(&migration.text, from, to, new_defaults).text, migration.text);
+        }
+    }
+
+    #[test]
+    fn every_name_keeps_its_upstream(zones in prop::collection::vec(select(ZONES), 2..5), forward in 0..10usize, imported in 0..10usize) {
+        let line = |(index, zone)| format!("{} {zone} 192.0.2.{index}\n", if index == forward { "forward" } else { "proxy" });
+        let mut lines: Vec<_> = zones.iter().enumerate().map(line).collect();
+        let part = lines.get_mut(imported).map(|line| std::mem::replace(line, "import part\n".to_owned()));
+        let (text, part) = (format!(". {{\n{}}}\n", lines.concat()), OneFile(part.unwrap_or_default()));
+        let [from, to] = [3, 12].map(|minor| Context { surroundings: &part, ..on(Version::new(1, minor, 1)) });
+        let (migration, edits) = migrate_with_imports(&text, &to, from.version, false);
+        prop_assert!(!migration.stopped() || !part.0.is_empty(), "lines of one file can always be put in order");
+        if !migration.stopped() {
+            prop_assert_eq!(Edit::suppose(&edits, &to, |to| upstreams(&migration.text, to)), upstreams(&text, &from));
         }
     }
 
