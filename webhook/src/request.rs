@@ -197,6 +197,10 @@ fn write_of<Object: DeserializeOwned>(text: &str) -> Result<Box<Write<Object>>, 
     Request::parse(text)?.split().1
 }
 
+pub fn objects(body: &[u8]) -> Option<Write<Value>> {
+    write_of(str::from_utf8(body).ok()?).ok().map(|write| *write)
+}
+
 /// The whole pod templates of a Deployment's review.
 pub fn templates(body: &[u8]) -> Option<Write<Value>> {
     #[derive(Deserialize)]

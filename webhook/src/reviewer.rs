@@ -122,7 +122,8 @@ impl Reviewer {
                 (Stage::Mutate, Subject::Deployment(write)) => {
                     let tolerations =
                         self.patch_tolerations.then(|| judge.tolerations(write, || request::templates(body)));
-                    judge.spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED))
+                    judge
+                        .spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED), || request::objects(body))
                 }
                 _ => Verdict::UNTOUCHED,
             };

@@ -104,8 +104,9 @@ impl Case<'_> {
                 Some(_) => annotate_command(&self.judge.guarded.namespace, &format!("cm/{}", self.name), &token),
                 None => format!("add the annotation {}: \"{token}\" to the new ConfigMap", overrides::ANNOTATION),
             },
+            token,
         };
-        Verdict::deny(denial, &token, [self.old.map(|old| &old.metadata), Some(&self.new.metadata)], remarks)
+        Verdict::deny(denial, [self.old.map(|old| &old.metadata), Some(&self.new.metadata)], remarks)
     }
 
     /// Taking it off would need a second review of every write to a ConfigMap, so the admin is asked to.

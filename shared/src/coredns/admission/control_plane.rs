@@ -59,7 +59,8 @@ pub fn judge_control_plane(
             &shell_word(&object),
             &token,
         ),
+        token,
     };
     let [old, new] = [old, new].map(|kcp| view_of::<Metadata>(&kcp.raw["metadata"]).ok());
-    Verdict::deny(denial, &token, [old.as_ref(), new.as_ref()], warnings)
+    Verdict::deny(denial, [old.as_ref(), new.as_ref()], warnings)
 }

@@ -143,8 +143,9 @@ impl Judge<'_> {
             faults,
             fixes,
             way_out: annotate_command(&self.guarded.namespace, &format!("deploy/{}", self.guarded.deployment), &token),
+            token,
         };
         let objects = [write.old.as_ref().map(|old| &old.metadata), Some(&write.new.metadata)];
-        Verdict::deny(denial, &token, objects, remarks)
+        Verdict::deny(denial, objects, remarks)
     }
 }

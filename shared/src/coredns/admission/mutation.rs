@@ -10,7 +10,7 @@ use crate::{
         tolerations::{self, CONTROL_PLANE, Change, MASTER},
         views::Deployment,
     },
-    object::Metadata,
+    object::items,
     owner,
     patch::Edit,
     path,
@@ -20,9 +20,14 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Judge<'_> {
     /// Adds to `verdict` the removal of an override token that has had its turn. The token still counts
-    /// for this write, on the old object.
-    pub fn spending_the_token(&self, write: &Write<Deployment>, verdict: Verdict) -> Verdict {
-        let Some(reliance) = self.token_is_spent(write) else { return verdict };
+    /// for this write, on the old object. `objects` gives them whole, and is called only if there is a token.
+    pub fn spending_the_token(
+        &self,
+        write: &Write<Deployment>,
+        verdict: Verdict,
+        objects: impl FnOnce() -> Option<Write<Value>>,
+    ) -> Verdict {
+        let Some(reliance) = self.token_is_spent(write, objects) else { return verdict };
         let (mut patch, mut changes) = match verdict.outcome {
             Outcome::Patched(patch, changes) => (patch, changes),
             _ => Default::default(),
@@ -35,17 +40,26 @@ impl Judge<'_> {
     }
 
     /// If it is, what that answer relies on.
-    fn token_is_spent(&self, write: &Write<Deployment>) -> Option<Reliance> {
+    fn token_is_spent(
+        &self,
+        write: &Write<Deployment>,
+        objects: impl FnOnce() -> Option<Write<Value>>,
+    ) -> Option<Reliance> {
         let (token, old, new) = (overrides::carried_by(&write.new.metadata)?, write.old.as_ref()?, &write.new);
-        if old.spec.template == new.spec.template || token_may_be_in_a_manifest(&new.metadata) {
+        let whole = objects()?;
+        if whole.old?["spec"]["template"] == whole.new["spec"]["template"] || token_may_be_in_a_manifest(&whole.new) {
             return None;
-        } else if overrides::carried_by(&old.metadata) == Some(token) {
-            return Some(Reliance::None);
         }
-        // The write brings the token: its own, or one that `kubectl rollout undo` found on a ReplicaSet.
-        let is_its_own = token == overrides::token(image_of(old)?, image_of(new)?, [])
-            || matches!(self.deployment(write).outcome, Outcome::Overridden(_));
-        (!is_its_own).then_some(Reliance::Fresh)
+        let is_for_this_write = match self.deployment(write).outcome {
+            Outcome::Denied(_) => return None,
+            Outcome::Overridden(denial) => denial.token == token,
+            _ => token == overrides::token(image_of(old)?, image_of(new)?, []),
+        };
+        match overrides::carried_by(&old.metadata) == Some(token) {
+            true => Some(Reliance::None),
+            // The write brings the token: its own, or one that `kubectl rollout undo` found on a ReplicaSet.
+            false => (!is_for_this_write).then_some(Reliance::Fresh),
+        }
     }
 
     /// `templates` gives the write's whole pod templates. It is called only if a patch is due.
@@ -91,11 +105,16 @@ impl Judge<'_> {
 }
 
 /// Taking such a token off would be drift, and its owner would put it back.
-fn token_may_be_in_a_manifest(Metadata { labels, annotations, .. }: &Metadata) -> bool {
-    match annotations.get(LAST_APPLIED) {
-        Some(manifest) => manifest.contains(overrides::ANNOTATION),
-        None => owner::of(&json!({ "metadata": { "labels": labels, "annotations": annotations } })).is_some(),
-    }
+fn token_may_be_in_a_manifest(deployment: &Value) -> bool {
+    let applies_it = |entry: &Value| {
+        let owned = &entry["fieldsV1"]["f:metadata"]["f:annotations"];
+        entry["operation"] == "Apply" && owned.get(format!("f:{}", overrides::ANNOTATION)).is_some()
+    };
+    items(&deployment["metadata"]["managedFields"]).iter().any(applies_it)
+        || match deployment["metadata"]["annotations"][LAST_APPLIED].as_str() {
+            Some(manifest) => manifest.contains(overrides::ANNOTATION),
+            None => owner::of(deployment).is_some(),
+        }
 }
 
 /// The template without the tolerations that the patch may add or remove.

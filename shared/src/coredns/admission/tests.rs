@@ -109,9 +109,12 @@ impl Scene {
         let write = Write { old: old.map(|old| view_of(old).unwrap()), new: view_of(new).unwrap() };
         let template = |deployment: &Value| deployment["spec"]["template"].clone();
         let templates = || Some(Write { old: old.map(template), new: template(new) });
+        let objects = || Some(Write { old: old.cloned(), new: new.clone() });
         let mut stored = new.clone();
-        if let Some(patch) =
-            self.judge(|judge| judge.spending_the_token(&write, judge.tolerations(&write, templates))).enforced().patch
+        if let Some(patch) = self
+            .judge(|judge| judge.spending_the_token(&write, judge.tolerations(&write, templates), objects))
+            .enforced()
+            .patch
         {
             json_patch::patch(&mut stored, &patch).unwrap();
         }
@@ -201,6 +204,18 @@ fn a_token_lasts_for_one_change_of_the_pod_template() {
     assert!(keeps_it(&old, &marked(&new)), "the write that brings its own token needs it");
     assert!(!keeps_it(&marked(&new), &marked(&old)));
 
+    let limited =
+        with(marked(&old), "/spec/template/spec/containers/0/resources", json!({ "limits": { "memory": "1Gi" } }));
+    assert!(!keeps_it(&marked(&old), &limited));
+    assert!(keeps_it(&marked(&old), &marked(&deployment("v1.10.1"))), "a denied write changes nothing");
+    let stale = with(new.clone(), "/metadata/annotations", json!({ ANNOTATION: "04bf444b" }));
+    assert!(!keeps_it(&marked(&old), &stale), "an overridden undo brings back another change's token");
+    let owned = json!({ "f:metadata": { "f:annotations": { format!("f:{ANNOTATION}"): {} } } });
+    for (operation, is_kept) in [("Apply", true), ("Update", false)] {
+        let managers = json!([{ "operation": operation, "fieldsV1": owned }]);
+        assert_eq!(keeps_it(&marked(&old), &with(marked(&new), "/metadata/managedFields", managers)), is_kept);
+    }
+
     let applied = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
     for (place, value, is_kept) in [
         (applied, marked(&new).to_string(), true),
@@ -225,7 +240,7 @@ fn arguments_and_probe_paths_are_denied_only_where_they_are_certain() {
             "args",
             verbose,
             ARGUMENT,
-            "CoreDNS 1.12.1 has no flag `-v`: new pods would exit at once\nfix:      remove `-v` ",
+            "CoreDNS 1.12.1 has no flag `-v`: new pods would exit at once\nfix:      remove `-v`, ",
         ),
         (path, json!("/readyz"), PROBE, "calls /readyz on port 8181, where `ready` answers only /ready"),
     ] {

@@ -55,6 +55,8 @@ pub struct Denial {
     pub headline: String,
     pub faults: Vec<Finding>,
     pub fixes: Vec<String>,
+    /// What overrides it.
+    pub token: String,
     /// How to set the token.
     pub way_out: String,
 }
@@ -75,10 +77,11 @@ impl Verdict {
         Self { outcome: Outcome::Admitted, warnings, reliance }
     }
 
-    /// Denies, unless the old or the new object carries `token`: `kubectl rollout undo` and
+    /// Denies, unless the old or the new object carries the token: `kubectl rollout undo` and
     /// KubeadmControlPlane replace annotations.
-    pub(super) fn deny(denial: Denial, token: &str, objects: [Option<&Metadata>; 2], warnings: Vec<Finding>) -> Self {
-        let overridden = objects.into_iter().flatten().any(|object| overrides::carried_by(object) == Some(token));
+    pub(super) fn deny(denial: Denial, objects: [Option<&Metadata>; 2], warnings: Vec<Finding>) -> Self {
+        let overridden =
+            objects.into_iter().flatten().any(|object| overrides::carried_by(object) == Some(&denial.token));
         let outcome = if overridden { Outcome::Overridden(denial) } else { Outcome::Denied(denial) };
         Self { outcome, warnings, reliance: Reliance::Fresh }
     }
