@@ -42,8 +42,7 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
                 continue;
             }
             // Half of a change, or a mask in place of a password, must not end up in a repository.
-            if !show_secrets && (step.disclosure != Disclosure::Public || holds_credentials(object)) {
-                let content = if step.stand_in.is_some() { "the values of variables" } else { "credentials" };
+            if let Some(content) = withheld_content(step, object).filter(|_| !show_secrets) {
                 return Err(Failure::new(format!("{} holds {content}", step.object))
                     .with_fix("pass --show-secrets to print it all the same"));
             }
@@ -70,17 +69,21 @@ fn patch_to_make_by_hand(step: &Step) -> Option<String> {
     Some(format!("# Before applying these manifests: {}\n#   {}\n", printable(&step.description), printable(&command)))
 }
 
-/// In a field that the plan leaves alone, but the whole object would show.
-fn holds_credentials(object: &Value) -> bool {
-    let mut files = object["data"].as_object().into_iter().flatten().filter_map(|(_, file)| file.as_str());
+/// What keeps the object from being printed. It may be in a field that the plan leaves alone.
+fn withheld_content(step: &Step, object: &Value) -> Option<String> {
+    if step.stand_in.is_some() && step.disclosure != Disclosure::Public {
+        return Some("the values of variables".to_owned());
+    }
+    let mut files = object["data"].as_object().into_iter().flatten();
+    let file = files.find(|(_, text)| text.as_str().is_some_and(has_secrets)).map(|(key, _)| format!("the key {key}"));
     let mut variables =
         items(&object["spec"]["template"]["spec"]["containers"]).iter().flat_map(|container| items(&container["env"]));
-    files.any(has_secrets)
-        || variables.any(|variable| {
-            let (name, value) =
-                (variable["name"].as_str().unwrap_or_default(), variable["value"].as_str().unwrap_or_default());
-            !value.is_empty() && is_secret_setting(name, value) || has_secrets(value)
-        })
+    let variable = variables.find_map(|variable| {
+        let (name, value) = (variable["name"].as_str()?, variable["value"].as_str().filter(|value| !value.is_empty())?);
+        (is_secret_setting(name, value) || has_secrets(value)).then(|| format!("the variable {name}"))
+    });
+    let place = file.or(variable).map(|place| format!("credentials, in {place}"));
+    place.or((step.disclosure != Disclosure::Public).then(|| "credentials".to_owned()))
 }
 
 fn remove(object: &mut Value, parent: &str, keys: &[&str]) {

@@ -23,7 +23,12 @@ const TWO_VALUES: &[&str] = &["aws_access_key", "credentials", "secret"];
 /// A setting whose name has one of these in it holds a credential.
 const SECRET_WORDS: &[&str] = &["pass", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
 /// Names that end so say where a credential is, or how it is handled, and do not hold one.
-const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size"];
+const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size", "version"];
+/// Words that merely contain one of those that mark a credential.
+const HARMLESS_WORDS: &[&str] = &["keycloak", "bypass", "passthrough"];
+/// A value that starts so is the path of a file. A key in base64 may start with a slash too.
+const FOLDERS: &[&str] =
+    &["/etc/", "/var/", "/run/", "/opt/", "/usr/", "/srv/", "/mnt/", "/home/", "/root/", "/secrets/"];
 /// Words that name a credential only at the end of a name, unlike in `authorization-mode`.
 const SECRET_ENDINGS: &[&str] = &["auth", "authorization", "sig", "signature"];
 const MASK: &str = "<hidden>";
@@ -42,18 +47,22 @@ fn secret_option(word: &str) -> Option<&'static str> {
 }
 
 fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase().replace('_', "-");
+    let name =
+        HARMLESS_WORDS.iter().fold(name.to_ascii_lowercase().replace('_', "-"), |name, word| name.replace(word, ""));
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(HARMLESS_ENDINGS) || ends_in(SECRET_ENDINGS)
 }
 
-fn is_switch(value: &str) -> bool {
-    matches!(value.trim_matches(['"', '\'']), "true" | "false")
+/// A switch, or the path of a file.
+fn is_no_credential(value: &str) -> bool {
+    let value = value.trim_matches(['"', '\'']);
+    matches!(value, "true" | "false")
+        || FOLDERS.iter().any(|folder| value.starts_with(folder)) && !value.contains([' ', ',', '='])
 }
 
 /// Whether a flag, a field or an environment variable holds a credential, going by its name.
 pub fn is_secret_setting(name: &str, value: &str) -> bool {
-    is_secret_name(name) && !is_switch(value)
+    is_secret_name(name) && !is_no_credential(value)
 }
 
 /// What a line means for the next one.
@@ -88,7 +97,7 @@ fn scan(line: &str, carry: Carry) -> (Option<Range<usize>>, Carry) {
         (Carry::MissingValue, _) if content.len() > 1 && !content.contains(char::is_whitespace) => {
             (rest_of_line(content), Carry::Nothing)
         }
-        (Carry::Name, Some(("value", value))) if !is_switch(value) => (rest_of_line(value), Carry::Nothing),
+        (Carry::Name, Some(("value", value))) if !is_no_credential(value) => (rest_of_line(value), Carry::Nothing),
         (_, Some(("name", name))) if is_secret_name(name) => (scan_words(line).0, Carry::Name),
         // A flag in a map of them, as kubeadm's v1beta3 has.
         (_, Some((flag, value))) if is_flag(flag) && is_secret_setting(flag, value) => {
@@ -191,6 +200,7 @@ mod tests {
             ("endpoint https://root:hunter2@192.0.2.1:2379", "endpoint https://root:<hidden>@192.0.2.1:2379"),
             ("pdsql mysql root:hunter2@tcp(db)/pdns", "pdsql mysql root:<hidden>@tcp(db)/pdns"),
             ("- name: oidc-client-secret\n  value: hunter2\n", "- name: oidc-client-secret\n  value: <hidden>\n"),
+            ("- name: SECRET_KEY\n  value: /k7Q/w9x4", "- name: SECRET_KEY\n  value: <hidden>"),
             ("- name: LDAP_BIND_PWD\n  value: hunter2", "- name: LDAP_BIND_PWD\n  value: <hidden>"),
             ("name: https://ops:passw0rd@idp.example", "name: https://ops:<hidden>@idp.example"),
             ("    oidc-client-secret: hunter2", "    oidc-client-secret: <hidden>"),
@@ -205,6 +215,8 @@ mod tests {
             "forward secret 10.0.0.1",
             "tsig {\n  secrets /etc/keys\n}\n",
             "autopath @kubernetes",
+            "kubelet-client-key: /etc/kubernetes/pki/k.key\nauthentication-token-webhook-version: v1",
+            "- name: GOOGLE_APPLICATION_CREDENTIALS\n  value: /etc/gcp/sa.json\n- name: KEYCLOAK_IP\n  value: 192.0.2.5",
             "m.example:5000/coredns:v1@sha256:00",
             "- name: token-file\n  value: /x",
             "- name: anonymous-auth\n  value: \"false\"",
