@@ -40,9 +40,14 @@ pub enum Refusal<'a> {
     NotInThisRelease(&'a str),
     MissingValue(&'a str),
     Exits(&'a str),
+    /// A switch whose value is neither true nor false.
+    BadSwitch(&'a str),
     /// A word that is neither a flag nor a flag's value.
     Stray(&'a str),
 }
+
+/// What Go takes for the value of a switch.
+const BOOLEANS: [&str; 12] = ["1", "t", "T", "true", "TRUE", "True", "0", "f", "F", "false", "FALSE", "False"];
 
 /// The name of a flag, and its value if that is in the same word.
 fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
@@ -79,7 +84,11 @@ impl Container {
         }
         let mut words = self.words().skip(usize::from(!self.command.is_empty())).peekable();
         // The kubelet fills in `$(VARIABLE)`.
-        while let Some(word) = words.next().filter(|word| !word.contains("$(") && *word != "--") {
+        while let Some(word) = words.next().filter(|word| !word.contains("$(")) {
+            if word == "--" {
+                refusals.extend(words.map(Refusal::Stray));
+                break;
+            }
             let Some((name, joined)) = split_flag(word) else {
                 refusals.push(Refusal::Stray(word));
                 continue;
@@ -91,6 +100,9 @@ impl Container {
                     refusals.push(Refusal::MissingValue(name));
                 }
                 Some(Kind::Exits) if joined.is_none() => refusals.push(Refusal::Exits(name)),
+                Some(Kind::Switch | Kind::Exits) if joined.is_some_and(|value| !BOOLEANS.contains(&value)) => {
+                    refusals.push(Refusal::BadSwitch(name))
+                }
                 Some(_) => {}
                 None => {
                     let is_coredns_own = flag.is_some_and(|flag| flag.kind != Kind::Library);

@@ -36,7 +36,7 @@ crate::codes! {
     /// not exist. New pods cannot start.
     NOT_MOUNTED = "coredns-not-mounted";
     /// CoreDNS does not accept one of the container's arguments, and exits at once. It is a warning on
-    /// an image that may be a custom build.
+    /// an image that may be a custom build, unless CoreDNS has that flag in other releases.
     ARGUMENT = "coredns-argument";
     /// A probe calls a plugin, port or path that the Corefile does not serve. New pods never turn ready,
     /// or are restarted again and again.

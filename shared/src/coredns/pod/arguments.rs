@@ -15,9 +15,14 @@ pub fn check(pod: &Pod, container: &Container, release: Version) -> Vec<Finding>
                 "a flag and its value are in one argument".to_owned(),
                 "give the flag and its value as two items of the container's args".to_owned(),
             ),
-            Refusal::UnknownFlag(name) | Refusal::NotInThisRelease(name) => {
-                (format!("CoreDNS {release} has no flag `-{name}`"), remove(&format!("-{name}")))
-            }
+            Refusal::UnknownFlag(name) | Refusal::NotInThisRelease(name) => (
+                format!("CoreDNS {release} has no flag `-{name}`"),
+                format!("remove `-{name}`, with any value that follows it, from the container's args"),
+            ),
+            Refusal::BadSwitch(name) => (
+                format!("the flag `-{name}` is neither true nor false"),
+                format!("write `-{name}` by itself, or remove it"),
+            ),
             Refusal::MissingValue(name) => {
                 (format!("the flag `-{name}` has no value"), format!("give `-{name}` a value, or remove it"))
             }
@@ -25,12 +30,15 @@ pub fn check(pod: &Pod, container: &Container, release: Version) -> Vec<Finding>
             Refusal::Stray(word) => (format!("the argument `{word}` belongs to no flag"), remove(word)),
         };
         // Another build may add flags, but hardly one that CoreDNS has in other releases.
-        let severity = match refusal {
-            Refusal::NotInThisRelease(_) => Severity::Error,
-            _ => pod.severity_for_own_build(),
-        };
-        let subject = if severity == Severity::Error { "new pods" } else { "CoreDNS's own build" };
-        codes::ARGUMENT.finding(severity, format!("{fault}: {subject} would exit at once")).with_fix(fix)
+        if matches!(refusal, Refusal::NotInThisRelease(_)) || pod.severity_for_own_build() == Severity::Error {
+            return codes::ARGUMENT.error(format!("{fault}: new pods would exit at once")).with_fix(fix);
+        }
+        // This image may need the very flag, so nobody is told to remove it.
+        match refusal {
+            Refusal::UnknownFlag(name) if !name.contains(' ') => codes::ARGUMENT
+                .warning(format!("the flag `-{name}` was not checked: CoreDNS's own build has none of that name")),
+            _ => codes::ARGUMENT.warning(format!("{fault}: CoreDNS's own build would exit at once")),
+        }
     };
     container.refusals(release).into_iter().map(finding).collect()
 }

@@ -23,6 +23,10 @@ fn the_real_coredns_refuses_the_arguments_that_we_do() {
         "-version=false",
         "-plugins",
         "-h",
+        "--",
+        "-- x",
+        "-quiet=yes",
+        "-quiet=T",
     ] {
         // With no Corefile, a CoreDNS that accepts its arguments stops before it listens.
         let args: Vec<_> = ["-conf", "missing"].into_iter().chain(line.split(' ')).map(str::to_owned).collect();
