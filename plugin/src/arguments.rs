@@ -2,7 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Arg, Args, ValueEnum};
+use clap::{
+    Arg, Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use kcp_shared::{corefile::knowledge::Knowledge, version::Version};
 
 use crate::{
@@ -78,6 +81,7 @@ pub enum DryRun {
 
 /// Of every command that writes to a cluster.
 #[derive(Args, Clone, Debug)]
+#[command(mut_arg("output", without_manifests))]
 pub struct ApplyArgs {
     /// Do not ask before writing; required off a terminal
     #[arg(short, long)]
@@ -107,6 +111,14 @@ pub struct ApplyArgs {
 /// Keeps out of a command's help the shared flags that mean nothing for its plans.
 pub fn hiding(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
     |flag| if ids.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
+}
+
+/// Keeps `manifests` out of the help of a command that explains why it has none.
+pub fn without_manifests(output: Arg) -> Arg {
+    let formats = Format::value_variants()
+        .iter()
+        .filter_map(|format| Some(format.to_possible_value()?.hide(*format == Format::Manifests)));
+    output.value_parser(PossibleValuesParser::new(formats).try_map(|name| Format::from_str(&name, false)))
 }
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);

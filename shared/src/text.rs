@@ -17,9 +17,6 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 /// A hint with the connection `flags` in its commands, so that pasting one reaches the cluster that
 /// it is about. One that has them, or names a context of its own, stays as it is.
 pub fn aimed(hint: &str, flags: &str) -> String {
-    if hint.contains(flags) || hint.contains("--context ") {
-        return hint.to_owned();
-    }
     let mut parts = hint.split("kubectl ");
     let mut aimed = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -27,10 +24,13 @@ pub fn aimed(hint: &str, flags: &str) -> String {
         let command =
             part.strip_prefix("kcp ").and_then(|rest| rest.split(|c: char| !c.is_ascii_lowercase() && c != '-').next());
         aimed += &match command {
+            _ if part.contains(flags) || part.contains("--context ") => format!("kubectl {part}"),
             Some(command) if command.contains('-') => {
                 format!("kubectl kcp {command} {flags}{}", &part["kcp ".len() + command.len()..])
             }
-            _ if part.starts_with("-n ") => format!("kubectl {flags} {part}"),
+            _ if ["-n ", "get ", "config ", "version"].iter().any(|start| part.starts_with(start)) => {
+                format!("kubectl {flags} {part}")
+            }
             _ => format!("kubectl {part}"),
         };
     }
@@ -111,6 +111,7 @@ mod tests {
         for (hint, expected) in [
             ("see `kubectl kcp corefile-check`", "see `kubectl kcp corefile-check --context a`"),
             ("kubectl kcp coredns-plan cp --to 1", "kubectl kcp coredns-plan --context a cp --to 1"),
+            ("check --context with `kubectl version`", "check --context with `kubectl --context a version`"),
             ("first kubectl -n x describe pods", "first kubectl --context a -n x describe pods"),
         ] {
             assert_eq!(aimed(hint, "--context a"), expected);

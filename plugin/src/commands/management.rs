@@ -15,14 +15,13 @@ use kcp_shared::{
     plan::Plan,
     providers,
     snapshot::Snapshot,
-    text::{printable, shell_word},
+    text::printable,
 };
 use tokio::sync::Mutex;
 
 use crate::{
     arguments::{self, ApplyArgs, Format, Global, PlanArgs, hiding},
     execute::{self, Clusters},
-    invocation::USUAL_NAME,
     outcome::{Exit, Failure, Result},
     render,
     repository::Repositories,
@@ -49,13 +48,7 @@ impl ReleaseArgs {
 
     /// Names the cluster, and makes the commands that findings suggest use the same repositories.
     fn complete(&self, mut plan: Plan, source: &Source) -> Plan {
-        let reads_releases = |fix: &&mut String| {
-            [providers::SUBJECT, cert_manager::SUBJECT].iter().any(|it| fix.starts_with(&format!("{USUAL_NAME} {it}")))
-        };
-        if let Some(config) = &self.config {
-            let fixes = plan.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()).filter(reads_releases);
-            fixes.for_each(|fix| *fix += &format!(" --config {}", shell_word(config)));
-        }
+        self.config.iter().for_each(|config| providers::keep_config(&mut plan, config));
         Plan { cluster: source.name().to_owned(), ..plan }
     }
 

@@ -36,6 +36,7 @@ const CONCURRENT_DRY_RUNS: usize = 8;
   # Before upgrading Cluster API:
   kubectl kcp rollout-plan -A --capi-version v1.12.2
   kubectl kcp rollout-plan prod-cp -f dump/ --kubernetes-version v1.34.1")]
+#[command(mut_arg("output", crate::arguments::without_manifests))]
 pub struct PlanCommand {
     /// The KubeadmControlPlane [default: those that --proposed bears on, else all in the namespace]
     #[arg(value_name = "KCP", value_parser = super::control_plane_name)]

@@ -101,7 +101,7 @@ impl<'a> Progress<'a> {
     }
 
     pub fn server_warning(&self, text: &str) {
-        self.line(&format!("  {}: {}", paint(style::WARNING, "warning"), plain(text)));
+        self.line(&format!("  {}: {}", paint(style::WARNING, "warning"), plain(&style::hint(text))));
         self.warnings.borrow_mut().push(text.to_owned());
     }
 

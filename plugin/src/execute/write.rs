@@ -4,12 +4,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
+    coredns::kcp::WORKLOAD_CONTEXT,
     install::fields,
     object::{Kind, ObjectRef, items},
     patch::ConditionalPatch,
     plan::{Action, Disclosure, FIELD_MANAGER, Step},
     snapshot::Selection,
-    text::without_values,
+    text::{aimed, without_values},
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -154,14 +155,24 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
         }
         outcome => outcome.map(Ok),
     });
-    outcome.await.map_err(|error| match error {
+    let mut written = outcome.await.map_err(|error| match error {
         // A validation error quotes the values that it refuses.
         ApiError::Refused { status: status @ (400 | 422), fields, .. } if step.disclosure == Disclosure::Secret => {
             let place = if fields.is_empty() { String::new() } else { format!(", in {}", fields.join(", ")) };
             Fault::new(format!("the server refuses {} as invalid ({status}){place}", step.object))
         }
-        other => other.into(),
-    })?
+        ApiError::Refused { status, message, fields, retry_after } => {
+            ApiError::Refused { status, message: from_its_cluster(step, &message), fields, retry_after }.into()
+        }
+        unanswered => unanswered.into(),
+    })??;
+    written.warnings.iter_mut().for_each(|warning| *warning = from_its_cluster(step, warning));
+    Ok(written)
+}
+
+/// Keeps the commands that a workload cluster's webhook prints from being aimed at the management cluster.
+fn from_its_cluster(step: &Step, text: &str) -> String {
+    if step.cluster.is_some() { aimed(text, WORKLOAD_CONTEXT) } else { text.to_owned() }
 }
 
 /// Accounts for a refusal by the object as it is now: either the write is there already, because

@@ -218,3 +218,18 @@ pub fn images(inputs: Inputs, options: &Options) -> Result<BTreeSet<String>, Vec
     }
     if report.findings.is_empty() { Ok(images) } else { Err(report.findings) }
 }
+
+/// Makes the commands that a plan's findings suggest use the same repositories as the plan.
+pub fn keep_config(plan: &mut Plan, config: &str) {
+    let reads_releases = |fix: &&mut String| {
+        [SUBJECT, crate::cert_manager::SUBJECT].iter().any(|subject| fix.starts_with(&format!("kubectl kcp {subject}")))
+    };
+    let fixes = plan.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()).filter(reads_releases);
+    fixes.for_each(|fix| *fix += &format!(" {}", config_flag(config)));
+}
+
+/// A URL may hold a token, so it is not repeated.
+pub fn config_flag(config: &str) -> String {
+    let value = if config.contains("://") { "\"$CONFIG_URL\"".into() } else { crate::text::shell_word(config) };
+    format!("--config {value}")
+}

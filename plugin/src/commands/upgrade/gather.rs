@@ -17,7 +17,7 @@ use kcp_shared::{
     object::Input,
     rollout::{Fleet, Scope, objects::KCP},
     snapshot::{Selection, Snapshot},
-    text::{counted, shell_word},
+    text::counted,
 };
 use kube::config::Kubeconfig;
 
@@ -237,15 +237,9 @@ impl Gatherer<'_> {
             let mut repositories =
                 Repositories::open(command.config.as_deref(), self.global.connection.request_timeout).await?;
             repositories.stays_local = !command.online;
-            let config = match command.config.as_deref() {
-                None => String::new(),
-                // A URL may hold a token.
-                Some(url) if url.contains("://") => "--config \"$CONFIG_URL\"".to_owned(),
-                Some(path) => format!("--config {}", shell_word(path)),
-            };
             let request = Request { flags: &entrance.flags, ..self.request };
             let planner = |inputs: kcp_shared::install::Inputs| {
-                let mut report = fleet::management(&entrance.name, inputs, &config, &request);
+                let mut report = fleet::management(&entrance.name, inputs, command.config.as_deref(), &request);
                 report.findings.extend(elsewhere(management, inputs.snapshot));
                 report
             };

@@ -56,7 +56,7 @@ pub fn plan(operation: Operation, management: Management, workload: &Snapshot, r
         for command in ["kubectl kcp coredns-plan", "kubectl kcp coredns-apply"] {
             *fix = fix.replace(command, &format!("{command} {}", arguments(&control_plane.reference)));
         }
-        *fix = fix.replace("kubectl -n ", "kubectl --context WORKLOAD -n ");
+        *fix = fix.replace("kubectl -n ", &format!("kubectl {} -n ", super::WORKLOAD_CONTEXT));
     }
     plan.cluster = control_plane.name_of_cluster().to_owned();
     plan.facts["controlPlane"] = json!(control_plane.reference);

@@ -19,3 +19,6 @@ pub use self::{
     layer::{Management, plan},
     settings::{SKIP_ANNOTATION, Settings},
 };
+
+/// In a hint, stands for the flag that reaches the workload cluster, which only its admin knows.
+pub const WORKLOAD_CONTEXT: &str = "--context WORKLOAD";

@@ -52,14 +52,14 @@ fn one_unset_variable_among_several_blocks() {
     let secret =
         "{apiVersion: v1, kind: Secret, metadata: {name: extra}, stringData: {a: 'u=${U:=anon} p=${PW:=none}'}}";
     append(&releases, &CLUSTER_API, secret);
-    // `u=bob p=x`
+    // `u=admin p=x`
     objects.push(extra("Secret", json!({"data": {"a": "dT1ib2IgcD14"}})));
     offline(&releases, UPGRADE, &objects).run().exits(1).says("because PW and U are not set");
-    offline(&releases, UPGRADE, &objects).env("U", "bob").run().exits(1).says("because PW is not set");
-    offline(&releases, UPGRADE, &objects).env("U", "bob").env("PW", "x").run().success();
+    offline(&releases, UPGRADE, &objects).env("U", "admin").run().exits(1).says("because PW is not set");
+    offline(&releases, UPGRADE, &objects).env("U", "admin").env("PW", "x").run().success();
     withdraw_old(&releases);
-    offline(&releases, UPGRADE, &objects).env("U", "bob").run().exits(1).says("because PW is not set");
-    // `u=bob p=none`: only the variable that is set changes it.
+    offline(&releases, UPGRADE, &objects).env("U", "admin").run().exits(1).says("because PW is not set");
+    // `u=admin p=none`: only the variable that is set changes it.
     find(&mut objects, "Secret")["data"]["a"] = "dT1ib2IgcD1ub25l".into();
     offline(&releases, UPGRADE, &objects).env("U", "eve").run().success();
 }
