@@ -85,8 +85,10 @@ impl Report {
     }
 
     /// For a cluster of which nothing could be read.
-    pub fn unreachable(name: &str, finding: Finding) -> Self {
-        Self { status: Status::Unknown, ..Self::new(name, Some(Row::default()), vec![finding], Vec::new()) }
+    pub fn unreachable(name: &str, flags: &str, finding: Finding) -> Self {
+        let mut report = Self::new(name, Some(Row::default()), vec![finding], Vec::new());
+        report.aim(flags);
+        Self { status: Status::Unknown, ..report }
     }
 
     pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {

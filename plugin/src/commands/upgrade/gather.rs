@@ -200,7 +200,7 @@ impl Gatherer<'_> {
     async fn cluster(&self, member: &Member<'_>, name: &str) -> Report {
         let management = match &member.entrance.management {
             Ok(management) => management,
-            Err(failure) => return Report::unreachable(name, unreachable(failure)),
+            Err(failure) => return Report::unreachable(name, &member.entrance.flags, unreachable(failure)),
         };
         let survey = Survey::new(name, member.managed, Request { flags: &member.entrance.flags, ..self.request });
         let read = async |entrance: &Cluster| {
@@ -249,7 +249,7 @@ impl Gatherer<'_> {
         let report = self.in_time(read).await;
         report.unwrap_or_else(|failure| Report {
             row: None,
-            ..Report::unreachable(&entrance.name, unreachable(&failure))
+            ..Report::unreachable(&entrance.name, &entrance.flags, unreachable(&failure))
         })
     }
 }
