@@ -37,9 +37,15 @@ const LOOK_BACK: usize = 1024;
 
 fn secret_option(word: &str) -> Option<&'static str> {
     let name = word.trim_matches(['#', '"']);
+    // One edit leaves the first or the last letter alone, and testing that spares most of the comparisons.
+    let ends = |word: &str| {
+        [word.bytes().next(), word.bytes().next_back()].map(|end| end.map(|byte| byte.to_ascii_lowercase()))
+    };
+    let shares_an_end = |option: &str| ends(option).into_iter().zip(ends(name)).any(|(one, other)| one == other);
     // A misspelt option is just what a diagnostic would quote.
     let is_like = |option: &&str| {
         option.len().abs_diff(name.len()) <= 1
+            && shares_an_end(option)
             && name != "secrets"
             && strsim::osa_distance(option, &name.to_ascii_lowercase()) <= 1
     };

@@ -15,7 +15,8 @@ pub fn distance(word: &str, name: &str) -> usize {
 /// The name that `word` is most likely a misspelling of.
 pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
     let allowed = (word.len() + 1) / 4 + usize::from(word.len() == 2);
-    let scored = names.map(|name| (distance(word, name), name));
+    let scored =
+        names.filter(|name| name.len().abs_diff(word.len()) <= allowed).map(|name| (distance(word, name), name));
     scored.filter(|&(distance, _)| distance <= allowed.min(3)).min().map(|(_, name)| name)
 }
 
