@@ -35,6 +35,10 @@ pub fn beside_coredns() {
         return println!("{}", printed.split_once("\n\n").unwrap().1.trim_end());
     }
     let folder = tempfile::tempdir().unwrap();
+    // Installed, as CoreDNS is. The kernel holds a file that a linker has just written in small pages,
+    // which take longer to map.
+    let plugin = folder.path().join("kubectl-kcp");
+    fs::copy(tools::plugin(), &plugin).unwrap();
     println!("| Fault | CoreDNS 1.8.4 | `corefile-check` | Ratio |\n|---|---|---|---|");
     for (fault, right, wrong, word) in
         [("A misspelt plugin", "forward", "forwrd", "forwrd"), ("A bad value", "lameduck 5s", "lameduck soon", "soon")]
@@ -43,7 +47,7 @@ pub fn beside_coredns() {
             .unwrap();
         let mut theirs = timed(command(&tools::coredns(), "-conf Corefile", folder.path()), 1, word);
         let mut ours =
-            timed(command(tools::plugin(), "corefile-check Corefile --coredns-version 1.8.4", folder.path()), 1, word);
+            timed(command(&plugin, "corefile-check Corefile --coredns-version 1.8.4", folder.path()), 1, word);
         let [theirs, ours] = side_by_side(300, [&mut theirs, &mut ours]).map(|samples| samples.median());
         println!("| {fault} | {theirs:.1?} | {ours:.2?} | {:.1} |", theirs.div_duration_f64(ours));
     }

@@ -106,8 +106,8 @@ pub fn from_files() {
             let [time] = side_by_side(3, [&mut || drop(command().run().success().says(&expected(count)))]);
             let peak = peak_kib_of(command().args(["-o", "json"])) / 1024;
             println!(
-                "| {count} | {} MB of {} | {} | {peak} MiB |",
-                text.len() / 1_000_000,
+                "| {count} | {:.1} MB of {} | {} | {peak} MiB |",
+                text.len() as f64 / 1e6,
                 format.to_uppercase(),
                 rounded(time.median())
             );

@@ -22,8 +22,10 @@ pub type Failure = Box<dyn Error + Send + Sync>;
 /// The runtime on which the harness does its I/O.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        runtime.expect("a runtime")
+        // Tasks run only while some thread is in `block_on`. With tokio's other scheduler, the workspace's
+        // shared features would make the plugin load the maths library at each start.
+        std::thread::spawn(|| RUNTIME.block_on(std::future::pending::<()>()));
+        Builder::new_current_thread().enable_all().build().expect("a runtime")
     });
     &RUNTIME
 }

@@ -18,6 +18,7 @@ use crate::{
     completion, invocation,
     outcome::{Exit, Result},
     render,
+    runtime::block_on,
 };
 
 const HELP_WIDTH: usize = 110;
@@ -129,21 +130,21 @@ fn control_plane_name(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub async fn run(Cli { command, global }: Cli) -> Result<Exit> {
+pub fn run(Cli { command, global }: Cli) -> Result<Exit> {
     match command {
-        Command::UpgradePlan(command) => command.run(&global).await,
-        Command::CorednsPlan(command) => command.run(&global).await,
-        Command::CorednsApply(command) => command.run(&global).await,
-        Command::CorednsRollback(command) => command.run(&global).await,
-        Command::CorefileCheck(command) => command.run(&global).await,
+        Command::UpgradePlan(command) => block_on(|| command.run(&global)),
+        Command::CorednsPlan(command) => block_on(|| command.run(&global)),
+        Command::CorednsApply(command) => block_on(|| command.run(&global)),
+        Command::CorednsRollback(command) => block_on(|| command.run(&global)),
+        Command::CorefileCheck(command) => command.run(&global),
         Command::CorefileMigrate(command) => command.run(&global),
-        Command::RolloutPlan(command) => command.run(&global).await,
-        Command::CertManagerPlan(command) => command.run(&global).await,
-        Command::CertManagerApply(command) => command.run(&global).await,
-        Command::ProvidersPlan(command) => command.run(&global).await,
-        Command::ProvidersApply(command) => command.run(&global).await,
-        Command::PostUpgradePlan(command) => command.run(&global).await,
-        Command::PostUpgradeApply(command) => command.run(&global).await,
+        Command::RolloutPlan(command) => block_on(|| command.run(&global)),
+        Command::CertManagerPlan(command) => block_on(|| command.run(&global)),
+        Command::CertManagerApply(command) => block_on(|| command.run(&global)),
+        Command::ProvidersPlan(command) => block_on(|| command.run(&global)),
+        Command::ProvidersApply(command) => block_on(|| command.run(&global)),
+        Command::PostUpgradePlan(command) => block_on(|| command.run(&global)),
+        Command::PostUpgradeApply(command) => block_on(|| command.run(&global)),
         Command::Explain(command) => command.run(),
     }
 }

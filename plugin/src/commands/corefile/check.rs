@@ -30,6 +30,7 @@ use crate::{
     files,
     outcome::{Exit, Failure, Result},
     render,
+    runtime::block_on,
     source::Source,
 };
 
@@ -70,7 +71,7 @@ pub struct CheckCommand {
 }
 
 impl CheckCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub fn run(self, global: &Global) -> Result<Exit> {
         let request = self.reader.request(global, "--coredns-version", self.coredns_version.as_deref())?;
         let unknown = request.version.and_then(|version| unknown_release(request.knowledge, version, "named"));
         if let Some(Finding { message, fix, .. }) = unknown.filter(Finding::is_error) {
@@ -80,7 +81,7 @@ impl CheckCommand {
         }
         let mut failures = Vec::new();
         let plans = match self.files.is_empty() && self.more_files.is_empty() {
-            true => vec![self.check_cluster(global, request).await?],
+            true => vec![block_on(|| self.check_cluster(global, request))?],
             false => self.check_files(request, &mut failures)?,
         };
         if !plans.is_empty() {

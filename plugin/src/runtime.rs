@@ -1,0 +1,29 @@
+//! Sets up what only the commands that reach a network need, so that the others start sooner.
+
+use rustls::crypto::{
+    CryptoProvider,
+    ring::{self, kx_group},
+};
+
+use crate::outcome::{Failure, Result};
+
+/// Not inlined, and given the work unstarted: a command's future is large, and would lie on the
+/// stack of every other command too.
+#[inline(never)]
+pub fn block_on<T>(work: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
+    install_cryptography();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(work());
+    // A name lookup that timed out must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// The library's first key exchange, P-384, would take half of a plan's CPU time. kubectl prefers X25519 too.
+fn install_cryptography() {
+    #[expect(deprecated, reason = "ring is the workspace's one crypto provider")]
+    let usual = ring::default_provider();
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let _ = CryptoProvider { kx_groups, ..usual }.install_default();
+}
