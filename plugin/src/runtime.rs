@@ -1,5 +1,6 @@
-//! Sets up what only the commands that reach a network need, so that the others start sooner.
+//! Runs asynchronous work. Only the commands that reach a network set this up, so that the others start sooner.
 
+use futures::{FutureExt, StreamExt, stream};
 use rustls::crypto::{
     CryptoProvider,
     ring::{self, kx_group},
@@ -18,6 +19,15 @@ pub fn block_on<T>(work: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
     // A name lookup that timed out must not keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+/// Runs `limit` pieces of work at a time, and returns their results in the order given. They end in
+/// any order, so that a slow one holds up only its own slot.
+pub async fn side_by_side<T>(limit: usize, work: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    let numbered = work.enumerate().map(|(index, piece)| piece.map(move |result| (index, result)));
+    let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(limit).collect().await;
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// The library's first key exchange, P-384, would take half of a plan's CPU time. kubectl prefers X25519 too.

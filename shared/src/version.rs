@@ -47,6 +47,11 @@ impl Version {
     pub const fn minor_release(self) -> Self {
         Self::new(self.major, self.minor, 0)
     }
+
+    /// The first release of the following minor.
+    pub fn next_minor(self) -> Self {
+        Self::new(self.major, self.minor.saturating_add(1), 0)
+    }
 }
 
 impl FromStr for Version {

@@ -77,6 +77,12 @@ pub fn unusable_kubeconfig(error: &KubeconfigError) -> Failure {
         .with_fix("check it with `kubectl config view`, or pass -f to plan from files")
 }
 
+/// `what` is `context`, `cluster` or `user`.
+pub fn not_in_kubeconfig(what: &str, name: &str) -> Failure {
+    Failure::new(format!("the kubeconfig has no {what} `{name}`"))
+        .with_fix(format!("`kubectl config get-{what}s` lists those that it has"))
+}
+
 impl ConnectionArgs {
     /// As with kubectl, a file that is missing counts as empty unless `--kubeconfig` names it.
     pub fn read_kubeconfig(&self) -> Result<Kubeconfig> {
@@ -133,16 +139,12 @@ impl ConnectionArgs {
     /// Connects to `context`, or the current one.
     pub async fn connect_to(&self, kubeconfig: &Kubeconfig, context: Option<&str>) -> Result<Cluster> {
         let name = context.or(kubeconfig.current_context.as_deref()).filter(|name| !name.is_empty());
-        let missing = |what: &str, name: &str| {
-            Failure::new(format!("the kubeconfig has no {what} `{name}`"))
-                .with_fix(format!("`kubectl config get-{what}s` lists those that it has"))
-        };
         let mut chosen = match name {
             Some(name) => kubeconfig
                 .contexts
                 .iter()
                 .find(|named| named.name == name)
-                .ok_or_else(|| missing("context", name))?
+                .ok_or_else(|| not_in_kubeconfig("context", name))?
                 .context
                 .clone()
                 .unwrap_or_default(),
@@ -161,12 +163,12 @@ impl ConnectionArgs {
             .find(|named| Some(&named.name) == chosen.user.as_ref())
             .and_then(|named| named.auth_info.clone());
         if let (Some(name), None) = (&self.user, &user) {
-            return Err(missing("user", name));
+            return Err(not_in_kubeconfig("user", name));
         }
 
         let mut config = match cluster {
             None if self.server.is_none() && !chosen.cluster.is_empty() => {
-                return Err(missing("cluster", &chosen.cluster));
+                return Err(not_in_kubeconfig("cluster", &chosen.cluster));
             }
             None if self.server.is_none() => Config::incluster().map_err(|_| {
                 Failure::new("no cluster is configured")

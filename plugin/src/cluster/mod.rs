@@ -14,7 +14,7 @@ use std::{
 use kcp_shared::object::Kind;
 
 pub use self::{
-    connection::{ConnectionArgs, unusable_kubeconfig},
+    connection::{ConnectionArgs, not_in_kubeconfig, unusable_kubeconfig},
     request::{ApiError, Call, Reply, plural},
 };
 

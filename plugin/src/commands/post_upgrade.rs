@@ -58,7 +58,7 @@ impl ChoiceArgs {
         }
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         let management = Management::open(files, &global.connection, scope, false).await?;
-        let found = management.control_planes()?.1.remove(0);
+        let (_, found) = management.control_plane()?;
         let cluster = workload::connect(self.workload_kubeconfig.as_deref(), global, &management, &found).await?;
         let (name, control_plane) = (found.name_of_cluster().to_owned(), Some((found.reference, found.raw.clone())));
         Ok(Subject { source: cluster.map_or(Source::Files(management.snapshot), Source::Cluster), name, control_plane })

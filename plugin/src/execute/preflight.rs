@@ -15,6 +15,7 @@ use super::{Clusters, Fault, lease, retrying, write};
 use crate::{
     arguments::{ApplyArgs, DryRun},
     cluster::{ApiError, Call, Cluster, plural},
+    runtime::side_by_side,
 };
 
 const CONCURRENT_CHECKS: usize = 8;
@@ -130,14 +131,10 @@ pub async fn check(
     let is_wanted = |step: &Step| arguments.dry_run == DryRun::Server || !step.needs_no_trial;
     let trials = independent.filter(|(step, _)| is_wanted(step)).map(|(step, number)| async move {
         let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;
-        let outcome = outcome.map(|_| number).map_err(|fault| Fault {
+        outcome.map(|_| number).map_err(|fault| Fault {
             message: format!("step {number} ({}) fails in a dry run: {}", step.object, fault.message),
             ..fault
-        });
-        (number, outcome)
+        })
     });
-    // In any order, so that a slow definition holds up no other.
-    let mut outcomes: Vec<_> = stream::iter(trials).buffer_unordered(CONCURRENT_CHECKS).collect().await;
-    outcomes.sort_by_key(|(number, _)| *number);
-    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    side_by_side(CONCURRENT_CHECKS, trials).await.into_iter().collect()
 }

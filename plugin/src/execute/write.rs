@@ -135,7 +135,13 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
         Ok(written) => &mut written.warnings[..],
         Err(ApiError::Refused { message, .. } | ApiError::Unanswered(message)) => std::slice::from_mut(message),
     };
-    texts.iter_mut().for_each(|text| *text = without_values(text, &step.hides));
+    for text in texts {
+        *text = without_values(text, &step.hides);
+        // The commands that a workload cluster's webhook prints must not be aimed at the management cluster.
+        if step.cluster.is_some() {
+            *text = aimed(text, WORKLOAD_CONTEXT);
+        }
+    }
     outcome
 }
 
@@ -155,24 +161,14 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
         }
         outcome => outcome.map(Ok),
     });
-    let mut written = outcome.await.map_err(|error| match error {
+    outcome.await.map_err(|error| match error {
         // A validation error quotes the values that it refuses.
         ApiError::Refused { status: status @ (400 | 422), fields, .. } if step.disclosure == Disclosure::Secret => {
             let place = if fields.is_empty() { String::new() } else { format!(", in {}", fields.join(", ")) };
             Fault::new(format!("the server refuses {} as invalid ({status}){place}", step.object))
         }
-        ApiError::Refused { status, message, fields, retry_after } => {
-            ApiError::Refused { status, message: from_its_cluster(step, &message), fields, retry_after }.into()
-        }
-        unanswered => unanswered.into(),
-    })??;
-    written.warnings.iter_mut().for_each(|warning| *warning = from_its_cluster(step, warning));
-    Ok(written)
-}
-
-/// Keeps the commands that a workload cluster's webhook prints from being aimed at the management cluster.
-fn from_its_cluster(step: &Step, text: &str) -> String {
-    if step.cluster.is_some() { aimed(text, WORKLOAD_CONTEXT) } else { text.to_owned() }
+        other => other.into(),
+    })?
 }
 
 /// Accounts for a refusal by the object as it is now: either the write is there already, because

@@ -2,7 +2,7 @@
 
 use super::{
     Scope,
-    check::{Context, Imported, Surroundings, codes},
+    check::{Context, Imported, WithImports, codes},
 };
 use crate::finding::{Finding, Location};
 
@@ -20,34 +20,6 @@ pub fn scope_of(name: &str) -> Option<Scope> {
     }
 }
 
-struct WithFragment<'a> {
-    base: &'a dyn Surroundings,
-    path: &'a str,
-    text: &'a str,
-}
-
-impl Surroundings for WithFragment<'_> {
-    fn import(&self, pattern: &str) -> Imported {
-        match pattern {
-            UNSEEN => Imported::Unknown,
-            FRAGMENT => Imported::Files(vec![(self.path.to_owned(), self.text.to_owned())]),
-            _ => self.base.import(pattern),
-        }
-    }
-
-    fn variable(&self, name: &str) -> Option<String> {
-        self.base.variable(name)
-    }
-
-    fn has_placeholders(&self) -> bool {
-        self.base.has_placeholders()
-    }
-
-    fn word_budget(&self) -> usize {
-        self.base.word_budget()
-    }
-}
-
 /// Hands `judge` a whole Corefile: `text`, or for a fragment one that imports it among unseen lines.
 pub fn as_whole(text: &str, context: &Context, judge: impl FnOnce(&str, &Context) -> Vec<Finding>) -> Vec<Finding> {
     let importer = match scope_of(context.path) {
@@ -55,7 +27,12 @@ pub fn as_whole(text: &str, context: &Context, judge: impl FnOnce(&str, &Context
         Some(Scope::File) => format!("import {UNSEEN}\nimport {FRAGMENT}\n"),
         Some(_) => format!("import {UNSEEN}\n. {{\nimport {UNSEEN}\nimport {FRAGMENT}\n}}\n"),
     };
-    let surroundings = &WithFragment { base: context.surroundings, path: context.path, text };
+    let import = &|pattern: &str| match pattern {
+        UNSEEN => Imported::Unknown,
+        FRAGMENT => Imported::Files(vec![(context.path.to_owned(), text.to_owned())]),
+        _ => context.surroundings.import(pattern),
+    };
+    let surroundings = &WithImports { base: context.surroundings, import };
     let mut findings = judge(&importer, &Context { path: IMPORTER, surroundings, ..*context });
     findings.retain_mut(|finding| {
         let Some(location) = finding.location.as_mut().filter(|location| location.file == IMPORTER) else {

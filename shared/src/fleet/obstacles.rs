@@ -14,16 +14,16 @@ use crate::{
     finding::Finding,
     object::{Kind, ObjectRef},
     plan::Plan,
-    post_upgrade::{Entry, KUBELET_VERSION, Standing},
+    post_upgrade::{Entry, Standing, every_kubelet, kubelet_version},
     rollout::objects::arguments,
-    snapshot::{Selection, Snapshot},
+    snapshot::Snapshot,
     text::some_of,
     version::Version,
 };
 
 /// Under a KCP, the rollout plan has this rule.
 pub fn skipped_minor(running: Version, target: Version) -> Option<Finding> {
-    let next = Version::new(running.major, running.minor.saturating_add(1), 0);
+    let next = running.next_minor();
     (target.minor_release() > next).then(|| {
         let finding = codes::SKIPS_MINOR.error(format!("Kubernetes {running} → {target} skips a minor release"));
         finding.with_fix(format!("go to {}.{} first", next.major, next.minor))
@@ -84,9 +84,9 @@ pub fn undecided(migrations: &[Entry]) -> impl Iterator<Item = Finding> {
 
 /// A kubelet may be three minors behind the API server, or two if it is older than 1.25.
 pub fn old_kubelets(snapshot: &Snapshot, target: Version) -> Option<Finding> {
-    let nodes = snapshot.raw_list(&Selection::all(Kind::NODE).keeping(KUBELET_VERSION)).into_present()?;
+    let nodes = snapshot.raw_list(&every_kubelet()).into_present()?;
     let too_old = nodes.into_iter().filter_map(|node| {
-        let kubelet: Version = node.pointer(KUBELET_VERSION)?.as_str()?.parse().ok()?;
+        let kubelet = kubelet_version(node)?;
         let (name, allowed) = (node["metadata"]["name"].as_str()?, if kubelet.minor < 25 { 2 } else { 3 });
         (target.minor.saturating_sub(kubelet.minor) > allowed).then(|| format!("{name} ({kubelet})"))
     });

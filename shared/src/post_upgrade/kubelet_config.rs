@@ -14,7 +14,6 @@ use crate::{
     },
     object::{Kind, Object, ObjectRef},
     plan::Step,
-    snapshot::Selection,
     text::some_of,
     version::Version,
 };
@@ -131,7 +130,7 @@ pub fn leftovers(state: &State) -> Checked {
     names.dedup();
     let mut repair = Repair::new(format!("left from before 1.24: {}", some_of(names)), None, steps.clone());
     repair.details = additions(&old_bindings, &old_roles, &old_config_maps);
-    let nodes = state.list(&Selection::all(Kind::NODE).keeping(nodes::KUBELET_VERSION))?;
+    let nodes = state.list(&nodes::every_kubelet())?;
     if !state.exists(&reference())? || KUBELET_CONFIG.ensure(state)?.is_some() {
         repair.consent = Consent::Impossible("first apply the migration kubelet-config".to_owned());
     } else if let Some(names) = nodes::older_than(&nodes, UNVERSIONED) {

@@ -18,7 +18,7 @@ use crate::{
     version::Version,
 };
 
-pub const KUBELET_VERSION: &str = "/status/nodeInfo/kubeletVersion";
+const KUBELET_VERSION: &str = "/status/nodeInfo/kubeletVersion";
 const MASTER_TAINT_REMOVED: Version = Version::new(1, 25, 0);
 const WORKLOADS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::new("apps/v1", "DaemonSet"), Kind::new("apps/v1", "StatefulSet")];
 
@@ -43,10 +43,18 @@ pub fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap
     Ok(nodes)
 }
 
+/// Every Node, with no more than [`kubelet_version`] needs.
+pub fn every_kubelet() -> Selection {
+    Selection::all(Kind::NODE).keeping(KUBELET_VERSION)
+}
+
+pub fn kubelet_version(node: &Value) -> Option<Version> {
+    node.pointer(KUBELET_VERSION)?.as_str()?.parse().ok()
+}
+
 /// The names of those whose kubelet, and so most likely whose kubeadm, is older than `version`.
 pub fn older_than(nodes: &[Object<Node>], version: Version) -> Option<String> {
-    let kubelet = |node: &Object<Node>| node.raw.pointer(KUBELET_VERSION)?.as_str()?.parse().ok();
-    let old = nodes.iter().filter(|node| kubelet(node).is_some_and(|kubelet: Version| kubelet < version));
+    let old = nodes.iter().filter(|node| kubelet_version(node.raw).is_some_and(|kubelet| kubelet < version));
     Some(some_of(old.map(|node| &node.reference.name))).filter(|names| !names.is_empty())
 }
 

@@ -24,11 +24,12 @@ use kube::config::Kubeconfig;
 use super::PlanCommand;
 use crate::{
     arguments::Global,
-    cluster::Cluster,
+    cluster::{Cluster, not_in_kubeconfig},
     cluster_api::{Management, workload},
     outcome::{Failure, Result},
     render::bar::Bar,
     repository::Repositories,
+    runtime::side_by_side,
     source::plan_live,
 };
 
@@ -88,18 +89,16 @@ pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Repor
     }
 
     let (names, bar) = (names_of(&members), Bar::new(members.len(), "clusters"));
-    let rows = members.iter().zip(&names).enumerate().map(async |(index, (member, name))| {
+    let rows = members.iter().zip(&names).map(async |(member, name)| {
         let report = gatherer.cluster(member, name).await;
         bar.advance();
-        (index, report)
+        report
     });
-    // Unordered, so that a silent cluster holds up only its own slot.
-    let rows = stream::iter(rows).buffer_unordered(command.concurrency.get()).collect::<Vec<_>>();
+    let rows = side_by_side(command.concurrency.get(), rows);
     let managers = stream::iter(managers).map(|entrance| gatherer.manager(entrance)).buffered(4).collect::<Vec<_>>();
-    let (mut rows, managers) = future::join(rows, managers).await;
-    rows.sort_by_key(|(index, _)| *index);
+    let (rows, managers) = future::join(rows, managers).await;
     let managers = managers.into_iter().filter(|report| !report.plans.is_empty() || !report.findings.is_empty());
-    Ok(managers.chain(rows.into_iter().map(|(_, report)| report)).collect())
+    Ok(managers.chain(rows).collect())
 }
 
 /// Each cluster's shortest name that no other shares.
@@ -157,20 +156,17 @@ impl Gatherer<'_> {
         let mut seen = HashSet::new();
         let contexts: Vec<_> = command.contexts.iter().filter(|name| seen.insert(*name)).collect();
         if let Some(name) = contexts.iter().find(|name| kubeconfig.contexts.iter().all(|known| known.name != ***name)) {
-            return Err(Failure::new(format!("the kubeconfig has no context `{name}`"))
-                .with_fix("`kubectl config get-contexts` lists those that it has"));
+            return Err(not_in_kubeconfig("context", name));
         }
         let bar = Bar::new(contexts.len(), "contexts");
-        let opening = contexts.iter().enumerate().map(async |(index, name)| {
+        let opening = contexts.iter().map(async |name| {
             let mut connection = connection.clone();
             connection.context = Some((*name).clone());
             let management = self.in_time(self.open(name, Arc::clone(&kubeconfig))).await;
             bar.advance();
-            (index, Entrance { name: (*name).clone(), flags: connection.as_flags(), management })
+            Entrance { name: (*name).clone(), flags: connection.as_flags(), management }
         });
-        let mut opened: Vec<_> = stream::iter(opening).buffer_unordered(command.concurrency.get()).collect().await;
-        opened.sort_by_key(|(index, _)| *index);
-        Ok(opened.into_iter().map(|(_, entrance)| entrance).collect())
+        Ok(side_by_side(command.concurrency.get(), opening).await)
     }
 
     async fn open(&self, context: &str, kubeconfig: Arc<Kubeconfig>) -> Result<Management> {

@@ -77,6 +77,30 @@ impl Surroundings for Unknown {
     }
 }
 
+/// The surroundings of `base`, but for what imports find.
+pub(crate) struct WithImports<'a> {
+    pub base: &'a dyn Surroundings,
+    pub import: &'a dyn Fn(&str) -> Imported,
+}
+
+impl Surroundings for WithImports<'_> {
+    fn import(&self, pattern: &str) -> Imported {
+        (self.import)(pattern)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.base.variable(name)
+    }
+
+    fn has_placeholders(&self) -> bool {
+        self.base.has_placeholders()
+    }
+
+    fn word_budget(&self) -> usize {
+        self.base.word_budget()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub knowledge: &'a Knowledge,

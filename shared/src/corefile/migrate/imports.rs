@@ -6,7 +6,7 @@ use super::{Migration, Options, codes, forwarders, migrate};
 use crate::{
     corefile::{
         Scope,
-        check::{self, Context, Imported, Surroundings},
+        check::{self, Context, Imported, WithImports},
     },
     finding::Finding,
     version::Version,
@@ -20,42 +20,21 @@ pub struct Edit {
     pub after: String,
 }
 
-/// Surroundings as they will be after some edits.
-struct Edited<'a> {
-    base: &'a dyn Surroundings,
-    edits: &'a [Edit],
-}
-
-impl Surroundings for Edited<'_> {
-    fn import(&self, pattern: &str) -> Imported {
-        let mut imported = self.base.import(pattern);
-        if let Imported::Files(files) = &mut imported {
-            for (path, text) in files {
-                if let Ok(index) = self.edits.binary_search_by(|edit| edit.path.cmp(path)) {
-                    text.clone_from(&self.edits[index].after);
-                }
-            }
-        }
-        imported
-    }
-
-    fn variable(&self, name: &str) -> Option<String> {
-        self.base.variable(name)
-    }
-
-    fn has_placeholders(&self) -> bool {
-        self.base.has_placeholders()
-    }
-
-    fn word_budget(&self) -> usize {
-        self.base.word_budget()
-    }
-}
-
 impl Edit {
     /// Hands `look` the context as it will be after `edits`, which are sorted by path.
     pub fn suppose<T>(edits: &[Self], context: &Context, look: impl FnOnce(&Context) -> T) -> T {
-        look(&Context { surroundings: &Edited { base: context.surroundings, edits }, ..*context })
+        let import = &|pattern: &str| {
+            let mut imported = context.surroundings.import(pattern);
+            if let Imported::Files(files) = &mut imported {
+                for (path, text) in files {
+                    if let Ok(index) = edits.binary_search_by(|edit| edit.path.cmp(path)) {
+                        text.clone_from(&edits[index].after);
+                    }
+                }
+            }
+            imported
+        };
+        look(&Context { surroundings: &WithImports { base: context.surroundings, import }, ..*context })
     }
 }
 

@@ -19,7 +19,7 @@ impl Notes<'_> {
     pub fn versions(&self) -> Option<Finding> {
         let running = || self.members.iter().filter_map(|member| member.machine.as_ref().ok()?.version.parse().ok());
         let (oldest, target) = (running().fold(self.stored.kubernetes, Version::min), self.kcp.kubernetes);
-        let next = Version::new(oldest.major, oldest.minor.saturating_add(1), 0);
+        let next = oldest.next_minor();
         if target.minor_release() <= next {
             // Going back before any Machine has the new version is no downgrade.
             let newest = running().max().filter(|newest| *newest > target)?;
