@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use kcp_shared::{
     coredns::kcp::by_hand,
     corefile::secrets::{has_secrets, is_secret_setting},
-    object::{Kind, items},
+    object::{Kind, LAST_APPLIED, items},
     plan::{Action, Disclosure, Plan, Step},
     rollout::holds_secrets,
     text::{printable, shell_word},
@@ -17,8 +17,7 @@ use crate::outcome::{Failure, Result};
 
 const SERVER_METADATA: &[&str] =
     &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
-const SERVER_ANNOTATIONS: &[&str] =
-    &["deployment.kubernetes.io/revision", "kubectl.kubernetes.io/last-applied-configuration"];
+const SERVER_ANNOTATIONS: &[&str] = &["deployment.kubernetes.io/revision", LAST_APPLIED];
 
 pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     let mut text = String::new();

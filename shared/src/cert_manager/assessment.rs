@@ -107,8 +107,8 @@ pub fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) -> Result
     if let Some(newer) = versions.iter().rfind(|version| version.is_after(&target)) {
         return Ok(found.newer(newer.to_string(), versions.len() > 1));
     }
+    let older = versions.iter().find(|version| !version.is_same(&target));
     if need == Need::Outlook {
-        let older = versions.iter().find(|version| !version.is_same(&target));
         found.findings.extend(older.and_then(|older| skipped_minors(older, &target)));
         found.from = older.map(Tag::to_string).or(found.from);
         found.state = match older {
@@ -132,7 +132,7 @@ pub fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) -> Result
     }
 
     let source = source(inputs)?;
-    if let Some(older) = versions.iter().find(|version| !version.is_same(&target) && source.repository.is_local()) {
+    if let Some(older) = older.filter(|_| source.repository.is_local()) {
         // An upgrade often needs it later. Asked for now, it is parsed beside the new release.
         let _ = inputs.previous(&source, older, None);
     }

@@ -26,3 +26,5 @@ pub const NAME: &str = "coredns";
 pub const COREFILE_KEY: &str = "Corefile";
 /// What upgrades, ours and upstream's, add to that key to name the Corefile's backup.
 pub const BACKUP_SUFFIX: &str = "-backup";
+/// kubeadm's name for both the ClusterRole and its binding.
+const KUBEADM_ROLE: &str = "system:coredns";

@@ -80,7 +80,10 @@ pub fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&
         let mut consider = |holder: &'a Value, path: &str, live: &str| {
             let field = path.rsplit('.').next().unwrap_or_default();
             let same = compare::whole(field, &new.into(), &live.into()) == compare::Verdict::Same;
-            if let Some(evidence) = weigh(text, live, holder).filter(|_| !same && !live.is_empty()) {
+            if !same
+                && !live.is_empty()
+                && let Some(evidence) = weigh(text, live, holder)
+            {
                 let [path, live, new] = [path, live, new].map(str::to_owned);
                 resets.push(Reset { holder, variables: variables.clone(), path, live, new, evidence });
             }

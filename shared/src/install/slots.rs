@@ -22,7 +22,7 @@ pub struct Slot {
 
 /// Whether the text is one mark and nothing else.
 pub fn is_mark(text: &str) -> bool {
-    matches!(&read(text).0[..], [slot] if text == mark(&slot.name, slot.default.as_deref()))
+    text.starts_with(START) && matches!(&read(text).0[..], [slot] if text == mark(&slot.name, slot.default.as_deref()))
 }
 
 /// The names of the variables in a marked text that are not set.

@@ -138,7 +138,7 @@ impl Forecast {
             for (outlook, before) in outlooks.iter_mut().zip(under(rules, old, members, &configs, now)?) {
                 outlook.reasons.retain(|reason| !before.reasons.contains(reason));
                 if outlook.fate == Fate::Replaced && outlook.reasons.is_empty() {
-                    outlook.fate = if outlook.gaps.is_empty() { Fate::Kept } else { Fate::Unknown };
+                    *outlook = Outlook::new(Vec::new(), std::mem::take(&mut outlook.gaps));
                 }
             }
             Some(outlooks)

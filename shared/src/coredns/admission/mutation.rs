@@ -10,13 +10,11 @@ use crate::{
         tolerations::{self, CONTROL_PLANE, Change, MASTER},
         views::Deployment,
     },
-    object::items,
+    object::{LAST_APPLIED, items},
     owner,
     patch::Edit,
     path,
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Judge<'_> {
     /// Adds to `verdict` the removal of an override token that has had its turn. The token still counts

@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use super::layer::{Layer, Move};
 use crate::{
-    coredns::{BACKUP_SUFFIX, COREFILE_KEY, NAME, NAMESPACE, kubeadm_config::KubeadmConfig},
+    coredns::{
+        BACKUP_SUFFIX, COREFILE_KEY, KUBEADM_ROLE, NAME, NAMESPACE, kubeadm_config::KubeadmConfig, traits::Trait,
+    },
     corefile::lexer,
     object::Kind,
     version::Version,
@@ -12,7 +14,6 @@ use crate::{
 
 /// The resources of the ClusterRole that the older releases write.
 const STOCK_RESOURCES: [&str; 6] = ["endpoints", "services", "pods", "namespaces", "nodes", "endpointslices"];
-const ENDPOINT_SLICES_SINCE: Version = Version::new(1, 8, 1);
 
 fn keys(map: &Value) -> impl Iterator<Item = &str> {
     map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
@@ -51,12 +52,12 @@ impl Layer<'_> {
 
     fn role_rules(&self, change: &Move) -> Option<String> {
         let is_due = self.kcp.kubernetes >= Version::new(1, 22, 0)
-            && change.to >= ENDPOINT_SLICES_SINCE
-            && (self.kcp.kubernetes < Version::new(1, 23, 0) || change.from < ENDPOINT_SLICES_SINCE);
+            && Trait::EndpointSlices.holds(change.to)
+            && (self.kcp.kubernetes < Version::new(1, 23, 0) || !Trait::EndpointSlices.holds(change.from));
         if !is_due || !self.management.releases.coredns_rules().any(|(_, rules)| rules.is_legacy) {
             return None;
         }
-        let role = self.workload.raw(&Kind::CLUSTER_ROLE.named("system:coredns")).into_present()?;
+        let role = self.workload.raw(&Kind::CLUSTER_ROLE.named(KUBEADM_ROLE)).into_present()?;
         let resources = role["rules"].as_array()?.iter().flat_map(|rule| rule["resources"].as_array()).flatten();
         listed(
             "the ClusterRole's rules for",

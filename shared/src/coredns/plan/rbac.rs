@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     coredns::{
-        NAME,
+        KUBEADM_ROLE, NAME,
         views::{ClusterRole, ClusterRoleBinding, Subject},
     },
     object::{Gap, Input, Kind, Object},
@@ -14,8 +14,6 @@ use crate::{
     snapshot::{Selection, Snapshot},
 };
 
-/// kubeadm's name for both the ClusterRole and its binding.
-const KUBEADM_ROLE: &str = "system:coredns";
 const GROUP: &str = "discovery.k8s.io";
 const RESOURCE: &str = "endpointslices";
 const VERBS: [&str; 2] = ["list", "watch"];

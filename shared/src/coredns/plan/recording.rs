@@ -48,12 +48,7 @@ pub fn record_of(
     imports.dedup_by(|one, other| one.config_map == other.config_map && one.key == other.key);
 
     let kubeadm_dns = situation.kubeadm_config.present().zip(dns).map(|(config, written)| {
-        let (present, attempted) =
-            (&config.settings.dns.image, failed_attempt.and_then(|record| record.kubeadm_dns.as_ref()));
-        record::Dns {
-            original: attempted.map_or_else(|| present.clone(), |dns| dns.undone(present)),
-            written: written.clone(),
-        }
+        dns_change(failed_attempt.and_then(|record| record.kubeadm_dns.as_ref()), &config.settings.dns.image, written)
     });
     let last_upgrade = situation
         .record
@@ -80,10 +75,15 @@ pub fn record_of(
         previous: attempt.map_or(last_upgrade, |record| record.previous.clone()),
         control_plane_dns: situation.request.declared.as_ref().map(|declared| {
             let attempted = failed_attempt.and_then(|record| record.control_plane_dns.as_ref());
-            record::Dns {
-                original: attempted.map_or_else(|| declared.dns.clone(), |dns| dns.undone(&declared.dns)),
-                written: declared.next_dns.as_ref().unwrap_or(&declared.dns).clone(),
-            }
+            dns_change(attempted, &declared.dns, declared.next_dns.as_ref().unwrap_or(&declared.dns))
         }),
+    }
+}
+
+/// The original is what is `present`, less what a failed attempt wrote.
+fn dns_change(attempted: Option<&record::Dns>, present: &DnsImage, written: &DnsImage) -> record::Dns {
+    record::Dns {
+        original: attempted.map_or_else(|| present.clone(), |dns| dns.undone(present)),
+        written: written.clone(),
     }
 }

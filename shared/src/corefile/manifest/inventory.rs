@@ -105,8 +105,8 @@ impl<'a> Inventory<'a> {
     }
 
     fn subject_of(&'a self, workload: &'a (Found<Deployment>, Release)) -> Option<Subject<'a>> {
-        let names = workload.0.view.pod().volumes.iter().flat_map(|volume| volume.config_maps());
-        let found = names.filter_map(|source| Some((&*source.name, self.config_map_for(&workload.0, &source.name)?)));
+        let names = workload.0.view.pod().config_map_names();
+        let found = names.filter_map(|name| Some((name, self.config_map_for(&workload.0, name)?)));
         let subject = Subject {
             inventory: self,
             workload: Some(workload),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{DryRun, ownership::Owners};
 use crate::{
-    object::{Input, ObjectRef},
+    object::{Input, LAST_APPLIED, ObjectRef},
     owner,
     rollout::{
         ControlPlane,
@@ -14,7 +14,6 @@ use crate::{
     snapshot::Snapshot,
 };
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The fields that make a rollout due, as v1beta1 and v1beta2 name them.
 const DEADLINES: [(&str, &str); 2] =
     [("spec.rolloutAfter", "spec.rollout.after"), ("spec.rolloutBefore", "spec.rollout.before")];
