@@ -1,6 +1,7 @@
 //! Talks to an API server in untyped JSON, so that no field is ever lost.
 
 mod connection;
+mod discovery;
 mod reading;
 mod request;
 mod transport;
@@ -15,7 +16,8 @@ use kcp_shared::object::Kind;
 
 pub use self::{
     connection::{ConnectionArgs, not_in_kubeconfig, unusable_kubeconfig},
-    request::{ApiError, Call, Reply, plural},
+    discovery::plural,
+    request::{ApiError, Call, Reply},
 };
 
 /// Cheap to clone; clones share their connections.

@@ -1,9 +1,7 @@
 //! Reads objects and lists, and answers a planner's questions with them.
 
-use std::sync::PoisonError;
-
 use kcp_shared::{
-    object::{Input, Kind, ObjectRef, items},
+    object::{Input, ObjectRef},
     snapshot::{Query, Selection},
     yaml,
 };
@@ -57,28 +55,6 @@ impl Cluster {
                 None => return Ok(items),
             }
         }
-    }
-
-    /// Providers share a group without sharing its versions, so the group's own preference may lack the kind.
-    pub(super) async fn preferred_version(&self, kind: &Kind) -> Result<String, ApiError> {
-        let known = || self.0.served_versions.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(version) = known().get(kind) {
-            return Ok(version.clone());
-        }
-        let root = format!("/apis/{}", kind.group_and_version().0);
-        let group = self.read(&Call::get(&root)).await?;
-        // The server lists them from most to least preferred.
-        let mut versions = items(&group["versions"]).iter().filter_map(|listed| listed["version"].as_str());
-        let mut version = versions.next().unwrap_or_default();
-        for next in versions {
-            let served = self.read(&Call::get(format!("{root}/{version}"))).await?;
-            if items(&served["resources"]).iter().any(|resource| resource["kind"] == *kind.kind) {
-                break;
-            }
-            version = next;
-        }
-        known().insert(kind.clone(), version.to_owned());
-        Ok(version.to_owned())
     }
 
     pub async fn answer(&self, query: &Query) -> Result<Input<Value>, ApiError> {

@@ -3,8 +3,7 @@
 use std::{fmt, time::Duration};
 
 use http::{Method, header};
-use kcp_shared::object::{Kind, ObjectRef, items};
-use kube::core::{ApiResource, GroupVersionKind};
+use kcp_shared::object::items;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -12,7 +11,7 @@ use super::Cluster;
 use crate::outcome::{Failure, causes};
 
 const JSON: &str = "application/json";
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 #[derive(Clone, Debug)]
 pub enum ApiError {
@@ -111,11 +110,6 @@ impl Call {
     }
 }
 
-pub fn plural(kind: &Kind) -> String {
-    let (group, version) = kind.group_and_version();
-    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind)).plural
-}
-
 impl Cluster {
     /// One attempt.
     pub async fn send(&self, call: &Call) -> Result<Reply, ApiError> {
@@ -160,22 +154,6 @@ impl Cluster {
                 .and_then(|value| value.to_str().ok()?.parse().ok())
                 .map(Duration::from_secs),
         })
-    }
-
-    /// The path of a kind's objects, in a namespace or in all.
-    pub async fn collection_path(&self, kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
-        let root = match kind.group_and_version() {
-            ("", version) => format!("/api/{version}"),
-            (group, "") => format!("/apis/{group}/{}", self.preferred_version(kind).await?),
-            _ => format!("/apis/{}", kind.api_version),
-        };
-        let scope = namespace.map(|namespace| format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED)));
-        Ok(format!("{root}{}/{}", scope.unwrap_or_default(), plural(kind)))
-    }
-
-    pub async fn path(&self, object: &ObjectRef) -> Result<String, ApiError> {
-        let collection = self.collection_path(&object.kind, object.namespace.as_deref()).await?;
-        Ok(format!("{collection}/{}", utf8_percent_encode(&object.name, RESERVED)))
     }
 
     /// Why a command cannot go on after this error.
