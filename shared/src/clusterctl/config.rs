@@ -183,10 +183,17 @@ mod tests {
     #[test]
     fn every_built_in_provider_has_a_repository() {
         let config = config("# nothing\n", &[]).unwrap();
-        assert_eq!(built_in().filter(|(provider, _)| config.repository(provider).is_ok()).count(), 64);
+        assert_eq!(built_in().filter(|(provider, _)| config.repository(provider).is_ok()).count(), 67);
         assert!(config.cert_manager_repository().is_ok() && config.cert_manager_version().is_ok());
         let error = config.repository(&Provider::new(Type::Infrastructure, "vspere").unwrap()).unwrap_err();
         assert!(error.ends_with("did you mean --infrastructure vsphere?"), "{error}");
+    }
+
+    #[test]
+    fn no_built_in_provider_points_to_a_name_that_its_owner_gave_up() {
+        let url_of = |name: &str| built_in().find(|(provider, _)| provider.name == name).map(|(_, url)| url);
+        assert!(url_of("huawei").unwrap().contains("/huaweicloud-samples/cloudnative-cluster-api-provider-huawei/"));
+        assert_eq!(url_of("hivelocity-hivelocity"), None);
     }
 
     #[test]
