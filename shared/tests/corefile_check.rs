@@ -171,6 +171,19 @@ fn a_data_file_adds_a_release_without_a_rebuild() {
     assert!(!check(". {\nshiny 4\n}\n", &on("1.15.0")).loads());
 }
 
+/// As users wrote it while 1.14.7 was the newest built-in release.
+#[test]
+fn a_data_file_that_adds_a_built_in_release_still_loads_and_wins() {
+    let overlay = "release 1.15.0\nrelease 1.15.1\n\nplugin siit @1.15.0..\n  args\n  option eam <ip> <ip>\n\n\
+                   plugin dns64 @1.7.0..\n  args [<dns64-prefix>]\n\nplugin forward\n  \
+                   args <valid-zone> <upstream dns tls quic>...\n  rule upstreams\n  rule one-tls-name @1.13.2..\n";
+    let knowledge = Knowledge::with_overlay(overlay).unwrap();
+    assert_eq!(knowledge.releases().iter().filter(|release| release.minor == 15).count(), 2);
+    let corefile = ". {\nsiit {\neam ::1 ::2\n}\ndns64 64:ff9b::/72\nforward . quic://192.0.2.1\n}\n";
+    assert_eq!(said(corefile, &on("1.15.0")).len(), 2);
+    assert_eq!(said(corefile, &Context { knowledge: &knowledge, ..on("1.15.0") }), [""; 0]);
+}
+
 #[test]
 fn a_faulty_data_file_is_refused_with_its_line() {
     for (overlay, complaint) in [

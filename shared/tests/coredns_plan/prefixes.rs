@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::world::{World, to};
 
-const RELEASES: &[&str] = &["1.5.0", "1.6.7", "1.7.1", "1.8.0", "1.8.4", "1.9.3", "1.10.1", "1.12.1", "1.14.7"];
+const RELEASES: &[&str] = &["1.5.0", "1.6.7", "1.7.1", "1.8.0", "1.8.4", "1.9.3", "1.10.1", "1.12.1", "1.15.0"];
 const LINES: &[&str] = &[
     "kubernetes cluster.local {\nupstream\n}",
     "file db.example example.org {\ntransfer to *\n}",

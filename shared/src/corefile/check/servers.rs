@@ -6,6 +6,7 @@ use super::{
     Release, codes,
     explain::elsewhere,
     findings::Findings,
+    rules::listeners::{Agreement, Settings},
     sources::{Quoted, Sources, Token, Word},
     suggest::{SPACE_BEFORE_BRACE, WITHOUT_DOT},
     values::zone,
@@ -40,6 +41,7 @@ pub struct Traits<'s> {
     pub addresses: Vec<&'s str>,
     pub has_view: bool,
     pub has_tls: bool,
+    pub listener: Settings<'s>,
     /// For all we know it listens elsewhere, or has a view.
     pub uncertain: bool,
 }
@@ -114,11 +116,18 @@ pub struct Listeners<'s> {
     /// One block with `tls` is enough for its port.
     with_tls: HashSet<(&'s str, u16)>,
     needing_tls: Vec<(Word<'s>, &'s str, u16)>,
+    agreement: Agreement<'s>,
 }
 
 impl<'s> Listeners<'s> {
     pub fn new(release: Release<'s>) -> Self {
-        Self { release, served: HashMap::new(), with_tls: HashSet::new(), needing_tls: Vec::new() }
+        Self {
+            release,
+            served: HashMap::new(),
+            with_tls: HashSet::new(),
+            needing_tls: Vec::new(),
+            agreement: Agreement::default(),
+        }
     }
 
     pub fn add(&mut self, zones: Zones<'s>, traits: Traits<'s>, findings: &mut Findings) {
@@ -132,6 +141,9 @@ impl<'s> Listeners<'s> {
                 self.needing_tls.push((zone.key, socket.0, socket.1));
             }
             if comparable && self.served.len() < MAX_ZONES {
+                if self.release.has(Behaviour::ListenersAgree) {
+                    self.agreement.add(zone.key, socket, &traits, findings);
+                }
                 let unbound = traits.addresses.is_empty() || index > 0 && self.release.has(Behaviour::BindFirstKeyOnly);
                 self.serve(zone, if unbound { &[""] } else { &traits.addresses }, traits.has_view, findings);
             }

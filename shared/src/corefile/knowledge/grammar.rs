@@ -91,6 +91,8 @@ rules! {
     OneTlsName = "one-tls-name",
     PlainDns = "plain-dns",
     SomeUpstream = "some-upstream",
+    TemplateExpressions = "template-expressions",
+    UpdatedZone = "updated-zone",
     Upstreams = "upstreams",
     ZoneFile = "zone-file",
 }

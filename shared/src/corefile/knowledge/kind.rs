@@ -117,11 +117,16 @@ plain_kinds! {
     Boolean = "boolean", "`true` or `false`";
     TtlRange = "ttl-range", "a TTL, or a range such as 30-300";
     Ip = "ip", "an IP address";
+    Ipv4 = "ipv4-address", "an IPv4 address";
+    Ipv6 = "ipv6-address", "an IPv6 address";
     Peer = "peer", "an IP address with an optional port";
     Interface = "interface", "an IP address or an interface name";
     Cidr = "cidr", "a CIDR such as 10.0.0.0/8";
     Network = "network", "an IP address or a CIDR";
     Dns64Prefix = "dns64-prefix", "an IPv6 prefix of 32 to 96 bits, in steps of 8";
+    Nat64Prefix = "nat64-prefix", "an IPv6 prefix of 32, 40, 48, 56, 64 or 96 bits";
+    SiitPrefix = "siit-prefix", "an IPv6 prefix of 32, 40, 48, 56, 64 or 96 bits";
+    NumberedType = "numbered-type", "a type by number, such as TYPE16";
     HostPort = "host-port", "an address such as :8181";
     ListenAddress = "listen-address", "an address such as :8080";
     ServerAddress = "server-address", "an address such as 192.0.2.1:53";
@@ -130,6 +135,7 @@ plain_kinds! {
     SearchPath = "search-path", "a plugin such as @kubernetes, or a resolv.conf file";
     Regex = "regex", "a regular expression";
     Replacement = "replacement", "a replacement";
+    LabelledReplacement = "labelled-replacement", "a replacement";
     ExactName = "exact-name", "a name";
     Edns0Data = "edns0-data", "text, 0x and hexadecimal bytes, or a variable such as {client_ip}";
     Selector = "selector", "a label selector";

@@ -8,6 +8,7 @@ pub(crate) mod pattern;
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     sync::{LazyLock, OnceLock},
 };
 
@@ -80,6 +81,8 @@ behaviours! {
     /// A block with a `view` may follow the plain block of its zone.
     ViewsInAnyOrder = "views-in-any-order",
     KeysFoldCase = "keys-fold-case",
+    /// Blocks that share an encrypted listener must have the same settings for it.
+    ListenersAgree = "listeners-agree",
     /// IPv4 octets may have leading zeros.
     PaddedOctets = "padded-octets",
     /// An upstream may end in `%zone`.
@@ -194,6 +197,14 @@ impl Knowledge {
     pub fn has_option(&self, plugin: &str, option: &str, at: Version) -> bool {
         self.plugin(plugin).filter(|plugin| plugin.releases.contains(at)).is_some_and(|plugin| {
             self.grammar(plugin).options.iter().any(|form| form.is_named(option) && form.when.releases.contains(at))
+        })
+    }
+
+    /// Every plugin of a release, with the names of its options there.
+    pub fn vocabulary(&self, at: Version) -> impl Iterator<Item = (&str, BTreeSet<&str>)> {
+        self.plugins.iter().filter(move |plugin| plugin.releases.contains(at)).map(move |plugin| {
+            let options = self.grammar(plugin).options.iter().filter(|form| form.when.releases.contains(at));
+            (plugin.name(), options.map(|form| &*form.name).collect())
         })
     }
 

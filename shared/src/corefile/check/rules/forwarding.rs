@@ -45,7 +45,8 @@ impl Judge<'_, '_> {
 
     pub(super) fn one_tls_name(&mut self) {
         let has_name = |word: &&Word| {
-            let name = word.text.strip_prefix("tls://").and_then(|host| host.rsplit_once('%'));
+            let host = word.text.strip_prefix("tls://").or_else(|| word.text.strip_prefix("quic://"));
+            let name = host.and_then(|host| host.rsplit_once('%'));
             !word.is_unknown() && name.is_some_and(|(_, name)| !name.is_empty() && !name.starts_with(':'))
         };
         if let (Some(at), Some(_)) = (self.first("tls_servername"), self.arguments.iter().find(has_name)) {

@@ -1,7 +1,10 @@
 //! What a plugin demands of its lines taken together, and warnings about what loads but is wrong.
 
 mod forwarding;
+pub mod listeners;
 mod others;
+mod template;
+mod updates;
 
 use std::collections::HashSet;
 
@@ -33,6 +36,7 @@ pub struct Reading<'r, 's> {
 
 impl<'s> Reading<'_, 's> {
     pub fn note_traits(&self, traits: &mut Traits<'s>) {
+        traits.listener.note(self);
         match self.subject.plugin {
             "view" => traits.has_view = true,
             "tls" => traits.has_tls = true,
@@ -170,6 +174,8 @@ impl<'j, 's> Judge<'j, 's> {
             Rule::OneTlsName => self.one_tls_name(),
             Rule::PlainDns => self.plain_dns(),
             Rule::SomeUpstream => self.some_upstream(),
+            Rule::TemplateExpressions => self.template_expressions(),
+            Rule::UpdatedZone => self.updated_zone(),
             Rule::Upstreams => self.upstreams(),
             Rule::ZoneFile => self.zone_file(),
         }

@@ -1,6 +1,6 @@
 //! Addresses, as Go's `net` and CoreDNS's `parse` package read them.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::{Release, Verdict, ensure, number, zone};
 use crate::corefile::knowledge::Behaviour;
@@ -27,6 +27,14 @@ pub(crate) fn cidr(text: &str, release: Release) -> Option<(IpAddr, u32)> {
     let (address, bits) = text.split_once('/')?;
     let (address, bits) = (ip(address, release)?, number::unsigned(bits)?);
     (bits <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, bits as u32))
+}
+
+/// A prefix of one of the lengths of RFC 6052.
+pub(crate) fn nat64_prefix(text: &str, release: Release) -> Option<(Ipv6Addr, u32)> {
+    match cidr(text, release)? {
+        (IpAddr::V6(ip), bits @ (32 | 40 | 48 | 56 | 64 | 96)) => Some((ip, bits)),
+        _ => None,
+    }
 }
 
 /// `net.SplitHostPort`, which judges neither part.

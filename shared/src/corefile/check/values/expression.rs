@@ -1,14 +1,29 @@
-//! The plain faults of a `view` expression. Its language is large and grows, so types and the
-//! names of functions are not judged.
+//! The plain faults of an expression in `view` or `template`. Its language is large, so types are not judged.
 
 /// The names that mean something without being called.
 const NAMES: &str = "true false nil incidr metadata type name class proto size client_ip port id opcode do bufsize \
                      server_ip server_port $env";
 const WORD_OPERATORS: &str = "and or not in matches contains startsWith endsWith";
+/// The language's own, of every release.
+const FUNCTIONS: &str = "all none any one filter map find findIndex findLast findLastIndex count sum groupBy sortBy \
+                         reduce len abs ceil floor round int float string trim trimPrefix trimSuffix upper lower split \
+                         splitAfter replace repeat join indexOf lastIndexOf hasPrefix hasSuffix max min mean median \
+                         toJSON fromJSON toBase64 fromBase64 now duration date timezone first last get take keys values \
+                         toPairs fromPairs reverse uniq concat flatten sort bitnot bitand bitor bitxor bitnand bitshl \
+                         bitshr bitushr";
 
-pub fn check(expression: &str) -> Result<(), &'static str> {
+fn listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
+
+/// Whether the word has a meaning of its own, and so cannot name a variable.
+pub fn is_reserved(word: &str) -> bool {
+    [NAMES, WORD_OPERATORS, FUNCTIONS, "let if else"].iter().any(|list| listed(list, word))
+}
+
+/// `is_defined` tells the names that the plugin adds.
+pub fn check(expression: &str, is_defined: &dyn Fn(&str) -> bool) -> Result<(), &'static str> {
     let is_word_char = |c: char| c.is_alphanumeric() || "_$".contains(c);
-    let listed = |list: &str, word: &str| list.split(' ').any(|known| known == word);
     let (mut open, mut after_value, mut previous) = (Vec::new(), false, ' ');
     let mut rest = expression.trim();
     while let Some(c) = rest.chars().next() {
@@ -33,10 +48,13 @@ pub fn check(expression: &str) -> Result<(), &'static str> {
                 let is_operator = listed(WORD_OPERATORS, word);
                 let needs_no_meaning = c.is_ascii_digit()
                     || matches!(previous, '.' | '#')
-                    || after.trim_start().starts_with(['(', ':', '\'', '"']) && !after_value;
+                    || after.trim_start().starts_with([':', '\'', '"']) && !after_value;
                 if matches!(word, "let" | "if") || word.eq_ignore_ascii_case("b") {
                     return Ok(());
-                } else if !is_operator && !needs_no_meaning && !listed(NAMES, word) {
+                } else if !needs_no_meaning && !is_reserved(word) && !is_defined(word) {
+                    if after.starts_with('(') {
+                        return Err("it calls an unknown function");
+                    }
                     return Err("it has an unknown name; text goes in single quotes, as CoreDNS removes double ones");
                 }
                 !is_operator
@@ -81,10 +99,12 @@ mod tests {
             r"name() matches '^a\'\\.' or !do() ? size() >= 1.5e3 : {a: 1}.a == 0x1",
             "any([1], {# > 0}) || let x = 1; x",
         ] {
-            assert_eq!(check(expression), Ok(()), "{expression}");
+            assert_eq!(check(expression, &|_| false), Ok(()), "{expression}");
         }
-        for expression in ["", "type() == A", "type() = 'A'", "incidr(client_ip(), '::1'", "'a", "1 2", "do() &&"] {
-            assert!(check(expression).is_err(), "{expression}");
+        for expression in
+            ["", "type() == A", "type() = 'A'", "incidr(client_ip(), '::1'", "'a", "1 2", "do() &&", "doo()"]
+        {
+            assert!(check(expression, &|_| false).is_err(), "{expression}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Whether a word is of a kind, by the rules of the Go code that CoreDNS hands it to.
 
 pub mod address;
-mod expression;
+pub mod expression;
 pub mod number;
 mod regex;
 mod selector;
@@ -108,6 +108,8 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
         Plain::Boolean => ensure("1 t T TRUE true True 0 f F FALSE false False".split(' ').any(|word| word == text)),
         Plain::TtlRange => ensure(is_ttl_range(text)),
         Plain::Ip => ensure(address::ip(text, release).is_some()),
+        Plain::Ipv4 => ensure(address::ip(text, release).is_some_and(|ip| ip.to_canonical().is_ipv4())),
+        Plain::Ipv6 => ensure(address::ip(text, release).is_some_and(|ip| ip.to_canonical().is_ipv6())),
         Plain::Peer => ensure(address::is_peer(text, release)),
         Plain::Interface => ensure(address::ip(text, release).is_some() || address::is_interface(text)),
         Plain::Cidr => ensure(address::cidr(text, release).is_some()),
@@ -116,6 +118,15 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
             address::cidr(text, release)
                 .is_some_and(|(ip, bits)| ip.is_ipv6() && bits % 8 == 0 && (32..=96).contains(&bits)),
         ),
+        Plain::Nat64Prefix => ensure(address::nat64_prefix(text, release).is_some()),
+        Plain::SiitPrefix => {
+            let (ip, bits) = address::nat64_prefix(text, release).ok_or(None)?;
+            ensure(bits <= 64 || ip.octets()[8] == 0).or(Err(Some("its bits 64 to 71 must be zero")))
+        }
+        Plain::NumberedType => {
+            let number = text.to_ascii_uppercase().strip_prefix("TYPE").and_then(number::unsigned);
+            ensure(number.is_some_and(|number| (1..65535).contains(&number)))
+        }
         Plain::HostPort => address::split_host_port(text).map(drop).ok_or(None),
         Plain::ListenAddress => address::listen_address(text, release),
         Plain::ServerAddress => ensure(address::split_host_port(text).is_some_and(|(host, port)| {
@@ -131,6 +142,9 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
         Plain::SearchPath => ensure(text.starts_with('@') || address::is_path(text)),
         Plain::Regex => groups(text, release).map(drop),
         Plain::Replacement => previous.map_or(Ok(()), |pattern| fills(text, groups(pattern, release)?)),
+        Plain::LabelledReplacement => {
+            fills_with_labels(text, previous.map_or(Ok(usize::MAX), |pattern| groups(pattern, release))?)
+        }
         // The answer is rewritten back with the new name as the pattern.
         Plain::ExactName => {
             let groups = groups(&zone::normal_name(text), release)
@@ -142,7 +156,8 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
         Plain::Selector | Plain::Expression if at > 0 || words.iter().any(Word::is_unknown) => Ok(()),
         Plain::Selector | Plain::Expression => {
             let line = words.iter().map(|word| word.text).collect::<Vec<_>>().join(" ");
-            if kind == Plain::Selector { selector::check(&line) } else { expression::check(&line) }.map_err(Some)
+            if kind == Plain::Selector { selector::check(&line) } else { expression::check(&line, &|_| false) }
+                .map_err(Some)
         }
     }
 }
@@ -165,6 +180,26 @@ fn fills(replacement: &str, groups: usize) -> Verdict {
     ensure(used.count_ones() as usize <= groups).or(Err(Some("it uses more groups than the pattern has")))
 }
 
+/// With `metadata`, each pair of braces holds the number of a group or a label.
+fn fills_with_labels(replacement: &str, groups: usize) -> Verdict {
+    const UNMATCHED: Option<&str> = Some("its braces do not match");
+    let mut pieces = replacement.split('{');
+    ensure(pieces.next().is_none_or(|text| !text.contains('}'))).or(Err(UNMATCHED))?;
+    pieces.try_for_each(|piece| {
+        let (name, _) = piece.split_once('}').filter(|(_, text)| !text.contains('}')).ok_or(UNMATCHED)?;
+        match number::integer(name) {
+            Some(group) => ensure(usize::try_from(group).is_ok_and(|group| group <= groups))
+                .or(Err(Some("it uses a group that the pattern lacks"))),
+            None => ensure(is_label(name)).or(Err(Some("a label is written {PLUGIN/NAME}"))),
+        }
+    })
+}
+
+/// The name of a value of the `metadata` plugin.
+fn is_label(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(plugin, name)| !plugin.is_empty() && !name.is_empty())
+}
+
 fn is_ttl_range(text: &str) -> bool {
     let ttl = |text| number::unsigned(text).and_then(|ttl| u32::try_from(ttl).ok());
     let (low, high) = match text.split_once('-') {
@@ -178,8 +213,7 @@ fn is_ttl_range(text: &str) -> bool {
 
 fn is_edns0_data(text: &str) -> bool {
     if let Some(variable) = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
-        let is_label = variable.split_once('/').is_some_and(|(plugin, name)| !plugin.is_empty() && !name.is_empty());
-        return is_label || EDNS0_VARIABLES.contains(&variable);
+        return is_label(variable) || EDNS0_VARIABLES.contains(&variable);
     }
     text.strip_prefix("0x").is_none_or(|hex| hex.len() % 2 == 0 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
