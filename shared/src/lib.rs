@@ -22,5 +22,6 @@ pub mod rollout;
 pub mod snapshot;
 pub mod table;
 pub mod text;
+pub mod upstream;
 pub mod version;
 pub mod yaml;

@@ -1,16 +1,23 @@
 //! Release numbers of CoreDNS and Kubernetes, ordered by major.minor.patch alone.
 
-use std::{fmt, str::FromStr};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 
 /// The numeric core of a version. Vendor suffixes carry no order, so they are not kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Version {
     pub major: u32,
     pub minor: u32,
     pub patch: u32,
+    /// It was written as an alpha, a beta or a release candidate. Comparisons ignore this.
+    pub is_pre_release: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,7 +26,11 @@ pub struct VersionError(pub String);
 
 impl Version {
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { major, minor, patch }
+        Self { major, minor, patch, is_pre_release: false }
+    }
+
+    fn numbers(self) -> [u32; 3] {
+        [self.major, self.minor, self.patch]
     }
 
     /// Reads a version as people name Kubernetes releases, where `1.34` means 1.34.0.
@@ -38,7 +49,8 @@ impl Version {
             let (minor, rest) = number(rest.strip_prefix('.')?)?;
             let (patch, suffix) = number(rest.strip_prefix('.')?)?;
             let plain = suffix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte));
-            plain.then_some((Self::new(major, minor, patch), suffix))
+            let is_pre_release = ["-alpha", "-beta", "-rc"].iter().any(|stage| suffix.starts_with(stage));
+            plain.then_some((Self { major, minor, patch, is_pre_release }, suffix))
         };
         split().ok_or_else(|| VersionError(tag.to_owned()))
     }
@@ -51,6 +63,30 @@ impl Version {
     /// The first release of the following minor.
     pub fn next_minor(self) -> Self {
         Self::new(self.major, self.minor.saturating_add(1), 0)
+    }
+}
+
+impl PartialEq for Version {
+    fn eq(&self, other: &Self) -> bool {
+        self.numbers() == other.numbers()
+    }
+}
+
+impl Ord for Version {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.numbers().cmp(&other.numbers())
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Version {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.numbers().hash(state);
     }
 }
 

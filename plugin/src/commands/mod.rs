@@ -11,7 +11,7 @@ mod upgrade;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use kcp_shared::{coredns::kubeadm::Kubeadm, corefile::knowledge::Knowledge, rollout::releases::Releases};
+use kcp_shared::{corefile::knowledge::Knowledge, upstream::Upstream};
 
 use crate::{
     arguments::Global,
@@ -62,14 +62,12 @@ enum Command {
 }
 
 fn version() -> String {
-    let kubernetes = Kubeadm::newest().since;
     format!(
-        "{}\nKnows up to CoreDNS {}, Cluster API {} and Kubernetes {}.{}",
+        "{}\nKnows up to CoreDNS {}, Cluster API v{} and Kubernetes {}",
         env!("CARGO_PKG_VERSION"),
         Knowledge::builtin().newest(),
-        Releases::known().last_minor(),
-        kubernetes.major,
-        kubernetes.minor
+        Upstream::ClusterApi.newest(),
+        Upstream::Kubernetes.newest()
     )
 }
 

@@ -10,6 +10,9 @@ crate::codes! {
     /// The release is newer than this build's data, or the tag names no version. The change goes
     /// ahead, checked as far as it can be.
     UNVERIFIED = "coredns-unverified";
+    /// Kubernetes is a pre-release, or newer than this build's data, if only by a patch. Its kubeadm may
+    /// ship, and migrate from, another CoreDNS than the nearest known one does.
+    KUBEADM_UNVERIFIED = "coredns-kubeadm-unverified";
     /// The running image has no tag that names a release, so the Corefile cannot be migrated.
     /// `--from` states the release.
     VERSION_UNKNOWN = "coredns-version-unknown";

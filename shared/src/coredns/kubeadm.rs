@@ -7,7 +7,7 @@ use super::{
     image::{Image, Pin},
     traits::Trait,
 };
-use crate::{corefile::lexer, table, version::Version};
+use crate::{corefile::lexer, table, upstream::Upstream, version::Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kubeadm {
@@ -16,26 +16,23 @@ pub struct Kubeadm {
     /// The release that it ships, which is also the newest that it can migrate from.
     pub coredns: Version,
     pub registry: &'static str,
+    /// Otherwise the version is a pre-release or a later patch, which may ship another CoreDNS.
     pub confirmed: bool,
 }
 
 static RELEASES: LazyLock<Vec<Kubeadm>> = LazyLock::new(|| {
     let version = |word: &str| word.parse().expect("a version");
     table::rows(include_str!("../../data/kubeadm-releases.txt"))
-        .map(|row| Kubeadm {
-            since: version(row[0]),
-            coredns: version(row[1]),
-            registry: row[2],
-            confirmed: row.len() == 3,
-        })
+        .map(|row| Kubeadm { since: version(row[0]), coredns: version(row[1]), registry: row[2], confirmed: true })
         .collect()
 });
 
 impl Kubeadm {
-    /// `None` for a Kubernetes version outside the data.
+    /// `None` for a Kubernetes minor outside the data.
     pub fn of(kubernetes: Version) -> Option<Self> {
-        let covered = kubernetes.minor_release() <= RELEASES.last()?.since;
-        RELEASES.iter().rfind(|row| covered && row.since <= kubernetes).copied()
+        let covered = kubernetes.minor_release() <= Upstream::Kubernetes.newest();
+        let row = RELEASES.iter().rfind(|row| covered && row.since <= kubernetes)?;
+        Some(Self { confirmed: Upstream::Kubernetes.unverified(kubernetes).is_none(), ..*row })
     }
 
     pub fn newest() -> Self {
@@ -45,6 +42,11 @@ impl Kubeadm {
     /// The first kubeadm that can migrate from `coredns`.
     pub fn first_to_know(coredns: Version) -> Option<Self> {
         RELEASES.iter().find(|row| row.coredns >= coredns).copied()
+    }
+
+    /// The verb for messages about its CoreDNS.
+    pub fn ships(&self) -> &'static str {
+        if self.confirmed { "ships" } else { "most likely ships" }
     }
 
     pub fn tag(&self) -> String {
@@ -102,6 +104,10 @@ mod tests {
         assert_eq!(image("1.20.3", None), "k8s.gcr.io/coredns:1.7.0");
         assert_eq!(image("1.21.2", Some("k8s.gcr.io")), "k8s.gcr.io/coredns/coredns:v1.8.0");
         assert_eq!(image("1.24.9", None), "registry.k8s.io/coredns/coredns:v1.8.6");
+        for (kubernetes, tag) in [("1.30.4", "1"), ("1.30.5", "3"), ("1.30.14", "3"), ("1.31.0", "1"), ("1.31.1", "3")]
+        {
+            assert_eq!(image(kubernetes, None), format!("registry.k8s.io/coredns/coredns:v1.11.{tag}"));
+        }
         assert_eq!(image("1.34.3", Some("mirror.example/k8s")), "mirror.example/k8s/coredns:v1.12.1");
         assert_eq!(Kubeadm::of(Version::new(1, 99, 0)), None);
     }

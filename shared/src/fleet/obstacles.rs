@@ -55,6 +55,10 @@ pub fn stock_corefile(
             "CoreDNS {tag} cannot load the Corefile of kubeadm {target}: the upgrade leaves the file alone, but a \
              cluster created from the same settings would have no DNS"
         )),
+        false if !kubeadm.confirmed => codes::STOCK_COREFILE.warning(format!(
+            "kubeadm {target} is not known, but would most likely write a Corefile that the pinned CoreDNS {tag} \
+             cannot load"
+        )),
         false => codes::STOCK_COREFILE.error(format!(
             "kubeadm {target} would write its own Corefile, which the pinned CoreDNS {tag} cannot load"
         )),

@@ -60,7 +60,8 @@ crate::codes! {
     LATER = "post-upgrade-later";
     /// An object was not supplied, could not be read or is forbidden, so a migration was not checked.
     NOT_CHECKED = "post-upgrade-not-checked";
-    /// The version is newer than this build's data. It may need migrations that are not known here.
+    /// The version is a pre-release, or newer than this build's data, if only by a patch. It may need
+    /// migrations that are not known here.
     UNVERIFIED = "post-upgrade-unverified";
     /// The cluster has neither `kubeadm-config` nor kubeadm's bindings, so it is left alone.
     NOT_KUBEADM = "post-upgrade-not-kubeadm";

@@ -11,16 +11,14 @@ use super::{
     state::{Consent, Repair, State},
 };
 use crate::{
-    coredns::{
-        kubeadm::Kubeadm,
-        kubeadm_config::{self, KubeadmConfig},
-    },
+    coredns::kubeadm_config::{self, KubeadmConfig},
     finding::{Finding, Severity},
     object::{Gap, ObjectRef},
     owner,
     plan::{Action, Plan, Status, Step, chain_by_object},
     snapshot::Snapshot,
     text::{counted, some_of},
+    upstream::Upstream,
     version::Version,
 };
 
@@ -220,8 +218,8 @@ impl Draft {
             let fix = if state.snapshot.is_live() { &first.remedy } else { EXPORT };
             self.findings.push(codes::NOT_CHECKED.warning(message).with_details(reasons).with_fix(fix));
         }
-        if target.minor > 11 && Kubeadm::of(target).is_none() {
-            let message = format!("Kubernetes {target} is newer than this build's data, and may need more");
+        if let Some(unverified) = Upstream::Kubernetes.unverified(target) {
+            let message = format!("{unverified}, so it may need more");
             self.findings.push(codes::UNVERIFIED.warning(message).with_fix("update kubectl-kcp"));
         }
 

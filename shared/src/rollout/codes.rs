@@ -18,7 +18,8 @@ crate::codes! {
     /// The answer depends on the release of the KubeadmControlPlane controller, which was not found
     /// or is older than v1.6. `--capi-version` states it.
     RELEASE_UNKNOWN = "rollout-release-unknown";
-    /// The controller is newer than this build's data. The rules of the newest known release were used.
+    /// The controller is a pre-release, or newer than this build's data, if only by a patch. The rules of
+    /// the nearest known release were used.
     RELEASE_UNVERIFIED = "rollout-release-unverified";
     /// What the installed controller does, beside what the one named by `--capi-version` would do.
     CONTROLLER_UPGRADE = "rollout-controller-upgrade";

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{
     codes,
     fleet::Fleet,
-    forecast::{Fate, Forecast, Reason, fields},
+    forecast::{Fate, Forecast, Outlook, Reason, fields},
     objects::{Kcp, arguments},
 };
 use crate::{
@@ -37,13 +37,23 @@ pub fn warning(fleet: &Fleet, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Fi
     let forecast = Forecast::of_edit(old, new, members, fleet.controller.releases, now);
     let (count, total) = (forecast.count(Fate::Replaced), forecast.total());
     let machines = counted(total, "Machine");
+    // Releases differ only in how they compare configuration, so no other reason is in doubt.
+    let is_configuration = |reason: &Reason| matches!(reason, Reason::Configuration(_) | Reason::Marked);
+    let is_settled =
+        |outlook: &Outlook| outlook.fate == Fate::Deleting || !outlook.reasons.iter().all(is_configuration);
+    let rests_on_release = old.config != new.config && !forecast.outlooks.iter().all(is_settled);
+    let unverified = if rests_on_release { fleet.controller.releases.unverified() } else { None };
     if count == 0 {
         let is_new_deadline = |after: &Timestamp| *after >= now && old.rollout_after != Some(*after) && total > 0;
         if let Some(after) = new.rollout_after.filter(is_new_deadline) {
             let message = format!("this edit replaces {total} of {machines} at {after}: {}", new.deadline_field());
             return Some(codes::SCHEDULED.warning(message));
         }
-        return unknown(&forecast.outlooks.iter().find(|outlook| outlook.fate == Fate::Unknown)?.gaps.first()?.reason);
+        if let Some(outlook) = forecast.outlooks.iter().find(|outlook| outlook.fate == Fate::Unknown) {
+            return unknown(&outlook.gaps.first()?.reason);
+        }
+        let message = format!("this edit most likely replaces no Machine, but {}", unverified?);
+        return Some(codes::RELEASE_UNVERIFIED.warning(message));
     }
 
     let doubt = match forecast.count(Fate::Unknown) {
@@ -55,5 +65,9 @@ pub fn warning(fleet: &Fleet, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Fi
         false => String::new(),
     };
     let fields = some_of(fields(forecast.reasons()));
-    Some(codes::MACHINE_ROLLOUT.warning(format!("this edit replaces {count} of {machines}{doubt}: {fields}{hint}")))
+    let outcome = format!("replaces {count} of {machines}{doubt}: {fields}{hint}");
+    Some(match unverified {
+        Some(unverified) => codes::RELEASE_UNVERIFIED.warning(format!("{unverified}; this edit most likely {outcome}")),
+        None => codes::MACHINE_ROLLOUT.warning(format!("this edit {outcome}")),
+    })
 }

@@ -7,7 +7,6 @@ use super::{
     controller::Controller,
     fleet::Member,
     forecast::{Fate, Forecast, Outlook, Reason, count, fields},
-    releases::Releases,
 };
 use crate::{finding::Finding, object::Input, text::counted};
 
@@ -39,8 +38,8 @@ fn names(members: &[Member], outlooks: &[Outlook], fate: Fate) -> String {
 
 /// Says so if the release is beyond our data, or unknown where it matters.
 pub fn release_finding(controller: Controller, forecast: &Forecast, members: &[Member]) -> Option<Finding> {
-    if controller.releases.is_newer_than_known() {
-        let message = format!("{controller} is newer than the releases that this build knows, {}", Releases::known());
+    if let Some(unverified) = controller.releases.unverified() {
+        let message = format!("{unverified}, so its rules may differ from those used here");
         return Some(codes::RELEASE_UNVERIFIED.warning(message).with_fix("update kubectl-kcp"));
     }
     let answers = forecast.by_release.iter().map(|(releases, outlooks)| {

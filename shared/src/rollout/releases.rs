@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr, sync::LazyLock};
 use super::objects::Api;
 use crate::{
     table,
+    upstream::{Unverified, Upstream},
     version::{Version, VersionError},
 };
 
@@ -31,6 +32,8 @@ pub struct Rules {
     pub comparison: Comparison,
     pub compares_dns: bool,
     pub compares_health_timeout: bool,
+    /// `kubeletExtraArgs` in the join block mark a Machine as joined, as `controlPlane` there does.
+    pub kubelet_arguments_mark_join: bool,
     local_mode: (Version, Version),
 }
 
@@ -39,7 +42,6 @@ pub struct Rules {
 pub struct CorednsRules {
     /// The newest CoreDNS that it can migrate from or to.
     pub newest: Version,
-    pub confirmed: bool,
     /// It also moves the registry and replaces the ClusterRole, and reads tags loosely.
     pub is_legacy: bool,
     /// The skip annotation turns off its webhook's check of a changed tag.
@@ -60,6 +62,7 @@ static RULES: LazyLock<Vec<(Version, Rules)>> = LazyLock::new(|| {
         },
         compares_dns: row[2] == "compared",
         compares_health_timeout: row[3] == "compared",
+        kubelet_arguments_mark_join: row[6] == "either",
         local_mode: (version(row[4]), version(row[5])),
     };
     table::rows(include_str!("../../data/kcp-rollout-rules.txt")).map(|row| (version(row[0]), rules(&row))).collect()
@@ -74,7 +77,6 @@ static COREDNS: LazyLock<Vec<(Version, CorednsRules)>> = LazyLock::new(|| {
                     newest: version(row[1]),
                     is_legacy: row[2] == "legacy",
                     skip_waives_check: row[3] == "waived",
-                    confirmed: row.len() == 4,
                 },
             )
         })
@@ -100,14 +102,9 @@ impl Releases {
         Self { oldest, newest: OPEN_END }
     }
 
-    /// The releases that this build has data for.
-    pub fn known() -> Self {
-        Self { oldest: RULES[0].0, newest: Version { patch: ANY, ..COREDNS[COREDNS.len() - 1].0 } }
-    }
-
     /// The releases whose newest API version is `api`.
     pub fn storing(api: Api) -> Self {
-        let all = Self::since(Self::known().oldest);
+        let all = Self::since(RULES[0].0);
         let mut runs = all.rules().filter(|(_, rules)| rules.api() == api).map(|(releases, _)| releases);
         let first = runs.next().expect("each API version has a release");
         runs.last().map_or(first, |last| first.through(last))
@@ -123,17 +120,17 @@ impl Releases {
     }
 
     pub fn overlap(self, other: Self) -> Option<Self> {
-        let (oldest, newest) = (self.oldest.max(other.oldest), self.newest.min(other.newest));
+        // On a tie, both ends stay those of `self`, which may be marked as a pre-release.
+        let (oldest, newest) = (other.oldest.max(self.oldest), self.newest.min(other.newest));
         (oldest <= newest).then_some(Self { oldest, newest })
     }
 
-    /// The last minor of these releases.
-    pub fn last_minor(self) -> Self {
-        Self { oldest: self.newest.minor_release(), ..self }
-    }
-
-    pub fn is_newer_than_known(self) -> bool {
-        self.oldest > Self::known().newest
+    /// An end of the run that the data does not vouch for. An open end names no release, and does not count.
+    pub fn unverified(self) -> Option<Unverified> {
+        [self.newest, self.oldest]
+            .into_iter()
+            .filter(|end| end.patch != ANY)
+            .find_map(|end| Upstream::ClusterApi.unverified(end))
     }
 
     /// Each set of rules that one of these releases follows. Releases before the data have none.
@@ -172,9 +169,11 @@ impl fmt::Display for Releases {
         let Self { oldest, newest } = *self;
         match newest {
             _ if oldest == newest => write!(f, "v{oldest}"),
-            OPEN_END => write!(f, "v{oldest} and later"),
-            Version { major, minor, patch: ANY } if oldest == newest.minor_release() => write!(f, "v{major}.{minor}"),
-            Version { major, minor, patch: ANY } => write!(f, "v{oldest} to v{major}.{minor}"),
+            Version { major: ANY, .. } => write!(f, "v{oldest} and later"),
+            Version { major, minor, patch: ANY, .. } if oldest == newest.minor_release() => {
+                write!(f, "v{major}.{minor}")
+            }
+            Version { major, minor, patch: ANY, .. } => write!(f, "v{oldest} to v{major}.{minor}"),
             _ => write!(f, "v{oldest} to v{newest}"),
         }
     }
@@ -193,7 +192,10 @@ mod tests {
             "v1.11.0 to v1.11.3",
             "v1.11.4 to v1.11",
             "v1.12.0 to v1.12.1",
-            "v1.12.2 and later",
+            "v1.12.2 to v1.13.5",
+            "v1.13.6 to v1.13",
+            "v1.14.0 to v1.14.1",
+            "v1.14.2 and later",
         ];
         assert_eq!(runs, expected);
         assert_eq!(Releases::storing(Api::V1beta1).to_string(), "v1.6.0 to v1.10");

@@ -75,7 +75,7 @@ fn a_vendor_suffix_is_written_as_given_and_never_invented() {
         let mut world = World::new("1.29.4", &format!("mirror.example/coredns:v1.10.1{suffix}"));
         assert_eq!(world.plan(&request()).facts["targetSource"], "the running image");
         let latest = world.plan(&Request { to: Some(Wanted::Latest), ..request() });
-        assert_eq!(latest.facts["targetImage"], "mirror.example/coredns:v1.14.7");
+        assert_eq!(latest.facts["targetImage"], "mirror.example/coredns:v1.15.0");
         finding(&latest, "coredns-tag-suffix");
         for tag in [format!("v1.10.1{suffix}9"), format!("v1.11.1{suffix}")] {
             world.apply(&to(&tag));
@@ -175,7 +175,9 @@ fn only_a_tag_that_kubeadm_would_not_choose_is_pinned() {
 
     let plan = world.apply(&Request { unpin: true, ..request() });
     assert_eq!((world.dns(), world.image()), (json!({}), format!("{UPSTREAM}:v1.13.1")));
-    assert!(finding(&plan, "coredns-kubeadm-drift").message.contains("would replace v1.13.1 with its own v1.12.1"));
+    assert!(
+        finding(&plan, "coredns-kubeadm-drift").message.contains("would replace v1.13.1 with v1.12.1, which it ships")
+    );
     finding(&world.apply(&request()), "coredns-kubeadm-drift");
 
     world.apply(&Request { allow_downgrade: true, ..to("v1.12.1") });

@@ -2,6 +2,7 @@
 
 mod going_back;
 mod images;
+mod kubeadm;
 mod objects;
 mod prefixes;
 mod world;

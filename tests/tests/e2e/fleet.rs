@@ -114,6 +114,7 @@ fn a_pinned_coredns_that_cannot_load_the_stock_corefile_blocks(cluster: &Cluster
     let upgrade = || report(cluster, "--kubernetes-version 1.35.5");
     let blocked = upgrade().exits(1).says("error[upgrade-stock-corefile]").says("`disable`");
     assert_eq!(row(&blocked, "test"), "test 1.34.3 → 1.35.5 v1.8.6 v1.8.6 v1.8.6 - blocked");
+    report(cluster, "--kubernetes-version 1.35.99").success().says("warning[upgrade-stock-corefile]");
     // kubeadm does not replace an edited file.
     write_corefile(cluster, &stock.replace("ttl 30", "ttl 5"));
     upgrade().success();

@@ -382,3 +382,11 @@ fn a_kubectl_command_says_when_it_is_for_the_workload_cluster() {
     assert!(fixes.contains("kubectl --context WORKLOAD -n kube-system rollout resume"), "{fixes}");
     assert!(fixes.contains("kubectl -n fleet annotate"), "{fixes}");
 }
+
+#[test]
+fn a_later_patch_of_cluster_api_is_unverified_once_coredns_changes() {
+    let world = World::new("v1.14.99", Value::Null);
+    assert!(all(&world.plan(), codes::UNVERIFIED).is_empty());
+    let plan = world.to("v1.12.1").plan();
+    assert!(plan.status == Status::Ready && !first(&plan, codes::UNVERIFIED).is_error());
+}

@@ -47,6 +47,22 @@ fn a_controller_upgrade_rolls_a_joined_machine_that_does_not_say_so() {
     assert_eq!(fates(&plan), "kRk");
     assert!(first(&plan, codes::CONTROLLER_UPGRADE).message.contains("no rollout"));
     assert!(first(&plan, codes::NEEDLESS).fix.as_ref().unwrap().contains("set spec.joinConfiguration.controlPlane"));
+    let under = |release| fates(&Question::about(&site).under(release).plan());
+    assert_eq!(["v1.13.5", "v1.13.6", "v1.14.1", "v1.14.2"].map(under), ["kRk", "kkk", "kRk", "kkk"]);
+    assert_eq!(under("v1.14"), "k?k");
+}
+
+/// Upstream's cure goes by the `kubeletExtraArgs` that most Machines have.
+#[test]
+fn such_a_machine_is_spared_only_if_it_has_kubelet_arguments() {
+    let text = include_str!("joined-without-controlplane.yaml");
+    let name = "name: '{{ local_hostname }}'";
+    let with_arguments = text.replace(name, "kubeletExtraArgs: [{name: cloud-provider, value: external}]");
+    for (text, expected) in [(text, ["R", "R", "R"]), (&with_arguments, ["R", "k", "k"])] {
+        let question = Question { objects: kcp_shared::yaml::objects(text).unwrap(), ..Question::default() };
+        let under = |release| fates(&question.clone().under(release).plan());
+        assert_eq!(["v1.13.5", "v1.13.6", "v1.14.2"].map(under), expected);
+    }
 }
 
 #[test]
@@ -120,6 +136,22 @@ fn a_tag_that_the_installed_release_cannot_reach_is_a_warning() {
     assert_eq!(plan.status, Status::UpToDate);
     assert!(first(&plan, coredns::kcp::codes::CANNOT_MIGRATE).message.contains("only up to 1.12.0"));
     assert!(all(&to("v1.9.7", "v1.12.1"), coredns::kcp::codes::CANNOT_MIGRATE).is_empty());
+
+    for (release, tag, can) in [
+        ("v1.13.5", "v1.14.7", false),
+        ("v1.13.6", "v1.14.7", true),
+        ("v1.13.8", "v1.15.0", true),
+        ("v1.14.0", "v1.14.7", false),
+        ("v1.14.1", "v1.14.7", true),
+        ("v1.14.3", "v1.15.0", false),
+        ("v1.14.4", "v1.15.0", true),
+    ] {
+        assert_eq!(all(&to(release, tag), coredns::kcp::codes::CANNOT_MIGRATE).is_empty(), can, "{release}");
+    }
+    let plan = to("v1.9.99", "v1.14.7");
+    assert!(all(&plan, coredns::kcp::codes::CANNOT_MIGRATE).is_empty());
+    assert!(first(&plan, coredns::kcp::codes::UNVERIFIED).message.contains("v1.9.99 is newer than v1.9.11"));
+    assert!(all(&to("v1.9.99", "v1.12.1"), coredns::kcp::codes::UNVERIFIED).is_empty());
 
     let plan = to("v1.14.0", "v1.99.0");
     assert!(plan.status == Status::UpToDate && !first(&plan, coredns::codes::UNVERIFIED).is_error());

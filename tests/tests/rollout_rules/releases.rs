@@ -1,10 +1,14 @@
 //! Finding the controller's release, doing without it, and planning for another.
 
-use kcp_shared::{plan::Status, rollout::codes};
+use kcp_shared::{
+    plan::Status,
+    rollout::{Fleet, Scope, codes, edit, objects::Kcp},
+    snapshot::Snapshot,
+};
 use kcp_tests::cluster_api::{Site, controller, inventory, real_crds, usual_config};
 use serde_json::{Value, json};
 
-use crate::{Question, all, fates, first, merge};
+use crate::{NOW, Question, all, fates, first, merge};
 
 fn release_of(question: Question) -> String {
     let found = &question.plan().facts["clusterApi"];
@@ -63,6 +67,41 @@ fn a_release_outside_the_data_is_unknown_below_and_unverified_above() {
     let plan = Question::about(&Site::usual("v1.99.0")).plan();
     first(&plan, codes::RELEASE_UNVERIFIED);
     assert_eq!(plan.status, Status::UpToDate);
+}
+
+#[test]
+fn a_later_patch_of_any_minor_and_a_pre_release_are_unverified() {
+    let site = Site::usual("v1.10.10");
+    for release in ["v1.10.11", "v1.12.12", "v1.13.99", "v1.14.99", "v1.14.0-rc.1", "v1.15.0-beta.1"] {
+        let installed = Question::without_release(&site).with(controller(&format!(":{release}"), ""));
+        for plan in [installed.plan(), Question::about(&site).under(release).plan()] {
+            assert!(!first(&plan, codes::RELEASE_UNVERIFIED).is_error(), "{release}");
+        }
+    }
+    for release in ["v1.10.10", "v1.10", "v1.14", "v1.14.4", "v1.13.8-vendor.2"] {
+        assert!(all(&Question::about(&site).under(release).plan(), codes::RELEASE_UNVERIFIED).is_empty(), "{release}");
+    }
+}
+
+#[test]
+fn the_webhook_hedges_on_a_later_patch_only_where_the_rules_decide() {
+    let warning = |release: &str, change: &dyn Fn(&mut Site)| {
+        let (site, mut edited) = (Site::usual("v1.14.0"), Site::usual("v1.14.0"));
+        change(&mut edited);
+        let snapshot = Snapshot::of_files([site.objects(), vec![inventory(release)]].concat());
+        let [old, new] = [&site, &edited].map(|site| Kcp::read(&site.kcp).unwrap());
+        edit::warning(&Fleet::read(&snapshot, &Scope::default()), &old, &new, NOW.parse().unwrap()).map(|it| it.code)
+    };
+    let dns = |site: &mut Site| site.edit_config(json!({"clusterConfiguration": {"dns": {"imageTag": "v1.12.1"}}}));
+    let commands = |site: &mut Site| site.edit_config(json!({"preKubeadmCommands": ["true"]}));
+    let upgrade = |site: &mut Site| {
+        dns(site);
+        site.kcp["spec"]["version"] = "v1.34.1".into();
+    };
+    let (rolls, hedged) = (Some(codes::MACHINE_ROLLOUT), Some(codes::RELEASE_UNVERIFIED));
+    for (release, expected) in [("v1.14.4", [None, rolls, rolls]), ("v1.14.99", [hedged, hedged, rolls])] {
+        assert_eq!([warning(release, &dns), warning(release, &commands), warning(release, &upgrade)], expected);
+    }
 }
 
 #[test]

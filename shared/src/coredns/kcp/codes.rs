@@ -4,6 +4,9 @@ crate::codes! {
     /// The migration library of this Cluster API release does not know one of the two CoreDNS
     /// releases. Its webhook then refuses the tag, or its controller fails on every reconcile.
     CANNOT_MIGRATE = "coredns-kcp-cannot-migrate";
+    /// Cluster API is a pre-release, or newer than this build's data, if only by a patch. What its
+    /// KubeadmControlPlane does about CoreDNS was judged by the nearest known release.
+    UNVERIFIED = "coredns-kcp-unverified";
     /// The KubeadmControlPlane leaves CoreDNS alone: it has the skip annotation, or CoreDNS does not
     /// go by kubeadm's names.
     SKIPPED = "coredns-kcp-skipped";

@@ -137,6 +137,9 @@ impl Layer<'_> {
             }
             findings.extend(self.own_upgrade(&change, &dns));
             let is_edit = dns != settings.dns();
+            if is_edit || change.changes_image() || self.reaction(settings, &change.running) != Reaction::Nothing {
+                findings.extend(self.unverified());
+            }
             if is_edit {
                 findings.extend(self.machines(&request, &dns));
             }
@@ -233,6 +236,12 @@ impl Layer<'_> {
 
     pub fn reaction(&self, settings: Settings, live: &Image) -> Reaction {
         reaction(settings, live, self.kcp.kubernetes, self.management.releases)
+    }
+
+    fn unverified(&self) -> Option<Finding> {
+        let unverified = self.management.releases.unverified()?;
+        let message = format!("{unverified}, so the KubeadmControlPlane may treat CoreDNS otherwise than planned");
+        Some(codes::UNVERIFIED.warning(message).with_fix("update kubectl-kcp"))
     }
 
     fn leftover(&self) -> Option<Finding> {

@@ -1,6 +1,10 @@
 //! The CoreDNS version rules, applied to an edit of a KCP's `dns.imageTag`.
 
-use super::{Settings, codes::CANNOT_MIGRATE, settings::Skip};
+use super::{
+    Settings,
+    codes::{CANNOT_MIGRATE, UNVERIFIED},
+    settings::Skip,
+};
 use crate::{
     coredns::{
         NAME, codes,
@@ -40,19 +44,22 @@ pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, arguments: &str, relea
     }
 
     let (from, target) = (from.and_then(|from| from.version), to.version);
-    if let Some(target) = target.filter(|target| from != Some(*target) && !findings.iter().any(Finding::is_error))
-        && let Some(obstacle) = migration_obstacle(releases, from, target)
-    {
+    let Some(target) = target.filter(|target| from != Some(*target) && !findings.iter().any(Finding::is_error)) else {
+        return findings;
+    };
+    let fix = format!("kubectl kcp coredns-plan {arguments} --to {}", shell_word(to.image.label()));
+    if let Some(obstacle) = migration_obstacle(releases, from, target) {
         let outcome = if old.tag.is_some() {
             "its webhook refuses this edit"
         } else {
             "it fails unless that release runs already"
         };
-        findings.push(
-            CANNOT_MIGRATE
-                .warning(format!("{obstacle}, so {outcome}"))
-                .with_fix(format!("kubectl kcp coredns-plan {arguments} --to {}", shell_word(to.image.label()))),
-        );
+        findings.push(CANNOT_MIGRATE.warning(format!("{obstacle}, so {outcome}")).with_fix(fix));
+    } else if let Some(unverified) = releases.unverified()
+        && limit_passed(releases, target).is_some()
+    {
+        let message = format!("cannot tell whether the KubeadmControlPlane knows CoreDNS {target}: {unverified}");
+        findings.push(UNVERIFIED.warning(message).with_fix(fix));
     }
     findings
 }
@@ -74,8 +81,13 @@ pub fn migration_obstacle(releases: Releases, from: Option<Version>, to: Version
     if let Some(unknown) = ends().find(|version| Trait::UnknownToMigrationLibrary.holds(*version)) {
         return Some(format!("Cluster API's migration library does not know CoreDNS {unknown}"));
     }
-    let limit = releases.coredns_rules().map(|(_, limit)| limit).max_by_key(|limit| limit.newest)?;
-    let too_new = ends().max().filter(|version| *version > limit.newest && !releases.is_newer_than_known())?;
-    let hedge = if limit.confirmed { "" } else { "most likely " };
-    Some(format!("Cluster API {releases} {hedge}knows CoreDNS only up to {}, not {too_new}", limit.newest))
+    let too_new = ends().max()?;
+    let limit = limit_passed(releases, too_new)?;
+    let is_certain = releases.unverified().is_none();
+    is_certain.then(|| format!("Cluster API {releases} knows CoreDNS only up to {limit}, not {too_new}"))
+}
+
+/// The newest CoreDNS that any of `releases` knows by the data, if `coredns` is newer still.
+fn limit_passed(releases: Releases, coredns: Version) -> Option<Version> {
+    releases.coredns_rules().map(|(_, rules)| rules.newest).max().filter(|limit| coredns > *limit)
 }

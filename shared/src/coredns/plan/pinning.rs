@@ -15,6 +15,7 @@ use crate::{
     path,
     plan::{Disclosure, Step},
     text::shell_word,
+    upstream::Upstream,
     version::Version,
 };
 
@@ -64,7 +65,11 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
         image.pin.to_string()
     };
     if request.unpin && !is_default && known.is_some_and(|kubeadm| kubeadm.coredns <= target.version) {
-        let message = format!("without a pin, this kubeadm would replace {tag} with its own {}", kubeadm.tag());
+        let message = format!(
+            "without a pin, this kubeadm would replace {tag} with {}, which it {}",
+            kubeadm.tag(),
+            kubeadm.ships()
+        );
         findings.push(
             codes::KUBEADM_DRIFT
                 .warning(message)
@@ -105,14 +110,18 @@ pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
 /// kubeadm refuses to upgrade a cluster whose CoreDNS its migration library does not know.
 pub fn migration_warning(situation: &Situation, target: Version) -> Option<Finding> {
     let kubernetes = situation.kubernetes_next?;
-    let kubeadm = Kubeadm::of(kubernetes)?;
+    let unverified = Upstream::Kubernetes.unverified(kubernetes);
+    let kubeadm = Kubeadm::of(kubernetes).or(unverified.map(|_| Kubeadm::newest()))?;
     let (limit, fix) = if Trait::UnknownToMigrationLibrary.holds(target) {
         ("no kubeadm knows that release".to_owned(), "choose the next release, or pass".to_owned())
     } else if target > kubeadm.coredns {
+        if let Some(unverified) = unverified {
+            let message = format!("cannot tell whether kubeadm can migrate from CoreDNS {target}: {unverified}");
+            return Some(codes::KUBEADM_UNVERIFIED.warning(message).with_fix("`kubeadm upgrade plan` tells"));
+        }
         let first =
             Kubeadm::first_to_know(target).map(|first| format!("go to Kubernetes {} or later, or pass", first.since));
-        let doubt = if kubeadm.confirmed { "" } else { " (unconfirmed)" };
-        (format!("it knows releases up to {}{doubt}", kubeadm.coredns), first.unwrap_or_else(|| "pass".to_owned()))
+        (format!("it knows releases up to {}", kubeadm.coredns), first.unwrap_or_else(|| "pass".to_owned()))
     } else {
         return None;
     };

@@ -10,6 +10,7 @@ use crate::{
         versions::Release,
     },
     finding::Finding,
+    upstream::Upstream,
     version::Version,
 };
 
@@ -60,15 +61,15 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
             (Some(pin), version, format!("dns.imageTag of {}", declared.source))
         }
         (None, Some((kubernetes, kubeadm))) if request.declared.is_none() && running.is_upstream(request.knowledge) => {
-            let doubt = if kubeadm.confirmed { "" } else { ", unconfirmed" };
-            (None, Some(kubeadm.coredns), format!("what kubeadm {kubernetes} ships{doubt}"))
+            (None, Some(kubeadm.coredns), format!("what kubeadm {kubernetes} {}", kubeadm.ships()))
         }
         (None, _) => {
             findings.extend(newer_default.map(|(kubernetes, kubeadm)| {
                 let message = format!(
-                    "CoreDNS {} is older than {}, which kubeadm {kubernetes} ships",
+                    "CoreDNS {} is older than {}, which kubeadm {kubernetes} {}",
                     running.label(),
-                    kubeadm.coredns
+                    kubeadm.coredns,
+                    kubeadm.ships()
                 );
                 codes::BEHIND
                     .info(message)
@@ -78,6 +79,15 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
             ((!is_plain).then(|| running.pin.clone()), Some(situation.running_version), "the running image".to_owned())
         }
     };
+    let follows_kubeadm = situation.is_kubeadms && request.to.is_none() && !is_declared && request.declared.is_none();
+    if follows_kubeadm
+        && let Some(unverified) = situation.kubernetes_next.and_then(|next| Upstream::Kubernetes.unverified(next))
+    {
+        let finding =
+            codes::KUBEADM_UNVERIFIED.warning(format!("{unverified}, so its kubeadm may ship another CoreDNS"));
+        findings
+            .push(finding.with_fix("update kubectl-kcp, or pass --to with the tag in `kubeadm config images list`"));
+    }
     let version =
         version.ok_or_else(|| invalid("dns.imageTag", format!("`{}` names no release", declared.dns.image_tag)))?;
 

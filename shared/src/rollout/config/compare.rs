@@ -126,9 +126,14 @@ impl<'a> Desired<'a> {
             put(&mut desired_join, &[CONTROL_PLANE], json!({}));
         }
         let against_join = |join: Value| self.block_differences(JOIN, join, desired_join.clone());
-        if !current.join[CONTROL_PLANE].is_null() {
+        let mut marked = current.join.clone();
+        if marked[CONTROL_PLANE].is_null() {
+            put(&mut marked, &[CONTROL_PLANE], json!({}));
+        }
+        let has_kubelet_arguments = !current.join["nodeRegistration"]["kubeletExtraArgs"][0].is_null();
+        if !current.join[CONTROL_PLANE].is_null() || self.rules.kubelet_arguments_mark_join && has_kubelet_arguments {
             let mut found = self.block_differences(INIT, current.init.clone(), Value::Null);
-            found.extend(against_join(current.join.clone()));
+            found.extend(against_join(marked));
             return found;
         }
 
@@ -146,8 +151,6 @@ impl<'a> Desired<'a> {
 
         let mut found = self.block_differences(INIT, current.init.clone(), self.config.init.clone());
         found.extend(self.block_differences(JOIN, current.join.clone(), Value::Null));
-        let mut marked = current.join.clone();
-        put(&mut marked, &[CONTROL_PLANE], json!({}));
         let has_joined = is_blank(&self.relevant(current.init.clone())) && !current.join["discovery"].is_null();
         if !found.is_empty() && has_joined && against_join(marked).is_empty() {
             let advice = "this Machine joined, but its KubeadmConfig does not say so, and it is compared as the first \
