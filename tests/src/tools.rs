@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use kcp_shared::version::Version;
+
 const PINS: &str = include_str!("../tools.txt");
+const COREDNS_MODULE: &str = "github.com/coredns/coredns";
 
 /// A Kubernetes release whose server and kubeadm are installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +51,32 @@ pub fn coredns() -> PathBuf {
     only_version("coredns", "coredns")
 }
 
+/// A real release of CoreDNS.
+#[derive(Clone, Debug)]
+pub struct Coredns {
+    pub version: Version,
+    pub program: PathBuf,
+}
+
+/// Those that `tests/check-coredns` was given. Otherwise conda-forge's, and with `--go` the pinned modules.
+pub fn coredns_releases() -> Vec<Coredns> {
+    let release = |version: &str| Coredns {
+        version: version.parse().expect("a release of CoreDNS"),
+        program: installed("coredns", version, "coredns"),
+    };
+    if let Ok(named) = env::var("KCP_COREDNS") {
+        return named.split_whitespace().map(release).collect();
+    }
+    let mut versions = vec![pinned_version("coredns", "")];
+    let modules = pinned_versions(COREDNS_MODULE);
+    if env::var_os("KCP_TEST_GO").is_some() {
+        versions.extend(modules);
+    } else {
+        say_skipped(&format!("CoreDNS {} need `tests/run --go`", Vec::from_iter(modules).join(" and ")));
+    }
+    versions.into_iter().map(release).collect()
+}
+
 /// Installed by `tests/bench` only.
 pub fn opa() -> PathBuf {
     only_version("opa", "opa")
@@ -57,19 +86,19 @@ fn only_version(package: &str, program: &str) -> PathBuf {
     installed(package, pinned_version(package, ""), program)
 }
 
+fn pinned_versions(package: &str) -> impl Iterator<Item = &'static str> {
+    kcp_shared::table::rows(PINS).filter(move |row| row[0] == package).map(|row| row[1])
+}
+
 fn pinned_version(package: &str, prefix: &str) -> &'static str {
-    PINS.lines()
-        .find_map(|line| {
-            let mut words = line.split_whitespace();
-            let (name, version) = (words.next()?, words.next()?);
-            (name == package && version.starts_with(prefix)).then_some(version)
-        })
+    pinned_versions(package)
+        .find(|version| version.starts_with(prefix))
         .unwrap_or_else(|| panic!("tests/tools.txt does not pin {package} {prefix}"))
 }
 
 fn installed(package: &str, version: &str, program: &str) -> PathBuf {
     let path = tools_folder().join(format!("{package}-{version}/bin/{program}"));
-    assert!(path.exists(), "{} is missing: run `tests/install-tools tests benchmarks`", path.display());
+    assert!(path.exists(), "{} is missing: run `tests/install-tools tests go benchmarks`", path.display());
     path
 }
 
@@ -162,9 +191,13 @@ pub fn shared_path(relative: &str) -> Option<PathBuf> {
     }
     let absent = format!("{} is absent", path.display());
     assert!(env::var("CI").as_deref() != Ok("true"), "{absent}");
+    say_skipped(&absent);
+    None
+}
+
+fn say_skipped(reason: &str) {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");
     // Unlike `eprintln!`, this is shown for a test that passes.
-    let _ = writeln!(io::stderr(), "skipped {test}: {absent}");
-    None
+    let _ = writeln!(io::stderr(), "skipped {test}: {reason}");
 }
