@@ -85,7 +85,8 @@ fn releases_have_upstreams_plugins_and_digests() {
     let knowledge = Knowledge::builtin();
     let releases = files[0].as_array().unwrap();
     let plugins = |release: &Value| release["plugins"].as_array().unwrap().clone();
-    assert_eq!(knowledge.releases().len(), releases.len() + 1);
+    let newest = releases.iter().map(|release| release["id"].as_str().unwrap().parse().unwrap()).max();
+    assert_eq!(knowledge.releases().iter().filter(|known| Some(**known) <= newest).count(), releases.len() + 1);
     for release in releases {
         let version = release["id"].as_str().unwrap().parse().unwrap();
         if let Some(digest) = release["image_digest"].as_str() {

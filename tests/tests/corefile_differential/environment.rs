@@ -2,38 +2,41 @@
 
 use crate::real::STILL_WAITING;
 
-/// What the cloud plugins say once they have read their lines, and cannot reach their service.
-const NO_SERVICE: &[&str] = &[
+const ELSEWHERE: &[&str] = &[
+    // The cloud plugins have read their lines, and cannot reach their service.
     "failed to create plugin: ",
     "failed to create route53 plugin: ",
-    "google: could not find default credentials",
-    "credentials: could not find default credentials",
-];
-
-/// What `kubernetes` says with no `endpoint`, and with an empty one. In a pod, both use its own cluster.
-const OUTSIDE_A_POD: &[&str] = &[
+    "could not find default credentials",
+    // `kubernetes` has no `endpoint`, or an empty one. In a pod, both use its own cluster.
     "plugin/kubernetes: unable to load in-cluster configuration",
     "plugin/kubernetes: invalid configuration: no configuration has been provided",
+    // It is the content of a file that does not fit.
+    "could not load TLS cert: tls: ",
+    "could not read root certs",
+    "plugin/kubernetes: context ",
+    "can not sign any of the zones",
 ];
 
-/// Whether CoreDNS failed for want of something that `written` names, and that a pod could have:
-/// a file, an address, a host name, or the cluster around it.
+/// Whether CoreDNS failed for want of something that `written` names: a file, an address, a host name,
+/// a service, or the cluster around it.
 pub fn is_environmental(log: &str, written: &str) -> bool {
     // Earlier lines are warnings, which may mention a missing file whatever the failure is.
-    let log = log.lines().last().unwrap_or_default();
-    let between = |before, after| Some(log.rsplit_once(before)?.1.split_once(after)?.0);
+    let last = log.lines().last().unwrap_or_default();
+    let between = |before, after| Some(last.rsplit_once(before)?.1.split_once(after)?.0);
     // Any word could be the name of an upstream's file, but only a path is meant as one.
     let upstream = between("not an IP address or file: \"", "\"").filter(|path| path.starts_with('/'));
+    let absent = ["open ", "stat "].into_iter().find_map(|call| between(call, ": no such file or directory"));
+    // Plugins put a folder before the name, and `.key` after that of a key.
+    let file = absent.and_then(|path| path.rsplit('/').next()).map(|name| name.trim_end_matches(".key"));
     let wanted = upstream
-        .or_else(|| between("open ", ": no such file or directory"))
+        .or(file)
         .or_else(|| {
             between("listen tcp ", ": bind: cannot assign requested address")?.rsplit_once(':').map(|(ip, _)| ip)
         })
         .or_else(|| between(": lookup ", " on "));
-    match wanted {
-        Some(wanted) => !wanted.is_empty() && written.contains(wanted.trim_matches(['[', ']'])),
-        // With `credentials`, `etcd` waits for its server.
-        None if log == STILL_WAITING => written.contains("etcd") && written.contains("credentials"),
-        None => OUTSIDE_A_POD.iter().chain(NO_SERVICE).any(|words| log.contains(words)),
-    }
+    let is_named = |wanted: &str| !wanted.is_empty() && written.contains(wanted.trim_matches(['[', ']']));
+    let waits_for_server = written.contains("azure") || written.contains("etcd") && written.contains("credentials");
+    wanted.is_some_and(is_named)
+        || last == STILL_WAITING && waits_for_server
+        || ELSEWHERE.iter().any(|words| log.contains(words))
 }

@@ -62,7 +62,7 @@ static CERTIFICATES: LazyLock<[(&str, String); 3]> = LazyLock::new(|| {
 /// The `kubernetes` plugin idles five seconds for its API server, so many run at once.
 const AT_ONCE: usize = 16;
 /// Some plugins wait for ever for their server.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(20);
 pub const STILL_WAITING: &str = "it neither started nor ended";
 /// The caps end the faults that make CoreDNS spin or allocate for ever.
 const SCRIPT: &str = r#"ulimit -t 2; ulimit -d 1000000; exec "$0" -conf Corefile"#;
