@@ -8,6 +8,25 @@ use percent_encoding::utf8_percent_encode;
 
 use super::{ApiError, Call, Cluster, request::RESERVED};
 
+/// Kubernetes' own groups, whose plurals are fixed and regular. Asking would cost every command a round trip.
+const BUILT_IN: [&str; 6] = [
+    "",
+    "apps",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "coordination.k8s.io",
+    "rbac.authorization.k8s.io",
+];
+
+/// How the server serves a kind.
+#[derive(Clone)]
+pub struct Resource {
+    /// The path of the API group's version.
+    root: String,
+    pub plural: String,
+}
+
+/// The plural by the rules of English. A definition may choose any other, so only [`Cluster::resource`] is sure.
 pub fn plural(kind: &Kind) -> String {
     let (group, version) = kind.group_and_version();
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind)).plural
@@ -16,13 +35,9 @@ pub fn plural(kind: &Kind) -> String {
 impl Cluster {
     /// The path of a kind's objects, in a namespace or in all.
     pub async fn collection_path(&self, kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
-        let root = match kind.group_and_version() {
-            ("", version) => format!("/api/{version}"),
-            (group, "") => format!("/apis/{group}/{}", self.preferred_version(kind).await?),
-            _ => format!("/apis/{}", kind.api_version),
-        };
+        let Resource { root, plural } = self.resource(kind).await?;
         let scope = namespace.map(|namespace| format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED)));
-        Ok(format!("{root}{}/{}", scope.unwrap_or_default(), plural(kind)))
+        Ok(format!("{root}{}/{}", scope.unwrap_or_default(), utf8_percent_encode(&plural, RESERVED)))
     }
 
     pub async fn path(&self, object: &ObjectRef) -> Result<String, ApiError> {
@@ -30,25 +45,48 @@ impl Cluster {
         Ok(format!("{collection}/{}", utf8_percent_encode(&object.name, RESERVED)))
     }
 
-    /// Providers share a group without sharing its versions, so the group's own preference may lack the kind.
-    async fn preferred_version(&self, kind: &Kind) -> Result<String, ApiError> {
+    /// A kind that is not served gives a 404. That is not remembered, since a later step may define the kind.
+    pub async fn resource(&self, kind: &Kind) -> Result<Resource, ApiError> {
+        let (group, version) = kind.group_and_version();
+        if BUILT_IN.contains(&group) && !version.is_empty() {
+            let apis = if group.is_empty() { "api" } else { "apis" };
+            return Ok(Resource { root: format!("/{apis}/{}", kind.api_version), plural: plural(kind) });
+        }
         let known = || self.0.served_versions.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(version) = known().get(kind) {
-            return Ok(version.clone());
+        if let Some(resource) = known().get(kind) {
+            return Ok(resource.clone());
         }
-        let root = format!("/apis/{}", kind.group_and_version().0);
-        let group = self.read(&Call::get(&root)).await?;
-        // The server lists them from most to least preferred.
-        let mut versions = items(&group["versions"]).iter().filter_map(|listed| listed["version"].as_str());
-        let mut version = versions.next().unwrap_or_default();
-        for next in versions {
-            let served = self.read(&Call::get(format!("{root}/{version}"))).await?;
-            if items(&served["resources"]).iter().any(|resource| resource["kind"] == *kind.kind) {
-                break;
+        let resource = match self.discover(kind).await {
+            Ok(Some(resource)) => resource,
+            Err(error) if error.status() != Some(404) => return Err(error),
+            _ => {
+                let message = format!("the server does not serve {} in {}", kind.kind, kind.api_version);
+                return Err(ApiError::Refused { status: 404, message, fields: Vec::new(), retry_after: None });
             }
-            version = next;
+        };
+        known().insert(kind.clone(), resource.clone());
+        Ok(resource)
+    }
+
+    /// Providers share a group without sharing its versions, so the group's own preference may lack the kind.
+    async fn discover(&self, kind: &Kind) -> Result<Option<Resource>, ApiError> {
+        let (group, version) = kind.group_and_version();
+        let versions = if version.is_empty() {
+            // The server lists them from most to least preferred.
+            let listed = self.read(&Call::get(format!("/apis/{group}"))).await?;
+            items(&listed["versions"]).iter().filter_map(|it| it["version"].as_str().map(str::to_owned)).collect()
+        } else {
+            vec![version.to_owned()]
+        };
+        for version in versions {
+            let root = format!("/apis/{group}/{version}");
+            let served = self.read(&Call::get(&root)).await?;
+            let of_kind = items(&served["resources"]).iter().filter(|resource| resource["kind"] == *kind.kind);
+            // The others are its subresources.
+            if let Some(plural) = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/')) {
+                return Ok(Some(Resource { root, plural: plural.to_owned() }));
+            }
         }
-        known().insert(kind.clone(), version.to_owned());
-        Ok(version.to_owned())
+        Ok(None)
     }
 }

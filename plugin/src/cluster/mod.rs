@@ -29,8 +29,8 @@ struct Inner {
     name: String,
     server: String,
     request_timeout: Duration,
-    /// The version that the server prefers, for each kind that was asked about.
-    served_versions: Mutex<HashMap<Kind, String>>,
+    /// How the server serves each kind that was asked about.
+    served_versions: Mutex<HashMap<Kind, discovery::Resource>>,
 }
 
 impl Cluster {
