@@ -14,6 +14,8 @@ use crate::{
 pub const SCHEMA_VERSION: u32 = 1;
 /// The name under which the API server records what steps write.
 pub const FIELD_MANAGER: &str = "kubectl-kcp";
+/// Marks the pod of a [`Wait::Starts`].
+pub const IMAGE_CHECK_LABEL: &str = "kubectl-kcp/image-check";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -51,6 +53,37 @@ pub struct Plan {
     pub facts: Value,
     pub findings: Vec<Finding>,
     pub steps: Vec<Step>,
+    /// What a run that fails may leave down.
+    #[serde(skip)]
+    pub outages: Vec<Outage>,
+    /// The variables that a command needs in order to make the same plan, each as a shell's `NAME=VALUE`.
+    #[serde(skip)]
+    pub environment: Vec<String>,
+}
+
+/// Something that does not serve while it is changed. Steps go by their numbers, from 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    /// What runs again once the steps are undone, such as `cluster-api v1.13.5`.
+    pub old: String,
+    /// What to say first if a run ends while it is down, and the lines that say how to get it up.
+    pub alarm: String,
+    pub remedy: Vec<String>,
+    /// The Deployments that serve it before the change, and those that do afterwards.
+    pub before: Vec<ObjectRef>,
+    pub after: Vec<ObjectRef>,
+    /// The steps that stop it and those that change it, in order. None where there is no way back.
+    pub steps: Vec<usize>,
+}
+
+/// How a step of an [`Outage`] is taken back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Undo {
+    #[default]
+    Needless,
+    By(Box<Step>),
+    /// After it, what was stopped must not run again.
+    Impossible,
 }
 
 impl Plan {
@@ -71,7 +104,8 @@ impl Plan {
         } else {
             Status::Ready
         };
-        Self { subject, cluster: String::new(), status, summary: summary.into(), facts: Value::Null, findings, steps }
+        let (cluster, summary, facts) = (String::new(), summary.into(), Value::Null);
+        Self { subject, cluster, status, summary, facts, findings, steps, outages: Vec::new(), environment: Vec::new() }
     }
 
     pub fn skipped(subject: &'static str, summary: impl Into<String>, findings: Vec<Finding>) -> Self {
@@ -90,6 +124,9 @@ pub struct Step {
     #[serde(flatten)]
     pub action: Action,
     pub description: String,
+    /// Lines that say what changes, where no diff is shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
     pub object: ObjectRef,
     /// Set when the step is for another cluster than the one that the command connects to.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,6 +145,11 @@ pub struct Step {
     /// Steps that undo the damage if this one fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub on_failure: Vec<Step>,
+    #[serde(skip)]
+    pub undo: Undo,
+    /// It takes something down, so first every later write that can be goes through a dry run, unless it has.
+    #[serde(skip)]
+    pub stops: bool,
     /// Runs even after an earlier step failed, provided that the steps it depends on were done.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub always: bool,
@@ -195,6 +237,16 @@ pub enum Wait {
     Condition { condition: String },
     /// The server admits this object in a dry run, which proves that its API and webhooks answer.
     Admitted { manifest: Value },
+    /// Each container of this pod starts. The pod exists only during the wait.
+    Starts {
+        images: Vec<String>,
+        /// It may hold the user's own values.
+        #[serde(skip)]
+        manifest: Value,
+        /// The container that must also print its help. Others may not know the flag.
+        #[serde(skip)]
+        controller: &'static str,
+    },
 }
 
 impl Step {
@@ -202,12 +254,15 @@ impl Step {
         Self {
             action,
             description: description.into(),
+            details: Vec::new(),
             object: object.clone(),
             cluster: None,
             depends_on: Vec::new(),
             rehearsal: None,
             replaces: false,
             on_failure: Vec::new(),
+            undo: Undo::Needless,
+            stops: false,
             always: false,
             concurrent: false,
             needs_no_trial: false,
@@ -250,6 +305,14 @@ impl Step {
         match &self.action {
             Action::Create { manifest } | Action::Apply { manifest, .. } => self.after.as_ref().or(Some(manifest)),
             _ => self.after.as_ref(),
+        }
+    }
+
+    /// The pod that the step runs, if it runs one.
+    pub fn pod(&self) -> Option<&Value> {
+        match &self.action {
+            Action::Wait { until: Wait::Starts { manifest, .. }, .. } => Some(manifest),
+            _ => None,
         }
     }
 

@@ -197,6 +197,9 @@ struct ProviderArgs {
     /// The namespace to install into, which -n also sets [default: each provider's own]
     #[arg(long, value_name = "NAME")]
     target_namespace: Option<String>,
+    /// Stop a controller without first proving, in a short-lived pod, that its new image can start
+    #[arg(long)]
+    no_image_check: bool,
     #[command(flatten)]
     release: ReleaseArgs,
 }
@@ -209,7 +212,12 @@ impl ProviderArgs {
             return Err(Failure::new(format!("`{name}` is not a namespace's name"))
                 .with_fix("use up to 63 lower-case letters, digits and `-`"));
         }
-        let mut options = providers::Options { target_namespace, now: jiff::Timestamp::now(), ..Default::default() };
+        let mut options = providers::Options {
+            target_namespace,
+            skips_image_check: self.no_image_check,
+            now: jiff::Timestamp::now(),
+            ..Default::default()
+        };
         for (kind, arguments) in [
             (Type::Core, self.core.as_slice()),
             (Type::Bootstrap, &self.bootstrap),
@@ -251,7 +259,9 @@ pub struct ProvidersPlan {
 
 impl ProvidersPlan {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        let (options, release, plan) = (self.subject.options(global)?, &self.subject.release, &self.output.plan);
+        let (release, plan) = (&self.subject.release, &self.output.plan);
+        let options =
+            providers::Options { for_owner: plan.output.output == Format::Manifests, ..self.subject.options(global)? };
         if !self.output.list_images {
             return release.plan(global, plan, |inputs| providers::plan(inputs, &options)).await;
         }
@@ -274,7 +284,7 @@ impl ProvidersPlan {
   kubectl kcp providers-apply --core cluster-api:v1.14.0 \\
       -b kubeadm:v1.14.0 -c kubeadm:v1.14.0
   kubectl kcp providers-apply --infrastructure aws:latest --dry-run=server")]
-#[command(mut_args = hiding(&["settle", "no_rollback"]))]
+#[command(mut_args = hiding(&["settle"]))]
 pub struct ProvidersApply {
     #[command(flatten)]
     subject: ProviderArgs,

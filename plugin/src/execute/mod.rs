@@ -1,6 +1,9 @@
 //! The one executor. It runs any plan's steps, and knows no subject.
 
+mod apply;
+mod image_check;
 mod lease;
+mod outage;
 mod pods;
 mod preflight;
 mod progress;
@@ -50,9 +53,16 @@ impl Clusters {
 struct Fault {
     message: String,
     details: Vec<String>,
-    /// What we changed does not work, as opposed to our being stopped or overruled. Only then is
-    /// going back right.
-    is_unhealthy: bool,
+    cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Cause {
+    /// What we changed does not work.
+    Unhealthy,
+    /// Someone else changed the object, so going back would undo their work.
+    Overruled,
+    Other,
 }
 
 impl Fault {
@@ -60,7 +70,15 @@ impl Fault {
         // A webhook's denial has several lines.
         let message = message.to_string();
         let mut lines = message.lines().map(str::to_owned);
-        Self { message: lines.next().unwrap_or_default(), details: lines.collect(), is_unhealthy: false }
+        Self { message: lines.next().unwrap_or_default(), details: lines.collect(), cause: Cause::Other }
+    }
+
+    fn overruled(message: impl fmt::Display) -> Self {
+        Self { cause: Cause::Overruled, ..Self::new(message) }
+    }
+
+    fn unhealthy(message: String, details: Vec<String>) -> Self {
+        Self { message, details, cause: Cause::Unhealthy }
     }
 }
 
@@ -152,12 +170,16 @@ pub async fn apply(
             Err(failure) => Some(Ending::Refused(Fault::new(failure.message))),
         };
     }
-    let ending = match ending.or(checked.err().map(Ending::Refused)) {
-        Some(ending) => ending,
-        None => run::run(&plan, clusters, arguments, deadline, &leases, &mut progress).await,
+    let ending = match (ending, checked) {
+        (Some(ending), _) => ending,
+        (None, Err(fault)) => Ending::Refused(fault),
+        (None, Ok(tried)) => run::run(&plan, tried, clusters, arguments, deadline, &leases, &mut progress).await,
     };
     for lease in leases {
         lease.release().await;
+    }
+    if !matches!(ending, Ending::Applied | Ending::NothingToDo) {
+        progress.alarms = outage::alarms(&plan, &clusters.main).await;
     }
     progress.finish(ending)
 }

@@ -111,7 +111,7 @@ impl Pods {
 }
 
 impl Trouble {
-    fn of(pod: &Value) -> Option<Self> {
+    pub fn of(pod: &Value) -> Option<Self> {
         let container = containers(pod)
             .max_by_key(|container| (container["ready"] != true, restarts(container)))
             .unwrap_or(&Value::Null);

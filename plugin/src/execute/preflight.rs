@@ -1,17 +1,17 @@
 //! Finds, before the first write, the refusals that would otherwise come midway.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
 use futures::{StreamExt, stream};
 use http::Method;
 use kcp_shared::{
-    object::ObjectRef,
-    plan::{Action, Plan, Step, Wait},
+    object::{Kind, ObjectRef},
+    plan::{Action, Plan, Step, Undo, Wait},
 };
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Clusters, Fault, lease, retrying, write};
+use super::{Clusters, Fault, image_check, lease, retrying, write};
 use crate::{
     arguments::{ApplyArgs, DryRun},
     cluster::{ApiError, Call, Cluster, plural},
@@ -30,11 +30,11 @@ struct Permission {
 }
 
 impl Permission {
-    fn to(verb: &'static str, object: &ObjectRef) -> Self {
+    fn to(verb: &'static str, resource: &str, object: &ObjectRef) -> Self {
         Self {
             verb,
             group: object.kind.group_and_version().0.to_owned(),
-            resource: plural(&object.kind),
+            resource: resource.to_owned(),
             namespace: object.namespace.clone().unwrap_or_default(),
             // RBAC cannot limit these verbs by name.
             name: if ["create", "list"].contains(&verb) { String::new() } else { object.name.clone() },
@@ -63,21 +63,36 @@ impl std::fmt::Display for Permission {
     }
 }
 
-fn permissions_of(step: &Step) -> Vec<Permission> {
+/// A kind that is not served yet goes by the definition that the plan writes.
+async fn resource_of(kind: &Kind, plan: &Plan, cluster: &Cluster, deadline: Instant) -> Result<String, ApiError> {
+    match retrying(deadline, async || cluster.resource(kind).await).await {
+        Err(error) if error.status() == Some(404) => {
+            let mut specs = plan.steps.iter().filter_map(Step::result).map(|object| &object["spec"]);
+            let defining =
+                specs.find(|it| it["group"] == kind.group_and_version().0 && it["names"]["kind"] == *kind.kind);
+            Ok(defining.and_then(|spec| spec["names"]["plural"].as_str()).map_or_else(|| plural(kind), str::to_owned))
+        }
+        served => served.map(|resource| resource.plural),
+    }
+}
+
+fn permissions_of(step: &Step, resource: &str) -> Vec<Permission> {
     let verbs: &[&str] = match &step.action {
         Action::Create { .. } | Action::Wait { until: Wait::Admitted { .. }, .. } => &["create"],
         Action::Patch(_) => &["patch"],
+        Action::Wait { until: Wait::Starts { .. }, .. } => &["create", "get", "delete"],
+        Action::Apply { takes_over, .. } if !takes_over.is_empty() => &["patch", "update"],
         Action::Apply { uid: Some(_), .. } => &["patch"],
         Action::Apply { .. } => &["patch", "create"],
         Action::Delete { .. } => &["delete"],
         Action::RewriteAll => {
             let every = ObjectRef { name: String::new(), ..step.object.clone() };
-            return vec![Permission::to("list", &every), Permission::to("patch", &every)];
+            return vec![Permission::to("list", resource, &every), Permission::to("patch", resource, &every)];
         }
         Action::Wait { .. } => &["get"],
     };
     let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
-    let whole = verbs.iter().map(|verb| Permission::to(verb, &step.object));
+    let whole = verbs.iter().map(|verb| Permission::to(verb, resource, &step.object));
     whole.map(|permission| Permission { resource: permission.resource + &part, ..permission }).collect()
 }
 
@@ -108,12 +123,26 @@ pub async fn check(
 ) -> Result<Vec<usize>, Fault> {
     let mut needed: HashMap<&str, (&Cluster, BTreeSet<Permission>)> = HashMap::new();
     let recovery = plan.steps.iter().flat_map(|step| &step.on_failure).filter(|_| !arguments.no_rollback);
-    let of_steps = plan.steps.iter().chain(recovery).map(|step| (clusters.of(step), permissions_of(step)));
+    let undoing =
+        plan.outages.iter().flat_map(|outage| &outage.steps).filter_map(|number| match &plan.steps[number - 1].undo {
+            Undo::By(undo) if !arguments.no_rollback => Some(&**undo),
+            _ => None,
+        });
+    let mut of_steps = Vec::new();
+    let mut resources = HashMap::new();
+    for step in plan.steps.iter().chain(recovery).chain(undoing) {
+        let (cluster, kind) = (clusters.of(step), &step.object.kind);
+        let resource = match resources.entry((&step.cluster, kind)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(resource_of(kind, plan, cluster, deadline).await?),
+        };
+        of_steps.push((cluster, permissions_of(step, resource)));
+    }
     let of_leases = clusters
         .to_lock()
         .into_iter()
-        .map(|cluster| (cluster, lease::VERBS.map(|verb| Permission::to(verb, &lease::reference())).into()));
-    for (cluster, permissions) in of_steps.chain(of_leases) {
+        .map(|cluster| (cluster, lease::VERBS.map(|verb| Permission::to(verb, "leases", &lease::reference())).into()));
+    for (cluster, permissions) in of_steps.into_iter().chain(of_leases) {
         needed.entry(cluster.name()).or_insert((cluster, BTreeSet::new())).1.extend(permissions);
     }
     let mut missing = Vec::new();
@@ -124,17 +153,30 @@ pub async fn check(
         return Err(Fault { details: missing, ..Fault::new("the plan needs permissions that you do not have:") });
     }
 
-    let independent =
-        plan.steps.iter().map(|step| step.rehearsal.as_deref().unwrap_or(step)).zip(1..).filter(|(step, _)| {
-            (step.depends_on.is_empty() || step.replaces) && !step.is_wait() && step.action != Action::RewriteAll
-        });
+    let independent = plan.steps.iter().map(|step| step.rehearsal.as_deref().unwrap_or(step)).zip(1..);
+    let independent = independent.filter(|(step, _)| step.depends_on.is_empty() || step.replaces);
+    for (step, number) in independent.clone() {
+        let admitted = image_check::try_pod(clusters.of(step), step, deadline).await;
+        admitted.map_err(|fault| in_dry_run(number, step, fault))?;
+    }
     let is_wanted = |step: &Step| arguments.dry_run == DryRun::Server || !step.needs_no_trial;
-    let trials = independent.filter(|(step, _)| is_wanted(step)).map(|(step, number)| async move {
+    try_writes(independent.filter(|(step, _)| is_wanted(step)), clusters, deadline).await
+}
+
+fn in_dry_run(number: usize, step: &Step, fault: Fault) -> Fault {
+    Fault { message: format!("step {number} ({}) fails in a dry run: {}", step.object, fault.message), ..fault }
+}
+
+/// Sends the writes among these numbered steps through a dry run, and returns their numbers.
+pub async fn try_writes<'a>(
+    steps: impl Iterator<Item = (&'a Step, usize)>,
+    clusters: &Clusters,
+    deadline: Instant,
+) -> Result<Vec<usize>, Fault> {
+    let writes = steps.filter(|(step, _)| !step.is_wait() && step.action != Action::RewriteAll);
+    let trials = writes.map(|(step, number)| async move {
         let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;
-        outcome.map(|_| number).map_err(|fault| Fault {
-            message: format!("step {number} ({}) fails in a dry run: {}", step.object, fault.message),
-            ..fault
-        })
+        outcome.map(|_| number).map_err(|fault| in_dry_run(number, step, fault))
     });
     side_by_side(CONCURRENT_CHECKS, trials).await.into_iter().collect()
 }

@@ -24,6 +24,8 @@ pub enum Position {
     Step(usize),
     /// Among the steps that undo step number `of`.
     Recovery { of: usize, index: usize },
+    /// Among the `count` steps that end an outage.
+    Restoring { index: usize, count: usize },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,11 +49,25 @@ pub struct Progress<'a> {
     current: Option<(String, Instant)>,
     last_status: RefCell<String>,
     warnings: RefCell<Vec<String>>,
+    /// How many writes could not go through a dry run.
+    untried: Option<usize>,
+    /// What runs again in its old form.
+    pub restored: Vec<String>,
+    /// What is down at the end.
+    pub alarms: Vec<Fault>,
 }
 
 fn fault_lines(fault: &Fault) -> String {
     let details = fault.details.iter().map(|detail| format!("  {}\n", plain(&style::hint(detail))));
     render::error_line(&fault.message) + &details.collect::<String>()
+}
+
+fn untried_words(count: usize) -> String {
+    if count == 0 {
+        String::new()
+    } else {
+        format!(" {count} could not be tried before the steps that lead up to them.")
+    }
 }
 
 impl<'a> Progress<'a> {
@@ -69,6 +85,9 @@ impl<'a> Progress<'a> {
             current: None,
             last_status: RefCell::default(),
             warnings: RefCell::default(),
+            untried: None,
+            restored: Vec::new(),
+            alarms: Vec::new(),
         }
     }
 
@@ -108,6 +127,7 @@ impl<'a> Progress<'a> {
     fn label(&self, position: Position, step: &Step) -> String {
         match position {
             Position::Step(number) => format!("[{number}/{}] {}", self.plan.steps.len(), step.description),
+            Position::Restoring { index, count } => format!("[back {}/{count}] {}", index + 1, step.description),
             Position::Recovery { of, index } => {
                 format!("[back {}/{}] {}", index + 1, self.plan.steps[of - 1].on_failure.len(), step.description)
             }
@@ -155,12 +175,27 @@ impl<'a> Progress<'a> {
         self.outcomes.push((position, outcome));
     }
 
+    pub fn outcome(&self, number: usize) -> Outcome {
+        let found = self.outcomes.iter().find(|(position, _)| matches!(position, Position::Step(it) if *it == number));
+        found.map_or(Outcome::NotRun, |(_, outcome)| *outcome)
+    }
+
+    pub fn tried_ahead(&mut self, writes: usize, untried: usize) {
+        self.untried = Some(untried);
+        let admitted = writes - untried;
+        self.note(&format!(
+            "Dry run: the server admits {admitted} of the {writes} writes to come.{}",
+            untried_words(untried)
+        ));
+    }
+
     pub fn going_back(&self, fault: &Fault) {
         self.say(&format!("{}Going back.\n", fault_lines(fault)));
     }
 
     pub fn finish(mut self, ending: Ending) -> Result<Exit> {
         const GO_ON: &str = "Every step that was done is safe to leave. Run the same command again to go on.";
+        let is_down = !self.alarms.is_empty();
         let has_skipped = self.outcomes.iter().any(|(_, outcome)| *outcome == Outcome::Skipped);
         let (result, exit, faults, closing) = match &ending {
             Ending::NothingToDo => ("unchanged", Exit::Fine, vec![], "Nothing to do.".to_owned()),
@@ -170,7 +205,8 @@ impl<'a> Progress<'a> {
             Ending::DryRun(tried) => {
                 self.outcomes.extend(tried.iter().map(|&number| (Position::Step(number), Outcome::Admitted)));
                 let writes = self.plan.steps.iter().filter(|step| !step.is_wait()).count();
-                let rest = if tried.len() < writes { " The others depend on those." } else { "" };
+                self.untried = Some(writes - tried.len());
+                let rest = untried_words(writes - tried.len());
                 let closing = format!(
                     "Dry run: you have the permissions, and the server admits {} of {writes} writes.{rest} Nothing was changed.",
                     tried.len()
@@ -181,6 +217,12 @@ impl<'a> Progress<'a> {
                 ("applied", Exit::Fine, vec![], "Applied, without waiting for the result.".to_owned())
             }
             Ending::Applied => ("applied", Exit::Fine, vec![], "Applied.".to_owned()),
+            Ending::Interrupted if is_down => ("interrupted", Exit::Problem, vec![], "Interrupted.".to_owned()),
+            Ending::Failed(fault) if is_down => ("failed", Exit::Problem, vec![fault], "Stopped.".to_owned()),
+            Ending::RolledBack(fault) if !self.restored.is_empty() => {
+                let closing = format!("The change failed. Running again as before: {}.", self.restored.join(", "));
+                (if is_down { "failed" } else { "rolled-back" }, Exit::Problem, vec![fault], closing)
+            }
             Ending::Interrupted => ("interrupted", Exit::Problem, vec![], format!("Interrupted. {GO_ON}")),
             Ending::Failed(fault) => ("failed", Exit::Problem, vec![fault], format!("Stopped. {GO_ON}")),
             Ending::RolledBack(fault) => {
@@ -196,7 +238,10 @@ impl<'a> Progress<'a> {
         // The first fault was shown when going back began.
         let shown = usize::from(matches!(ending, Ending::RolledBack(_) | Ending::RollbackFailed(..)));
         self.say("\n");
-        faults.iter().skip(shown).for_each(|fault| render::to_stderr(&fault_lines(fault)));
+        // An alarm refers to the fault, so that is repeated below it.
+        let told = self.alarms.iter().chain(faults.iter().copied().skip(if is_down { 0 } else { shown }));
+        told.for_each(|fault| render::to_stderr(&fault_lines(fault)));
+        let faults: Vec<_> = self.alarms.iter().chain(faults).collect();
         self.say(&format!("{}\n", wrap::lines(&closing, terminal_width(), 0, 0).join("\n")));
         if !self.has_shown_plan() {
             render::print_envelope(&self.envelope(result, &faults), self.arguments.output.output)?;
@@ -211,11 +256,18 @@ impl<'a> Progress<'a> {
         plan["errors"] =
             faults.iter().map(|fault| json!({"message": fault.message, "details": fault.details})).collect();
         plan["warnings"] = json!(*self.warnings.borrow());
+        if let Some(count) = self.untried {
+            plan["untried"] = count.into();
+        }
+        if !self.restored.is_empty() {
+            plan["restored"] = json!(self.restored);
+        }
         let not_run = (1..=self.plan.steps.len()).map(|number| (Position::Step(number), Outcome::NotRun));
         for (position, outcome) in not_run.chain(self.outcomes.iter().copied()) {
             let step = match position {
                 Position::Step(number) => &mut plan["steps"][number - 1],
                 Position::Recovery { of, index } => &mut plan["steps"][of - 1]["onFailure"][index],
+                Position::Restoring { .. } => continue,
             };
             step["outcome"] = json!(outcome);
         }

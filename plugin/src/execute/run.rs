@@ -11,8 +11,9 @@ use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Clusters, Fault,
+    Cause, Clusters, Fault, image_check,
     lease::Lease,
+    outage, preflight,
     progress::{Outcome, Position, Progress},
     wait::{self, Waiter},
     write::{self, Mode, Written},
@@ -37,7 +38,7 @@ pub enum Ending {
     RollbackFailed(Fault, Fault),
 }
 
-enum Stop {
+pub enum Stop {
     Interrupted,
     Fault(Fault),
 }
@@ -63,12 +64,12 @@ fn interruptions() -> watch::Receiver<bool> {
     receiver
 }
 
-struct Run<'a, 'p> {
+pub struct Run<'a, 'p> {
     clusters: &'a Clusters,
-    arguments: &'a ApplyArgs,
+    pub arguments: &'a ApplyArgs,
     leases: &'a [Lease],
-    progress: &'a mut Progress<'p>,
-    deadline: Instant,
+    pub progress: &'a mut Progress<'p>,
+    pub deadline: Instant,
     interrupted: watch::Receiver<bool>,
     /// What we last wrote of each object, so that a wait follows that generation.
     written: HashMap<(Option<String>, ObjectRef), Value>,
@@ -77,7 +78,7 @@ struct Run<'a, 'p> {
 }
 
 impl Run<'_, '_> {
-    async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
+    pub async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
         let made = if let Position::Step(number) = position { self.ahead.remove(&number) } else { None };
         if *self.interrupted.borrow() && !step.always && made.is_none() {
             return Err(Stop::Interrupted);
@@ -101,7 +102,7 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    async fn write(&self, step: &Step) -> Result<Written, Fault> {
+    pub async fn write(&self, step: &Step) -> Result<Written, Fault> {
         for lease in self.leases {
             lease.confirm(self.deadline).await?;
         }
@@ -129,11 +130,24 @@ impl Run<'_, '_> {
     async fn perform(&mut self, step: &Step, made: Option<Result<Written, Fault>>) -> Result<Vec<String>, Stop> {
         let (cluster, key) = (self.clusters.of(step), (step.cluster.clone(), step.object.clone()));
         if let Action::Wait { until, .. } = &step.action {
-            let waiter = Waiter { cluster, object: &step.object, deadline: self.deadline, progress: self.progress };
-            return tokio::select! {
+            let waiter = Waiter {
+                cluster,
+                object: &step.object,
+                hides: &step.hides,
+                deadline: self.deadline,
+                progress: self.progress,
+            };
+            let waited = tokio::select! {
                 waited = wait::wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map(|()| Vec::new()).map_err(Stop::Fault),
                 Ok(_) = self.interrupted.wait_for(|&interrupted| interrupted) => Err(Stop::Interrupted),
             };
+            if step.pod().is_some()
+                && let Err(fault) = image_check::clear(cluster, &step.object).await
+            {
+                self.progress
+                    .server_warning(&format!("{} is left for the next run to delete: {}", step.object, fault.message));
+            }
+            return waited;
         }
         let written = match made {
             Some(outcome) => outcome,
@@ -144,8 +158,18 @@ impl Run<'_, '_> {
         Ok(written.warnings)
     }
 
+    /// Tries the writes from step `first` on that can be by now, and says how many cannot.
+    async fn try_ahead(&mut self, plan: &Plan, first: usize, tried: &mut Vec<usize>) -> Result<(), Fault> {
+        let rest = || plan.steps.iter().zip(1..).skip(first - 1).filter(|(step, _)| !step.is_wait());
+        let can_be_tried = |step: &Step| step.depends_on.iter().all(|earlier| *earlier < first);
+        let open: Vec<_> = rest().filter(|(step, number)| !tried.contains(number) && can_be_tried(step)).collect();
+        tried.extend(preflight::try_writes(open.into_iter(), self.clusters, self.deadline).await?);
+        self.progress.tried_ahead(rest().count(), rest().filter(|(_, number)| !tried.contains(number)).count());
+        Ok(())
+    }
+
     async fn go_back(&mut self, number: usize, step: &Step, fault: Fault) -> Ending {
-        if !fault.is_unhealthy || step.on_failure.is_empty() || self.arguments.no_rollback {
+        if fault.cause != Cause::Unhealthy || step.on_failure.is_empty() || self.arguments.no_rollback {
             return Ending::Failed(fault);
         }
         self.progress.going_back(&fault);
@@ -162,6 +186,7 @@ impl Run<'_, '_> {
 
 pub async fn run(
     plan: &Plan,
+    mut tried: Vec<usize>,
     clusters: &Clusters,
     arguments: &ApplyArgs,
     deadline: Instant,
@@ -180,7 +205,14 @@ pub async fn run(
     };
     let mut ending = Ending::Applied;
     let mut done = vec![false; plan.steps.len()];
+    let first_stop = plan.steps.iter().position(|step| step.stops).map(|index| index + 1);
     for (step, number) in plan.steps.iter().zip(1..) {
+        if first_stop == Some(number)
+            && matches!(ending, Ending::Applied)
+            && let Err(fault) = run.try_ahead(plan, number, &mut tried).await
+        {
+            ending = Ending::Failed(fault);
+        }
         let is_on_course = matches!(ending, Ending::Applied);
         let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier - 1]);
         if !is_on_course && !is_due_anyway && !run.ahead.contains_key(&number) {
@@ -203,5 +235,8 @@ pub async fn run(
             }
         }
     }
-    ending
+    match ending {
+        Ending::Failed(fault) => outage::end(&mut run, plan, fault).await,
+        other => other,
+    }
 }

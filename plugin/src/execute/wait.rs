@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Fault,
+    Fault, image_check,
     pods::{Pods, Trouble},
     progress::Progress,
     retrying,
@@ -26,12 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Waiter<'a> {
     pub cluster: &'a Cluster,
     pub object: &'a ObjectRef,
+    /// Values to keep out of the server's words.
+    pub hides: &'a [String],
     pub deadline: Instant,
     pub progress: &'a Progress<'a>,
-}
-
-fn unhealthy(message: String, details: Vec<String>) -> Fault {
-    Fault { message, details, is_unhealthy: true }
 }
 
 /// `written` is the object as our last write left it.
@@ -71,6 +69,7 @@ pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, se
                 })
                 .await
         }
+        Wait::Starts { manifest, controller, .. } => image_check::run(waiter, manifest, controller).await,
         Wait::Admitted { manifest } => {
             let create = Step::create("", waiter.object, manifest.clone());
             waiter
@@ -85,7 +84,7 @@ pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, se
 
 impl Waiter<'_> {
     /// Quickly at first, then once a second. False when time is up.
-    async fn pause(&self, started: Instant) -> bool {
+    pub async fn pause(&self, started: Instant) -> bool {
         let pause = (started.elapsed() / 4).clamp(Duration::from_millis(25), Duration::from_secs(1));
         let has_time = Instant::now() < self.deadline;
         tokio::time::sleep_until(self.deadline.min(Instant::now() + pause)).await;
@@ -97,7 +96,7 @@ impl Waiter<'_> {
         while let Err(reason) = check().await {
             self.progress.status(&reason);
             if !self.pause(started).await {
-                return Err(unhealthy(format!("timed out waiting for {}", self.object), vec![reason]));
+                return Err(Fault::unhealthy(format!("timed out waiting for {}", self.object), vec![reason]));
             }
         }
         Ok(())
@@ -107,7 +106,7 @@ impl Waiter<'_> {
         let raw = retrying(self.deadline, async || self.cluster.get(self.object).await).await?;
         // Scaling makes a new generation too, but the pods that it leaves are still ours to judge.
         if written.is_some_and(|written| written["spec"]["template"] != raw["spec"]["template"]) {
-            return Err(Fault::new(format!(
+            return Err(Fault::overruled(format!(
                 "someone else changed the pod template of {} during the rollout, and their change was left as it is",
                 self.object
             )));
@@ -168,7 +167,7 @@ impl Waiter<'_> {
                     Some(trouble) => trouble.report(self.cluster).await,
                     None => refusal.into_iter().collect(),
                 };
-                return Err(unhealthy(format!("the rollout of {} {verdict}: {state}", self.object), details));
+                return Err(Fault::unhealthy(format!("the rollout of {} {verdict}: {state}", self.object), details));
             }
         }
     }
@@ -180,7 +179,7 @@ impl Waiter<'_> {
             self.progress.status(&format!("ready; watching for restarts for {} s", settle.as_secs()));
             let (raw, _) = self.deployment(written).await?;
             if let Some(trouble) = self.pods(&raw).await?.restarted_since(&at_first) {
-                return Err(unhealthy(
+                return Err(Fault::unhealthy(
                     format!("a new pod of {} restarted soon after it turned ready", self.object),
                     trouble.report(self.cluster).await,
                 ));

@@ -5,7 +5,6 @@ use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
     coredns::kcp::WORKLOAD_CONTEXT,
-    install::fields,
     object::{Kind, ObjectRef, items},
     patch::ConditionalPatch,
     plan::{Action, Disclosure, FIELD_MANAGER, Step},
@@ -15,15 +14,29 @@ use kcp_shared::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Fault, retrying};
+use super::{Fault, apply::Apply, retrying};
 use crate::cluster::{ApiError, Call, Cluster, Reply};
 
 const CONCURRENT_REWRITES: usize = 8;
+const DISCOVERY_LAG: std::time::Duration = std::time::Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     DryRun,
     Real,
+}
+
+impl Mode {
+    /// Adds what every write of ours has.
+    pub fn mark(self, call: Call) -> Call {
+        let call = call.with_query("fieldManager", FIELD_MANAGER);
+        if self == Self::DryRun { call.with_query("dryRun", "All") } else { call }
+    }
+
+    /// The same for a step's last call. Only a wait for a rollout looks at what was stored.
+    pub fn finish(self, call: Call, object: &ObjectRef) -> Call {
+        self.mark(if object.kind == Kind::DEPLOYMENT { call } else { call.for_metadata() })
+    }
 }
 
 #[derive(Default)]
@@ -33,7 +46,7 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
-async fn call_for(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Call, ApiError> {
+async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Reply, ApiError> {
     let call = match &step.action {
         Action::Create { manifest } => {
             Call::new(Method::POST, cluster.collection_path(&object.kind, object.namespace.as_deref()).await?)
@@ -51,65 +64,22 @@ async fn call_for(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode
                 .of_type("application/json-patch+json")
                 .with_json(&operations)
         }
-        Action::Apply { manifest, uid, .. } => {
-            let mut manifest = manifest.clone();
-            json_patch::merge(&mut manifest, &json!({"metadata": {"uid": uid}}));
-            Call::new(Method::PATCH, cluster.path(object).await?)
-                .of_type("application/apply-patch+yaml")
-                .with_json(&manifest)
-                .with_query("force", "true")
-                // An apply refuses unknown fields anyway, and this spares a second parse of the manifest.
-                .with_query("fieldValidation", "Ignore")
+        Action::Apply { manifest, uid, takes_over } => {
+            return Apply { cluster, object, manifest, uid: uid.as_deref(), takes_over, mode }.send().await;
         }
         Action::Delete { uid, resource_version } => {
             // With a body, the server reads a delete's options from there alone.
             let dry_run = Vec::from_iter((mode == Mode::DryRun).then_some("All"));
             let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
             let options = json!({"propagationPolicy": "Background", "preconditions": preconditions, "dryRun": dry_run});
-            return Ok(Call::new(Method::DELETE, cluster.path(object).await?).with_json(&options));
+            return cluster.send(&Call::new(Method::DELETE, cluster.path(object).await?).with_json(&options)).await;
         }
         // A patch that changes nothing still stores the object anew if its stored version is old.
         Action::RewriteAll | Action::Wait { .. } => Call::new(Method::PATCH, cluster.path(object).await?)
             .of_type("application/merge-patch+json")
             .with_json(&json!({})),
     };
-    // Only a wait for a rollout looks at what was stored.
-    let call = if object.kind == Kind::DEPLOYMENT { call } else { call.for_metadata() };
-    let call = call.with_query("fieldManager", FIELD_MANAGER);
-    Ok(if mode == Mode::DryRun { call.with_query("dryRun", "All") } else { call })
-}
-
-/// Makes the fields of `managers` ours. The object itself does not change.
-async fn take_over(cluster: &Cluster, object: &ObjectRef, managers: &[String]) -> Result<(), ApiError> {
-    let live = cluster.read(&Call::get(cluster.path(object).await?).for_metadata()).await?;
-    if let Some(entries) = fields::take_over(&live, managers) {
-        let patch =
-            json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries}});
-        let call = Call::new(Method::PATCH, cluster.path(object).await?).of_type("application/merge-patch+json");
-        cluster.send(&call.with_json(&patch).for_metadata().with_query("fieldManager", FIELD_MANAGER)).await?;
-    }
-    Ok(())
-}
-
-async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Reply, ApiError> {
-    let call = call_for(cluster, object, step, mode).await?;
-    let (manifest, managers) = match &step.action {
-        Action::Apply { manifest, takes_over, .. } if !takes_over.is_empty() => (manifest, takes_over),
-        _ => return cluster.send(&call).await,
-    };
-    if mode == Mode::Real {
-        take_over(cluster, object, managers).await?;
-    }
-    match cluster.send(&call).await {
-        // A dry run takes nothing over, so the old fields may clash with the new. A replace has none.
-        Err(error) if mode == Mode::DryRun && error.status() == Some(422) => {
-            let mut manifest = manifest.clone();
-            manifest["metadata"]["resourceVersion"] = cluster.get(object).await?["metadata"]["resourceVersion"].take();
-            let replace = Call::new(Method::PUT, cluster.path(object).await?).with_json(&manifest);
-            cluster.send(&replace.with_query("dryRun", "All")).await
-        }
-        reply => reply,
-    }
+    cluster.send(&mode.finish(call, object)).await
 }
 
 /// One attempt at one object. The server's words come back without the values that the step hides.
@@ -124,10 +94,6 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
         // The server gave up after losing several races with a controller's status updates.
         Err(ApiError::Refused { status: 409, message, .. }) if message.contains("the object has been modified") => {
             Err(ApiError::Unanswered(message))
-        }
-        // The server reports a manifest that does not fit the schema as its own error.
-        Err(ApiError::Refused { message, .. }) if message.contains("failed to create typed patch object") => {
-            Err(ApiError::Refused { status: 400, message, fields: Vec::new(), retry_after: None })
         }
         Err(error) => Err(error),
     };
@@ -148,6 +114,9 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
 pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant) -> Result<Written, Fault> {
     if step.action == Action::RewriteAll {
         return Ok(rewrite_all(cluster, step, mode, deadline).await?);
+    }
+    if !step.depends_on.is_empty() {
+        await_discovery(cluster, &step.object.kind, deadline).await?;
     }
     let outcome = retrying(deadline, async || match attempt(cluster, &step.object, step, mode).await {
         // What exists is the object to be replaced, which explains nothing.
@@ -171,6 +140,15 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
     })?
 }
 
+/// A kind that an earlier step defined is listed a moment after it is established.
+async fn await_discovery(cluster: &Cluster, kind: &Kind, deadline: Instant) -> Result<(), ApiError> {
+    retrying(deadline.min(Instant::now() + DISCOVERY_LAG), async || match cluster.resource(kind).await {
+        Err(error) if error.status() == Some(404) => Err(ApiError::Unanswered(error.to_string())),
+        found => found.map(drop),
+    })
+    .await
+}
+
 /// Accounts for a refusal by the object as it is now: either the write is there already, because
 /// only the reply to an earlier attempt was lost, or someone else changed the object.
 fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
@@ -185,7 +163,7 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
     if is_done {
         return Some(Ok(Written { object: live, warnings: Vec::new() }));
     }
-    let mut fault = Fault::new(format!(
+    let mut fault = Fault::overruled(format!(
         "someone else changed {} after it was read, and their change was left as it is",
         step.object
     ));

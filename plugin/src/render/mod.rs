@@ -95,6 +95,7 @@ pub fn finish_plan_command(plans: &[Plan], arguments: &PlanArgs, subject: &str) 
     print_plans(plans, arguments.output)?;
     if arguments.output.output == Format::Text && Exit::of(plans, true) == Exit::ChangesPending {
         let mut command = invocation::again_as(&format!("{subject}-plan"), &format!("{subject}-apply"));
+        command.insert_str(0, &plans[0].environment.iter().map(|word| format!("{word} ")).collect::<String>());
         // Files are searched whole for a KCP, and a cluster only in one namespace.
         let namespace = plans[0].facts["controlPlane"]["namespace"].as_str().filter(|_| !arguments.files.is_empty());
         if let Some(namespace) = namespace.filter(|_| !command.contains(" -n") && !command.contains(" --namespace")) {

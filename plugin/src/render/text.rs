@@ -31,7 +31,9 @@ fn around_kind(step: &Step) -> Option<(&str, &str)> {
 
 /// Whether two steps do the same to the same kind, with nothing more to show than their descriptions.
 fn is_like(one: &Step, other: &Step) -> bool {
-    let is_plain = |step: &Step| (step.before.is_none() || step.bookkeeping) && step.on_failure.is_empty();
+    let is_plain = |step: &Step| {
+        (step.before.is_none() || step.bookkeeping) && step.on_failure.is_empty() && step.details.is_empty()
+    };
     let verb = |step| around_kind(step).map(|(verb, _)| verb);
     is_plain(one)
         && is_plain(other)
@@ -126,6 +128,7 @@ fn step(number: usize, step: &Step) -> String {
     if !step.description.contains(&step.object.to_string()) || !cluster.is_empty() || step.always {
         text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
     }
+    text.extend(step.details.iter().map(|detail| wrap::hanging(detail, terminal_width(), "     ")));
     if let (Some(before), Some(after), false) = (&step.before, step.result(), step.bookkeeping) {
         match step.disclosure {
             Disclosure::Secret => text += "     (the values are secret)\n",

@@ -125,7 +125,8 @@ pub fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) -> Result
     if need == Need::WantedRelease && survey.is_complete() {
         // An upgrade that stopped before pruning left objects of the old release.
         let labelled = live::surplus(inputs.snapshot, &Package::CertManager, &Components::default(), &mut Vec::new())?;
-        let labelled = labelled.into_iter().map(|(_, live)| live).chain(survey.objects.iter().copied());
+        let labelled = labelled.into_iter().map(|(_, live)| live).filter(|live| owner::of(live).is_none());
+        let labelled = labelled.chain(survey.objects.iter().copied());
         if matches!(&survey::versions(labelled)?[..], [only] if only.is_same(&target)) {
             return Ok(found);
         }
@@ -159,7 +160,8 @@ fn compare_objects<'a>(
         let Some(version) = survey::versions([live])?.pop() else { return Ok(None) };
         Ok(Some(inputs.previous(source, &version, None)?.is_none_or(|release| release.find(reference).is_some())))
     };
-    let retired = live::retired(inputs.snapshot, &source.package, components, was_released, &mut found.findings)?;
+    let retired =
+        live::retired(inputs.snapshot, &source.package, components, false, was_released, &mut found.findings)?;
     let release = Release { package: Package::CertManager, components, live: live?, retired, diff: inputs.diff };
     let existing: Vec<_> = release.existing().map(|(_, live)| live).collect();
     if !existing.iter().copied().all(survey::is_labelled) || !release.owned_by_others().is_empty() {
@@ -177,7 +179,8 @@ fn compare_objects<'a>(
     let older = versions.iter().find(|version| !version.is_same(target));
     let upgrading = older.is_some() || versions.is_empty();
     let previous = || inputs.previous(source, older.unwrap_or(target), None);
-    let changes = release.changes(upgrading, &previous, &[], &mut HashSet::new(), &mut found.findings)?;
+    let changes =
+        release.changes(upgrading, &previous, &Default::default(), &mut HashSet::new(), &mut found.findings)?;
     found.from = older.or(versions.first()).map(Tag::to_string);
     found.state = match () {
         _ if installed.is_empty() => State::Absent,
@@ -283,6 +286,7 @@ impl Assessment<'_> {
 
     /// Ends with proof that the API answers. `relied_on` says that later steps need that.
     pub fn add_steps(self, sequence: &mut Sequence, relied_on: bool) {
+        let writes = self.writes();
         if let Some((release, changes)) = self.work {
             changes.migrate(sequence);
             release.write(changes, sequence);
@@ -296,7 +300,10 @@ impl Assessment<'_> {
             let description = format!("wait for a dry run of {object} to pass");
             Step::wait(description, &object, Wait::Admitted { manifest }, relied_on)
         }));
-        sequence.serves(API_GROUP);
+        // Otherwise its objects can go through a dry run from the start.
+        if writes {
+            sequence.serves(API_GROUP);
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use crate::{
     install::{
         shape::{self, Identity},
         slots,
+        values::is_switch,
     },
     object::{Metadata, ObjectRef, view_of},
     yaml,
@@ -56,6 +57,12 @@ pub struct Components {
     pub missing: Vec<String>,
     /// The values that the user's variables put in, to keep out of the server's error messages.
     pub values: Vec<String>,
+    /// The variables that are set, by name.
+    pub variables: BTreeSet<String>,
+    /// Those among them that are `true`, `false` or empty, which is no secret.
+    pub switches: BTreeSet<String>,
+    /// The repositories that the user redirects its images to.
+    pub chosen_repositories: BTreeSet<String>,
     pub notes: Vec<Finding>,
 }
 
@@ -80,7 +87,8 @@ impl Components {
         target: Option<&str>,
         config: &Config,
     ) -> Result<Self, String> {
-        let mut components = Self::default();
+        let chosen_repositories = config.images.repositories(&package.to_string());
+        let mut components = Self { chosen_repositories, ..Self::default() };
         let mut drafts = match package {
             Package::CertManager => parse(text, 0)?.into_iter().map(|object| (object, None)).collect(),
             Package::Provider(_) => components.substitute(text, config)?,
@@ -145,14 +153,20 @@ impl Components {
         self.missing = missing.iter().map(|&name| name.to_owned()).collect();
 
         let mut drafts = Vec::new();
-        let mut values = BTreeSet::new();
+        let (mut values, mut private) = (BTreeSet::new(), BTreeSet::new());
         for (lines_before, template) in &templates {
             let text = template.render_with(|expression| {
                 if missing.contains(&expression.name) {
                     return "unset".to_owned();
                 }
                 let value = expression.evaluate(&lookup);
-                values.extend(expression.is_set(&lookup).then(|| value.clone()));
+                if expression.is_set(&lookup) {
+                    values.insert(value.clone());
+                    self.variables.extend(expression.names().filter(|name| lookup(name).is_some()).map(str::to_owned));
+                    if !expression.names().filter_map(lookup).all(|it| it.is_empty() || is_switch(it)) {
+                        private.insert(expression.name.to_owned());
+                    }
+                }
                 value
             });
             let has_variables = template.expressions().next().is_some();
@@ -174,6 +188,7 @@ impl Components {
             let mut marked = marked.into_iter().flatten();
             drafts.extend(objects.into_iter().map(|object| (object, marked.next())));
         }
+        self.switches = &self.variables - &private;
         self.values = values.into_iter().collect();
         Ok(drafts)
     }
@@ -242,7 +257,7 @@ fn parse_marked(text: &str, count: usize) -> Option<Vec<Value>> {
 
 /// Drops what generators leave in a manifest but the server or a controller owns. Writing it would
 /// undo their work, and comparing it would never come out equal.
-fn tidy(object: &mut Value) {
+pub(crate) fn tidy(object: &mut Value) {
     fn remove(holder: Option<&mut Value>, key: &str) -> Option<Value> {
         holder?.as_object_mut()?.shift_remove(key)
     }

@@ -1,6 +1,6 @@
 //! The images of a release, and the `images` section of `clusterctl.yaml` that redirects them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,6 +38,13 @@ impl Overrides {
             }
         }
         image
+    }
+
+    /// The repositories that the entries for this component name.
+    pub fn repositories(&self, component: &str) -> BTreeSet<String> {
+        let entries = self.0.iter().filter(|(key, _)| *key == "all" || key.split('/').next() == Some(component));
+        let named = entries.map(|(_, entry)| entry.repository.trim_end_matches('/'));
+        named.filter(|repository| !repository.is_empty()).map(str::to_owned).collect()
     }
 
     /// Rewrites the images of one object, and says where that falls short of what the entries suggest.
@@ -84,11 +91,11 @@ impl Overrides {
 
 /// Every image that the object's pods, or the pods that they start, will pull.
 pub fn of(object: &Value) -> impl Iterator<Item = &str> {
-    shape::containers(object).flat_map(|container| {
-        let arguments = items(&container["args"]).iter();
-        container["image"]
-            .as_str()
-            .into_iter()
-            .chain(arguments.filter_map(|arg| arg.as_str()?.strip_prefix(SOLVER_FLAG)))
-    })
+    shape::containers(object).flat_map(of_container)
+}
+
+/// The container's own image comes first.
+pub fn of_container(container: &Value) -> impl Iterator<Item = &str> {
+    let solvers = items(&container["args"]).iter().filter_map(|arg| arg.as_str()?.strip_prefix(SOLVER_FLAG));
+    container["image"].as_str().into_iter().chain(solvers)
 }

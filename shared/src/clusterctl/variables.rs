@@ -177,6 +177,12 @@ impl Expression<'_> {
             || self.arguments.iter().flat_map(Template::expressions).any(|inner| inner.is_set(lookup))
     }
 
+    /// Its variable, and those in its arguments.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let inner = self.arguments.iter().flat_map(Template::expressions).flat_map(|inner| inner.names());
+        Vec::from_iter([self.name].into_iter().chain(inner)).into_iter()
+    }
+
     pub fn evaluate(&self, lookup: Lookup) -> String {
         let value = lookup(self.name).unwrap_or_default();
         let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.render(lookup)).collect();

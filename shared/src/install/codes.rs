@@ -30,6 +30,20 @@ crate::codes! {
     VARIABLE_RESET = "install-variable-reset";
     /// The new release changes the default of a feature gate or another setting.
     DEFAULT_CHANGED = "install-default-changed";
+    /// A variable gives a feature gate a value other than `true` or `false`, on which the controller exits.
+    GATE_INVALID = "install-gate-invalid";
+    /// A variable has another value than the cluster holds, such as another account's credentials, and
+    /// replaces it.
+    VALUE_REPLACED = "install-value-replaced";
+    /// An image comes from another registry than the release's, such as a mirror, and `images` in
+    /// `clusterctl.yaml` no longer redirects it. Add an entry, for the live registry or for the release's.
+    REGISTRY_RESET = "install-registry-reset";
+    /// The new release has its images in another registry than the installed one.
+    REGISTRY_MOVED = "install-registry-moved";
+    /// The release drops an item of a list, and what others added to that item goes with it.
+    ITEM_DROPPED = "install-item-dropped";
+    /// A Deployment has no pod that serves, so its webhooks refuse writes and nothing is reconciled.
+    DOWN = "install-down";
     /// The objects are as they should be, but a Deployment's pods are not all available.
     NOT_READY = "install-not-ready";
 }

@@ -25,6 +25,11 @@ impl Segment {
         }
     }
 
+    /// Whether it names this item of a list.
+    pub fn is_of(&self, item: &Value) -> bool {
+        matches!(self, Self::Item(key) if has_key(item, key))
+    }
+
     /// Empty for an item.
     pub fn field(&self) -> &str {
         if let Self::Field(name) = self { name } else { "" }

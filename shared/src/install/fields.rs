@@ -25,7 +25,7 @@ pub fn has_known_installer(live: &Value) -> bool {
 }
 
 /// Programs that embed clusterctl write under their own names, so whoever set its label counts too.
-fn is_installer(entry: &Value) -> bool {
+pub(super) fn is_installer(entry: &Value) -> bool {
     let manager = text(&entry["manager"]);
     let set_the_label = entry["fieldsV1"]["f:metadata"]["f:labels"].get(format!("f:{LABEL}")).is_some();
     INSTALLERS.contains(&manager) || set_the_label && manager != "kubectl-label"
@@ -38,12 +38,20 @@ pub fn installers(live: &Value) -> Vec<String> {
     managers.into_iter().map(str::to_owned).collect()
 }
 
-fn children(fields: &Value) -> impl Iterator<Item = (Segment, &Value)> {
+pub(super) fn children(fields: &Value) -> impl Iterator<Item = (Segment, &Value)> {
     fields.as_object().into_iter().flatten().filter_map(|(key, inner)| match key.split_once(':')? {
         ("f", name) => Some((Segment::Field(name.to_owned()), inner)),
         ("k", key) => Some((Segment::Item(serde_json::from_str(key).ok()?), inner)),
         _ => None,
     })
+}
+
+/// All that the chosen entries of `managedFields` own, as one set.
+pub(super) fn owned(live: &Value, is_chosen: impl Fn(&Value) -> bool) -> Value {
+    let mut all = json!({});
+    let sets = entries(live).filter(|entry| is_chosen(entry) && entry["fieldsV1"].is_object());
+    sets.for_each(|entry| json_patch::merge(&mut all, &entry["fieldsV1"]));
+    all
 }
 
 /// Who, other than an installer, last set the field.

@@ -35,7 +35,8 @@ const PRUNED: &[(&str, &str)] = &[
 ];
 
 /// Deleting these would delete users' data with them.
-const NEVER_PRUNED: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
+pub(super) const NEVER_PRUNED: [&str; 4] =
+    ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
 
 /// An input that a plan cannot do without. Files are taken to hold the whole cluster.
 fn require<T>(snapshot: &Snapshot, input: Input<T>, what: impl std::fmt::Display) -> Result<Option<T>, Halt> {
@@ -85,17 +86,21 @@ pub fn labelled(kind: Kind, package: &Package) -> Selection {
 }
 
 /// The objects that an earlier release brought and this one lacks. Users copy labels to objects of
-/// their own, so `was_released` has to vouch for each; where it cannot tell, the field managers do.
+/// their own, so `was_released` has to vouch for each; where it cannot tell, the field managers do. Those
+/// that Helm or a GitOps tool owns count only `for_owner`, in a plan that is for that tool to carry out.
 pub fn retired<'a>(
     snapshot: &'a Snapshot,
     package: &Package,
     components: &Components,
+    for_owner: bool,
     was_released: impl Fn(&ObjectRef, &Value) -> Result<Option<bool>, Halt>,
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<(ObjectRef, &'a Value)>, Halt> {
     let mut retired = Vec::new();
     for (reference, live) in surplus(snapshot, package, components, findings)? {
-        if was_released(&reference, live)?.unwrap_or_else(|| fields::has_known_installer(live)) {
+        if !for_owner && crate::owner::of(live).is_some() {
+            continue;
+        } else if was_released(&reference, live)?.unwrap_or_else(|| fields::has_known_installer(live)) {
             retired.push((reference, live));
         } else {
             let message =
@@ -159,7 +164,6 @@ pub fn surplus<'a>(
     // A controller's children inherit labels, and go when their parent does.
     let is_child = |live: &Value| !items(&live["metadata"]["ownerReferences"]).is_empty();
     let is_going = |live: &Value| !live["metadata"]["deletionTimestamp"].is_null();
-    let is_adopted = |live: &Value| crate::owner::of(live).is_some();
-    let stays = |live: &Value| is_child(live) || is_going(live) || is_adopted(live);
+    let stays = |live: &Value| is_child(live) || is_going(live);
     Ok(objects.filter(|(reference, live)| !stays(live) && known.insert(Identity::of(reference))).collect())
 }

@@ -6,6 +6,8 @@ mod compare;
 pub mod fields;
 mod flags;
 pub mod live;
+pub mod outcome;
+mod registry;
 mod release;
 mod resets;
 pub mod sequence;
@@ -13,6 +15,8 @@ pub mod shape;
 pub(crate) mod slots;
 mod storage;
 mod structure;
+mod undo;
+pub(crate) mod values;
 pub mod write;
 
 pub use self::release::{Changes, Release, not_ready};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{
-    codes, compare, live,
+    codes, compare, live, registry,
     sequence::Sequence,
     shape::{self, Identity},
     storage::{self, Migration},
@@ -20,7 +20,7 @@ use crate::{
     finding::Finding,
     object::{Kind, ObjectRef},
     owner::{self, Owner},
-    plan::Step,
+    plan::{Step, Undo},
     text::shell_word,
 };
 
@@ -108,13 +108,13 @@ impl<'a> Release<'a> {
         self.images().find(is_newer).and_then(|(live, _)| live.pin.tag)
     }
 
-    /// `stopped` are the Deployments that are scaled to zero first. `claimed` holds the objects that
+    /// `pauses` are the Deployments that are scaled to zero first, with their notes. `claimed` holds the objects that
     /// another release of the same plan writes.
     pub fn changes(
         &self,
         upgrading: bool,
         previous: Previous,
-        stopped: &[&ObjectRef],
+        pauses: &BTreeMap<&ObjectRef, String>,
         claimed: &mut HashSet<Identity>,
         findings: &mut Vec<Finding>,
     ) -> Result<Changes<'a>, Halt> {
@@ -129,7 +129,13 @@ impl<'a> Release<'a> {
             templated: !is_cert_manager,
             previous,
             values: &self.components.values,
+            switches: &self.components.switches,
         };
+        let workloads = self.existing().map(|(_, live)| live).chain(self.retired.iter().map(|(_, live)| *live));
+        let workloads: Vec<_> = workloads.filter(|live| shape::is_workload(live)).collect();
+        for component in &self.components.objects {
+            findings.extend(registry::check(&self.package, self.components, component, &workloads, previous)?);
+        }
         let own_groups = self.components.defined_groups();
         let is_webhooks = |component: &Component| component.reference.kind.kind.ends_with("WebhookConfiguration");
         let guarded = self.existing().any(|(component, _)| is_webhooks(component));
@@ -138,7 +144,8 @@ impl<'a> Release<'a> {
         let planned = live::all(self.pairs().map(|(component, live)| {
             let reference = &component.reference;
             let is_ours = claimed.insert(Identity::of(reference));
-            let write = is_ours.then(|| context.plan(component, live, stopped.contains(&reference), findings));
+            let write =
+                is_ours.then(|| context.plan(component, live, pauses.get(reference).map(String::as_str), findings));
             Ok(write.transpose()?.flatten().map(|write| (component, live, write)))
         }))?;
         for (component, live, write) in planned.into_iter().flatten() {
@@ -193,7 +200,7 @@ impl<'a> Release<'a> {
         }));
     }
 
-    /// A warning for each Deployment that exists but does not serve.
+    /// A finding for each Deployment that exists but does not serve in full.
     pub fn not_ready(&self) -> Vec<Finding> {
         not_ready(self.deployments().filter_map(|(_, live)| live))
     }
@@ -205,11 +212,22 @@ fn order(step: &Step) -> (bool, &str, Option<&str>) {
 }
 
 pub fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Finding> {
-    let waiting = deployments.filter(|live| live.get("status").is_some() && !shape::is_rolled_out(live));
-    let findings = waiting.filter_map(ObjectRef::of).map(|deployment| {
+    let findings = deployments.filter(|live| live.get("status").is_some()).filter_map(|live| {
+        let deployment = ObjectRef::of(live)?;
+        let finding = if shape::is_down(live) {
+            codes::DOWN.error(format!("{deployment} is down: it has no pod that serves"))
+        } else if !shape::is_rolled_out(live) {
+            codes::NOT_READY.warning(format!("{deployment} is not available"))
+        } else {
+            return None;
+        };
         let namespace = shell_word(deployment.namespace.as_deref().unwrap_or_default());
-        let finding = codes::NOT_READY.warning(format!("{deployment} is not available"));
-        finding.with_fix(format!("kubectl -n {namespace} describe pods")).on(&deployment)
+        let fix = if live["spec"]["replicas"] == 0 {
+            format!("kubectl -n {namespace} scale deployment {} --replicas 1", shell_word(&deployment.name))
+        } else {
+            format!("kubectl -n {namespace} describe pods")
+        };
+        Some(finding.with_fix(fix).on(&deployment))
     });
     findings.collect()
 }
@@ -217,6 +235,19 @@ pub fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Findin
 impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty()
+    }
+
+    /// Takes out the writes of these objects, to make them ahead of the rest.
+    pub fn take(&mut self, objects: &[ObjectRef]) -> Vec<Step> {
+        let Some(writes) = self.writes.get_mut(&Stage::Foundations) else { return Vec::new() };
+        let wanted = writes.extract_if(.., |write| write.delete.is_none() && objects.contains(&write.step.object));
+        wanted.map(|write| write.step).collect()
+    }
+
+    /// The definitions after whose write the old controller cannot run again.
+    pub fn one_way(&self) -> impl Iterator<Item = &str> {
+        let steps = self.writes.values().flatten().map(|write| &write.step);
+        steps.filter(|step| step.undo == Undo::Impossible).map(|step| &*step.object.name)
     }
 
     /// Comes before anything is stopped, while conversion webhooks still answer.

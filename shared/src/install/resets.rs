@@ -13,7 +13,7 @@ use super::{
 use crate::{clusterctl::components::Component, finding::Finding};
 
 /// Every scalar of an object by a path that survives reordering, down to each flag and feature gate.
-fn settings(object: &Value) -> BTreeMap<String, String> {
+pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
     fn visit(path: String, field: &str, value: &Value, all: &mut BTreeMap<String, String>) {
         match value {
             Value::Null => {}
@@ -42,7 +42,7 @@ fn settings(object: &Value) -> BTreeMap<String, String> {
     all
 }
 
-const GATE: &str = " gate ";
+pub(super) const GATE: &str = " gate ";
 
 /// A live setting that would change only because its variables are not set.
 pub struct Reset<'a> {
@@ -141,7 +141,7 @@ impl Reset<'_> {
     }
 }
 
-fn listed(variables: &BTreeSet<String>) -> String {
+pub(super) fn listed(variables: &BTreeSet<String>) -> String {
     Vec::from_iter(variables.iter().map(String::as_str)).join(" and ")
 }
 

@@ -67,6 +67,13 @@ impl Sequence {
         }));
     }
 
+    /// The numbers of the steps that `add` adds.
+    pub fn numbering(&mut self, add: impl FnOnce(&mut Self)) -> Vec<usize> {
+        let first = self.steps.len() + 1;
+        add(self);
+        (first..=self.steps.len()).collect()
+    }
+
     pub fn into_steps(self) -> Vec<Step> {
         self.steps
     }

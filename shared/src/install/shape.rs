@@ -106,6 +106,12 @@ pub fn storage_version(crd: &Value) -> Option<&str> {
     items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true)?["name"].as_str()
 }
 
+/// Whether a Deployment has no pod that serves. A manifest without a status does not tell.
+pub fn is_down(deployment: &Value) -> bool {
+    let serving = deployment.get("status").map(|status| status["availableReplicas"].as_i64().unwrap_or(0));
+    serving.is_some_and(|serving| serving == 0 || deployment["spec"]["replicas"] == 0)
+}
+
 /// Whether every pod of a Deployment is of its latest template and available.
 pub fn is_rolled_out(deployment: &Value) -> bool {
     let count = |field: &str| deployment["status"][field].as_i64().unwrap_or(0);

@@ -30,6 +30,11 @@ pub fn unset(marked: &str) -> BTreeSet<String> {
     read(marked).0.into_iter().filter(|slot| slot.default.is_some()).map(|slot| slot.name).collect()
 }
 
+/// The names of those that are set.
+pub fn set(marked: &str) -> BTreeSet<String> {
+    read(marked).0.into_iter().filter(|slot| slot.default.is_none()).map(|slot| slot.name).collect()
+}
+
 /// The ways to read a marked document, for a variable that has a line to itself: as a value, as an
 /// entry of a map, and as an item of a list.
 pub fn readings(document: &str) -> impl Iterator<Item = String> {
@@ -80,9 +85,9 @@ fn fill(marked: &str, text_of: impl Fn(&Slot) -> String) -> (Vec<Slot>, String) 
     (slots, shown)
 }
 
-/// Whether a variable that is set went into the object.
-pub fn holds_values(marked: &Value) -> bool {
-    read(&marked.to_string()).0.iter().any(|slot| slot.default.is_none())
+/// Whether a variable that is set went into the object, other than these `switches`.
+pub fn holds_values(marked: &Value, switches: &BTreeSet<String>) -> bool {
+    !set(&marked.to_string()).is_subset(switches)
 }
 
 /// The object as it may be printed: `${NAME}` stands where a variable that is set put its value.

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{
     codes,
     compare::{self, FieldPath, Verdict},
-    fields, flags,
+    fields, flags, outcome,
     resets::{self, Change},
-    shape, slots, structure,
+    shape, slots, structure, undo, values,
 };
 use crate::{
     clusterctl::{
@@ -43,6 +43,7 @@ pub struct Context<'a, 'c> {
     pub templated: bool,
     pub previous: Previous<'a, 'c>,
     pub values: &'a [String],
+    pub switches: &'a BTreeSet<String>,
     /// The live Deployments of the package, with those that the release drops.
     pub deployments: &'a [&'a Value],
 }
@@ -55,20 +56,22 @@ pub struct Write {
 
 pub fn delete(description: String, reference: &ObjectRef, live: &Value) -> Step {
     let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
-    Step::new(description, reference, Action::Delete { uid, resource_version: None })
+    let step = Step::new(description, reference, Action::Delete { uid, resource_version: None });
+    Step { undo: undo::of_delete(reference, live), ..step }
 }
 
 impl<'c> Context<'_, 'c> {
-    /// `stopped` says that an earlier step scales the object to zero.
+    /// `pause` is the note with which an earlier step scales the object to zero, if one does.
     pub fn plan(
         &self,
         component: &Component,
         live: Option<&Value>,
-        stopped: bool,
+        pause: Option<&str>,
         findings: &mut Vec<Finding>,
     ) -> Result<Option<Write>, Halt> {
         let reference = &component.reference;
         let reported = self.check_values(component, live, findings)?;
+        findings.extend(values::invalid_gates(component));
         let Some(live) = live else {
             return Ok(Some(Write { delete: None, step: self.create(component) }));
         };
@@ -90,7 +93,7 @@ impl<'c> Context<'_, 'c> {
         // A namespace is shared with whatever else people put there.
         let dropped =
             if reference.kind == shape::NAMESPACE { Vec::new() } else { fields::dropped(&component.object, live) };
-        let stopped = stopped || shape::annotation(live, PAUSED).is_some();
+        let stopped = pause.is_some() || shape::annotation(live, PAUSED).is_some();
         if changed.is_empty() && !stopped && !(self.upgrading && doubtful.len() + dropped.len() > 0) {
             return Ok(None);
         }
@@ -103,11 +106,20 @@ impl<'c> Context<'_, 'c> {
             findings.push(finding.with_fix("if it must not run yet, apply this plan later").on(reference));
         }
         findings.extend(self.overwritten_edits(reference, live, &changed));
+        findings.extend(self.dropped_additions(&component, live));
+        let replacements = values::replacements(&component, live);
+        if !replacements.is_empty() {
+            findings.extend(values::warn_of(
+                replacements,
+                &component,
+                self.previous_of(reference)?.map(|old| &old.object),
+            ));
+        }
         if let Some(field) = immutable_change(&component.object, live, &changed) {
             return Ok(Some(self.recreate(&component, live, field, findings)));
         }
         let takes_over = if stopped || !dropped.is_empty() { fields::installers(live) } else { Vec::new() };
-        Ok(Some(Write { delete: None, step: self.update(&component, live, &paths, takes_over)? }))
+        Ok(Some(Write { delete: None, step: self.update(&component, live, &paths, takes_over, pause)? }))
     }
 
     fn previous_of(&self, reference: &ObjectRef) -> Result<Option<&'c Component>, Halt> {
@@ -185,6 +197,28 @@ impl<'c> Context<'_, 'c> {
             .then(|| codes::EDIT_OVERWRITTEN.warning(message).with_details(edits).with_fix(fix).on(reference))
     }
 
+    /// An injected certificate is no loss.
+    fn dropped_additions(&self, component: &Component, live: &Value) -> Option<Finding> {
+        fn is_injected(fields: &Value) -> bool {
+            let is_certificate = |name: &str| matches!(name, "name" | "caBundle");
+            fields::children(fields).all(|(segment, inner)| {
+                is_certificate(segment.field()) || fields::children(inner).next().is_some() && is_injected(inner)
+            })
+        }
+        let removals = outcome::removals(&component.object, live).into_iter();
+        let lost = removals.filter(|removal| !is_injected(&removal.shared)).map(|removal| {
+            format!(
+                "{}, edited by {}",
+                self.name(&removal.path),
+                fields::editor(live, &removal.path).unwrap_or("others")
+            )
+        });
+        let (lost, reference) = (Vec::from_iter(lost), &component.reference);
+        let message = format!("the release drops parts of {reference} that others added to, and they go whole");
+        let fix = "add again afterwards what is still needed";
+        (!lost.is_empty()).then(|| codes::ITEM_DROPPED.warning(message).with_details(lost).with_fix(fix).on(reference))
+    }
+
     fn recreate(&self, component: &Component, live: &Value, field: &str, findings: &mut Vec<Finding>) -> Write {
         let reference = &component.reference;
         let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
@@ -197,7 +231,8 @@ impl<'c> Context<'_, 'c> {
             findings.push(finding.with_details(lost).with_fix(fix).on(reference));
         }
         let delete = delete(format!("delete {reference}, to change its {field}"), reference, live);
-        Write { delete: Some(delete), step: Step { replaces: true, ..self.create(component) } }
+        let details = values::transitions(&component.object, live);
+        Write { delete: Some(delete), step: Step { replaces: true, details, ..self.create(component) } }
     }
 
     fn update(
@@ -206,6 +241,7 @@ impl<'c> Context<'_, 'c> {
         live: &Value,
         paths: &[&FieldPath],
         takes_over: Vec<String>,
+        pause: Option<&str>,
     ) -> Result<Step, Halt> {
         let reference = &component.reference;
         let names = || paths.iter().map(|path| self.name(path));
@@ -215,6 +251,20 @@ impl<'c> Context<'_, 'c> {
         let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
         let apply = Action::Apply { manifest: component.object.clone(), uid, takes_over };
         let mut step = self.step(format!("{verb} {reference}{summary}"), component, apply);
+        step.details = values::transitions(&component.object, live);
+        if reference.kind == shape::CRD {
+            step.undo = undo::of_definition(&component.object, live);
+        } else if self.upgrading {
+            let mut before = comparable(live, &component.object, paths);
+            if let Some(note) = pause {
+                // It is started last, when all that it needs is back.
+                json_patch::merge(
+                    &mut before,
+                    &json!({"metadata": {"annotations": {PAUSED: note}}, "spec": {"replicas": 0}}),
+                );
+            }
+            step.undo = undo::of_update(reference, &before, live);
+        }
         // The server checks a definition's whole schema on every write, and has admitted this one before.
         step.needs_no_trial = reference.kind == shape::CRD && only_metadata;
         if self.diff && self.may_hold_values(component, live)? {
@@ -238,7 +288,8 @@ impl<'c> Context<'_, 'c> {
 
     fn create(&self, component: &Component) -> Step {
         let create = Action::Create { manifest: component.object.clone() };
-        self.step(format!("create {}", component.reference), component, create)
+        let step = self.step(format!("create {}", component.reference), component, create);
+        Step { undo: undo::of_create(&component.reference), ..step }
     }
 
     fn step(&self, description: String, component: &Component, action: Action) -> Step {
@@ -247,7 +298,7 @@ impl<'c> Context<'_, 'c> {
         let hides = |shown: &Value| [self.values, &slots::withheld(object, shown)].concat();
         if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_string) {
             Step { disclosure: Disclosure::Secret, hides: hides(&json!([reference, object["metadata"]])), ..step }
-        } else if let Some(marked) = marked.as_ref().filter(|marked| slots::holds_values(marked)) {
+        } else if let Some(marked) = marked.as_ref().filter(|marked| slots::holds_values(marked, self.switches)) {
             let shown = slots::conceal(marked, object);
             Step { disclosure: Disclosure::Masked, hides: hides(&shown), stand_in: Some(shown), ..step }
         } else {
@@ -407,18 +458,19 @@ mod tests {
                 templated: true,
                 previous: &|| Ok(None),
                 values: &components.values,
+                switches: &components.switches,
                 deployments: &[],
             };
             let (component, mut findings) = (&components.objects[1], Vec::new());
-            prop_assert!(context.plan(component, Some(&component.object), false, &mut findings).unwrap().is_none());
+            prop_assert!(context.plan(component, Some(&component.object), None, &mut findings).unwrap().is_none());
 
-            let step = context.plan(component, Some(&other), false, &mut findings).unwrap().unwrap().step;
+            let step = context.plan(component, Some(&other), None, &mut findings).unwrap().unwrap().step;
             let shown = match (&step.stand_in, step.disclosure) {
                 (_, Disclosure::Secret) => &Value::Null,
                 (Some(stand_in), _) => stand_in,
                 (None, _) => step.result().unwrap(),
             };
-            let printed = format!("{shown} {} {:?} {findings:?}", step.description, step.before);
+            let printed = format!("{shown} {} {:?} {:?} {findings:?}", step.description, step.before, step.details);
             prop_assert!(!printed.contains("hunter2"), "{printed}");
         }
     }

@@ -20,15 +20,19 @@ crate::codes! {
     /// An inventory entry has no valid name, type or version.
     INVENTORY_INVALID = "provider-inventory-invalid";
     /// Helm, a GitOps tool or the Cluster API Operator owns the provider's objects and would undo a
-    /// change. Make the change there.
+    /// change. Make the change there, from `-o manifests`.
     OWNED = "provider-owned";
-    /// The named release is older than the installed one. Providers do not support downgrades.
+    /// The named release is older than the installed one. Providers do not support downgrades, so only one
+    /// whose controller is down may go back.
     DOWNGRADE = "provider-downgrade";
     /// From v1.10, the core and kubeadm providers move by at most three minor releases at once, and are
     /// meant to be of the same minor release.
     SKEW = "provider-skew";
     /// An upgrade stopped after it scaled the controller to zero. Running it again finishes it.
     INTERRUPTED = "provider-interrupted";
+    /// The new release serves, stores or converts other API versions than the installed one. Once its
+    /// definitions are written, a run that fails cannot put the old controller back.
+    ONE_WAY = "provider-one-way";
     /// The provider's repository has a newer stable release with a compatible contract.
     UPGRADE_AVAILABLE = "provider-upgrade-available";
     /// The provider is installed, and is left as it is.

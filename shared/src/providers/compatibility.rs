@@ -93,7 +93,16 @@ pub fn check_versions(inventory: &Inventory, items: &[Item]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for Item { provider, tag, installed, .. } in items {
         let Some(Entry { version: from, .. }) = installed else { continue };
-        if from.is_after(tag) {
+        // Providers that were upgraded together go back together.
+        let goes_back_too = |other: &&Item| other.tag == *tag && other.installed.is_some_and(|it| it.version == *from);
+        let failed = items.iter().filter(goes_back_too).find(|other| inventory.has_failed(&other.provider));
+        if from.is_after(tag)
+            && let Some(failed) = failed
+        {
+            let message = format!("{provider} goes back from {from} to {tag}, as {} is down", failed.provider);
+            let loss = format!("fields that only {from} knows are dropped from any object that has them");
+            findings.push(codes::DOWNGRADE.warning(message).with_details([loss]));
+        } else if from.is_after(tag) {
             let finding = codes::DOWNGRADE.error(format!("{provider} {from} → {tag} is a downgrade"));
             findings.push(finding.with_fix(format!("name {from} or a later release")));
         } else if let Some((major, minor)) = furthest_series(provider, from).filter(|limit| tag.series() > *limit) {

@@ -13,11 +13,16 @@ use crate::{
         release::Tag,
     },
     finding::Finding,
-    install::{live, sequence::Sequence, shape, write::PAUSED},
+    install::{
+        self, live,
+        sequence::Sequence,
+        shape,
+        write::{self, PAUSED},
+    },
     object::{Kind, ObjectRef, view_of},
     patch::Edit,
     path,
-    plan::{Action, Step},
+    plan::{Action, Step, Undo},
     snapshot::{Selection, Snapshot},
 };
 
@@ -87,6 +92,22 @@ impl<'a> Inventory<'a> {
         self.controllers.iter().copied().filter(move |live| shape::label(live, PROVIDER_LABEL) == Some(&label))
     }
 
+    /// Whether a controller of the provider should serve and does not, as after an upgrade that failed.
+    pub fn has_failed(&self, provider: &Provider) -> bool {
+        self.controllers_of(provider).any(|live| shape::is_down(live) && write::replicas(live) > 0)
+    }
+
+    /// The provider's controllers that do not serve in full. One that an upgrade paused is left to [`Self::check`].
+    pub fn health(&self, provider: &Provider) -> Vec<Finding> {
+        let unpaused = self.controllers_of(provider).filter(|live| shape::annotation(live, PAUSED).is_none());
+        let mut findings = install::not_ready(unpaused);
+        if self.has_failed(provider) {
+            let way_back = format!("if an upgrade did this, go back with {}", provider.argument("EARLIER-RELEASE"));
+            findings.iter_mut().filter(|it| it.is_error()).for_each(|it| it.details.push(way_back.clone()));
+        }
+        findings
+    }
+
     /// What is wrong with the providers that are installed. Those in `handled` are the caller's to judge.
     pub fn check(&self, handled: &[&Provider]) -> Vec<Finding> {
         let mut findings = Vec::new();
@@ -132,7 +153,10 @@ impl<'a> Inventory<'a> {
         if let Some(entry) = self.entry(provider) {
             let mut edit = Edit::of(entry.raw);
             edit.set(&path!["version"], version.to_string());
-            return Step::patch(description, &KIND.within(namespace, shape::name(entry.raw)), edit);
+            let (object, mut back) = (KIND.within(namespace, shape::name(entry.raw)), Edit::of(edit.result()));
+            back.set(&path!["version"], entry.raw["version"].clone());
+            let undo = Step::patch(format!("record {provider} {} in the inventory", entry.version), &object, back)?;
+            return Some(Step { undo: Undo::By(Box::new(undo)), ..Step::patch(description, &object, edit)? });
         }
         let object = KIND.within(namespace, provider.to_string());
         let labels = Package::Provider(provider.clone()).labels().into_iter().chain([(CORE_LABEL, "inventory".into())]);

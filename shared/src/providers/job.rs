@@ -1,11 +1,11 @@
 //! One provider's release against the cluster: what stands in its way, and its steps.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
 use super::{
-    Report, codes,
+    Options, Report, codes, image_check,
     inventory::Inventory,
     names,
     queue::{Item, Move},
@@ -14,7 +14,7 @@ use crate::{
     clusterctl::{self, LABEL, catalog::Halt},
     finding::Finding,
     install::{
-        Changes, Inputs, Release, live,
+        Changes, Inputs, Release, live, outcome,
         sequence::Sequence,
         shape::{self, Identity},
         slots, write,
@@ -22,8 +22,12 @@ use crate::{
     object::{Kind, ObjectRef},
     patch::Edit,
     path,
-    plan::{Step, Wait},
+    plan::{IMAGE_CHECK_LABEL, Outage, Step, Undo, Wait},
+    text::some_of,
 };
+
+/// By Cluster API's contract, the name of a controller's container.
+pub const MANAGER: &str = "manager";
 
 pub struct Job<'a> {
     pub item: &'a Item<'a>,
@@ -31,12 +35,20 @@ pub struct Job<'a> {
     pub changes: Changes<'a>,
     /// The old controllers, which must not run beside the new definitions.
     stopped: Vec<(ObjectRef, &'a Value)>,
+    image_checks: Vec<Step>,
+    /// Deletes the pods of such checks that a killed run left.
+    pub leftovers: Vec<Step>,
+    /// The numbers of the steps that stop and change the provider, once they are added.
+    steps: Vec<usize>,
+    /// The old release can take the definitions back.
+    is_reversible: bool,
 }
 
 impl<'a> Job<'a> {
     /// `None` leaves an installed provider as it is.
     pub fn prepare(
         inputs: Inputs<'a>,
+        options: &Options,
         inventory: &Inventory,
         item: &'a Item<'a>,
         claimed: &mut HashSet<Identity>,
@@ -67,11 +79,19 @@ impl<'a> Job<'a> {
         let was_released = |reference: &ObjectRef, _: &Value| {
             previous().map(|previous| previous.map(|previous| previous.find(reference).is_some()))
         };
-        let retired = upgrading
-            .then(|| live::retired(inputs.snapshot, &source.package, components, was_released, &mut report.findings));
+        let retired = upgrading.then(|| {
+            live::retired(
+                inputs.snapshot,
+                &source.package,
+                components,
+                options.for_owner,
+                was_released,
+                &mut report.findings,
+            )
+        });
         let retired = retired.transpose()?.unwrap_or_default();
         let release = Release { package: source.package.clone(), components, live: live?, retired, diff: inputs.diff };
-        let obstacles = obstacles(inventory, item, &release);
+        let obstacles = obstacles(options, inventory, item, &release);
         let is_blocked = !components.missing.is_empty() || obstacles.iter().any(Finding::is_error);
         report.findings.extend(obstacles);
         if is_blocked {
@@ -81,28 +101,105 @@ impl<'a> Job<'a> {
         let outdated = release.outdated_deployments().map(|(component, live)| (component.reference.clone(), live));
         let retired = release.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT).cloned();
         let stopped: Vec<_> = outdated.chain(retired).filter(|_| upgrading).collect();
-        let references: Vec<_> = stopped.iter().map(|(reference, _)| reference).collect();
-        let changes = release.changes(upgrading, &previous, &references, claimed, &mut report.findings)?;
-        Ok(Some(Self { item, release, changes, stopped }))
+        let pauses: BTreeMap<_, _> = stopped.iter().map(|(reference, live)| (reference, pause(live, item))).collect();
+        let changes = release.changes(upgrading, &previous, &pauses, claimed, &mut report.findings)?;
+        let is_reversible = changes.one_way().next().is_none() && !inventory.has_failed(provider);
+        let mut job = Self {
+            is_reversible,
+            item,
+            release,
+            changes,
+            stopped,
+            image_checks: Vec::new(),
+            leftovers: Vec::new(),
+            steps: Vec::new(),
+        };
+        if !options.for_owner {
+            if !options.skips_image_check {
+                job.image_checks = job.plan_image_checks();
+            }
+            job.leftovers = job.find_leftovers(inputs)?;
+            report.findings.extend(job.paused().chain(job.one_way()));
+        }
+        Ok(Some(job))
+    }
+
+    /// A controller that is down already has nothing to lose, and its repair should not wait.
+    fn plan_image_checks(&self) -> Vec<Step> {
+        let old: Vec<_> = self.stopped.iter().map(|(_, live)| *live).collect();
+        if old.iter().all(|live| shape::is_down(live)) {
+            return Vec::new();
+        }
+        let checks = self.release.deployments().filter_map(|(component, live)| {
+            // With what others added, such as a pull secret or a toleration.
+            let deployment = live.map_or_else(|| component.object.clone(), |live| outcome::of(&component.object, live));
+            image_check::step(&deployment, &old, &self.release.components.values)
+        });
+        checks.collect()
+    }
+
+    /// A check clears its own place, so only those of the other Deployments are looked at.
+    fn find_leftovers(&self, inputs: Inputs) -> Result<Vec<Step>, Halt> {
+        let existing = self.release.deployments().filter(|(_, live)| live.is_some());
+        let pods = existing.map(|(component, _)| image_check::reference(&component.reference));
+        let unchecked = pods.filter(|pod| self.image_checks.iter().all(|check| check.object != *pod));
+        let found = live::all(unchecked.map(|pod| {
+            let live = Halt::optional(live::get(inputs.snapshot, &pod))?.flatten();
+            let ours = live.filter(|live| shape::label(live, IMAGE_CHECK_LABEL).is_some());
+            let step = ours.map(|live| write::delete(format!("delete {pod}, which an earlier run left"), &pod, live));
+            Ok(step.map(|step| Step { bookkeeping: true, ..step }))
+        }))?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    fn paused(&self) -> impl Iterator<Item = Finding> {
+        let existing = self.release.deployments().filter_map(|(component, live)| Some((&component.reference, live?)));
+        existing.filter(|(_, live)| shape::annotation(live, write::PAUSED).is_some()).map(|(object, _)| {
+            let message = format!("{object} is down: an unfinished upgrade stopped it, and this plan starts it");
+            codes::INTERRUPTED.warning(message).on(object)
+        })
+    }
+
+    fn one_way(&self) -> Option<Finding> {
+        let (Item { provider, installed, .. }, definitions) = (self.item, some_of(self.changes.one_way()));
+        let old = &(*installed)?.version;
+        (!self.stopped.is_empty() && !definitions.is_empty()).then(|| {
+            let message = format!("if the new controller fails, {provider} {old} is not put back");
+            codes::ONE_WAY.info(message).with_details([format!("the API versions change, of {definitions}")])
+        })
     }
 
     pub fn writes(&self) -> bool {
         self.item.action() != Move::Keep || !self.changes.is_empty()
     }
 
-    /// The patches that scale the old controllers to zero. The same write notes the replicas, so a
-    /// later run can restore them.
-    pub fn stops(&self) -> impl Iterator<Item = Step> {
-        self.stopped.iter().filter_map(|(reference, live)| {
+    pub fn check_images(&mut self, sequence: &mut Sequence) {
+        for check in std::mem::take(&mut self.image_checks) {
+            let needed = self.changes.take(&image_check::needs(&check));
+            let depends_on = sequence.numbering(|sequence| sequence.together(needed));
+            sequence.push(Step { depends_on, ..check });
+        }
+    }
+
+    /// Scales the old controllers to zero. The same write notes the replicas, so a later run can restore them.
+    pub fn stop(&mut self, sequence: &mut Sequence) {
+        let stops = self.stopped.iter().filter_map(|(reference, live)| {
+            let (note, replicas) = (path!["metadata", "annotations", write::PAUSED], path!["spec", "replicas"]);
             let mut edit = Edit::of(live);
-            let note = format!("{} {}", write::replicas(live), self.item.tag);
-            edit.set(&path!["metadata", "annotations", write::PAUSED], note);
-            edit.set(&path!["spec", "replicas"], 0);
-            let step = Step::patch(format!("stop {reference}"), reference, edit)?;
+            edit.set(&note, pause(live, self.item));
+            edit.set(&replicas, 0);
+            let mut back = Edit::of(edit.result());
+            back.remove(&note);
+            back.set(&replicas, write::replicas(live));
+
             let flags = Value::from_iter(shape::containers(live).map(|container| container["args"].clone()));
             let hides = [&self.release.components.values[..], &slots::withheld(&flags, &Value::Null)].concat();
-            Some(Step { bookkeeping: true, hides, ..step })
-        })
+            let start =
+                Step { hides: hides.clone(), ..Step::patch(format!("start {reference} again"), reference, back)? };
+            let stop = Step::patch(format!("stop {reference}"), reference, edit)?;
+            Some(Step { bookkeeping: true, hides, stops: true, undo: Undo::By(Box::new(start)), ..stop })
+        });
+        self.steps = sequence.numbering(|sequence| sequence.together(stops));
     }
 
     pub fn waits_for_stops(&self) -> impl Iterator<Item = Step> {
@@ -110,36 +207,74 @@ impl<'a> Job<'a> {
         self.stopped.iter().map(move |(reference, _)| wait(reference))
     }
 
-    pub fn write(&mut self, sequence: &mut Sequence) {
-        self.release.write(std::mem::take(&mut self.changes), sequence);
-        // Before the inventory entry, after which a new run would no longer look for these.
-        self.release.prune(sequence);
+    pub fn write(&mut self, entry: Option<Step>, sequence: &mut Sequence) {
+        let writes = sequence.numbering(|sequence| {
+            self.release.write(std::mem::take(&mut self.changes), sequence);
+            // Before the inventory entry, after which a new run would no longer look for these.
+            self.release.prune(sequence);
+            sequence.together(entry);
+        });
+        self.steps.extend(writes);
     }
 
-    /// By Cluster API's contract, a controller's container is named `manager`.
+    /// A provider that is new has served nobody yet.
+    pub fn outage(&self) -> Option<Outage> {
+        let Item { provider, installed, .. } = self.item;
+        let old = &(*installed)?.version;
+        let mut remedy = vec!["to get it up, mend what is reported below and run the same command again".to_owned()];
+        if self.item.action() == Move::Upgrade && self.is_reversible {
+            remedy.push(format!("to go back instead, run it with {}", provider.argument(old)));
+        }
+        // What an earlier run did to a controller that is down is not known.
+        let was_serving = !self.stopped.is_empty() && self.stopped.iter().all(|(_, live)| !shape::is_down(live));
+        Some(Outage {
+            old: format!("{provider} {old}"),
+            alarm: format!(
+                "Cluster API is down: {provider} has no controller, so its objects can be neither written nor reconciled"
+            ),
+            remedy,
+            before: self.stopped.iter().map(|(reference, _)| reference.clone()).collect(),
+            after: self.managers().cloned().collect(),
+            steps: if was_serving { self.steps.clone() } else { Vec::new() },
+        })
+    }
+
     pub fn managers(&self) -> impl Iterator<Item = &'a ObjectRef> {
         let deployments = self.release.deployments().map(|(component, _)| component);
-        let managers = deployments.filter(|it| shape::container(&it.object, &"manager".into()).is_some());
+        let managers = deployments.filter(|it| shape::container(&it.object, &MANAGER.into()).is_some());
         managers.map(|component| &component.reference)
     }
 }
 
+/// The note on a Deployment that is stopped for this upgrade.
+fn pause(live: &Value, item: &Item) -> String {
+    format!("{} {}", write::replicas(live), item.tag)
+}
+
 /// Signs that the provider is someone else's, or not the release that the inventory suggests.
-fn obstacles(inventory: &Inventory, item: &Item, release: &Release) -> Vec<Finding> {
+fn obstacles(options: &Options, inventory: &Inventory, item: &Item, release: &Release) -> Vec<Finding> {
     let Item { provider, tag, .. } = item;
-    let owned = release.owned_by_others();
-    if let Some((object, owner)) = owned.first() {
-        let finding = codes::OWNED.error(format!("{object} belongs to {}, which would undo a change", owner.tool));
-        return vec![finding.with_fix(format!("change {provider} in {}", owner.source)).on(object)];
-    }
-    if let Some(entry) = item.installed {
-        // A downgrade that the inventory shows is reported already.
-        let newer = release.newer_image().filter(|_| !entry.version.is_after(tag));
+    let owned = release.owned_by_others().into_iter().next().map(|(object, owner)| {
+        let message = format!("{object} belongs to {}, which would undo a change", owner.tool);
+        let finding = if options.for_owner {
+            codes::OWNED.info(message).with_fix(format!("put these manifests into {}", owner.source))
+        } else {
+            let fix =
+                format!("change {provider} in {}; providers-plan prints the objects with -o manifests", owner.source);
+            codes::OWNED.error(message).with_fix(fix)
+        };
+        finding.on(object)
+    });
+    if owned.is_some() || item.installed.is_some() {
+        // A downgrade that the inventory shows is reported already, and an image that is down may be left.
+        let is_judged =
+            item.installed.is_some_and(|entry| entry.version.is_after(tag)) || inventory.has_failed(provider);
+        let newer = if is_judged { None } else { release.newer_image() };
         let findings = newer.map(|image| {
             let message = format!("{provider} runs image {image}, so writing {tag} would be a downgrade");
             codes::DOWNGRADE.error(message).with_fix(format!("name that release: {}", provider.argument(image)))
         });
-        return Vec::from_iter(findings);
+        return owned.into_iter().chain(findings).collect();
     }
 
     let same_name = release.deployments().filter_map(|(_, live)| live);

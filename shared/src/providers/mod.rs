@@ -2,6 +2,7 @@
 
 pub mod codes;
 mod compatibility;
+mod image_check;
 mod inventory;
 mod job;
 mod machines;
@@ -26,7 +27,7 @@ use crate::{
         provider::{Named, Type},
     },
     finding::Finding,
-    install::{Inputs, sequence::Sequence, shape::Identity},
+    install::{Inputs, sequence::Sequence, shape::Identity, values::is_switch},
     plan::Plan,
     version::Version,
 };
@@ -42,6 +43,10 @@ pub struct Options {
     pub target_namespace: Option<String>,
     /// With nothing to write, wait for pods that are not available instead of warning of them.
     pub await_ready: bool,
+    /// Stop a controller without proof that its new image can start.
+    pub skips_image_check: bool,
+    /// The plan is only printed as manifests, so it may be for objects that a GitOps tool owns.
+    pub for_owner: bool,
     /// For the Machines that are replaced at a set time.
     pub now: jiff::Timestamp,
 }
@@ -103,8 +108,12 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     let mut claimed = HashSet::new();
     let mut jobs = Vec::new();
     for item in &items {
-        let job = Job::prepare(inputs, inventory, item, &mut claimed, &mut report);
-        jobs.extend(report.take(job).flatten());
+        let job = Job::prepare(inputs, options, inventory, item, &mut claimed, &mut report);
+        match report.take(job) {
+            Some(Some(job)) => jobs.push(job),
+            Some(None) if item.action() == Move::Keep => report.findings.extend(inventory.health(&item.provider)),
+            _ => {}
+        }
         report.findings.extend(machines::replaced(inputs.snapshot, inventory, item, options.now));
     }
     // An object may move from one provider to another.
@@ -138,8 +147,10 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     let facts = json!({"providers": Vec::from_iter(rows), "certManager": cert_manager.as_ref().map(|it| it.facts())});
 
     let mut sequence = Sequence::default();
-    let not_ready: Vec<_> = jobs.iter().flat_map(|job| job.release.not_ready()).collect();
+    let not_ready: Vec<_> = jobs.iter().flat_map(|job| inventory.health(&job.item.provider)).collect();
+    sequence.together(jobs.iter_mut().flat_map(|job| std::mem::take(&mut job.leftovers)));
     if let Some(cert_manager) = cert_manager {
+        jobs.iter_mut().for_each(|job| job.check_images(&mut sequence));
         inventory.ensure_definition(&mut sequence);
         cert_manager.add_steps(&mut sequence, true);
         // A new cluster's defaults apply only while it has no core, so that entry then comes last: a
@@ -154,22 +165,33 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
         report.findings.extend(not_ready);
     }
     let summary = if summary.is_empty() { format!("{SUBJECT} cannot be planned") } else { summary };
-    Ok(Plan { facts, ..Plan::new(SUBJECT, summary, report.findings, sequence.into_steps()) })
+    let (outages, environment) = (jobs.iter().filter_map(Job::outage).collect(), environment(inputs, &jobs));
+    Ok(Plan { facts, outages, environment, ..Plan::new(SUBJECT, summary, report.findings, sequence.into_steps()) })
+}
+
+/// A variable that was given for one command alone is gone for the next. Where its value cannot be
+/// repeated, the shell is made to refuse, since an empty one would mean the default.
+fn environment(inputs: Inputs, jobs: &[Job]) -> Vec<String> {
+    let used = jobs.iter().flat_map(|job| &job.release.components.variables);
+    let names: BTreeSet<_> = used.map(|name| name.to_uppercase().replace('-', "_")).collect();
+    let assignments = names.iter().filter_map(|name| match inputs.config.environment(name)? {
+        value if value.is_empty() || is_switch(value) => Some(format!("{name}={value}")),
+        _ => Some(format!("{name}=\"${{{name}:?}}\"")),
+    });
+    assignments.collect()
 }
 
 fn add_steps(jobs: &mut [Job], inventory: &Inventory, core_last: bool, sequence: &mut Sequence) {
     jobs.iter().for_each(|job| job.changes.migrate(sequence));
-    sequence.together(jobs.iter().flat_map(Job::stops));
+    jobs.iter_mut().for_each(|job| job.stop(sequence));
     sequence.together(jobs.iter().flat_map(Job::waits_for_stops));
     let mut deferred = None;
     for job in jobs {
-        job.write(sequence);
-        let entry = inventory.record(&job.item.provider, &job.release.components.namespace, &job.item.tag);
+        let mut entry = inventory.record(&job.item.provider, &job.release.components.namespace, &job.item.tag);
         if core_last && job.item.provider.kind == Type::Core {
-            deferred = entry;
-        } else {
-            sequence.together(entry);
+            deferred = entry.take();
         }
+        job.write(entry, sequence);
     }
     sequence.together(deferred);
 }

@@ -16,6 +16,7 @@ use crate::{
     finding::{Finding, Severity},
     install::{self, Inputs, live},
     plan::{Plan, Status},
+    text::counted,
 };
 
 /// What a provider's repository offers.
@@ -54,6 +55,8 @@ impl<'a> Offer<'a> {
 
 pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
     let mut findings = inventory.check(&[]);
+    // It stands in no other provider's way, but this plan answers for all of them.
+    findings.iter_mut().filter(|it| it.code == codes::INTERRUPTED).for_each(|it| it.severity = Severity::Error);
     if inventory.entries.is_empty() {
         let summary = "the inventory is empty; install with --core cluster-api";
         return Ok(Plan { facts: json!({"providers": []}), ..Plan::skipped(SUBJECT, summary, findings) });
@@ -99,7 +102,7 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
             "name": provider.name, "type": provider.kind, "namespace": namespace, "version": version,
             "contract": own, "next": next,
         }));
-        findings.extend(install::not_ready(inventory.controllers_of(provider)));
+        findings.extend(inventory.health(provider));
     }
 
     let installed = if rows.len() == 1 { "1 provider is".to_owned() } else { format!("{} providers are", rows.len()) };
@@ -109,6 +112,8 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
         (count, 0) => format!("{installed} installed, and {count} can be upgraded"),
         (count, _) => format!("{installed} installed; {count} can be upgraded, and {unknown} could not be checked"),
     };
+    let down = findings.iter().filter(|it| [install::codes::DOWN, codes::INTERRUPTED].contains(&it.code)).count();
+    let summary = if down > 0 { format!("{} down; {summary}", counted(down, "controller")) } else { summary };
     let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
     let table = lines
         .iter()

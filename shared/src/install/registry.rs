@@ -1,0 +1,68 @@
+//! Notices when images would come from another registry without the user having asked for that.
+
+use serde_json::Value;
+
+use super::{codes, shape, slots};
+use crate::{
+    clusterctl::{
+        catalog::Halt,
+        components::{Component, Components, Package},
+        images,
+    },
+    coredns::image::Image,
+    finding::Finding,
+};
+
+/// `workloads` are the live ones of the package, and `previous` gives its installed release with today's
+/// configuration.
+pub fn check<'a>(
+    package: &Package,
+    components: &Components,
+    component: &Component,
+    workloads: &[&Value],
+    previous: impl Fn() -> Result<Option<&'a Components>, Halt>,
+) -> Result<Vec<Finding>, Halt> {
+    let reference = &component.reference;
+    let own = workloads.iter().find(|live| shape::title(live) == reference.to_string());
+    let mut findings = Vec::new();
+    for container in shape::containers(&component.object) {
+        let marked = component.marked.as_ref().and_then(|marked| shape::container(marked, &container["name"]));
+        let counterpart = own.and_then(|live| shape::container(live, &container["name"]));
+        for (index, wanted) in images::of_container(container).enumerate() {
+            let at_same_place = |container| images::of_container(container).nth(index);
+            let Ok(wanted) = wanted.parse::<Image>() else { continue };
+            // A release may rename a Deployment or a container.
+            let running = workloads.iter().flat_map(|live| images::of(live)).filter_map(|it| it.parse::<Image>().ok());
+            let live = counterpart.and_then(at_same_place).and_then(|image| image.parse::<Image>().ok());
+            let Some(live) = live.or_else(|| running.into_iter().find(|live| live.name == wanted.name)) else {
+                continue;
+            };
+
+            let repository =
+                marked.and_then(at_same_place).and_then(|image| image.rsplit_once('/').unzip().0.or(Some(image)));
+            let is_chosen = components.chosen_repositories.contains(&wanted.repository)
+                || repository.is_some_and(|text| slots::read(text).0.iter().any(|slot| slot.default.is_none()));
+            if live.repository == wanted.repository || is_chosen {
+                continue;
+            }
+            let (from, to) = (&live.repository, &wanted.repository);
+            let released = previous()?.map(Components::images).unwrap_or_default();
+            let is_released = |image: &String| {
+                image.parse::<Image>().is_ok_and(|image| image.name == live.name && image.repository == *from)
+            };
+            // Only an entry that names it redirects an image that is given as a flag.
+            let key = if index == 0 { package.to_string() } else { format!("{package}/{}", wanted.name) };
+            let entry = |repository: &str| format!("`{key}: {{repository: {repository}}}`");
+            let change = format!("{reference} would pull {} from {to} instead of {from}", wanted.name);
+            let keep = format!("under `images` in clusterctl.yaml, add {} to keep it", entry(from));
+            let finding = if released.iter().any(is_released) {
+                codes::REGISTRY_MOVED.warning(format!("{change}, as the release has moved")).with_fix(keep)
+            } else {
+                let finding = codes::REGISTRY_RESET.error(format!("{change}, because nothing redirects it"));
+                finding.with_fix(format!("{keep}, or {} to change it", entry(to)))
+            };
+            findings.push(finding.on(reference));
+        }
+    }
+    Ok(findings)
+}

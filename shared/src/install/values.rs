@@ -1,0 +1,96 @@
+//! What the variables that are set do to an object, and what a plan may show of its settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{
+    codes, compare, flags,
+    resets::{GATE, listed, settings},
+    shape, slots,
+};
+use crate::{clusterctl::components::Component, finding::Finding};
+
+/// Whether Go reads the text as a Boolean, as a controller does with a feature gate.
+pub fn is_switch(text: &str) -> bool {
+    matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE" | "0" | "f" | "F" | "false" | "False" | "FALSE")
+}
+
+/// An error for each feature gate that a variable gives a value on which the controller would exit.
+pub fn invalid_gates(component: &Component) -> Vec<Finding> {
+    let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
+    let wanted = settings(&component.object);
+    let findings = marked.iter().filter_map(|(path, text)| {
+        let (gate, variables) = (slots::read(path.split_once(GATE)?.1).1, slots::set(text));
+        if variables.is_empty() || is_switch(wanted.get(path)?.trim()) {
+            return None;
+        }
+        let (object, variables) = (&component.reference, listed(&variables));
+        let message = format!("{variables} is neither true nor false, so feature gate {gate} would crash {object}");
+        Some(
+            codes::GATE_INVALID
+                .error(message)
+                .with_fix(format!("set {variables}=true or {variables}=false"))
+                .on(object),
+        )
+    });
+    findings.collect()
+}
+
+/// A live setting that gets another value from a variable.
+pub struct Replacement {
+    path: String,
+    live: String,
+    variables: BTreeSet<String>,
+}
+
+/// Leaves out switches and images, which a plan shows.
+pub fn replacements(component: &Component, live: &Value) -> Vec<Replacement> {
+    let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
+    let (wanted, mut own) = (settings(&component.object), settings(live));
+    let found = marked.into_iter().filter_map(|(path, text)| {
+        let (variables, new, live) = (slots::set(&text), wanted.get(&path)?, own.remove(&path)?);
+        let field = path.rsplit('.').next().unwrap_or_default();
+        let is_shown = field == "image" || path.contains(flags::GATES) || is_switch(new) && is_switch(&live);
+        let is_same = compare::whole(field, &new.as_str().into(), &live.as_str().into()) == compare::Verdict::Same;
+        let is_replaced = !(variables.is_empty() || live.is_empty() || is_shown || is_same || path.contains(GATE));
+        is_replaced.then_some(Replacement { path, live, variables })
+    });
+    found.collect()
+}
+
+/// `previous` is the object as the installed release gives it with today's variables. Where that is the
+/// live value, the new release only words it differently.
+pub fn warn_of(mut replacements: Vec<Replacement>, component: &Component, previous: Option<&Value>) -> Option<Finding> {
+    let previous = previous.map(settings).unwrap_or_default();
+    replacements.retain(|it| previous.get(&it.path) != Some(&it.live));
+    let variables: BTreeSet<_> = replacements.iter().flat_map(|it| it.variables.iter().cloned()).collect();
+    let (object, names) = (&component.reference, listed(&variables));
+    (!variables.is_empty()).then(|| {
+        codes::VALUE_REPLACED
+            .warning(format!("{object} holds another value than that of {names}, which replaces it"))
+            .with_details(replacements.iter().map(|it| slots::read(it.path.trim_start_matches('.')).1))
+            .with_fix(format!("check that {names} is meant for this cluster"))
+            .on(object)
+    })
+}
+
+/// Each image and feature gate that changes, as `old → new`.
+pub fn transitions(manifest: &Value, live: &Value) -> Vec<String> {
+    fn gates(container: &Value) -> BTreeMap<&str, &str> {
+        let flags = flags::parse(&container["command"]).chain(flags::parse(&container["args"]));
+        flags.flat_map(|flag| flag.gates()).filter(|(_, value)| is_switch(value)).collect()
+    }
+    let mut lines = Vec::new();
+    for wanted in shape::containers(manifest) {
+        let live = shape::container(live, &wanted["name"]).unwrap_or(&Value::Null);
+        let (old, new) = (live["image"].as_str().unwrap_or("none"), shape::text(&wanted["image"]));
+        lines.extend((old != new).then(|| format!("image: {old} → {new}")));
+        let (old, new) = (gates(live), gates(wanted));
+        for gate in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let [old, new] = [&old, &new].map(|gates| gates.get(gate).copied().unwrap_or("unset"));
+            lines.extend((old != new).then(|| format!("feature gate {gate}: {old} → {new}")));
+        }
+    }
+    lines
+}
