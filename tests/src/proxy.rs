@@ -33,12 +33,12 @@ pub struct Intercepted {
 }
 
 impl Intercepted {
-    /// Whether it changes one of a plan's objects, as opposed to a lock, a review or a dry run.
+    /// Whether it changes one of a plan's objects, as opposed to a lock, a review, a trial pod or a dry run.
     pub fn is_write(&self) -> bool {
         let is_dry_delete = self.method == "DELETE" && String::from_utf8_lossy(self.request.body()).contains("All");
         self.method != "GET"
             && !is_dry_delete
-            && !["dryRun", "/leases", "accessreviews"].iter().any(|part| self.path.contains(part))
+            && !["dryRun", "/leases", "accessreviews", "/pods"].iter().any(|part| self.path.contains(part))
     }
 
     /// The server's reply, or `None` if it is down.

@@ -85,6 +85,7 @@ metadata:
   name: @NAME@-validating-webhook-configuration
   annotations: {cert-manager.io/inject-ca-from: @NAME@-system/@NAME@-serving-cert}
 webhooks:
+- {name: retired.@GROUP@, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: @NAME@-system, name: @NAME@-webhook-service}}} # old
 - name: validation.@GROUP@
   admissionReviewVersions: [v1]
   sideEffects: None

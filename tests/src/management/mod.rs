@@ -1,7 +1,9 @@
 //! A management cluster: a real API server, with stand-ins for the pods of what gets installed.
 
+mod injector;
 mod pods;
 pub mod releases;
+pub mod workloads;
 
 use std::process::Command;
 use std::sync::Arc;
@@ -130,29 +132,14 @@ impl Management {
 
     /// Makes a Deployment's rollout stall on a pod that cannot be scheduled.
     pub fn leave_pod_pending(&self, deployment: &Value, reason: &str) {
-        let (metadata, template) = (&deployment["metadata"], &deployment["spec"]["template"]);
-        let child = |api: &str, kind: &str, suffix: &str, parent: &Value, spec: Value| {
-            let name = format!("{}-{suffix}", parent["metadata"]["name"].as_str().expect("a name"));
-            let owner = json!({"apiVersion": "apps/v1", "kind": parent["kind"], "name": parent["metadata"]["name"], "uid": parent["metadata"]["uid"]});
-            let metadata = json!({"namespace": metadata["namespace"], "name": name, "labels": template["metadata"]["labels"], "ownerReferences": [owner]});
-            self.cluster.create(&json!({"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}))
-        };
-        let account = json!({"namespace": metadata["namespace"], "name": "default"});
-        self.cluster.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}));
-        let set = child(
-            "apps/v1",
-            "ReplicaSet",
-            "new",
-            deployment,
-            json!({"selector": deployment["spec"]["selector"], "template": template}),
-        );
-        let pod = child("v1", "Pod", "pod", &set, template["spec"].clone());
         let condition =
             json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": reason});
-        let status = json!({"observedGeneration": metadata["generation"], "replicas": 1, "updatedReplicas": 1, "readyReplicas": 0, "availableReplicas": 0});
-        for (object, status) in [(&pod, json!({"conditions": [condition]})), (deployment, status)] {
-            self.cluster.merge_patch(&format!("{}/status", self.cluster.path_of(object)), &json!({"status": status}));
-        }
+        workloads::stall(&self.cluster, deployment, &json!({"conditions": [condition]}));
+    }
+
+    /// Makes the injector write as it does before cert-manager v1.21.
+    pub fn inject_by_update(&self) {
+        self.pods.injector.updates.store(true, Ordering::SeqCst);
     }
 
     /// A strategic merge patch, as someone at a terminal makes it.

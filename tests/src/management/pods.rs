@@ -19,19 +19,25 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinHandle;
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::{injector::Injector, workloads};
 use crate::Cluster;
 use crate::http::{Failure, runtime, serving};
 use crate::pki::Authority;
 
 pub struct Pods {
     authority: Authority,
+    pub injector: Injector,
     /// While false, no rollout finishes and every webhook fails.
     pub healthy: AtomicBool,
 }
 
 impl Pods {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { authority: Authority::new("services"), healthy: AtomicBool::new(true) })
+        Arc::new(Self {
+            authority: Authority::new("services"),
+            injector: Injector::default(),
+            healthy: AtomicBool::new(true),
+        })
     }
 
     /// Admits everything, for any Service.
@@ -68,40 +74,12 @@ impl Pods {
         Ok(head.body(answer.to_string().into()).expect("a response"))
     }
 
-    /// Does once what the Deployment controller and cert-manager's CA injector would. A write that
-    /// loses a race is made on the next round.
+    /// Does once what Kubernetes' controllers, the kubelet and cert-manager's CA injector would. A write
+    /// that loses a race is made on the next round.
     pub fn reconcile(&self, cluster: &Cluster) {
-        let items = |path: &str| cluster.get(path)["items"].as_array().cloned().unwrap_or_default();
-        let put = |path: String, object: &Value| {
-            cluster.request("PUT", &format!("{path}?fieldManager=stand-in"), "application/json", Some(object))
-        };
-        let bundle = Value::from(BASE64_STANDARD.encode(self.authority.pem()));
-        for kind in ["validating", "mutating"] {
-            let collection = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
-            for mut configuration in items(&collection) {
-                let webhooks = configuration["webhooks"].as_array_mut().into_iter().flatten();
-                let old = webhooks.map(|it| std::mem::replace(&mut it["clientConfig"]["caBundle"], bundle.clone()));
-                if old.filter(|old| *old != bundle).count() > 0 {
-                    put(
-                        format!("{collection}/{}", configuration["metadata"]["name"].as_str().unwrap_or_default()),
-                        &configuration,
-                    );
-                }
-            }
-        }
-        for mut deployment in items("/apis/apps/v1/deployments") {
-            let (metadata, replicas) = (deployment["metadata"].clone(), deployment["spec"]["replicas"].clone());
-            if deployment["status"]["observedGeneration"] == metadata["generation"]
-                || !self.healthy.load(Ordering::SeqCst)
-            {
-                continue;
-            }
-            deployment["status"] = json!({
-                "observedGeneration": metadata["generation"], "conditions": [{"type": "Available", "status": "True"}],
-                "replicas": replicas, "updatedReplicas": replicas, "readyReplicas": replicas, "availableReplicas": replicas,
-            });
-            let [namespace, name] = ["namespace", "name"].map(|field| metadata[field].as_str().unwrap_or_default());
-            put(format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}/status"), &deployment);
+        self.injector.inject(cluster, &BASE64_STANDARD.encode(self.authority.pem()));
+        if self.healthy.load(Ordering::SeqCst) {
+            workloads::run(cluster);
         }
     }
 }

@@ -2,9 +2,13 @@
 
 mod cert_manager;
 mod checks;
+mod failures;
+mod injected;
 mod losses;
 mod providers;
 mod remote;
+mod schemas;
+mod settings;
 mod variables;
 
 use std::process::Command;

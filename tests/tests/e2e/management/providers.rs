@@ -9,12 +9,12 @@ use super::{assert_in_order, assert_installed, assert_writes_nothing, codes, ite
 const OLD: &str = CLUSTER_API[0];
 const NEW: &str = CLUSTER_API[1];
 
-fn all_at(version: &str) -> String {
+pub fn all_at(version: &str) -> String {
     format!("--core cluster-api:{version} --bootstrap kubeadm:{version} --control-plane kubeadm:{version}")
 }
 
 #[track_caller]
-fn assert_at(site: &Management, provider: &Provider, version: &str) {
+pub fn assert_at(site: &Management, provider: &Provider, version: &str) {
     assert_installed(site, &site.releases.provider_objects(provider, version));
     let (expected, mut entry) = (provider.inventory_entry(version), site.cluster.get(&provider.inventory_path()));
     entry["metadata"].as_object_mut().unwrap().retain(|key, _| ["namespace", "name", "labels"].contains(&key.as_str()));
@@ -27,13 +27,17 @@ fn assert_at(site: &Management, provider: &Provider, version: &str) {
 
 /// Everything that `clusterctl init` leaves, written the way that it writes.
 pub fn init_with_clusterctl(site: &Management, providers: &[&Provider]) {
+    init_at(site, providers, OLD);
+}
+
+pub fn init_at(site: &Management, providers: &[&Provider], version: &str) {
     site.create_as("clusterctl", &site.releases.cert_manager_objects(CERT_MANAGER[1]));
     let mut definition = cluster_api::small_crd("clusterctl.cluster.x-k8s.io", "Provider", "v1alpha3");
     definition["spec"]["versions"][0]["subresources"] = json!({});
     site.create_as("clusterctl", &[definition]);
     for provider in providers {
-        site.create_as("clusterctl", &site.releases.provider_objects(provider, OLD));
-        site.create_as("clusterctl", &[provider.inventory_entry(OLD)]);
+        site.create_as("clusterctl", &site.releases.provider_objects(provider, version));
+        site.create_as("clusterctl", &[provider.inventory_entry(version)]);
     }
 }
 
@@ -124,7 +128,7 @@ fn every_write_can_be_the_last() {
         let is_stopped = cluster.get(&CORE.deployment_path())["spec"]["replicas"] == 0;
         was_reported |= is_stopped
             && !was_reported
-            && codes(&site.plan("providers-plan"), "warning").contains(&"provider-interrupted");
+            && codes(&site.plan("providers-plan"), "error").contains(&"provider-interrupted");
         site.kill_after_writes(&upgrade, 1)
     });
     let kills = kills.count();
@@ -141,6 +145,7 @@ fn every_write_can_be_the_last() {
     // A wait that cannot end names the pod and the reason, and leaves the inventory right.
     let apply = format!("providers-apply --yes -i example:{NEW}");
     site.run(&format!("{apply} --wait=false")).success();
+    site.settle();
     let deployment = cluster.get(&INFRASTRUCTURE.deployment_path());
     site.leave_pod_pending(&deployment, "0/1 nodes are available: 1 node(s) were not ready");
     site.command(&format!("{apply} --timeout 2s"))

@@ -146,7 +146,7 @@ fn a_saved_plan_binds_the_values_that_it_withholds() {
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&key_file.metadata().unwrap()) & 0o777, 0o600);
     apply(&[]).success();
     apply(&[("PASSWORD", "mule")]).exits(1).says("Secret capi-system/extra: its withheld values are not the same");
-    apply(&[("CLUSTER_TOPOLOGY", "false")]).exits(1).says("its withheld values are not the same");
+    apply(&[("CLUSTER_TOPOLOGY", "false")]).exits(1).says("the change is not the same");
 
     // On another machine, the key has to be given.
     std::fs::remove_file(&key_file).unwrap();
