@@ -7,12 +7,14 @@ const ELSEWHERE: &[&str] = &[
     "failed to create plugin: ",
     "failed to create route53 plugin: ",
     "could not find default credentials",
+    "plugin/azure: MSI not available",
     // `kubernetes` has no `endpoint`, or an empty one. In a pod, both use its own cluster.
     "plugin/kubernetes: unable to load in-cluster configuration",
     "plugin/kubernetes: invalid configuration: no configuration has been provided",
     // It is the content of a file that does not fit.
     "could not load TLS cert: tls: ",
     "could not read root certs",
+    "failed to get shared config profile",
     "plugin/kubernetes: context ",
     "can not sign any of the zones",
 ];
@@ -36,7 +38,11 @@ pub fn is_environmental(log: &str, written: &str) -> bool {
         .or_else(|| between(": lookup ", " on "));
     let is_named = |wanted: &str| !wanted.is_empty() && written.contains(wanted.trim_matches(['[', ']']));
     let waits_for_server = written.contains("azure") || written.contains("etcd") && written.contains("credentials");
+    // `tsig` reports every fault so, also one of the file that `secrets` names.
+    let last_word = last.rsplit('\'').nth(1).unwrap_or_default();
+    let lacks_keys = last.starts_with("plugin/tsig: ") && written.contains(&format!("secrets {last_word}\n"));
     wanted.is_some_and(is_named)
+        || lacks_keys
         || last == STILL_WAITING && waits_for_server
         || ELSEWHERE.iter().any(|words| log.contains(words))
 }

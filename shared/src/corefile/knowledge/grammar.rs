@@ -86,6 +86,7 @@ rules! {
     HostEntries = "host-entries",
     HttpEndpoints = "http-endpoints",
     Keepttl = "keepttl",
+    LabelledReplacement = "labelled-replacement",
     Listener = "listener",
     MaxAge = "max-age",
     OneTlsName = "one-tls-name",

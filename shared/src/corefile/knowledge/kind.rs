@@ -109,6 +109,7 @@ plain_kinds! {
     Word = "word", "a value";
     Blank = "blank", "an empty value";
     File = "file", "a path";
+    OpenedFile = "opened-file", "the path of a file";
     Zone = "zone", "a zone";
     ValidZone = "valid-zone", "a zone";
     Domain = "domain", "a domain name";
@@ -135,7 +136,6 @@ plain_kinds! {
     SearchPath = "search-path", "a plugin such as @kubernetes, or a resolv.conf file";
     Regex = "regex", "a regular expression";
     Replacement = "replacement", "a replacement";
-    LabelledReplacement = "labelled-replacement", "a replacement";
     ExactName = "exact-name", "a name";
     Edns0Data = "edns0-data", "text, 0x and hexadecimal bytes, or a variable such as {client_ip}";
     Selector = "selector", "a label selector";

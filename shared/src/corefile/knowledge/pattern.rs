@@ -93,6 +93,7 @@ impl Pattern {
             let name = match first_word(kind) {
                 ("fields", example) => example,
                 ("word" | "except", _) => "value",
+                ("opened-file", _) => "file",
                 ("valid-zone" | "non-integer", _) => "zone",
                 ("integer" | "unsigned", _) => "number",
                 (name, _) => name,

@@ -169,6 +169,7 @@ impl<'j, 's> Judge<'j, 's> {
             Rule::HostEntries => self.host_entries(),
             Rule::HttpEndpoints => self.http_endpoints(),
             Rule::Keepttl => self.keepttl(),
+            Rule::LabelledReplacement => self.labelled_replacement(),
             Rule::Listener => self.listener(),
             Rule::MaxAge => self.max_age(),
             Rule::OneTlsName => self.one_tls_name(),

@@ -9,7 +9,7 @@ use crate::{
         explain::Subject,
         sources::Word,
         suggest::{did_you_mean, habit, nearest},
-        values::{address, number, zone},
+        values::{address, fills_with_labels, number, zone},
     },
     finding::Finding,
 };
@@ -17,7 +17,7 @@ use crate::{
 /// Plugins that a person might name in `autopath`, and that make it fail.
 const WITHOUT_SEARCH_PATH: &[&str] = &["auto", "cache", "etcd", "file", "forward", "hosts", "k8s_external", "proxy"];
 
-impl Judge<'_, '_> {
+impl<'j, 's> Judge<'j, 's> {
     /// Only the last `endpoint` is used, and only without a `kubeconfig`.
     pub(super) fn api_endpoint(&mut self) {
         if let Some((_, [word, ..])) = self.uses("endpoint").last()
@@ -30,9 +30,28 @@ impl Judge<'_, '_> {
         }
     }
 
-    pub(super) fn automatic_answer(&mut self) {
+    /// The words of a `rewrite` from `name` on, whether on its line or in its block.
+    fn name_rule(&self) -> impl Iterator<Item = &'j Word<'s>> + use<'j, 's> {
         let block = self.lines().flat_map(|(_, words)| words);
-        let mut words = self.arguments.iter().chain(block).skip_while(|word| !word.text.eq_ignore_ascii_case("name"));
+        let words = self.arguments.iter().chain(block);
+        words.skip_while(|word| !word.text.eq_ignore_ascii_case("name"))
+    }
+
+    pub(super) fn labelled_replacement(&mut self) {
+        if let [_, kind, pattern, replacement, switch] = Vec::from_iter(self.name_rule().take(5))[..]
+            && kind.text.eq_ignore_ascii_case("regex")
+            && switch.text == "metadata"
+            && !pattern.is_unknown()
+            && !replacement.is_unknown()
+            && let Err(Some(reason)) = fills_with_labels(pattern.text, replacement.text, self.reading.subject.release)
+        {
+            let message = format!("`rewrite` cannot use {replacement} with `metadata`: {reason}");
+            self.report(*replacement, codes::BAD_ARGUMENT.error(message));
+        }
+    }
+
+    pub(super) fn automatic_answer(&mut self) {
+        let mut words = self.name_rule();
         let (mut auto, mut explicit) = (None, false);
         words.nth(3);
         while let Some(&word) = words.next() {

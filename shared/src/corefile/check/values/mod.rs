@@ -96,6 +96,7 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
     let previous = at.checked_sub(1).map(|at| words[at]).filter(|word| !word.is_unknown()).map(|word| word.text);
     match kind {
         Plain::Word | Plain::File | Plain::Zone => Ok(()),
+        Plain::OpenedFile => ensure(!text.is_empty() && !address::is_folder(text)),
         Plain::Blank => ensure(text.trim().is_empty()),
         Plain::ValidZone => zone::parse(zone::split_transport(text, release).1, release).map(drop).map_err(Some),
         Plain::Domain => zone::domain(text, release).map_err(Some),
@@ -142,9 +143,6 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
         Plain::SearchPath => ensure(text.starts_with('@') || address::is_path(text)),
         Plain::Regex => groups(text, release).map(drop),
         Plain::Replacement => previous.map_or(Ok(()), |pattern| fills(text, groups(pattern, release)?)),
-        Plain::LabelledReplacement => {
-            fills_with_labels(text, previous.map_or(Ok(usize::MAX), |pattern| groups(pattern, release))?)
-        }
         // The answer is rewritten back with the new name as the pattern.
         Plain::ExactName => {
             let groups = groups(&zone::normal_name(text), release)
@@ -181,8 +179,9 @@ fn fills(replacement: &str, groups: usize) -> Verdict {
 }
 
 /// With `metadata`, each pair of braces holds the number of a group or a label.
-fn fills_with_labels(replacement: &str, groups: usize) -> Verdict {
+pub(super) fn fills_with_labels(pattern: &str, replacement: &str, release: Release) -> Verdict {
     const UNMATCHED: Option<&str> = Some("its braces do not match");
+    let groups = groups(pattern, release)?;
     let mut pieces = replacement.split('{');
     ensure(pieces.next().is_none_or(|text| !text.contains('}'))).or(Err(UNMATCHED))?;
     pieces.try_for_each(|piece| {
