@@ -35,7 +35,8 @@ pub fn is_environmental(log: &str, written: &str) -> bool {
         .or_else(|| {
             between("listen tcp ", ": bind: cannot assign requested address")?.rsplit_once(':').map(|(ip, _)| ip)
         })
-        .or_else(|| between(": lookup ", " on "));
+        .or_else(|| between(": lookup ", " on "))
+        .or_else(|| between("failed to resolve \"", "\""));
     let is_named = |wanted: &str| !wanted.is_empty() && written.contains(wanted.trim_matches(['[', ']']));
     let waits_for_server = written.contains("azure") || written.contains("etcd") && written.contains("credentials");
     // `tsig` reports every fault so, also one of the file that `secrets` names.
