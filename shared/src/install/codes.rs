@@ -44,6 +44,7 @@ crate::codes! {
     ITEM_DROPPED = "install-item-dropped";
     /// A Deployment has no pod that serves, so its webhooks refuse writes and nothing is reconciled.
     DOWN = "install-down";
-    /// The objects are as they should be, but a Deployment's pods are not all available.
+    /// The objects are as they should be, but a Deployment's pods are not all available, or a provider
+    /// has no Deployment.
     NOT_READY = "install-not-ready";
 }

@@ -108,6 +108,19 @@ impl<'a> Inventory<'a> {
         findings
     }
 
+    /// The arguments for the providers that an upgrade to `target` stopped or has not recorded. One alone
+    /// may not suit the others' contracts.
+    fn unfinished(&self, target: &Tag) -> Vec<String> {
+        let suffix = format!(":{target}");
+        let is_underway = |entry: &&Entry| {
+            self.controllers_of(&entry.provider).any(|live| {
+                let is_written = shape::containers(live).any(|it| shape::text(&it["image"]).ends_with(&suffix));
+                paused_for(live).as_ref() == Some(target) || is_written && target.is_after(&entry.version)
+            })
+        };
+        self.entries.iter().filter(is_underway).map(|entry| entry.provider.argument(target)).collect()
+    }
+
     /// What is wrong with the providers that are installed. Those in `handled` are the caller's to judge.
     pub fn check(&self, handled: &[&Provider]) -> Vec<Finding> {
         let mut findings = Vec::new();
@@ -124,12 +137,11 @@ impl<'a> Inventory<'a> {
                 continue;
             };
             let entry = self.entries.iter().find(|entry| entry.provider.to_string() == label);
-            let paused = shape::annotation(live, PAUSED).and_then(|note| note.split(' ').nth(1)?.parse::<Tag>().ok());
-            let finding = match (entry, paused) {
+            let finding = match (entry, paused_for(live)) {
                 _ if handled.iter().any(|provider| provider.to_string() == label) => continue,
-                (Some(entry), Some(target)) => codes::INTERRUPTED
+                (Some(_), Some(target)) => codes::INTERRUPTED
                     .warning(format!("{object} is stopped, by an unfinished upgrade of {label} to {target}"))
-                    .with_fix(format!("kubectl kcp providers-apply {}", entry.provider.argument(target))),
+                    .with_fix(format!("kubectl kcp providers-apply {}", self.unfinished(&target).join(" "))),
                 (Some(entry), None) if object.namespace.as_deref().is_none_or(|own| own == entry.namespace) => continue,
                 _ => codes::NOT_IN_INVENTORY.warning(format!("{object} runs {label} without an inventory entry")),
             };
@@ -175,6 +187,11 @@ impl<'a> Inventory<'a> {
         };
         Some(Step::new(description, &object, action))
     }
+}
+
+/// The release for which an upgrade stopped the Deployment.
+fn paused_for(live: &Value) -> Option<Tag> {
+    shape::annotation(live, PAUSED)?.split(' ').nth(1)?.parse().ok()
 }
 
 fn definition() -> Value {

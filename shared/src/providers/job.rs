@@ -72,6 +72,11 @@ impl<'a> Job<'a> {
 
         let upgrading = item.action() == Move::Upgrade;
         let live = live::counterparts(inputs.snapshot, components, upgrading.then_some(&source.package));
+        if item.installed.is_some() {
+            // Asked for now, so that looking for leftovers costs no round trip.
+            let deployments = components.objects.iter().filter(|it| it.reference.kind == Kind::DEPLOYMENT);
+            deployments.for_each(|it| drop(inputs.snapshot.raw(&image_check::reference(&it.reference))));
+        }
         let previous = || match item.installed {
             Some(entry) => inputs.previous(source, &entry.version, Some(entry.namespace)),
             None => Ok(Some(components)),

@@ -103,6 +103,11 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
             "contract": own, "next": next,
         }));
         findings.extend(inventory.health(provider));
+        if inputs.snapshot.is_live() && inventory.controllers_of(provider).next().is_none() {
+            let finding =
+                install::codes::NOT_READY.warning(format!("{provider} has no Deployment, so nothing runs it"));
+            findings.push(finding.with_fix(format!("kubectl kcp providers-plan {}", provider.argument(version))));
+        }
     }
 
     let installed = if rows.len() == 1 { "1 provider is".to_owned() } else { format!("{} providers are", rows.len()) };

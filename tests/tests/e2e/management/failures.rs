@@ -98,6 +98,15 @@ fn the_pod_is_admitted_where_the_controller_is() {
 }
 
 #[test]
+fn a_controller_that_is_scaled_down_or_gone_is_not_up_to_date() {
+    let site = site_with(&[&CORE]);
+    site.edit(&CORE.deployment_path(), &json!({"spec": {"replicas": 0}}));
+    site.command("providers-plan").run().exits(1).says("1 controller down").says("--replicas 1");
+    site.cluster.delete(&CORE.deployment_path());
+    site.command("providers-plan").run().says("cluster-api has no Deployment");
+}
+
+#[test]
 fn every_write_that_can_be_is_tried_before_anything_stops() {
     let site = site_with(&[&CORE]);
     // Only the new controller can admit an object of its own kind.

@@ -89,7 +89,9 @@ fn a_rerun_finishes_an_upgrade_that_stopped_at_a_dropped_webhook() {
     let (from, to) = (route()[0], route()[1]);
     init_at(&site, &DEFAULTS, from);
     leave_stopped(&site, to);
-    assert_eq!(codes(&site.plan("providers-plan"), "error"), ["provider-interrupted"; 2]);
+    let overview = site.plan("providers-plan");
+    assert_eq!(codes(&overview, "error"), ["provider-interrupted"; 2]);
+    assert!(overview["findings"][0]["fix"].as_str().unwrap().contains(&all_at(to)), "{overview:#}");
 
     site.run(&format!("providers-apply --yes {}", all_at(to))).success().says("an unfinished upgrade stopped it");
     assert_upgraded(&site, to);
