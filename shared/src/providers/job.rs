@@ -1,4 +1,4 @@
-//! One provider's release against the cluster: what stands in its way, and its steps.
+//! One provider's release against the cluster, and its steps.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::{
     Options, Report, codes, image_check,
     inventory::Inventory,
-    names,
+    names, obstacles,
     queue::{Item, Move},
 };
 use crate::{
-    clusterctl::{self, LABEL, catalog::Halt},
+    clusterctl::{self, catalog::Halt},
     finding::Finding,
     install::{
         Changes, Inputs, Release, live, outcome,
@@ -96,7 +96,7 @@ impl<'a> Job<'a> {
         });
         let retired = retired.transpose()?.unwrap_or_default();
         let release = Release { package: source.package.clone(), components, live: live?, retired, diff: inputs.diff };
-        let obstacles = obstacles(options, inventory, item, &release);
+        let obstacles = obstacles::find(options, inventory, item, &release);
         let is_blocked = !components.missing.is_empty() || obstacles.iter().any(Finding::is_error);
         report.findings.extend(obstacles);
         if is_blocked {
@@ -254,54 +254,4 @@ impl<'a> Job<'a> {
 /// The note on a Deployment that is stopped for this upgrade.
 fn pause(live: &Value, item: &Item) -> String {
     format!("{} {}", write::replicas(live), item.tag)
-}
-
-/// Signs that the provider is someone else's, or not the release that the inventory suggests.
-fn obstacles(options: &Options, inventory: &Inventory, item: &Item, release: &Release) -> Vec<Finding> {
-    let Item { provider, tag, .. } = item;
-    let owned = release.owned_by_others().into_iter().next().map(|(object, owner)| {
-        let message = format!("{object} belongs to {}, which would undo a change", owner.tool);
-        let finding = if options.for_owner {
-            codes::OWNED.info(message).with_fix(format!("put these manifests into {}", owner.source))
-        } else {
-            let fix =
-                format!("change {provider} in {}; providers-plan prints the objects with -o manifests", owner.source);
-            codes::OWNED.error(message).with_fix(fix)
-        };
-        finding.on(object)
-    });
-    if owned.is_some() || item.installed.is_some() {
-        // A downgrade that the inventory shows is reported already, and an image that is down may be left.
-        let is_judged =
-            item.installed.is_some_and(|entry| entry.version.is_after(tag)) || inventory.has_failed(provider);
-        let newer = if is_judged { None } else { release.newer_image() };
-        let findings = newer.map(|image| {
-            let message = format!("{provider} runs image {image}, so writing {tag} would be a downgrade");
-            codes::DOWNGRADE.error(message).with_fix(format!("name that release: {}", provider.argument(image)))
-        });
-        return owned.into_iter().chain(findings).collect();
-    }
-
-    let same_name = release.deployments().filter_map(|(_, live)| live);
-    let mut running: Vec<_> = inventory.controllers_of(provider).chain(same_name).collect();
-    running.sort_by_key(|live| ObjectRef::of(live));
-    running.dedup_by_key(|live| ObjectRef::of(live));
-    let is_this_release = release.images().all(|(live, wanted)| live.pin.tag == wanted.pin.tag);
-    let findings = running.into_iter().filter_map(|live| {
-        let object = ObjectRef::of(live)?;
-        let message = format!("{object} runs {provider} without an inventory entry");
-        let is_component = release.deployments().any(|(component, _)| component.reference == object);
-        let finding = if shape::label(live, LABEL).is_none() {
-            let fix = "keep managing it the way it was installed, or remove that installation first";
-            codes::NOT_IN_INVENTORY.error(message).with_fix(fix)
-        } else if is_component && is_this_release {
-            codes::NOT_IN_INVENTORY
-                .warning(format!("{message}, as after an interrupted install, which this plan finishes"))
-        } else {
-            let fix = "finish that install first, by naming its release and its --target-namespace";
-            codes::NOT_IN_INVENTORY.error(format!("{message}, and is not {tag} in this namespace")).with_fix(fix)
-        };
-        Some(finding.on(&object))
-    });
-    findings.collect()
 }

@@ -7,6 +7,7 @@ mod inventory;
 mod job;
 mod machines;
 mod names;
+mod obstacles;
 mod overview;
 mod queue;
 
@@ -202,6 +203,7 @@ fn summarize(items: &[Item], jobs: &[Job]) -> Vec<String> {
         let (tag, differs) = (&item.tag, jobs.iter().any(|job| job.item.provider == item.provider && job.writes()));
         match item.installed {
             None => ("install ", format!(" {tag}")),
+            Some(entry) if entry.version.is_after(tag) => ("downgrade ", format!(" {} → {tag}", entry.version)),
             Some(entry) if item.action() == Move::Upgrade => ("upgrade ", format!(" {} → {tag}", entry.version)),
             Some(_) if differs => ("bring the objects of ", format!(" in line with {tag}")),
             Some(_) => ("keep ", format!(" at {tag}")),
