@@ -1,7 +1,7 @@
 //! Finds the Corefiles in a set of manifests, and the workloads that mount them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     net::IpAddr,
     path::Path,
 };
@@ -32,11 +32,42 @@ impl Found<ConfigMap> {
     }
 }
 
+/// A place and a namespace in which to look for a ConfigMap.
+#[derive(PartialEq, Eq, Hash)]
+struct Search<'a> {
+    name: String,
+    within: Within<'a>,
+    namespace: Namespace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Within<'a> {
+    File(usize),
+    Folder(Option<&'a Path>),
+    Anywhere,
+}
+
+impl<'a> Within<'a> {
+    /// From the nearest to the farthest.
+    fn around(manifest: usize, manifests: &'a [Manifest]) -> [Self; 3] {
+        [Self::File(manifest), Self::Folder(Path::new(&manifests[manifest].name).parent()), Self::Anywhere]
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Namespace {
+    /// `None` is for objects that name none.
+    Only(Option<String>),
+    Any,
+}
+
 /// The objects that bear on a Corefile.
 pub struct Inventory<'a> {
     pub(super) request: Request<'a>,
     pub(super) manifests: &'a [Manifest],
     config_maps: BTreeMap<String, Vec<Found<ConfigMap>>>,
+    /// The first two ConfigMaps that each search finds, by their index among those of that name.
+    nearby: HashMap<Search<'a>, Vec<usize>>,
     workloads: Vec<(Found<Deployment>, Release)>,
     pub(super) cluster_dns: Vec<IpAddr>,
 }
@@ -44,7 +75,8 @@ pub struct Inventory<'a> {
 impl<'a> Inventory<'a> {
     /// The error names a ConfigMap with a Corefile that the API server would refuse.
     pub fn of(manifests: &'a [Manifest], request: Request<'a>) -> Result<Self, String> {
-        let (mut config_maps, mut workloads, mut cluster_dns) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        let (mut config_maps, mut workloads, mut cluster_dns) =
+            (BTreeMap::<_, Vec<Found<_>>>::new(), Vec::new(), Vec::new());
         for (manifest, file) in manifests.iter().enumerate() {
             for (object, raw) in file.objects.iter().enumerate() {
                 let Some(reference) = ObjectRef::of(raw) else {
@@ -84,23 +116,33 @@ impl<'a> Inventory<'a> {
                 }
             }
         }
-        Ok(Self { request, manifests, config_maps, workloads, cluster_dns })
+        let mut nearby = HashMap::<_, Vec<_>>::new();
+        for (index, found) in config_maps.values().flat_map(|namesakes| namesakes.iter().enumerate()) {
+            let ObjectRef { name, namespace, .. } = &found.reference;
+            for within in Within::around(found.manifest, manifests) {
+                for namespace in [Namespace::Only(namespace.clone()), Namespace::Any] {
+                    let known = nearby.entry(Search { name: name.clone(), within, namespace }).or_default();
+                    if known.len() < 2 {
+                        known.push(index);
+                    }
+                }
+            }
+        }
+        Ok(Self { request, manifests, config_maps, nearby, workloads, cluster_dns })
     }
 
     /// Overlays repeat a name, so the workload's own file counts first, then its folder. A tie is no answer.
     fn config_map_for(&self, workload: &Found<Deployment>, name: &str) -> Option<&Found<ConfigMap>> {
-        let folder = |manifest: usize| Path::new(&self.manifests[manifest].name).parent();
-        let namespace = workload.reference.namespace.as_ref();
-        let distance = |found: &Found<ConfigMap>| {
-            let is_elsewhere = folder(found.manifest) != folder(workload.manifest);
-            (found.manifest != workload.manifest, is_elsewhere, found.reference.namespace.as_ref() != namespace)
-        };
-        let mut candidates: Vec<_> = self.config_maps.get(name)?.iter().collect();
-        candidates.retain(|found| found.reference.namespace.as_ref().zip(namespace).is_none_or(|(a, b)| a == b));
-        candidates.sort_by_key(|found| distance(found));
-        match candidates[..] {
-            [nearest, next, ..] if distance(nearest) == distance(next) => None,
-            _ => candidates.first().copied(),
+        let own = &workload.reference.namespace;
+        // An object with no namespace may be applied to any.
+        let other = if own.is_some() { Namespace::Only(None) } else { Namespace::Any };
+        let namespaces = [Namespace::Only(own.clone()), other];
+        let mut searches = Within::around(workload.manifest, self.manifests)
+            .into_iter()
+            .flat_map(|within| namespaces.clone().map(|namespace| Search { name: name.to_owned(), within, namespace }));
+        match searches.find_map(|search| self.nearby.get(&search))?[..] {
+            [only] => Some(&self.config_maps[name][only]),
+            _ => None,
         }
     }
 

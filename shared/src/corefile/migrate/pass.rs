@@ -77,6 +77,7 @@ impl<'d> Pass<'d> {
         let mut plugins = server.plugins.iter().filter(|plugin| rule.concerns(plugin.name));
         match rule.action {
             Action::SeparateForwarders if plugins.next().is_some() => forwarders::separate(self, server),
+            Action::ExtractTransfer => transfer::extract(self, server),
             Action::InlineTransfer if plugins.next().is_some() => transfer::inline(self, server),
             Action::RenameZone => server.keys.into_iter().for_each(|keys| self.rename_zone(keys)),
             Action::DropDottedKeys => server.keys.into_iter().for_each(|keys| self.drop_dotted_keys(keys)),
@@ -112,7 +113,6 @@ impl<'d> Pass<'d> {
         let (words, name) = (&self.rule.words, plugin.name);
         match self.rule.action {
             Action::ConvertProxyOptions => forwarders::convert_proxy_options(self, plugin, line),
-            Action::ExtractTransfer => transfer::extract(self, server, plugin, line),
             Action::Note if self.remarks.is_empty() => {
                 self.remark(line, codes::BEHAVIOUR.info(&self.rule.reason));
             }
