@@ -21,10 +21,25 @@ groups:
         annotations:
           summary: The webhook cannot reach the API server, so it denies no Corefile edit.
       - alert: KcpWebhookAdmitsUnchecked
-        expr: increase(kcp_webhook_reviews_total{verdict="unchecked"}[15m]) > 0
+        expr: increase(kcp_webhook_reviews_total{code=~"review-not-checked|coredns-not-checked"}[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The webhook admitted a review that it could not judge.
+          summary: The webhook admitted a write that it could not judge in full. Its log says why.
+      - alert: KcpWebhookRefusesRequests
+        expr: increase(kcp_webhook_refused_requests_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook did not read a request, because it was too large, too slow or one too many.
+      # The API server's own counter, from Kubernetes 1.24. It needs the API servers to be scraped.
+      # A series starts at its first event, which `increase()` does not see: hence the second half.
+      - alert: KcpWebhookSkipped
+        expr: >-
+          increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]kubectl-kcp"}[15m]) > 0
+          or (apiserver_admission_webhook_fail_open_count{name=~".+[.]kubectl-kcp"}
+          unless apiserver_admission_webhook_fail_open_count{name=~".+[.]kubectl-kcp"} offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: An API server stored a write unchecked, because the webhook failed or did not answer in time.
       - alert: KcpWebhookKeepsDenying
         expr: sum by (code) (increase(kcp_webhook_reviews_total{verdict="denied"}[15m])) > 10
         labels: {severity: warning}

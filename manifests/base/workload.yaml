@@ -73,7 +73,9 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 10m, memory: 32Mi}
+            # It is idle nearly always. The request is its share of a busy node, which must get a burst of
+            # large reviews answered before the API server's timeout.
+            requests: {cpu: 500m, memory: 64Mi}
             limits: {memory: 192Mi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -4,6 +4,7 @@
 //! [`finding::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
 //! the same change in the same words.
 
+pub mod budget;
 pub mod catalogue;
 pub mod cert_manager;
 pub mod clusterctl;

@@ -200,3 +200,19 @@ fn a_faulty_data_file_is_refused_with_its_line() {
         assert!(error.starts_with(complaint), "{error}");
     }
 }
+
+#[test]
+fn the_zones_of_networks_are_compared_however_many_they_are() {
+    let context = Context::new(Knowledge::builtin(), "1.12.1".parse().unwrap());
+    let networks: String = (0..5000).map(|number| format!("10.{}.{}.0/25 ", number / 256, number % 256)).collect();
+    for (last, loads) in [
+        ("10.19.135.128/25", true),
+        ("128.135.19.10.in-addr.arpa", true),
+        ("07.135.19.10.in-addr.arpa", true),
+        ("10.19.135.0/24", true),
+        ("10.19.135.64/27", false),
+        ("127.135.19.10.in-addr.arpa.", false),
+    ] {
+        assert_eq!(check(&format!("{networks}{{\n}}\n{last} {{\n}}\n"), &context).loads(), loads, "{last}");
+    }
+}

@@ -6,6 +6,7 @@
 mod api;
 mod cluster;
 pub mod cluster_api;
+pub mod costly;
 pub mod fleet;
 pub mod http;
 mod kubeadm;

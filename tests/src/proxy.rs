@@ -1,4 +1,4 @@
-//! A loopback proxy in front of an API server, through which a test sees each request and can fail it.
+//! Loopback proxies in front of an API server, through which a test can see and fail requests or connections.
 
 use std::{
     path::{Path, PathBuf},
@@ -16,7 +16,12 @@ use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::json;
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinHandle,
+};
 
 use crate::{
     Cluster, Daemon,
@@ -131,6 +136,59 @@ pub fn kill_after_writes(cluster: &Cluster, writes: usize, command: impl FnOnce(
 }
 
 impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.accepting.abort();
+    }
+}
+
+/// Passes connections on to an API server, as the load balancer in front of several does.
+pub struct Relay {
+    /// Reaches the cluster as its admin, through the relay.
+    pub kubeconfig: PathBuf,
+    /// Whether new connections are passed on. Each change silences those that are open.
+    is_passing: watch::Sender<bool>,
+    accepting: JoinHandle<()>,
+}
+
+impl Relay {
+    pub fn start(cluster: &Cluster) -> Self {
+        let listener = runtime().block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
+        let address = listener.local_addr().expect("an address");
+        let config = std::fs::read_to_string(cluster.kubeconfig()).expect("the kubeconfig");
+        let config = config.replace(&cluster.url(), &format!("https://{address}"));
+        let kubeconfig = cluster.write_file(&format!("relay-{}.kubeconfig", address.port()), config);
+        let (server, is_passing) = (cluster.url().replace("https://", ""), watch::Sender::new(true));
+        let switch = is_passing.clone();
+        let accepting = runtime().spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let (server, mut is_passing) = (server.clone(), switch.subscribe());
+                tokio::spawn(async move {
+                    let mut server = TcpStream::connect(server).await.expect("the API server");
+                    if *is_passing.borrow() {
+                        tokio::select! {
+                            biased;
+                            _ = is_passing.changed() => {}
+                            _ = copy_bidirectional(&mut client, &mut server) => return,
+                        }
+                    }
+                    let _ = tokio::io::copy(&mut client, &mut tokio::io::sink()).await;
+                });
+            }
+        });
+        Self { kubeconfig, is_passing, accepting }
+    }
+
+    /// The open connections stay open and are never answered again. New ones work.
+    pub fn silence_open_connections(&self) {
+        self.is_passing.send_replace(true);
+    }
+
+    pub fn silence_all_connections(&self) {
+        self.is_passing.send_replace(false);
+    }
+}
+
+impl Drop for Relay {
     fn drop(&mut self) {
         self.accepting.abort();
     }

@@ -59,5 +59,11 @@ pub fn failure(error: &kube::Error) -> String {
 
 /// RBAC that is limited to a name allows only the lists and watches that select that name.
 pub fn named(name: &str) -> watcher::Config {
-    watcher::Config::default().fields(&format!("metadata.name={name}"))
+    every().fields(&format!("metadata.name={name}"))
+}
+
+/// The server ends each watch after this many seconds. One that has not ended five seconds later has gone
+/// silent, and is made again.
+pub fn every() -> watcher::Config {
+    watcher::Config::default().timeout(30)
 }

@@ -5,6 +5,8 @@
 mod api_server;
 mod cache;
 mod certificates;
+mod json;
+mod lanes;
 mod lookup;
 mod metrics;
 mod options;
@@ -33,6 +35,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     cache::Cache,
     certificates::{Certificates, files::Files, managed::Manager},
+    lanes::Lanes,
     lookup::Lookup,
     metrics::Metrics,
     options::Options,
@@ -55,11 +58,13 @@ enum StartError {
     CertificateFiles(#[from] certificates::files::FilesError),
     #[error("cannot listen on {0} {1}: {2}")]
     Listen(&'static str, SocketAddr, io::Error),
+    #[error("cannot start a thread: {0}")]
+    Threads(io::Error),
     #[error("cannot handle signals: {0}")]
     Signals(#[from] io::Error),
 }
 
-// One thread serves thousands of reviews a second, and bounds the memory that judging takes.
+// One thread serves thousands of reviews a second. It hands the costly ones to the lanes.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let options = Options::parse();
@@ -97,7 +102,8 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
     let (reviews, admin) = (bind("--listen", options.listen)?, bind("--admin-listen", options.admin_listen)?);
     info!(listen = %reviews.address(), admin_listen = %admin.address(), version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::default());
-    let reviewer = Reviewer::new(&options, knowledge, cache.clone(), lookup, metrics.clone());
+    let lanes = Lanes::start().map_err(StartError::Threads)?;
+    let reviewer = Reviewer::new(&options, knowledge, lanes, cache.clone(), lookup, metrics.clone());
     let review_routes = ReviewRoutes::new(reviewer, metrics.clone());
     let serving = tokio::spawn(reviews.serve(Some(certificates.acceptor()), review_routes, lifecycle.clone()));
     let admin_routes = AdminRoutes { metrics, cache, certificates, lifecycle: lifecycle.clone() };

@@ -69,8 +69,8 @@ impl Metrics {
         self.latency.get_or_create(&[("stage", stage.name())]).observe(latency.as_secs_f64());
     }
 
-    pub fn count_refusal(&self, reason: &'static str) {
-        self.refusals.get_or_create(&[("reason", reason)]).inc();
+    pub fn refusals(&self, reason: &'static str) -> Counter {
+        self.refusals.get_or_create_owned(&[("reason", reason)])
     }
 
     pub fn render(&self) -> String {

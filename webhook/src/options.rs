@@ -99,6 +99,10 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
+    // Go needs no unit for zero.
+    if text == "0" {
+        return Ok(Duration::ZERO);
+    }
     let signed = text.parse::<jiff::SignedDuration>().ok();
     signed.and_then(|signed| signed.try_into().ok()).ok_or("expected a duration such as 30s, 10m or 720h")
 }

@@ -13,9 +13,8 @@ use serde::{
 };
 use serde_json::{Value, error::Category};
 
-/// A view takes far more memory than the `{}` that it can be read from. Real reviews of CoreDNS's
-/// objects have about 500 values.
-const MOST_VALUES: usize = 20_000;
+use crate::json::{MOST_VALUES, has_more_values_than};
+
 /// The uid is sent back, and an answer must not be as large as its request can be.
 const LONGEST_UID: usize = 256;
 /// The API server stores no ConfigMap with more data.
@@ -41,6 +40,16 @@ pub struct Header<'a> {
     pub operation: Cow<'a, str>,
     pub user: Cow<'a, str>,
     pub dry_run: bool,
+}
+
+impl Header<'_> {
+    /// With no field longer than a log line should have it.
+    pub fn shortened(&self) -> Header<'static> {
+        let short = |text: &str| text[..text.floor_char_boundary(LONGEST_UID)].to_owned().into();
+        let [uid, kind, name, operation, user] =
+            [&self.uid, &self.kind, &self.name, &self.operation, &self.user].map(|text| short(text));
+        Header { uid, kind, name, operation, user, dry_run: self.dry_run }
+    }
 }
 
 pub enum Subject {
@@ -141,7 +150,6 @@ pub fn decode<'a>(
     guarded: &Guarded,
 ) -> (Header<'a>, Result<Subject, Unreadable>) {
     let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
-    // A value and its comma take two bytes.
     let is_small = text.len() <= 2 * MOST_VALUES;
     // Reading the text is most of a review's cost. The kind comes first in what an API server
     // sends, so a guess saves a pass. A wrong guess changes nothing.
@@ -159,7 +167,7 @@ pub fn decode<'a>(
     };
     let subject = match request.guarded_kind(guarded) {
         None => Ok(Subject::Other),
-        Some(_) if !is_small && has_too_many_values(body) => Err(Unreadable::TooLarge),
+        Some(_) if has_more_values_than(MOST_VALUES, body) => Err(Unreadable::TooLarge),
         Some(GuardedKind::Deployment) => write_of(text).map(Subject::Deployment),
         Some(GuardedKind::ControlPlane) => write_of(text).map(Subject::ControlPlane),
         Some(GuardedKind::ConfigMap) => write_of(text).and_then(|write: Box<Write<ConfigMap>>| {
@@ -229,15 +237,12 @@ fn salvage_uid(text: &str) -> Cow<'static, str> {
     uid.ok().filter(|uid| uid.len() <= LONGEST_UID).unwrap_or_default().into()
 }
 
-/// Counts the commas and brackets outside strings.
-fn has_too_many_values(json: &[u8]) -> bool {
-    let (mut in_string, mut escaped) = (false, false);
-    let mut separators = json.iter().filter(|&&byte| {
-        in_string ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        !in_string && matches!(byte, b',' | b'[' | b'{')
-    });
-    separators.nth(MOST_VALUES).is_some()
+/// The uid of a review that there is no time to read. An API server writes it first.
+pub fn leading_uid(start: &[u8]) -> Option<&str> {
+    const MARK: &[u8] = br#""request":{"uid":""#;
+    let start = &start[..start.len().min(2 * LONGEST_UID)];
+    let uid = &start[memchr::memmem::find(start, MARK)? + MARK.len()..];
+    str::from_utf8(&uid[..memchr::memchr(b'"', uid)?]).ok()
 }
 
 #[cfg(test)]

@@ -2,30 +2,35 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use jiff::Timestamp;
 use kcp_shared::{
+    budget::{Allowance, Budget},
     coredns::admission::{
-        ClusterState, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED, judge_control_plane,
+        Answer, ClusterState, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED,
+        judge_control_plane,
     },
+    coredns::codes::NOT_CHECKED,
     corefile::knowledge::Knowledge,
+    finding::Code,
+    snapshot::Snapshot,
 };
 use tokio::time::Instant;
 use tracing::info;
 
 use crate::{
     cache::Cache,
+    lanes::{Lanes, Size, TooBusy, Turn},
     lookup::Lookup,
     metrics::Metrics,
     options::{Mode, Options},
     request::{self, Header, Subject},
     response::{self, Audit},
+    server::body::Body,
 };
-
-const LOGGED_USER_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -42,11 +47,46 @@ impl Stage {
     }
 }
 
-pub struct Reviewer {
+/// How long the API server waits for an answer, and since when.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub since: Instant,
+    pub length: Duration,
+}
+
+impl Patience {
+    /// When to answer "not checked", so that the API server does not skip the webhook in silence.
+    pub fn deadline(self) -> Instant {
+        self.since + self.length * 9 / 10
+    }
+
+    /// When to go on without an object that is being read.
+    fn reading_deadline(self) -> Instant {
+        (Instant::now() + self.length / 2).min(self.since + self.length * 17 / 20)
+    }
+}
+
+/// What stays the same from one review to the next.
+struct Rules {
     knowledge: &'static Knowledge,
     guarded: Guarded,
     mode: Mode,
     patch_tolerations: bool,
+}
+
+/// All that is kept of a judgement while its review waits: its objects and findings can be large.
+struct Ruling {
+    header: Header<'static>,
+    /// As the log and the metrics call it.
+    verdict: &'static str,
+    code: Option<Code>,
+    answer: Answer,
+    reliance: Reliance,
+}
+
+pub struct Reviewer {
+    rules: Arc<Rules>,
+    lanes: Lanes,
     cache: Arc<Cache>,
     lookup: Lookup,
     metrics: Arc<Metrics>,
@@ -56,6 +96,7 @@ impl Reviewer {
     pub fn new(
         options: &Options,
         knowledge: &'static Knowledge,
+        lanes: Lanes,
         cache: Arc<Cache>,
         lookup: Lookup,
         metrics: Arc<Metrics>,
@@ -64,91 +105,133 @@ impl Reviewer {
         for stage in [Stage::Validate, Stage::Mutate] {
             metrics.reviews(stage, "unchecked", REVIEW_NOT_CHECKED.name);
         }
+        metrics.reviews(Stage::Validate, "warned", NOT_CHECKED.name);
         let Options { mode, patch_tolerations, .. } = *options;
-        Self { knowledge, guarded: options.guarded(), mode, patch_tolerations, cache, lookup, metrics }
+        let rules = Arc::new(Rules { knowledge, guarded: options.guarded(), mode, patch_tolerations });
+        Self { rules, lanes, cache, lookup, metrics }
     }
 
-    /// `patience` is how long the API server waits for the answer.
-    pub async fn review(&self, stage: Stage, body: &[u8], patience: Duration) -> Vec<u8> {
+    pub async fn review(&self, stage: Stage, body: Body, patience: Patience) -> Vec<u8> {
+        let body = Arc::new(body);
+        match self.confirmed_ruling(stage, &body, patience).await {
+            Ok(ruling) => self.answer(stage, ruling),
+            Err(TooBusy) => self.too_busy(stage, &body.bytes),
+        }
+    }
+
+    /// The answer to a review that found no turn in time, given the start of its body.
+    pub fn too_busy(&self, stage: Stage, start: &[u8]) -> Vec<u8> {
+        let header = Header { uid: request::leading_uid(start).unwrap_or_default().into(), ..Header::default() };
+        self.answer(stage, self.rules.ruling(&header, Verdict::unchecked("other large reviews took all its time")))
+    }
+
+    fn answer(&self, stage: Stage, Ruling { header, verdict, code, answer, .. }: Ruling) -> Vec<u8> {
+        self.metrics.reviews(stage, verdict, code.map_or("", |code| code.name)).inc();
+        let mode = match self.rules.mode {
+            Mode::Enforce => "enforce",
+            Mode::Warn => "warn",
+        };
+        let audit = code.map(|code| Audit { verdict, code: code.name, mode });
+        if let Some(Audit { verdict, code, mode }) = audit {
+            let Header { uid, kind, name, operation, user, dry_run } = &header;
+            let said = answer.denial.as_ref().or(answer.warnings.first());
+            info!(verdict, code, mode, %user, %kind, %name, %operation, dry_run, %uid, said, "review");
+        }
+        response::encode(&header.uid, &answer, audit)
+    }
+
+    async fn confirmed_ruling(&self, stage: Stage, body: &Arc<Body>, patience: Patience) -> Result<Ruling, TooBusy> {
+        let snapshot = Arc::new(Mutex::new(Snapshot::of_cluster()));
+        let locked = || snapshot.lock().unwrap_or_else(PoisonError::into_inner);
+        let judge_by = |cluster: &Arc<ClusterState>| {
+            let (rules, body, cluster, snapshot) =
+                (self.rules.clone(), body.clone(), cluster.clone(), snapshot.clone());
+            move |budget: &Budget| {
+                let snapshot = snapshot.lock().unwrap_or_else(PoisonError::into_inner);
+                rules.judge(stage, &body.bytes, &cluster, &snapshot, budget)
+            }
+        };
+        let whole_turn =
+            Turn { size: Size::of(&body.bytes), work: Allowance::REVIEW.work, deadline: patience.deadline() };
+        let (cached, mut turn) = (self.cache.state(), whole_turn);
+        let mut ruling = self.lanes.run(&mut turn, judge_by(&cached)).await?;
+
+        // Only the review of a KubeadmControlPlane has questions. Its rounds share one budget.
+        let mut inquiry = None;
+        let open_questions = || locked().take_questions();
+        while let questions = open_questions()
+            && !questions.is_empty()
+        {
+            let inquiry = inquiry.get_or_insert_with(|| self.lookup.inquiry(patience.reading_deadline()));
+            for (question, answer) in inquiry.answer(questions).await {
+                locked().answer(question, answer);
+            }
+            turn.size = turn.size.max(inquiry.size());
+            ruling = self.lanes.run(&mut turn, judge_by(&cached)).await?;
+        }
+
+        let stands = match ruling.reliance {
+            _ if inquiry.is_some() => true,
+            Reliance::None => true,
+            Reliance::Watched => self.cache.vouches_for(&cached),
+            Reliance::Fresh => false,
+        };
+        if stands {
+            return Ok(ruling);
+        }
+        let fresh = self.cache.read_afresh(patience.reading_deadline()).await;
+        if fresh == cached {
+            return Ok(ruling);
+        }
+        self.lanes.run(&mut { whole_turn }, judge_by(&fresh)).await
+    }
+}
+
+impl Rules {
+    fn judge(&self, stage: Stage, body: &[u8], cluster: &ClusterState, snapshot: &Snapshot, budget: &Budget) -> Ruling {
         let mut scratch = String::new();
         let (header, subject) = request::decode(body, &mut scratch, &self.guarded);
-        let verdict = match &subject {
-            Ok(subject) => self.confirmed_verdict(stage, &header, subject, body, patience).await,
-            Err(cause) => unchecked(cause),
+        let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster, meter: budget.meter() };
+        let verdict = || match (stage, &subject) {
+            (_, Err(cause)) => Verdict::unchecked(cause),
+            (Stage::Validate, Ok(Subject::Deployment(write))) => judge.deployment(write),
+            (Stage::Validate, Ok(Subject::ConfigMap(write))) => judge.config_map(&header.name, write),
+            (Stage::Validate, Ok(Subject::ControlPlane(write))) => {
+                judge_control_plane(self.knowledge, write, snapshot, Timestamp::now(), budget.meter())
+            }
+            (Stage::Mutate, Ok(Subject::Deployment(write))) => {
+                let tolerations = self.patch_tolerations.then(|| judge.tolerations(write, || request::templates(body)));
+                judge.spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED), || request::objects(body))
+            }
+            _ => Verdict::UNTOUCHED,
         };
-        let code = verdict.code();
+        // A judgement is pure, so a panic leaves nothing half changed.
+        let verdict = match catch_unwind(AssertUnwindSafe(verdict)) {
+            Ok(verdict) if budget.fell_short() => verdict.past_the_budget(),
+            Ok(verdict) => verdict,
+            Err(_) => Verdict::unchecked("the webhook had an internal error"),
+        };
+        let ruling = self.ruling(&header, verdict);
+        match subject {
+            Ok(Subject::Other) => Ruling { verdict: "ignored", ..ruling },
+            _ => ruling,
+        }
+    }
+
+    fn ruling(&self, header: &Header, verdict: Verdict) -> Ruling {
+        let (code, reliance) = (verdict.code(), verdict.reliance);
         let name = match verdict.outcome {
             Outcome::Denied(_) => "denied",
             Outcome::Overridden(_) => "overridden",
             Outcome::Patched(..) => "patched",
             Outcome::Admitted if code == Some(REVIEW_NOT_CHECKED) => "unchecked",
             Outcome::Admitted if code.is_some() => "warned",
-            Outcome::Admitted if matches!(subject, Ok(Subject::Other)) => "ignored",
             Outcome::Admitted => "admitted",
         };
-        self.metrics.reviews(stage, name, code.map_or("", |code| code.name)).inc();
-        let (mode, answer) = match self.mode {
-            Mode::Enforce => ("enforce", verdict.enforced()),
-            Mode::Warn => ("warn", verdict.advised()),
+        let answer = match self.mode {
+            Mode::Enforce => verdict.enforced(),
+            Mode::Warn => verdict.advised(),
         };
-        let audit = code.map(|code| Audit { verdict: name, code: code.name, mode });
-        if let Some(Audit { verdict, code, mode }) = audit {
-            let Header { uid, kind, name, operation, user, dry_run } = &header;
-            let user = &user[..user.floor_char_boundary(LOGGED_USER_BYTES)];
-            let said = answer.denial.as_ref().or(answer.warnings.first());
-            info!(verdict, code, mode, user, %kind, %name, %operation, dry_run, %uid, said, "review");
-        }
-        response::encode(&header.uid, &answer, audit)
+        Ruling { header: header.shortened(), verdict: name, code, answer, reliance }
     }
-
-    async fn confirmed_verdict(
-        &self,
-        stage: Stage,
-        header: &Header<'_>,
-        subject: &Subject,
-        body: &[u8],
-        patience: Duration,
-    ) -> Verdict {
-        if let (Stage::Validate, Subject::ControlPlane(write)) = (stage, subject) {
-            let judge =
-                |snapshot: &_| or_unchecked(|| judge_control_plane(self.knowledge, write, snapshot, Timestamp::now()));
-            return self.lookup.settle(Instant::now() + patience / 2, judge).await;
-        }
-        let judge_by = |cluster: &ClusterState| {
-            let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster };
-            let verdict = || match (stage, subject) {
-                (Stage::Validate, Subject::Deployment(write)) => judge.deployment(write),
-                (Stage::Validate, Subject::ConfigMap(write)) => judge.config_map(&header.name, write),
-                (Stage::Mutate, Subject::Deployment(write)) => {
-                    let tolerations =
-                        self.patch_tolerations.then(|| judge.tolerations(write, || request::templates(body)));
-                    judge
-                        .spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED), || request::objects(body))
-                }
-                _ => Verdict::UNTOUCHED,
-            };
-            or_unchecked(verdict)
-        };
-        let verdict = judge_by(&self.cache.state());
-        let stands = match verdict.reliance {
-            Reliance::None => true,
-            Reliance::Watched => self.cache.is_current(),
-            Reliance::Fresh => false,
-        };
-        if stands {
-            return verdict;
-        }
-        drop(verdict);
-        judge_by(&*self.cache.read_afresh(Instant::now() + patience / 2).await)
-    }
-}
-
-/// A judgement is pure, so a panic leaves nothing half changed.
-fn or_unchecked(judge: impl FnOnce() -> Verdict) -> Verdict {
-    catch_unwind(AssertUnwindSafe(judge)).unwrap_or_else(|_| unchecked("the webhook had an internal error"))
-}
-
-fn unchecked(cause: impl std::fmt::Display) -> Verdict {
-    let warning = REVIEW_NOT_CHECKED.warning(format!("kcp-webhook admitted this review unchecked: {cause}"));
-    Verdict::admit(vec![warning], Reliance::None)
 }

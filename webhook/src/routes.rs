@@ -1,34 +1,35 @@
 //! The paths that the two listeners serve.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, StatusCode, header};
 use hyper::body::Incoming;
+use tokio::time::Instant;
 
 use crate::{
     cache::Cache,
     certificates::Certificates,
     metrics::Metrics,
-    reviewer::{Reviewer, Stage},
+    reviewer::{Patience, Reviewer, Stage},
     server::{
         Lifecycle, Reply, Routes,
-        body::{BodyError, Budget},
+        body::{BodyError, Memory, Read},
     },
 };
 
 pub struct ReviewRoutes {
     reviewer: Reviewer,
     metrics: Arc<Metrics>,
-    budget: Budget,
+    memory: Memory,
 }
 
 impl ReviewRoutes {
     pub fn new(reviewer: Reviewer, metrics: Arc<Metrics>) -> Self {
-        Self { reviewer, metrics, budget: Budget::new() }
+        for reason in BodyError::ALL.map(BodyError::label) {
+            metrics.refusals(reason);
+        }
+        Self { reviewer, metrics, memory: Memory::new() }
     }
 }
 
@@ -47,24 +48,23 @@ impl Routes for ReviewRoutes {
             refusal.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
             return refusal;
         }
-        let patience = patience(request.uri().query());
-        match self.budget.read(request.into_body()).await {
-            Ok(body) => {
-                let answer = self.reviewer.review(stage, &body.bytes, patience).await;
-                self.metrics.observe_latency(stage, started.elapsed());
-                reply(StatusCode::OK, "application/json", answer)
-            }
+        let patience = Patience { since: started, length: patience(request.uri().query()) };
+        let answer = match self.memory.read(request.into_body(), patience.deadline()).await {
+            Ok(Read::Whole(body)) => self.reviewer.review(stage, body, patience).await,
+            Ok(Read::Start(start)) => self.reviewer.too_busy(stage, &start.bytes),
             Err(cause) => {
-                let (status, reason) = match cause {
-                    BodyError::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
-                    BodyError::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow"),
-                    BodyError::Truncated => (StatusCode::BAD_REQUEST, "truncated"),
-                    BodyError::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+                let status = match cause {
+                    BodyError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+                    BodyError::TooSlow => StatusCode::REQUEST_TIMEOUT,
+                    BodyError::Truncated => StatusCode::BAD_REQUEST,
+                    BodyError::Busy => StatusCode::SERVICE_UNAVAILABLE,
                 };
-                self.metrics.count_refusal(reason);
-                text(status, &cause.to_string())
+                self.metrics.refusals(cause.label()).inc();
+                return text(status, &cause.to_string());
             }
-        }
+        };
+        self.metrics.observe_latency(stage, started.elapsed());
+        reply(StatusCode::OK, "application/json", answer)
     }
 }
 
@@ -82,6 +82,8 @@ pub struct AdminRoutes {
 }
 
 impl AdminRoutes {
+    /// Losing the API server later is no reason. A ready replica still applies the version rules and says
+    /// what it did not check, where no replica would be skipped in silence, or block a repair.
     fn why_not_ready(&self) -> Option<&'static str> {
         if !self.lifecycle.is_serving() {
             Some("shutting down")

@@ -1,16 +1,27 @@
 //! The files and environment that the CoreDNS container sees, as far as its pod spec tells.
 
-use std::cell::RefCell;
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::BTreeMap,
+};
 
 use super::{
     traits::Trait,
     views::{ConfigMap, ConfigMapSource, Container, PodSpec, VolumeMount},
 };
 use crate::{
-    corefile::check::{Imported, Surroundings, glob_matches},
+    budget::Meter,
+    corefile::{
+        check::{FileNames, Imported, Surroundings, glob_matches},
+        secrets::{has_secrets, is_secret_setting},
+    },
+    finding::Finding,
     object::Input,
     version::Version,
 };
+
+/// A shorter value is part of too many other words to be replaced in a message.
+const SHORTEST_SECRET: usize = 4;
 
 /// Looks up a ConfigMap of the pod's namespace by name.
 pub type ConfigMaps<'a> = &'a dyn Fn(&str) -> Input<&'a ConfigMap>;
@@ -52,6 +63,10 @@ pub struct Mounts<'a> {
     config_maps: ConfigMaps<'a>,
     /// In another build's image, a file that is not mounted may be built in.
     upstream: bool,
+    meter: Meter<'a>,
+    mounts: Vec<Mount<'a>>,
+    /// The variables that were asked for and hold a credential: the name of each, by its value.
+    secrets: RefCell<BTreeMap<String, String>>,
     /// Import patterns that also match the folders which the kubelet keeps in a ConfigMap volume.
     pub folder_imports: RefCell<Vec<String>>,
 }
@@ -86,25 +101,74 @@ pub fn corefile_path(container: &Container, release: Option<Version>) -> Option<
     Some(join(folder, path))
 }
 
+struct Mount<'a> {
+    spec: &'a VolumeMount,
+    /// Its `mountPath`, cleaned.
+    folder: String,
+    listing: OnceCell<Listing>,
+}
+
 /// What is known of the files under one mount.
 #[derive(Default)]
 struct Listing {
+    /// Sorted by path. Of several with one path, the last counts.
     keys: Vec<MountedKey>,
     /// Why there may be more.
     doubt: Option<Resolution>,
+    names: OnceCell<FileNames>,
+}
+
+impl Listing {
+    fn opaque() -> Self {
+        Self { doubt: Some(Resolution::Opaque), ..Self::default() }
+    }
+
+    fn matching(&self, pattern: &str, meter: Meter) -> Vec<&MountedKey> {
+        let names = self.names.get_or_init(|| FileNames::of(self.keys.iter().map(|key| file_name(&key.path))));
+        let candidates = names.candidates(file_name(pattern), meter).into_iter().map(|index| &self.keys[index]);
+        let paid = candidates.take_while(|key| meter.spend(matching_work(pattern, &key.path)));
+        paid.filter(|key| glob_matches(pattern, &key.path)).collect()
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn matching_work(pattern: &str, path: &str) -> usize {
+    200 + (2 * pattern.len()).saturating_mul(path.len())
 }
 
 impl<'a> Mounts<'a> {
-    pub fn new(pod: &'a PodSpec, container: &'a Container, config_maps: ConfigMaps<'a>, upstream: bool) -> Self {
-        Self { pod, container, config_maps, upstream, folder_imports: RefCell::default() }
+    pub fn new(
+        pod: &'a PodSpec,
+        container: &'a Container,
+        config_maps: ConfigMaps<'a>,
+        upstream: bool,
+        meter: Meter<'a>,
+    ) -> Self {
+        let mount =
+            |spec: &'a VolumeMount| Mount { spec, folder: join("/", &spec.mount_path), listing: OnceCell::new() };
+        let mounts = container.volume_mounts.iter().map(mount).collect();
+        Self {
+            pod,
+            container,
+            config_maps,
+            upstream,
+            meter,
+            mounts,
+            secrets: RefCell::default(),
+            folder_imports: RefCell::default(),
+        }
     }
 
     pub fn resolve(&self, path: &str) -> Resolution {
         let Some(mount) = self.mount_over(path) else {
             return if self.upstream { Resolution::Missing } else { Resolution::Opaque };
         };
-        let Listing { keys, doubt } = self.list(mount);
-        keys.into_iter().rfind(|key| key.path == path).map(Resolution::Key).or(doubt).unwrap_or(Resolution::Missing)
+        let Listing { keys, doubt, .. } = self.listing(mount);
+        let found = keys[..keys.partition_point(|key| *key.path <= *path)].last().filter(|key| key.path == path);
+        found.cloned().map(Resolution::Key).or_else(|| doubt.clone()).unwrap_or(Resolution::Missing)
     }
 
     /// Whether `path` lies in a volume whose files are all known, and is not among them.
@@ -118,24 +182,45 @@ impl<'a> Mounts<'a> {
         (self.config_maps)(&mounted.config_map).into_present()?.data.get(&mounted.key).map(String::as_str)
     }
 
-    fn mount_over(&self, path: &str) -> Option<&'a VolumeMount> {
-        let mounts = self.container.volume_mounts.iter();
-        mounts
-            .filter(|mount| below(&join("/", &mount.mount_path), path).is_some())
-            .max_by_key(|mount| mount.mount_path.len())
+    /// A finding about a path or an address has it with its variables filled in. This takes those back
+    /// out that hold a credential.
+    pub fn without_secrets(&self, mut finding: Finding) -> Finding {
+        for text in [&mut finding.message].into_iter().chain(&mut finding.fix) {
+            for (value, name) in self.secrets.borrow().iter() {
+                if text.contains(value) {
+                    *text = text.replace(value, &format!("{{${name}}}"));
+                }
+            }
+        }
+        finding
+    }
+
+    fn mount_over(&self, path: &str) -> Option<&Mount<'a>> {
+        self.meter.spend(self.mounts.len() * (20 + path.len() / 8));
+        let over = self.mounts.iter().filter(|mount| below(&mount.folder, path).is_some());
+        over.max_by_key(|mount| mount.spec.mount_path.len())
+    }
+
+    fn listing<'m>(&self, mount: &'m Mount) -> &'m Listing {
+        mount.listing.get_or_init(|| {
+            let mut listing = self.list(mount.spec);
+            listing.keys.sort_by(|one, other| one.path.cmp(&other.path));
+            if self.meter.is_spent() { Listing::opaque() } else { listing }
+        })
     }
 
     fn list(&self, mount: &VolumeMount) -> Listing {
-        let mut listing = Listing::default();
+        if !mount.sub_path_expr.is_empty() || !self.meter.spend(10 * self.pod.volumes.len()) {
+            return Listing::opaque();
+        }
         let found = self.pod.volumes.iter().enumerate().find(|(_, volume)| volume.name == mount.name);
-        let Some((index, volume)) = found.filter(|_| mount.sub_path_expr.is_empty()) else {
-            return Listing { doubt: Some(Resolution::Opaque), ..listing };
-        };
+        let Some((index, volume)) = found else { return Listing::opaque() };
+        let mut listing = Listing::default();
         let place = Place { volume: index, projection: None, item: None };
         match (&volume.config_map, &volume.projected) {
             (Some(source), _) => self.list_source(mount, source, source.default_mode, place, &mut listing),
             (_, Some(projected)) => {
-                for (index, projection) in projected.sources.iter().enumerate() {
+                for (index, projection) in projected.sources.iter().enumerate().take_while(|_| self.meter.spend(20)) {
                     let place = Place { projection: Some(index), ..place };
                     match &projection.config_map {
                         Some(source) => self.list_source(mount, source, projected.default_mode, place, &mut listing),
@@ -156,6 +241,9 @@ impl<'a> Mounts<'a> {
         place: Place,
         listing: &mut Listing,
     ) {
+        if !self.meter.spend(200 + source.name.len() + 10 * mount.sub_path.len()) {
+            return;
+        }
         let config_map = match (self.config_maps)(&source.name) {
             Input::Present(config_map) => config_map,
             Input::Absent if source.optional => return,
@@ -163,7 +251,11 @@ impl<'a> Mounts<'a> {
         };
         let sub_path = join("/", &mount.sub_path);
         let mut add = |key: &String, path: &str, item_mode: Option<u32>, item| {
-            if let Some(rest) = below(&sub_path, &join("/", path)) {
+            if self.meter.spend(200 + 10 * path.len())
+                && let Some(rest) = below(&sub_path, &join("/", path))
+                && let bytes = 320 + mount.mount_path.len() + source.name.len() + key.len() + 2 * path.len()
+                && self.meter.charge(4 * bytes, bytes)
+            {
                 listing.keys.push(MountedKey {
                     path: join("/", &format!("{}{rest}", mount.mount_path)),
                     config_map: source.name.clone(),
@@ -185,10 +277,8 @@ impl<'a> Mounts<'a> {
 }
 
 impl Surroundings for Mounts<'_> {
-    /// More than a full ConfigMap of server blocks. A few kilobytes of imports can expand to
-    /// millions of words, which would take more memory than the webhook's pod has.
-    fn word_budget(&self) -> usize {
-        200_000
+    fn meter(&self) -> Meter<'_> {
+        self.meter
     }
 
     fn import(&self, pattern: &str) -> Imported {
@@ -196,24 +286,31 @@ impl Surroundings for Mounts<'_> {
         if over.is_none() && !self.upstream {
             return Imported::Unknown;
         }
-        if over
-            .is_some_and(|mount| mount.sub_path.is_empty() && glob_matches(pattern, &join(&mount.mount_path, "..data")))
+        if let Some(mount) = over.filter(|mount| mount.spec.sub_path.is_empty())
+            && self.meter.spend(matching_work(pattern, &mount.folder))
+            && glob_matches(pattern, &join(&mount.folder, "..data"))
+            && self.meter.hold(2048 + 2 * pattern.len())
         {
             self.folder_imports.borrow_mut().push(pattern.to_owned());
         }
         // A wildcard can also reach into other mounts, such as single files mounted by `subPath`.
         let fixed = pattern.split(['*', '?', '[']).next().unwrap_or(pattern);
-        let reached = |mount: &&VolumeMount| {
-            over == Some(*mount) || fixed.len() < pattern.len() && join("/", &mount.mount_path).starts_with(fixed)
+        let reached = |mount: &&Mount| {
+            over.is_some_and(|over| std::ptr::eq(over, *mount))
+                || fixed.len() < pattern.len() && mount.folder.starts_with(fixed)
         };
         let mut files = Vec::new();
-        for listing in self.container.volume_mounts.iter().filter(reached).map(|mount| self.list(mount)) {
-            if listing.doubt.is_some() {
+        for listing in self.mounts.iter().filter(reached).map(|mount| self.listing(mount)) {
+            if listing.doubt.is_some() || !self.meter.spend(200 + pattern.len()) {
                 return Imported::Unknown;
             }
-            for mounted in listing.keys.into_iter().filter(|mounted| glob_matches(pattern, &mounted.path)) {
-                let Some(text) = self.text(&mounted) else { return Imported::Unknown };
-                files.push((mounted.path, text.to_owned()));
+            for mounted in listing.matching(pattern, self.meter) {
+                match self.text(mounted) {
+                    Some(text) if self.meter.hold(128 + mounted.path.len() + text.len()) => {
+                        files.push((mounted.path.clone(), text.to_owned()));
+                    }
+                    _ => return Imported::Unknown,
+                }
             }
         }
         files.sort();
@@ -221,8 +318,20 @@ impl Surroundings for Mounts<'_> {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
+        self.meter.spend(self.container.env.len() * (5 + name.len() / 8));
         match self.container.env.iter().rfind(|variable| variable.name == name) {
             Some(variable) => {
+                let value = &variable.value;
+                if self.meter.spend(1000 + 60 * value.len())
+                    && value.len() >= SHORTEST_SECRET
+                    && (is_secret_setting(name, value) || has_secrets(value))
+                {
+                    let mut secrets = self.secrets.borrow_mut();
+                    // Each is looked for in every finding.
+                    if !secrets.contains_key(value) && self.meter.spend(1_000_000) {
+                        secrets.insert(value.clone(), name.to_owned());
+                    }
+                }
                 (variable.value_from.is_none() && !variable.value.contains("$(")).then(|| variable.value.clone())
             }
             None => {

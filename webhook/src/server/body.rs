@@ -1,23 +1,30 @@
 //! Reads request bodies within limits on their size, their time and their sum.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout_at},
 };
 
+use crate::lanes::Size;
+
 const MIB: usize = 1024 * 1024;
-const LARGEST: usize = 8 * MIB;
-/// Ordinary reviews are smaller than this. They draw on memory that large ones cannot use up.
-const SMALL: usize = 64 * 1024;
+/// etcd stores objects of 1.5 MiB, a review has two, and JSON spells some characters in six bytes.
+const LARGEST: usize = 19 * MIB;
+/// Ordinary reviews are smaller than this. Of a larger one, so much is read before it waits for memory.
+const SMALL: usize = 32 * 1024;
+/// Each is room for four, which keeps a lane busy while some wait for the API server.
+const MIDDLING_AT_ONCE: usize = 2 * MIB;
+const LARGE_AT_ONCE: usize = 10 * MIB;
 const READ_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum BodyError {
-    #[error("a review may have at most 8 MiB")]
+    #[error("a review may have at most 19 MiB")]
     TooLarge,
     #[error("the body did not arrive within 5 seconds")]
     TooSlow,
@@ -27,51 +34,82 @@ pub enum BodyError {
     Busy,
 }
 
-/// The memory that all the bodies in hand may take, in bytes.
-pub struct Budget {
-    small: Semaphore,
-    large: Semaphore,
+impl BodyError {
+    pub const ALL: [Self; 4] = [Self::TooLarge, Self::TooSlow, Self::Truncated, Self::Busy];
+
+    /// In the metrics.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::TooLarge => "too-large",
+            Self::TooSlow => "too-slow",
+            Self::Truncated => "truncated",
+            Self::Busy => "busy",
+        }
+    }
 }
 
-/// A whole body, which counts against the budget until dropped.
-pub struct Body<'budget> {
+/// The bytes that all the bodies in hand may take. Each size has its own, which larger ones cannot use up.
+pub struct Memory {
+    small: Arc<Semaphore>,
+    middling: Arc<Semaphore>,
+    large: Arc<Semaphore>,
+}
+
+/// Counts against the memory until dropped.
+pub struct Body {
     pub bytes: Vec<u8>,
-    share: Option<SemaphorePermit<'budget>>,
+    _share: OwnedSemaphorePermit,
 }
 
-impl Budget {
+pub enum Read {
+    Whole(Body),
+    /// Other bodies had the memory for the rest until the deadline.
+    Start(Body),
+}
+
+impl Memory {
     pub fn new() -> Self {
-        Self { small: Semaphore::new(16 * MIB), large: Semaphore::new(32 * MIB) }
+        let pool = |bytes| Arc::new(Semaphore::new(bytes));
+        Self { small: pool(8 * MIB), middling: pool(MIDDLING_AT_ONCE), large: pool(LARGE_AT_ONCE) }
     }
 
-    pub async fn read(&self, mut incoming: Incoming) -> Result<Body<'_>, BodyError> {
-        let announced = usize::try_from(incoming.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > LARGEST {
+    pub async fn read(&self, mut incoming: Incoming, deadline: Instant) -> Result<Read, BodyError> {
+        let most = incoming.size_hint().exact().map_or(LARGEST, |bytes| bytes.try_into().unwrap_or(usize::MAX));
+        if most > LARGEST {
             return Err(BodyError::TooLarge);
         }
-        let read_all = async {
-            let mut body = Body { bytes: Vec::new(), share: None };
-            while let Some(frame) = incoming.frame().await {
-                let Ok(data) = frame.map_err(|_| BodyError::Truncated)?.into_data() else { continue };
-                let needed = body.bytes.len() + data.len();
-                if needed > body.bytes.capacity() {
-                    // Memory follows what was sent: announcing a length reserves nothing.
-                    let hoped_for = if announced >= needed { announced } else { LARGEST };
-                    self.grow(&mut body, needed.max(hoped_for.min(needed * 4)))?;
-                }
-                body.bytes.extend_from_slice(&data);
-            }
-            Ok(body)
+        let share = self.small.clone().try_acquire_many_owned(most.min(SMALL) as u32).map_err(|_| BodyError::Busy)?;
+        let mut start = Body { bytes: Vec::with_capacity(most.min(SMALL)), _share: share };
+        let Some(surplus) = fill(&mut start.bytes, &mut incoming, most.min(SMALL)).await? else {
+            return Ok(Read::Whole(start));
         };
-        timeout(READ_TIME, read_all).await.unwrap_or(Err(BodyError::TooSlow))
-    }
 
-    fn grow<'budget>(&'budget self, body: &mut Body<'budget>, capacity: usize) -> Result<(), BodyError> {
-        let bytes = u32::try_from(capacity).ok().filter(|_| capacity <= LARGEST).ok_or(BodyError::TooLarge)?;
-        let pool = if capacity <= SMALL { &self.small } else { &self.large };
-        body.share = None;
-        body.share = Some(pool.try_acquire_many(bytes).map_err(|_| BodyError::Busy)?);
-        body.bytes.reserve_exact(capacity - body.bytes.len());
-        Ok(())
+        // A body that is larger than its pool has the pool to itself.
+        let (pool, bytes) =
+            if most <= Size::MIDDLING_BYTES { (&self.middling, most) } else { (&self.large, most.min(LARGE_AT_ONCE)) };
+        let Ok(Ok(share)) = timeout_at(deadline, pool.clone().acquire_many_owned(bytes as u32)).await else {
+            return Ok(Read::Start(start));
+        };
+        let mut body = Body { bytes: Vec::with_capacity(most), _share: share };
+        body.bytes.extend_from_slice(&start.bytes);
+        body.bytes.extend_from_slice(&surplus);
+        drop((start, surplus));
+        match fill(&mut body.bytes, &mut incoming, most).await? {
+            None => Ok(Read::Whole(body)),
+            Some(_) => Err(BodyError::TooLarge),
+        }
     }
+}
+
+/// Reads to the end of the body, or until `bytes` has `most` and then returns what came beyond that.
+async fn fill(bytes: &mut Vec<u8>, incoming: &mut Incoming, most: usize) -> Result<Option<Bytes>, BodyError> {
+    let deadline = Instant::now() + READ_TIME;
+    while let Some(frame) = timeout_at(deadline, incoming.frame()).await.map_err(|_| BodyError::TooSlow)? {
+        let Ok(mut data) = frame.map_err(|_| BodyError::Truncated)?.into_data() else { continue };
+        bytes.extend_from_slice(&data.split_to(data.len().min(most - bytes.len())));
+        if !data.is_empty() {
+            return Ok(Some(data));
+        }
+    }
+    Ok(None)
 }

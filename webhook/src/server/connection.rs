@@ -35,6 +35,8 @@ const HEADER_BYTES: u32 = 16 * 1024;
 const READ_BUFFER_BYTES: usize = 32 * 1024;
 const TLS_RECORD_BYTES: usize = 16 * 1024;
 const STREAMS: u32 = 32;
+/// A connection's window exceeds the sum of its streams', so that those that wait for memory hold up no other.
+const STREAM_WINDOW_BYTES: u32 = 64 * 1024;
 
 /// What a connection last did. The least is the first to be closed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +114,10 @@ async fn speak_http(
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().header_read_timeout(None).max_buf_size(READ_BUFFER_BYTES);
     builder.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES);
+    builder
+        .http2()
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(2 * STREAMS * STREAM_WINDOW_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = &mut connection => return,

@@ -2,15 +2,18 @@
 
 use std::{
     cell::RefCell,
+    collections::{HashMap, hash_map::Entry},
+    ffi::OsString,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use kcp_shared::{
+    budget::Meter,
     corefile::{
         MAX_BYTES, bytes,
-        check::{Imported, Surroundings, codes, glob_matches},
+        check::{FileNames, Imported, Surroundings, codes, glob_matches},
     },
     finding::Finding,
 };
@@ -30,6 +33,26 @@ pub struct Local<'a> {
     origin: Origin,
     variables: &'a [(String, String)],
     folders: RefCell<Vec<String>>,
+    /// Each folder is read once, however many patterns look into it.
+    listings: RefCell<HashMap<PathBuf, Listing>>,
+}
+
+struct Listing {
+    names: Vec<OsString>,
+    index: FileNames,
+}
+
+impl Listing {
+    fn of(folder: &Path) -> io::Result<Self> {
+        let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        Ok(Self { index: FileNames::of(names.iter().map(|name| name.to_string_lossy())), names })
+    }
+
+    /// A name also matches itself, since the Corefile's own folder is no pattern.
+    fn matching(&self, glob: &str) -> impl Iterator<Item = &OsString> {
+        let candidates = self.index.candidates(glob, Meter::UNLIMITED).into_iter().map(|index| &self.names[index]);
+        candidates.filter(move |name| *name == glob || glob_matches(glob, &name.to_string_lossy()))
+    }
 }
 
 impl<'a> Local<'a> {
@@ -41,7 +64,7 @@ impl<'a> Local<'a> {
     }
 
     pub fn of_config_map(variables: &'a [(String, String)]) -> Self {
-        Self { origin: Origin::ConfigMap, variables, folders: RefCell::default() }
+        Self { origin: Origin::ConfigMap, variables, folders: RefCell::default(), listings: RefCell::default() }
     }
 
     /// The errors that only the disk shows.
@@ -67,8 +90,8 @@ impl<'a> Local<'a> {
     }
 }
 
-/// Go's `filepath.Glob`. A name also matches itself, since the Corefile's own folder is no pattern.
-fn glob(pattern: &str) -> io::Result<Vec<PathBuf>> {
+/// Go's `filepath.Glob`.
+fn glob(pattern: &str, listings: &mut HashMap<PathBuf, Listing>) -> io::Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         let mut matches = Vec::new();
@@ -77,12 +100,14 @@ fn glob(pattern: &str) -> io::Result<Vec<PathBuf>> {
             if !part.contains(['*', '?', '[', '\\']) {
                 matches.extend(folder.join(part).try_exists()?.then(|| folder.join(part)));
             } else if listed.is_dir() {
-                for entry in listed.read_dir()? {
-                    let name = entry?.file_name();
-                    if name == part || glob_matches(part, &name.to_string_lossy()) {
-                        matches.push(folder.join(name));
+                let listing = match listings.entry(listed) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        let listing = Listing::of(new.key())?;
+                        new.insert(listing)
                     }
-                }
+                };
+                matches.extend(listing.matching(part).map(|name| folder.join(name)));
             }
         }
         paths = matches;
@@ -93,7 +118,9 @@ fn glob(pattern: &str) -> io::Result<Vec<PathBuf>> {
 
 impl Surroundings for Local<'_> {
     fn import(&self, pattern: &str) -> Imported {
-        let Some(Ok(paths)) = (self.origin != Origin::ConfigMap).then(|| glob(pattern)) else {
+        let Some(Ok(paths)) =
+            (self.origin != Origin::ConfigMap).then(|| glob(pattern, &mut self.listings.borrow_mut()))
+        else {
             return Imported::Unknown;
         };
         if paths.is_empty() && self.is_elsewhere(pattern) {

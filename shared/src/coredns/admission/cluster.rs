@@ -8,11 +8,12 @@ use super::Guarded;
 use crate::{
     coredns::views::{ConfigMap, Deployment, PodSpec},
     object::{Input, view_of},
+    text::fingerprint,
     version::Version,
 };
 
 /// What is known of the objects beside the one being written.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ClusterState {
     pub kubernetes: Option<Version>,
     pub deployment: Input<Arc<Deployment>>,
@@ -47,13 +48,14 @@ impl ClusterState {
 }
 
 /// A pod template that the Deployment has had, as one of its ReplicaSets remembers it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
     pub(super) number: u64,
     pub(super) image: Option<String>,
     /// Some of its pods are available.
     pub(super) is_serving: bool,
-    pub(super) template: Value,
+    /// A fingerprint, since a template can be large and there are many.
+    template: String,
 }
 
 impl Revision {
@@ -67,6 +69,17 @@ impl Revision {
         template.pointer_mut("/metadata/labels")?.as_object_mut()?.remove("pod-template-hash");
         let pod: PodSpec = view_of(&template["spec"]).ok()?;
         let is_serving = replica_set["status"]["availableReplicas"].as_u64() > Some(0);
-        Some(Self { number, is_serving, image: pod.coredns().map(|(_, container)| container.image.clone()), template })
+        let image = pod.coredns().map(|(_, container)| container.image.clone());
+        Some(Self { number, is_serving, image, template: fingerprint_of(template) })
     }
+
+    pub(super) fn any_has(revisions: &[Self], template: &Value) -> bool {
+        let template = fingerprint_of(template.clone());
+        revisions.iter().any(|revision| revision.template == template)
+    }
+}
+
+fn fingerprint_of(mut template: Value) -> String {
+    template.sort_all_objects();
+    fingerprint([template.to_string().as_str()])
 }

@@ -14,6 +14,6 @@ crate::codes! {
     /// The object carries the override token of an earlier change. The webhook takes it off the
     /// Deployment with the next change of the pod template, and asks you to take it off a ConfigMap.
     OVERRIDE_SPENT = "coredns-override-spent";
-    /// The webhook could not understand the review, or failed while judging it. The write is admitted.
+    /// The webhook could not understand the review, ran out of its budget of work and memory or of time, or failed while judging it. The write is admitted.
     REVIEW_NOT_CHECKED = "review-not-checked";
 }

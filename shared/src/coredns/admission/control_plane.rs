@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Denial, Reliance, Verdict, Write, codes::REVIEW_NOT_CHECKED, verdict::annotate_command};
+use super::{Denial, Reliance, Verdict, Write, codes::REVIEW_NOT_CHECKED, verdict::annotate_command, weight};
 use crate::{
+    budget::Meter,
     coredns::{
         kcp::{Settings, tags},
         overrides,
@@ -13,7 +14,9 @@ use crate::{
     finding::Finding,
     object::{Metadata, view_of},
     rollout::{
-        Fleet, Scope, edit,
+        Fleet, Scope,
+        codes::MACHINE_UNKNOWN,
+        edit,
         objects::{Kcp, arguments, is_deleting},
     },
     snapshot::Snapshot,
@@ -26,9 +29,10 @@ pub fn judge_control_plane(
     write: &Write<Value>,
     snapshot: &Snapshot,
     now: Timestamp,
+    meter: Meter,
 ) -> Verdict {
     let Write { old: Some(old), new } = write else { return Verdict::UNTOUCHED };
-    if old["spec"] == new["spec"] || is_deleting(new) {
+    if old["spec"] == new["spec"] || is_deleting(new) || !weight::pay_for_reading(old, new, meter) {
         return Verdict::UNTOUCHED;
     }
     let (old, new) = match Kcp::read(old).and_then(|old| Ok((old.edited_to(new)?, old))) {
@@ -43,7 +47,13 @@ pub fn judge_control_plane(
     let fleet = Fleet::read(snapshot, &scope);
     let findings = tags::judge(knowledge, &old, &new, &arguments(&new.reference), fleet.controller.releases);
     let (errors, mut warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
-    warnings.splice(0..0, edit::warning(&fleet, &old, &new, now));
+    if weight::pay_for_the_forecast(&fleet, old.raw, new.raw, meter) {
+        warnings.splice(0..0, edit::warning(&fleet, &old, &new, now));
+    } else {
+        let message =
+            format!("this edit may replace Machines; see kubectl kcp rollout-plan {}", arguments(&new.reference));
+        warnings.insert(0, MACHINE_UNKNOWN.warning(message));
+    }
     let Some(error) = errors.into_iter().next() else { return Verdict::admit(warnings, Reliance::None) };
 
     let [from, to] = [&old, &new].map(|kcp| Settings::of(kcp.raw).tag.unwrap_or_default());

@@ -3,7 +3,7 @@
 use super::{
     Denial, Judge, Reliance, Verdict, Write,
     codes::REPAIR,
-    faults::{self, Comparison},
+    faults::{self, Baseline, Comparison},
     image_of,
     verdict::{annotate_command, fixes_of},
 };
@@ -32,6 +32,9 @@ impl Judge<'_> {
             Ok(image) => Release::of(image, self.knowledge),
             Err(_) if from == to => return self.without_comparison(new),
             Err(cause) => {
+                // What stands before an `@` in a host is a login.
+                let has_login = to.split_once('@').is_some_and(|(_, after)| after.contains('/'));
+                let cause = if has_login { "its name has a login in it".to_owned() } else { cause.to_string() };
                 let invalid = codes::IMAGE_INVALID.error(format!("the image cannot be pulled: {cause}"));
                 return self.deny_template(write, (from, to), Some(invalid), Comparison::default(), None);
             }
@@ -40,8 +43,8 @@ impl Judge<'_> {
 
         let plugins = declared_plugins(new);
         let config_maps = |name: &str| self.cluster.config_map(name);
-        let before = self.pod(old, &running, &plugins, &config_maps);
-        let mut comparison = faults::compare(&before, &self.pod(new, &target, &plugins, &config_maps));
+        let before = Baseline::new(self.pod(old, &running, &plugins, &config_maps), self.meter);
+        let mut comparison = before.compare(&self.pod(new, &target, &plugins, &config_maps));
         let (broken_rules, cautions): (Vec<_>, Vec<_>) =
             versions::judge(self.knowledge, &running, &target).into_iter().partition(Finding::is_error);
         comparison.remarks.extend(cautions);
@@ -73,7 +76,8 @@ impl Judge<'_> {
             return Verdict::admit(vec![unknown], Reliance::None);
         };
         let config_maps = |name: &str| self.cluster.config_map(name);
-        let findings = self.pod(new, &release, &declared_plugins(new), &config_maps).inspect().findings;
+        let findings =
+            self.pod(new, &release, &declared_plugins(new), &config_maps).inspect_within(self.meter).findings;
         let warning = |finding: Finding| if finding.is_error() { faults::already_broken(&finding) } else { finding };
         Verdict::admit(findings.into_iter().map(warning).collect(), Reliance::Watched)
     }
@@ -114,7 +118,7 @@ impl Judge<'_> {
         write: &Write<Deployment>,
         (from, to): (&str, &str),
         broken_rule: Option<Finding>,
-        Comparison { faults, remarks }: Comparison,
+        Comparison { faults, remarks, .. }: Comparison,
         new_release: Option<&Release>,
     ) -> Verdict {
         let token = overrides::token(from, to, &faults);

@@ -12,7 +12,9 @@ mod faults;
 mod mutation;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod verdict;
+mod weight;
 
 pub use self::{
     cluster::{ClusterState, Revision},
@@ -20,7 +22,7 @@ pub use self::{
     verdict::{Answer, Denial, Outcome, Reliance, Verdict},
 };
 use super::{mounts::ConfigMaps, pod::Pod, versions::Release, views::Deployment};
-use crate::corefile::knowledge::Knowledge;
+use crate::{budget::Meter, corefile::knowledge::Knowledge};
 
 /// The names of the objects to judge. Every other write is admitted untouched.
 #[derive(Clone, Debug)]
@@ -42,6 +44,8 @@ pub struct Judge<'a> {
     pub knowledge: &'a Knowledge,
     pub guarded: &'a Guarded,
     pub cluster: &'a ClusterState,
+    /// One for the whole review. A verdict that it fell short for needs [`Verdict::past_the_budget`].
+    pub meter: Meter<'a>,
 }
 
 impl Judge<'_> {

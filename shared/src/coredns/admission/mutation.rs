@@ -3,7 +3,7 @@
 use json_patch::{Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
-use super::{Judge, Outcome, Reliance, Verdict, Write, codes::OVERRIDE_SPENT, image_of};
+use super::{Judge, Outcome, Reliance, Revision, Verdict, Write, codes::OVERRIDE_SPENT, image_of};
 use crate::{
     coredns::{
         overrides,
@@ -79,11 +79,12 @@ impl Judge<'_> {
             return Verdict::UNTOUCHED;
         }
         // Patching an undo would make a new ReplicaSet instead of bringing the old one back.
-        if self.cluster.revisions.iter().any(|revision| revision.template == templates.new) {
+        if Revision::any_has(&self.cluster.revisions, &templates.new) {
             return Verdict::admit(Vec::new(), Reliance::Watched);
         }
 
-        let mut edit = Edit::of(&json!({ "spec": { "template": templates.new } }));
+        let pod = json!({ "tolerations": templates.new["spec"]["tolerations"] });
+        let mut edit = Edit::of(&json!({ "spec": { "template": { "spec": pod } } }));
         let stored_suffice =
             old.as_ref().is_some_and(|old| tolerations::missing(&old.pod().tolerations, kubernetes).is_empty());
         let repeated = templates.old.filter(|old| stored_suffice && unmanaged(old) == unmanaged(&templates.new));

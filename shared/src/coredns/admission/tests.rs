@@ -1,3 +1,5 @@
+mod budget;
+
 use std::sync::Arc;
 
 use proptest::{
@@ -8,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{codes::*, *};
 use crate::{
+    budget::{Allowance, Budget},
     coredns::{
         codes::{ARGUMENT, DOWNGRADE, IMAGE_INVALID, IMAGE_NEEDS, NOT_CHECKED, NOT_MOUNTED, PROBE, UNRELEASED},
         overrides::ANNOTATION,
@@ -89,7 +92,13 @@ impl Scene {
     }
 
     fn judge(&self, verdict: impl FnOnce(Judge) -> Verdict) -> Verdict {
-        verdict(Judge { knowledge: Knowledge::builtin(), guarded: &guarded(), cluster: &self.0 })
+        self.judge_within(Allowance::REVIEW, verdict)
+    }
+
+    fn judge_within(&self, allowance: Allowance, verdict: impl FnOnce(Judge) -> Verdict) -> Verdict {
+        let (knowledge, budget) = (Knowledge::builtin(), Budget::of(allowance));
+        let verdict = verdict(Judge { knowledge, guarded: &guarded(), cluster: &self.0, meter: budget.meter() });
+        if budget.fell_short() { verdict.past_the_budget() } else { verdict }
     }
 
     fn roll(&self, old: &Value, new: &Value) -> Verdict {

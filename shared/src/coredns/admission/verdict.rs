@@ -4,7 +4,7 @@ use std::iter;
 
 use json_patch::Patch;
 
-use super::codes::OVERRIDDEN;
+use super::codes::{OVERRIDDEN, REVIEW_NOT_CHECKED};
 use crate::{
     coredns::{
         overrides::{self, ANNOTATION},
@@ -84,6 +84,22 @@ impl Verdict {
             objects.into_iter().flatten().any(|object| overrides::carried_by(object) == Some(&denial.token));
         let outcome = if overridden { Outcome::Overridden(denial) } else { Outcome::Denied(denial) };
         Self { outcome, warnings, reliance: Reliance::Fresh }
+    }
+
+    /// Admits a review that was not judged at all.
+    pub fn unchecked(cause: impl std::fmt::Display) -> Self {
+        let warning = REVIEW_NOT_CHECKED.warning(format!("kcp-webhook admitted this review unchecked: {cause}"));
+        Self::admit(vec![warning], Reliance::None)
+    }
+
+    /// Says first that part of the write was not checked. A fault that was found is denied all the same.
+    pub fn past_the_budget(mut self) -> Self {
+        if !matches!(self.outcome, Outcome::Denied(_)) {
+            let message = "part of this write was not checked, as that takes more work or memory than one review \
+                           may have; `kubectl kcp` has no such limit";
+            self.warnings.insert(0, REVIEW_NOT_CHECKED.warning(message));
+        }
+        self
     }
 
     /// The code that this verdict is logged and counted under.

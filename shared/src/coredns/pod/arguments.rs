@@ -2,13 +2,19 @@
 
 use super::Pod;
 use crate::{
-    coredns::{arguments::Refusal, codes, views::Container},
+    coredns::{COREFILE_KEY, NAME, arguments::Refusal, codes, views::Container},
     finding::{Finding, Severity},
     version::Version,
 };
 
-pub fn check(pod: &Pod, container: &Container, release: Version) -> Vec<Finding> {
-    let finding = |refusal| {
+/// Whether a stray word is a path, a number or a switch's value. Any other may be a credential.
+fn is_plain(word: &str) -> bool {
+    let is_path = word.starts_with("/etc/") && !word.contains([' ', '=', '@']);
+    is_path || word.parse::<u16>().is_ok() || ["true", "false", COREFILE_KEY, NAME].contains(&word)
+}
+
+pub fn check(pod: &Pod, container: &Container, release: Version) -> impl Iterator<Item = Finding> {
+    let finding = move |refusal| {
         let remove = |word: &str| format!("remove `{word}` from the container's args");
         let (fault, fix) = match refusal {
             Refusal::UnknownFlag(name) if name.contains(' ') => (
@@ -27,6 +33,10 @@ pub fn check(pod: &Pod, container: &Container, release: Version) -> Vec<Finding>
                 (format!("the flag `-{name}` has no value"), format!("give `-{name}` a value, or remove it"))
             }
             Refusal::Exits(name) => (format!("the flag `-{name}` only prints something"), remove(&format!("-{name}"))),
+            Refusal::Stray(word) if !is_plain(word) => (
+                "an argument belongs to no flag".to_owned(),
+                "leave only flags and their values in the container's args".to_owned(),
+            ),
             Refusal::Stray(word) => (format!("the argument `{word}` belongs to no flag"), remove(word)),
         };
         // Another build may add flags, but hardly one that CoreDNS has in other releases.
@@ -40,5 +50,5 @@ pub fn check(pod: &Pod, container: &Container, release: Version) -> Vec<Finding>
             _ => codes::ARGUMENT.warning(format!("{fault}: CoreDNS's own build would exit at once")),
         }
     };
-    container.refusals(release).into_iter().map(finding).collect()
+    container.refusals(release).into_iter().map(finding)
 }

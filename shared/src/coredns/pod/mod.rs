@@ -5,18 +5,20 @@ mod needs;
 mod probes;
 mod serving;
 
-use std::net::IpAddr;
+use std::{collections::HashSet, net::IpAddr, ops::Range};
 
 use super::{
     COREFILE_KEY, codes,
     mounts::{self, ConfigMaps, MountedKey, Mounts, Resolution},
     versions::Release,
-    views::{Deployment, PodSpec},
+    views::{Container, Deployment, PodSpec},
 };
 use crate::{
+    budget::Meter,
     corefile::{
         check::{self, Build, Context, Outline},
         knowledge::Knowledge,
+        secrets::mask,
     },
     finding::{Finding, Severity},
     object::{Input, Kind},
@@ -77,6 +79,19 @@ pub struct Inspection {
     pub corefile: Option<MountedKey>,
     /// With only the plugins that concern the pod.
     pub outline: Option<Outline>,
+    /// Those of the findings that depend on the Corefile's text.
+    pub of_the_text: Range<usize>,
+    pub coverage: Coverage,
+}
+
+/// How far an inspection got on its budget. What it found holds in any case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    #[default]
+    Whole,
+    /// All of the pod, and only part of the Corefile.
+    PartOfTheText,
+    PartOfThePod,
 }
 
 impl Inspection {
@@ -88,9 +103,13 @@ impl Inspection {
 impl<'a> Pod<'a> {
     /// The container's files, and the path of its Corefile if that can be told.
     pub fn files(&self) -> Option<(Mounts<'a>, Option<String>)> {
+        self.metered_files(Meter::UNLIMITED)
+    }
+
+    fn metered_files(&self, meter: Meter<'a>) -> Option<(Mounts<'a>, Option<String>)> {
         let (_, container) = self.spec.coredns()?;
-        let mounts =
-            Mounts::new(self.spec, container, self.config_maps, self.release.image.is_upstream(self.knowledge));
+        let upstream = self.release.image.is_upstream(self.knowledge);
+        let mounts = Mounts::new(self.spec, container, self.config_maps, upstream, meter);
         Some((mounts, mounts::corefile_path(container, self.release.version)))
     }
 
@@ -108,12 +127,43 @@ impl<'a> Pod<'a> {
     }
 
     pub fn inspect(&self) -> Inspection {
-        let mut inspection = Inspection { findings: self.missing_volumes(), ..Inspection::default() };
-        let (Some((_, container)), Some((mounts, path))) = (self.spec.coredns(), self.files()) else {
-            return inspection;
+        self.inspect_within(Meter::UNLIMITED)
+    }
+
+    pub fn inspect_within(&self, meter: Meter<'a>) -> Inspection {
+        let mut inspection = Inspection::default();
+        meter.step(100, || {
+            if meter.spend(self.reading_work()) {
+                self.fill(&mut inspection, meter);
+            }
+            if meter.is_spent() {
+                inspection.coverage = Coverage::PartOfThePod;
+            }
+        });
+        inspection
+    }
+
+    /// The work of the passes over the pod's spec that an inspection makes.
+    fn reading_work(&self) -> usize {
+        let of_container = |container: &Container| {
+            let capabilities = &container.security_context.capabilities;
+            let lists = [&container.command, &container.args, &capabilities.add, &capabilities.drop];
+            let texts = (lists.into_iter().flatten())
+                .chain(container.volume_mounts.iter().flat_map(|mount| [&mount.name, &mount.mount_path]))
+                .chain([&container.image, &container.working_dir]);
+            20 * container.ports.len() + texts.map(|text| 200 + 20 * text.len()).sum::<usize>()
+        };
+        100 * self.spec.volumes.len() + self.spec.containers.iter().map(of_container).sum::<usize>()
+    }
+
+    fn fill(&self, inspection: &mut Inspection, meter: Meter<'a>) {
+        inspection.findings = self.missing_volumes(meter);
+        let (Some((_, container)), Some((mounts, path))) = (self.spec.coredns(), self.metered_files(meter)) else {
+            return;
         };
         let not_checked = |reason: &str| codes::NOT_CHECKED.warning(format!("the Corefile was not checked: {reason}"));
         match path.as_ref().map(|path| (path, mounts.resolve(path))) {
+            _ if meter.is_spent() => return,
             Some((_, Resolution::Key(mounted))) => inspection.corefile = Some(mounted),
             Some((path, Resolution::Missing)) => inspection.findings.push(
                 codes::NOT_MOUNTED
@@ -132,25 +182,43 @@ impl<'a> Pod<'a> {
             None => inspection.findings.push(not_checked("the container's command does not say where it is")),
         }
 
-        let Some(version) = self.release.version else { return inspection };
+        let Some(version) = self.release.version else { return };
         if let Some(mounted) = &inspection.corefile
             && let Some(text) = mounts.text(mounted)
         {
             let context = self.context(version, &mounted.path, &mounts);
-            let (report, outline) = check::check_and_outline(text, &context, concerns_the_pod);
-            inspection.findings.extend(report.findings.into_iter().map(|finding| self.in_config_map(finding, &mounts)));
-            inspection.findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
-            let against_the_pod = probes::check(self, container, &outline)
-                .into_iter()
-                .chain(serving::check(self, container, &outline, &mounts));
-            inspection.findings.extend(against_the_pod.map(|finding| self.in_config_map(finding, &mounts)));
+            let step = meter.step(90, || self.check_text(text, &context, container, &mounts, meter));
+            let (findings, outline) = step.value;
+            inspection.of_the_text = inspection.findings.len()..inspection.findings.len() + findings.len();
+            inspection.findings.extend(findings);
             inspection.outline = Some(outline);
+            if step.fell_short {
+                inspection.coverage = Coverage::PartOfTheText;
+            }
         } else if let Some(mounted) = inspection.corefile.as_ref().filter(|_| inspection.findings.is_empty()) {
             inspection.findings.push(not_checked(&format!("`{}` is in `binaryData`", mounted.key)));
         }
-        let needs = needs::check(self, container, version, &inspection);
-        inspection.findings.extend(arguments::check(self, container, version).into_iter().chain(needs));
-        inspection
+        let needs = needs::check(self, container, version, inspection);
+        inspection.findings.extend(arguments::check(self, container, version).take_while(paid_by(meter)).chain(needs));
+    }
+
+    fn check_text(
+        &self,
+        text: &str,
+        context: &Context,
+        container: &Container,
+        mounts: &Mounts,
+        meter: Meter,
+    ) -> (Vec<Finding>, Outline) {
+        let (report, outline) = check::check_and_outline(text, context, concerns_the_pod);
+        let mut findings = report.findings;
+        findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
+        findings.extend(probes::check(self, container, &outline));
+        findings.extend(serving::check(self, container, &outline, mounts, meter));
+        (
+            findings.into_iter().map(|finding| mounts.without_secrets(self.in_config_map(finding, mounts))).collect(),
+            outline,
+        )
     }
 
     /// For a fault that is certain only on CoreDNS's own build of a known release.
@@ -171,11 +239,14 @@ impl<'a> Pod<'a> {
     }
 
     /// The kubelet starts no container of a pod until every volume that it mounts can be filled.
-    fn missing_volumes(&self) -> Vec<Finding> {
+    fn missing_volumes(&self, meter: Meter) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let mounts = || self.spec.containers.iter().flat_map(|container| &container.volume_mounts);
-        for volume in self.spec.volumes.iter().filter(|volume| mounts().any(|mount| mount.name == volume.name)) {
-            for source in volume.config_maps().filter(|source| !source.optional) {
+        let mounts = self.spec.containers.iter().flat_map(|container| &container.volume_mounts);
+        let mounted: HashSet<_> = mounts.map(|mount| &mount.name).collect();
+        for volume in self.spec.volumes.iter().filter(|volume| mounted.contains(&volume.name)) {
+            for source in
+                volume.config_maps().filter(|source| !source.optional && meter.spend(100 * (1 + source.items.len())))
+            {
                 let missing = |what: String| {
                     let object = Kind::CONFIG_MAP.within(self.namespace, &source.name);
                     codes::NOT_MOUNTED
@@ -187,16 +258,26 @@ impl<'a> Pod<'a> {
                         .on(&object)
                 };
                 match (self.config_maps)(&source.name) {
-                    Input::Absent => findings.push(missing(String::new())),
+                    Input::Absent => findings.extend(Some(missing(String::new())).filter(paid_by(meter))),
                     Input::Present(config_map) => {
                         let lost = source.items.iter().filter(|item| !config_map.has_key(&item.key));
-                        findings.extend(lost.map(|item| missing(format!("the key `{}` of ", item.key))));
+                        findings.extend(
+                            lost.map(|item| missing(format!("the key `{}` of ", item.key))).take_while(paid_by(meter)),
+                        );
                     }
                     _ => {}
                 }
             }
         }
         findings
+    }
+}
+
+/// Charges for a finding that quotes the user's text at any length.
+fn paid_by(meter: Meter) -> impl Fn(&Finding) -> bool {
+    move |finding| {
+        let bytes = 2048 + 4 * finding.message.len();
+        meter.charge(2 * bytes, bytes)
     }
 }
 
@@ -219,6 +300,7 @@ fn concerns_the_pod(plugin: &str) -> bool {
 }
 
 fn folder_import(pattern: &str) -> Finding {
+    let pattern = mask(pattern);
     codes::NOT_MOUNTED
         .error(format!(
             "`import {pattern}` also matches the kubelet's `..data` folder, and CoreDNS exits on importing a folder"

@@ -6,7 +6,10 @@ use crate::{
         codes,
         views::{Container, HttpGet, Port},
     },
-    corefile::check::{Outline, Plugin},
+    corefile::{
+        check::{Outline, Plugin},
+        secrets::mask,
+    },
     finding::{Finding, Severity},
 };
 
@@ -92,7 +95,9 @@ impl Probe<'_> {
         }
         let (Endpoint { plugin, path, .. }, listener) = (endpoint, endpoint.listeners(outline).next());
         let (cause, fix) = match listener {
-            Some((address, _)) => (format!("`{plugin}` listens on {address}"), format!("write `{plugin} :{port}`")),
+            Some((address, _)) => {
+                (format!("`{plugin}` listens on {}", mask(address)), format!("write `{plugin} :{port}`"))
+            }
             None => (format!("the Corefile has no `{plugin}`"), format!("add `{plugin} :{port}` to a server block")),
         };
         let finding = self.finding(Severity::Error, &format!("/{path} on port {port}, but {cause}"));

@@ -1,11 +1,13 @@
 //! Finds Corefiles that load and pass the probes, and still do not serve the cluster from this pod.
 
-use std::net::IpAddr;
+use std::{collections::HashSet, net::IpAddr};
 
-use super::Pod;
+use super::{Pod, paid_by};
 use crate::{
+    budget::Meter,
     coredns::{codes, mounts::Mounts, views::Container},
     corefile::check::{Outline, Plugin, Server, codes::FORWARD_LOOP},
+    corefile::secrets::mask,
     finding::Finding,
 };
 
@@ -31,19 +33,25 @@ fn at(plugin: &Plugin, finding: Finding) -> Finding {
     Finding { location: Some(plugin.location.clone()), ..finding }
 }
 
-pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mounts) -> Vec<Finding> {
+pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mounts, meter: Meter) -> Vec<Finding> {
     let mut findings = Vec::new();
     for plugin in outline.plugins().filter(|plugin| ["tls", "forward"].contains(&&*plugin.name)) {
-        findings.extend(plugin.args.iter().filter(|path| mounts.is_missing_from_its_volume(path)).map(|path| {
-            let message =
-                format!("`{}` reads {path}, which the volume there does not provide: CoreDNS would exit", plugin.name);
+        let paths = plugin.args.iter().filter(|path| !meter.is_spent() && mounts.is_missing_from_its_volume(path));
+        let faults = paths.map(|path| {
+            let message = format!(
+                "`{}` reads {}, which the volume there does not provide: CoreDNS would exit",
+                plugin.name,
+                mask(path)
+            );
             at(plugin, codes::NOT_MOUNTED.error(message).with_fix("add the file to that volume first"))
-        }));
+        });
+        findings.extend(faults.take_while(paid_by(meter)));
     }
     if !outline.complete || container.flag("dns.port").or(container.flag("p")).is_some() {
         return findings;
     }
-    findings.extend(outline.servers.iter().filter_map(|server| forwarding_loop(pod, server)));
+    findings
+        .extend(outline.servers.iter().filter_map(|server| forwarding_loop(pod, server)).take_while(paid_by(meter)));
 
     // Another CoreDNS may be there for anything. The one beside the DNS Service is for the cluster.
     let Some(port) = container.ports.iter().find(|port| port.name == "dns").filter(|_| !pod.cluster_dns.is_empty())
@@ -75,9 +83,9 @@ pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mount
 fn forwarding_loop(pod: &Pod, server: &Server) -> Option<Finding> {
     let forward = named(server, "forward").filter(|forward| forward.args.first().is_some_and(|zone| zone == "."))?;
     let upstreams = &forward.args[1..];
-    let is_own = |(host, port): (&str, u16)| {
-        is_loopback(host) && server.keys.iter().any(|key| plain_dns(key) == Some((".", port)))
-    };
+    let roots = server.keys.iter().filter_map(|key| plain_dns(key)).filter(|(zone, _)| *zone == ".");
+    let ports: HashSet<_> = roots.map(|(_, port)| port).collect();
+    let is_own = |(host, port): (&str, u16)| ports.contains(&port) && is_loopback(host);
     if let Some(own) = upstreams
         .iter()
         .find(|upstream| plain_dns(upstream).is_some_and(is_own))

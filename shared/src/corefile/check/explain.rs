@@ -6,7 +6,7 @@
 use super::{
     Build, Context, Release, codes,
     sources::{Variables, Word},
-    suggest::{OWN_LINE, WITHOUT_DOT, did_you_mean, distance, habit, nearest},
+    suggest::{OWN_LINE, WITHOUT_DOT, comparison_work, did_you_mean, distance, habit, nearest},
     values::{self, zone},
 };
 use crate::{
@@ -45,7 +45,7 @@ pub enum Elsewhere {
 pub fn elsewhere(release: Release, accepts: impl Fn(Release) -> bool) -> Option<Elsewhere> {
     let releases = release.knowledge.releases();
     let (earlier, later) = releases.split_at(releases.partition_point(|&version| version <= release.version));
-    let accepts = |&version: &_| accepts(Release { version, ..release });
+    let accepts = |&version: &_| release.meter.spend(200) && accepts(Release { version, ..release });
     match later.iter().copied().find(accepts) {
         Some(since) => Some(Elsewhere::Since(since)),
         None => releases.get(earlier.iter().rposition(accepts)? + 1).copied().map(Elsewhere::Before),
@@ -99,6 +99,9 @@ pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context
     } else if name.text.contains(['.', ':']) {
         return finding.with_fix("a server block cannot start inside another: is a `}` missing above it?");
     } else if name.text.is_empty() || !name.text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+        return finding;
+    }
+    if !context.release().meter.spend(context.extra_plugins.len() * comparison_work(name.text)) {
         return finding;
     }
     let built_in = knowledge.plugins().iter().filter(|plugin| plugin.releases.contains(context.version));
@@ -179,7 +182,7 @@ impl Subject<'_> {
     }
 
     pub fn unknown_option(&self, word: Word) -> Finding {
-        let Release { knowledge, version } = self.release;
+        let Release { knowledge, version, .. } = self.release;
         let plugin = self.plugin;
         if let Some(finding) = self.option_elsewhere(word) {
             finding

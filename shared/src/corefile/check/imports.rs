@@ -12,9 +12,10 @@ use super::{
     outline::Import,
     paths,
     sources::{File, Quoted, Sources, Token, Variables},
-    suggest::nearest,
+    suggest::{comparison_work, nearest},
 };
 use crate::{
+    budget::Meter,
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
     finding::Finding,
 };
@@ -22,6 +23,7 @@ use crate::{
 /// CoreDNS's own limits on how many imports it follows.
 const MAX_SNIPPET_IMPORTS: usize = 10_000;
 const MAX_FILE_IMPORTS: usize = 100_000;
+const LEXING_WORK: usize = 30;
 const PLACEHOLDER: &[u8] = b"__PILLAR__";
 const NO_ARGUMENT: &str = "`import` needs a snippet, a file or a pattern";
 /// How many snippets are compared with a name that matches none.
@@ -34,11 +36,6 @@ impl Refusal {
     pub fn too_large(at: Token) -> Self {
         let message = format!("the Corefile is larger than {} MiB, counting its imports", MAX_BYTES >> 20);
         Self(at, Box::new(codes::LIMIT.error(message)))
-    }
-
-    fn over_budget(at: Token) -> Self {
-        let message = "the Corefile has too many words, counting its imports, to be checked here";
-        Self(at, Box::new(codes::NOT_CHECKED.warning(message).with_fix("check it as a file, with `corefile-check`")))
     }
 
     pub fn too_deep(at: Token) -> Self {
@@ -68,7 +65,9 @@ struct Frame {
 pub struct Stream<'a> {
     pub context: Context<'a>,
     pub sources: Sources<'a>,
-    pub findings: Findings,
+    pub findings: Findings<'a>,
+    /// When it is spent, the stream ends.
+    pub meter: Meter<'a>,
     pub imports: Vec<Import>,
     /// How many imports could not be resolved so far.
     pub unresolved: usize,
@@ -78,7 +77,8 @@ pub struct Stream<'a> {
     pool: Vec<Token>,
     frames: Vec<Frame>,
     bytes: usize,
-    words_left: usize,
+    /// How many tokens of files the pool may have. A file that fills it may have had more.
+    most_tokens: usize,
     snippets: HashMap<String, Body>,
     files: HashMap<String, (usize, Body)>,
     matches: HashMap<String, Option<Matches>>,
@@ -94,11 +94,15 @@ impl<'a> Stream<'a> {
     pub fn new(file: File<'a>, context: &Context<'a>) -> Self {
         let bytes = file.text.len();
         let (mut sources, mut pool) = (Sources::default(), Vec::with_capacity((bytes / 6).min(1 << 16)));
-        sources.add(file, &mut pool);
+        let meter = context.surroundings.meter();
+        let most_tokens = meter.room() / size_of::<Token>() * 3 / 4;
+        sources.add(file, &mut pool, if meter.spend(4 * bytes) { most_tokens } else { 0 });
+        meter.spend(LEXING_WORK * pool.len());
         Self {
             context: *context,
             sources,
-            findings: Findings::default(),
+            findings: Findings::new(meter),
+            meter,
             imports: Vec::new(),
             unresolved: 0,
             last: None,
@@ -106,7 +110,7 @@ impl<'a> Stream<'a> {
             frames: vec![Frame { start: 0, unread: 0..pool.len(), parent: None }],
             pool,
             bytes,
-            words_left: context.surroundings.word_budget(),
+            most_tokens,
             snippets: HashMap::new(),
             files: HashMap::new(),
             matches: HashMap::new(),
@@ -119,18 +123,27 @@ impl<'a> Stream<'a> {
     }
 
     pub fn peek(&self) -> Option<Token> {
+        if self.meter.is_spent() {
+            return None;
+        }
         self.frames.iter().rev().find(|frame| !frame.unread.is_empty()).map(|frame| self.pool[frame.unread.start])
     }
 
     /// A finished frame is dropped only here, so that an import at its very end still sees it.
     pub fn advance(&mut self) -> Option<Token> {
-        loop {
+        while !self.meter.is_spent() {
             if let Some(index) = self.frames.last_mut()?.unread.next() {
-                self.last = Some(self.pool[index]);
+                let token = self.pool[index];
+                self.meter.charge(60 + token.span().len(), size_of::<Token>());
+                if index + 1 == self.own_tokens && self.own_tokens == self.most_tokens {
+                    self.meter.give_up();
+                }
+                self.last = Some(token);
                 return self.last;
             }
             self.frames.pop();
         }
+        None
     }
 
     pub fn starts_line(&self, token: Token) -> bool {
@@ -149,6 +162,7 @@ impl<'a> Stream<'a> {
         }
         let bytes = tokens.iter().map(|token| token.span().len() + 1).sum();
         let body = Body { tokens: self.pool.len()..self.pool.len() + tokens.len(), bytes };
+        self.meter.hold(256 + name.len() + size_of_val(tokens));
         self.pool.extend_from_slice(tokens);
         self.snippets.insert(name, body).is_none()
     }
@@ -156,12 +170,6 @@ impl<'a> Stream<'a> {
     fn spend(&mut self, bytes: usize, at: Token) -> Result<(), Refusal> {
         self.bytes += bytes;
         if self.bytes > MAX_BYTES { Err(Refusal::too_large(at)) } else { Ok(()) }
-    }
-
-    /// Charges a word to the budget.
-    pub fn count(&mut self, word: Token) -> Result<Token, Refusal> {
-        self.words_left = self.words_left.checked_sub(1).ok_or_else(|| Refusal::over_budget(word))?;
-        Ok(word)
     }
 
     /// Makes `token` stand for any word, and says so once for each `name`.
@@ -175,7 +183,6 @@ impl<'a> Stream<'a> {
 
     /// Replaces `{%NAME%}` and `{$NAME}`.
     pub fn expand(&mut self, mut token: Token) -> Result<Token, Refusal> {
-        self.count(token)?;
         let text = self.sources.text(token).as_bytes();
         if text.starts_with(PLACEHOLDER) && self.context.surroundings.has_placeholders() {
             let word = self.sources.text(token).to_owned();
@@ -184,6 +191,7 @@ impl<'a> Stream<'a> {
         } else if text.len() < 4 || !text.contains(&b'{') {
             return Ok(token);
         }
+        self.meter.spend(600 + 20 * text.len());
         for (open, close) in [("{%", "%}"), ("{$", "}")] {
             let (mut value, mut rest) = (String::new(), self.sources.text(token));
             let length = rest.len();
@@ -194,6 +202,9 @@ impl<'a> Stream<'a> {
                     let message = format!("the value of variable {} is unknown, so it is not checked", Quoted(name));
                     return Ok(self.unknown(token, name.to_owned(), message));
                 };
+                if !self.meter.charge(100 + variable.len(), 64 + 2 * (before.len() + variable.len())) {
+                    return Ok(token);
+                }
                 value.extend([before, &variable]);
                 rest = after;
                 if self.bytes + value.len() > MAX_BYTES {
@@ -202,6 +213,7 @@ impl<'a> Stream<'a> {
             }
             if rest.len() < length {
                 value.push_str(rest);
+                self.meter.charge(20 * value.len(), 2 * rest.len());
                 self.spend(value.len().saturating_sub(length), token)?;
                 token = self.sources.replace(token, value);
             }
@@ -262,7 +274,11 @@ impl<'a> Stream<'a> {
             self.unseen_snippets |= scope() == Scope::File;
             return Ok(());
         };
-        for (index, _) in files.iter() {
+        let scope_bytes = match scope() {
+            Scope::Plugin(name) => name.len(),
+            Scope::File | Scope::Server => 0,
+        };
+        for (index, _) in files.iter().take_while(|_| self.meter.spend(200 + 3 * scope_bytes)) {
             let file = &self.sources.files[*index];
             if file.text.is_empty() && !self.context.release().has(Behaviour::EmptyImports) {
                 let since = self.context.knowledge.releases_with(Behaviour::EmptyImports).since;
@@ -270,7 +286,9 @@ impl<'a> Stream<'a> {
                 let message = format!("importing the empty file {} needs {since}", Quoted(&file.path));
                 self.findings.add(argument, codes::TOO_NEW.error(message).with_fix("put a comment in the file"));
             }
-            if self.listed.insert((*index, scope())) {
+            if self.listed.insert((*index, scope()))
+                && self.meter.hold(256 + 2 * scope_bytes + file.path.len() + file.text.len())
+            {
                 self.imports.push(Import { path: file.path.to_string(), text: file.text.to_string(), scope: scope() });
             }
         }
@@ -279,7 +297,7 @@ impl<'a> Stream<'a> {
 
     fn push(&mut self, body: &Body, parent: Option<usize>, at: Token) -> Result<(), Refusal> {
         self.spend(body.bytes.max(1), at)?;
-        if body.tokens.is_empty() {
+        if body.tokens.is_empty() || !self.meter.charge(2 * MAX_NESTING, size_of::<Frame>()) {
             return Ok(());
         }
         for (depth, importer) in std::iter::successors(parent, |&index| self.frames[index].parent).enumerate() {
@@ -311,11 +329,14 @@ impl<'a> Stream<'a> {
             self.fail(argument, format!("an import pattern may hold one `*` and one `?` at most, unlike {word}"));
             return Ok(None);
         }
-        let pattern = paths::resolve(&self.sources.files[argument.file as usize].path, written);
+        let importer = &self.sources.files[argument.file as usize].path;
+        let pattern = paths::resolve(importer, written);
+        self.meter.spend(500 + 20 * (importer.len() + written.len()));
         let files = match self.matches.get(&pattern) {
             Some(files) => files.clone(),
             None => {
                 let files = self.read_files(&pattern, argument)?;
+                self.meter.hold(128 + pattern.len());
                 self.matches.insert(pattern, files.clone());
                 files
             }
@@ -329,7 +350,8 @@ impl<'a> Stream<'a> {
         } else {
             codes::NOT_CHECKED.warning(format!("what {word} imports is out of sight, so it is not checked"))
         };
-        let few = self.snippets.len() <= MAX_SUGGESTED_FROM;
+        let few = self.snippets.len() <= MAX_SUGGESTED_FROM
+            && self.meter.spend(self.snippets.len() * comparison_work(word.text));
         let fix = few.then(|| nearest(word.text, self.snippets.keys().map(String::as_str))).flatten();
         self.findings
             .add(argument, Finding { fix: fix.map(|name| format!("did you mean {}?", Quoted(name))), ..finding });
@@ -344,7 +366,12 @@ impl<'a> Stream<'a> {
         let add = |(path, text): (String, String)| {
             let entry = self.files.entry(path.clone()).or_insert_with(|| {
                 let (index, first, bytes) = (self.sources.files.len(), self.pool.len(), text.len());
-                self.sources.add(File { path: path.into(), text: text.into() }, &mut self.pool);
+                let most = if self.meter.charge(500 + 4 * bytes, 256 + path.len()) { self.most_tokens } else { 0 };
+                self.sources.add(File { path: path.into(), text: text.into() }, &mut self.pool, most);
+                self.meter.spend(LEXING_WORK * (self.pool.len() - first));
+                if self.pool.len() >= self.most_tokens {
+                    self.meter.give_up();
+                }
                 (index, Body { tokens: first..self.pool.len(), bytes })
             });
             entry.clone()

@@ -13,6 +13,7 @@ use super::{
     suggest::OWN_LINE,
 };
 use crate::{
+    budget::Step,
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
     finding::Finding,
 };
@@ -39,12 +40,14 @@ pub struct Parsed {
     pub imports: Vec<Import>,
     /// Every import and variable was resolved.
     pub resolved: bool,
+    /// The budget ran out, so this is only the start of the file.
+    pub is_cut_short: bool,
 }
 
 pub struct Loaded<'a> {
     pub sources: Sources<'a>,
     pub file: Parsed,
-    pub findings: Findings,
+    pub findings: Findings<'a>,
 }
 
 /// Imports can make a small file huge. Once they have made this many tokens, the parser finds out
@@ -60,7 +63,13 @@ enum Size {
 }
 
 pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
-    parse(text, context, Size::Unmeasured)
+    let meter = context.surroundings.meter();
+    // A budget is a tighter limit than the one that is measured for.
+    let size = if meter.is_limited() { Size::WithinLimits } else { Size::Unmeasured };
+    let Step { value: mut loaded, fell_short } = meter.step(50, || parse(text, context, size));
+    loaded.file.is_cut_short = fell_short;
+    loaded.file.resolved &= !fell_short;
+    loaded
 }
 
 fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> Loaded<'a> {
@@ -80,7 +89,7 @@ fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> Loaded<'a> {
     match outcome {
         Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0 && unknown_variables.is_empty()),
         Err(Refusal(at, finding)) => {
-            (file, findings) = Default::default();
+            (file, findings) = (Parsed::default(), Findings::new(context.surroundings.meter()));
             findings.add(at, *finding);
         }
     }
@@ -123,6 +132,9 @@ impl Parser<'_> {
 
     fn server_block(&mut self) -> Result<(), Refusal> {
         let keys = self.keys()?;
+        if !self.stream.meter.hold(size_of::<ServerBlock>()) {
+            return Ok(());
+        }
         let first_directive = self.file.directives.len();
         let unresolved = self.stream.unresolved;
         self.note_stray_plugin(keys.clone());
@@ -146,8 +158,13 @@ impl Parser<'_> {
             self.directives(open)?;
         }
         let directives = first_directive..self.file.directives.len();
+        let is_cut_short = self.stream.meter.is_spent();
+        if is_cut_short {
+            self.file.directives[directives.clone()].iter_mut().for_each(|directive| directive.partial = true);
+        }
         if !keys.is_empty() || !directives.is_empty() {
-            self.file.blocks.push(ServerBlock { keys, directives, partial: self.stream.unresolved > unresolved });
+            let partial = is_cut_short || self.stream.unresolved > unresolved;
+            self.file.blocks.push(ServerBlock { keys, directives, partial });
         }
         Ok(())
     }
@@ -249,11 +266,7 @@ impl Parser<'_> {
     fn directive(&mut self, name: Token) -> Result<bool, Refusal> {
         let release = self.stream.context.release();
         self.stream.advance();
-        let name = if release.has(Behaviour::VariablePluginNames) {
-            self.stream.expand(name)?
-        } else {
-            self.stream.count(name)?
-        };
+        let name = if release.has(Behaviour::VariablePluginNames) { self.stream.expand(name)? } else { name };
         let first = self.file.tokens.len();
         self.file.tokens.push(name);
         let (mut depth, mut open, mut partial) = (0, name, false);
@@ -272,6 +285,7 @@ impl Parser<'_> {
                 }
                 "import" if starts_line && release.has(Behaviour::ImportsInPlugins) => {
                     let (plugin, unresolved) = (self.stream.sources.text(name).to_owned(), self.stream.unresolved);
+                    self.stream.meter.spend(plugin.len());
                     self.stream.import(|| Scope::Plugin(plugin.clone()))?;
                     partial |= self.stream.unresolved > unresolved;
                     continue;
@@ -282,7 +296,9 @@ impl Parser<'_> {
             let token = self.stream.expand(token)?;
             self.file.tokens.push(token);
         }
-        if depth > 0 {
+        if !self.stream.meter.hold(size_of::<Directive>()) {
+            return Ok(false);
+        } else if depth > 0 {
             self.unclosed(open, &format!("the block of {}", self.stream.sources.word(name)));
         } else {
             self.file.directives.push(Directive { tokens: first..self.file.tokens.len(), partial });

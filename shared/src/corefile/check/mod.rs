@@ -9,6 +9,7 @@ pub mod codes;
 mod dispenser;
 mod explain;
 mod findings;
+mod globs;
 mod imports;
 mod loader;
 mod outline;
@@ -23,11 +24,12 @@ pub(crate) mod values;
 use std::net::IpAddr;
 
 pub use self::{
+    globs::FileNames,
     outline::{Import, Outline, Plugin, Server, outline},
     paths::glob_matches,
 };
 use super::knowledge::{Behaviour, Knowledge};
-use crate::{finding::Finding, version::Version};
+use crate::{budget::Meter, finding::Finding, version::Version};
 
 /// Who built the binary, and so whether it may hold plugins that we do not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,9 +59,9 @@ pub trait Surroundings {
     fn has_placeholders(&self) -> bool {
         false
     }
-    /// How many words to read, imports included, before giving up with "not checked".
-    fn word_budget(&self) -> usize {
-        usize::MAX
+    /// What the check is charged to. When that runs out, the report has only what was found until then.
+    fn meter(&self) -> Meter<'_> {
+        Meter::UNLIMITED
     }
 }
 
@@ -96,8 +98,8 @@ impl Surroundings for WithImports<'_> {
         self.base.has_placeholders()
     }
 
-    fn word_budget(&self) -> usize {
-        self.base.word_budget()
+    fn meter(&self) -> Meter<'_> {
+        self.base.meter()
     }
 }
 
@@ -131,7 +133,7 @@ impl<'a> Context<'a> {
     }
 
     fn release(&self) -> Release<'a> {
-        Release { knowledge: self.knowledge, version: self.version }
+        Release { knowledge: self.knowledge, version: self.version, meter: self.surroundings.meter() }
     }
 }
 
@@ -140,6 +142,8 @@ impl<'a> Context<'a> {
 pub(crate) struct Release<'a> {
     knowledge: &'a Knowledge,
     version: Version,
+    /// Here because every step of a check has the release at hand.
+    meter: Meter<'a>,
 }
 
 impl Release<'_> {
@@ -166,25 +170,37 @@ impl Report {
 }
 
 pub fn check(text: &str, context: &Context) -> Report {
-    check_loaded(loader::load(text, context), context)
+    let loader::Loaded { sources, file, findings } = loader::load(text, context);
+    check_loaded(&sources, &file, findings, context)
 }
 
 /// [`check`] and [`outline`], loading the text only once. The outline has only the `wanted` plugins.
 pub fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool) -> (Report, Outline) {
-    let mut loaded = loader::load(text, context);
-    let outline = outline::take_from(&mut loaded, wanted);
-    (check_loaded(loaded, context), outline)
+    let loader::Loaded { sources, file, findings } = loader::load(text, context);
+    let is_sound = !findings.has_errors();
+    let report = check_loaded(&sources, &file, findings, context);
+    (report, outline::of(&sources, file, is_sound, wanted, context.surroundings.meter()))
 }
 
-fn check_loaded(loaded: loader::Loaded, context: &Context) -> Report {
-    let loader::Loaded { sources, file, mut findings } = loaded;
-    let mut walker = plugins::Walker::new(context, &sources);
-    let mut listeners = servers::Listeners::new(context.release());
-    for block in &file.blocks {
-        let zones = servers::zones(&sources, &file.tokens[block.keys.clone()], context.release(), &mut findings);
-        let traits = walker.check_block(&file, block, &zones, &mut findings);
-        listeners.add(zones, traits, &mut findings);
-    }
-    listeners.finish(&mut findings);
-    Report { findings: findings.place(&sources) }
+fn check_loaded<'s>(
+    sources: &'s sources::Sources<'s>,
+    file: &loader::Parsed,
+    mut findings: findings::Findings<'s>,
+    context: &'s Context<'s>,
+) -> Report {
+    let release = context.release();
+    release.meter.step(85, || {
+        let mut walker = plugins::Walker::new(context, sources);
+        let mut listeners = servers::Listeners::new(release);
+        for block in file.blocks.iter().take_while(|_| release.meter.spend(300)) {
+            let zones = servers::zones(sources, &file.tokens[block.keys.clone()], release, &mut findings);
+            let traits = walker.check_block(file, block, &zones, &mut findings);
+            listeners.add(zones, traits, &mut findings);
+        }
+        // What a listener lacks may be in the part that was not read.
+        if !file.is_cut_short {
+            listeners.finish(&mut findings);
+        }
+    });
+    Report { findings: release.meter.step(100, || findings.place(sources)).value }
 }

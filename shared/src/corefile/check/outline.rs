@@ -2,18 +2,18 @@
 
 use super::{
     Context,
-    loader::{self, Loaded},
+    loader::{self, Loaded, Parsed},
     servers::without_comma,
     sources::{Sources, Token},
 };
-use crate::{corefile::Scope, finding::Location};
+use crate::{budget::Meter, corefile::Scope, finding::Location};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outline {
     pub servers: Vec<Server>,
     /// Each imported file, once for every scope that imports it.
     pub imports: Vec<Import>,
-    /// False if an import or a variable was not resolved, or the syntax is broken.
+    /// False if an import or a variable was not resolved, the syntax is broken, or the budget ran out.
     pub complete: bool,
 }
 
@@ -49,21 +49,38 @@ pub struct Import {
 
 /// The server blocks, with imports and variables resolved as far as the context allows.
 pub fn outline(text: &str, context: &Context) -> Outline {
-    take_from(&mut loader::load(text, context), |_| true)
+    let Loaded { sources, file, findings } = loader::load(text, context);
+    of(&sources, file, !findings.has_errors(), |_| true, context.surroundings.meter())
 }
 
-pub(super) fn take_from(Loaded { sources, file, findings }: &mut Loaded, wanted: fn(&str) -> bool) -> Outline {
-    let imports = std::mem::take(&mut file.imports);
-    let servers = file.blocks.iter().filter(|block| !block.keys.is_empty()).map(|block| Server {
-        keys: file.tokens[block.keys.clone()].iter().map(|&key| without_comma(sources.text(key)).to_owned()).collect(),
-        plugins: file.directives[block.directives.clone()]
-            .iter()
-            .map(|directive| &file.tokens[directive.tokens.clone()])
-            .filter(|tokens| wanted(sources.text(tokens[0])))
-            .map(|tokens| plugin(sources, tokens))
-            .collect(),
+/// `is_sound` says that loading met no error.
+pub(super) fn of(sources: &Sources, file: Parsed, is_sound: bool, wanted: fn(&str) -> bool, meter: Meter) -> Outline {
+    let bytes_of = |tokens: &[Token]| tokens.iter().map(|&token| 48 + sources.text(token).len()).sum::<usize>();
+    let mut servers = Vec::new();
+    let step = meter.step(80, || {
+        let mut lines = Vec::new();
+        for block in file.blocks.iter().filter(|block| !block.keys.is_empty()) {
+            let all = file.directives[block.directives.clone()].iter().map(|line| &file.tokens[line.tokens.clone()]);
+            lines.clear();
+            lines.extend(all.filter(|tokens| wanted(sources.text(tokens[0]))));
+            let keys = &file.tokens[block.keys.clone()];
+            let path = |tokens: &[Token]| sources.files[tokens[0].file as usize].path.len();
+            let plugins = lines.iter().map(|tokens| size_of::<Plugin>() + path(tokens) + bytes_of(tokens));
+            let bytes = size_of::<Server>() + bytes_of(keys) + plugins.sum::<usize>();
+            if !meter.charge(bytes + 200 * lines.len(), bytes) {
+                break;
+            }
+            servers.push(Server {
+                keys: keys.iter().map(|&key| without_comma(sources.text(key)).to_owned()).collect(),
+                plugins: lines.iter().map(|tokens| plugin(sources, tokens)).collect(),
+            });
+        }
     });
-    Outline { servers: servers.collect(), imports, complete: file.resolved && !findings.has_errors() }
+    if file.is_cut_short {
+        // It may lack some of its lines.
+        servers.pop();
+    }
+    Outline { servers, imports: file.imports, complete: file.resolved && is_sound && !step.fell_short }
 }
 
 fn plugin(sources: &Sources, tokens: &[Token]) -> Plugin {

@@ -48,6 +48,8 @@ pub struct Walker<'s> {
     words: Vec<Word<'s>>,
     stanzas: Vec<Stanza>,
     options: Vec<Line>,
+    /// The most words that one plugin has had in one block, which is what the buffers have grown to.
+    most_words: usize,
 }
 
 impl<'s> Walker<'s> {
@@ -59,6 +61,7 @@ impl<'s> Walker<'s> {
             words: Vec::with_capacity(16),
             stanzas: Vec::new(),
             options: Vec::new(),
+            most_words: 0,
         }
     }
 
@@ -67,9 +70,10 @@ impl<'s> Walker<'s> {
         file: &Parsed,
         block: &ServerBlock,
         zones: &Zones<'s>,
-        findings: &mut Findings,
+        findings: &mut Findings<'s>,
     ) -> Traits<'s> {
-        let Self { context, sources, present, words, stanzas, options } = self;
+        let Self { context, sources, present, words, stanzas, options, most_words } = self;
+        let meter = context.release().meter;
         let mut partial = block.partial;
         present.clear();
         for index in block.directives.clone() {
@@ -77,9 +81,11 @@ impl<'s> Walker<'s> {
                 break;
             }
             let name = sources.word(file.tokens[file.directives[index].tokens.start]);
+            meter.spend(150);
             match context.knowledge.plugin(name.text) {
                 Some(plugin) if plugin.releases.contains(context.version) => present.push((plugin, index)),
                 _ if name.is_unknown() => partial = true,
+                _ if !meter.spend(context.extra_plugins.len() * (4 + name.text.len() / 8)) => {}
                 _ if context.extra_plugins.iter().any(|extra| extra == name.text) => {}
                 known => findings.add(name.token, explain::unknown_plugin(name, known, context)),
             }
@@ -93,6 +99,12 @@ impl<'s> Walker<'s> {
         for uses in present.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
             let plugin = uses[0].0;
             let directives = || uses.iter().map(|&(_, index)| &file.directives[index]);
+            let count: usize = directives().map(|directive| directive.tokens.len()).sum();
+            let growth = count.saturating_sub(*most_words) * (size_of::<Word>() + size_of::<Stanza>());
+            if !meter.charge(200 + 100 * count, growth) {
+                break;
+            }
+            *most_words = count.max(*most_words);
             words.clear();
             for directive in directives() {
                 words.extend(file.tokens[directive.tokens.clone()].iter().map(|&token| sources.word(token)));
@@ -114,7 +126,9 @@ impl<'s> Walker<'s> {
             }
             .run();
 
-            let has_plugin = |name: &str| partial || present.iter().any(|(plugin, _)| plugin.name() == name);
+            let has_plugin = |name: &str| {
+                partial || !meter.spend(5 * present.len()) || present.iter().any(|(plugin, _)| plugin.name() == name)
+            };
             let reading = Reading { context, subject, zones, words, stanzas, options, has_plugin: &has_plugin };
             rules::apply(&reading, findings);
             reading.note_traits(&mut traits);
@@ -152,7 +166,7 @@ struct Walk<'w, 's> {
     cursor: Dispenser<'w, 's>,
     stanzas: &'w mut Vec<Stanza>,
     options: &'w mut Vec<Line>,
-    findings: &'w mut Findings,
+    findings: &'w mut Findings<'s>,
     partial: bool,
     sound: bool,
 }

@@ -80,10 +80,10 @@ pub struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    /// Adds a file of at most `MAX_BYTES`, and appends its tokens to `tokens`.
-    pub fn add(&mut self, file: File<'a>, tokens: &mut Vec<Token>) {
+    /// Adds a file of at most `MAX_BYTES`, and appends its tokens to `tokens` until that has `most`.
+    pub fn add(&mut self, file: File<'a>, tokens: &mut Vec<Token>, most: usize) {
         let base = file.text.as_ptr().addr();
-        tokens.extend(lexer::tokens(&file.text).map(|token| Token {
+        tokens.extend(lexer::tokens(&file.text).take(most.saturating_sub(tokens.len())).map(|token| Token {
             file: self.files.len() as u32,
             start: token.span.start as u32,
             end: token.span.end as u32,

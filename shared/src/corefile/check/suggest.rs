@@ -12,6 +12,11 @@ pub fn distance(word: &str, name: &str) -> usize {
     strsim::osa_distance(&word.to_lowercase(), &name.to_lowercase())
 }
 
+/// The most work that comparing `word` with one name takes.
+pub fn comparison_work(word: &str) -> usize {
+    150 + 4 * word.len().min(64).pow(2)
+}
+
 /// The name that `word` is most likely a misspelling of.
 pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
     let allowed = (word.len() + 1) / 4 + usize::from(word.len() == 2);

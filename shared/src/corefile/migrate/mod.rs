@@ -4,6 +4,7 @@
 //! loaded before and no longer does stops the migration.
 
 pub mod codes;
+mod cost;
 mod editor;
 mod forwarders;
 mod imports;
@@ -16,7 +17,10 @@ mod zones;
 
 use std::{borrow::Cow, collections::HashSet};
 
-pub use self::imports::{Edit, migrate_with_imports};
+pub use self::{
+    cost::pay_in_advance,
+    imports::{Edit, migrate_with_imports},
+};
 use self::{
     editor::{Editor, Origins},
     layout::Layout,
@@ -25,7 +29,7 @@ use self::{
     zones::Served,
 };
 use super::{
-    Scope,
+    MAX_BYTES, Scope,
     check::{self, Context, check},
     lexer::Token,
     source::locate,
@@ -117,7 +121,7 @@ impl Run<'_> {
         document: &Document,
         rules: &mut impl Iterator<Item = &'static Rule>,
     ) -> Result<Option<String>, LimitError> {
-        let servers = outline::servers(document, &self.options.scope)?;
+        let servers = outline::servers(document, &self.options.scope, MAX_BYTES)?;
         let served = Served::by(&servers);
         for rule in rules {
             let mut pass = Pass {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::corefile::{
-    MAX_BYTES, MAX_NESTING, Scope,
+    MAX_NESTING, Scope,
     syntax::{Block, Document, Entry, LimitError},
 };
 
@@ -80,7 +80,8 @@ struct Expander<'d> {
     imported: HashSet<&'d str>,
     /// The snippets being expanded, so that a cycle ends.
     open: Vec<&'d str>,
-    bytes: usize,
+    /// How many more bytes imports of snippets may bring.
+    room: usize,
 }
 
 fn snippet_name<'d>(line: &Line<'d>) -> Option<&'d str> {
@@ -92,10 +93,8 @@ impl<'d> Expander<'d> {
         for entry in &parent.entries {
             let line = Line { document: self.document, entry, parent };
             if !self.open.is_empty() {
-                self.bytes += line.words().map(|word| word.len() + 1).sum::<usize>() + 1;
-                if self.bytes > MAX_BYTES {
-                    return Err(LimitError::Size);
-                }
+                let bytes = line.words().map(|word| word.len() + 1).sum::<usize>() + 1;
+                self.room = self.room.checked_sub(bytes).ok_or(LimitError::Size)?;
             }
             let import = (line.name() == "import").then(|| line.word(1)).flatten();
             match import.and_then(|name| Some((name, *self.snippets.get(name)?))) {
@@ -129,10 +128,11 @@ impl<'d> Expander<'d> {
     }
 }
 
-pub fn servers<'d>(document: &'d Document<'d>, scope: &'d Scope) -> Result<Vec<Server<'d>>, LimitError> {
+/// Imports of snippets may bring `room` bytes in all.
+pub fn servers<'d>(document: &'d Document<'d>, scope: &'d Scope, room: usize) -> Result<Vec<Server<'d>>, LimitError> {
     let root = &document.root;
     let mut expander =
-        Expander { document, snippets: HashMap::new(), imported: HashSet::new(), open: Vec::new(), bytes: 0 };
+        Expander { document, snippets: HashMap::new(), imported: HashSet::new(), open: Vec::new(), room };
     match scope {
         Scope::Server => Ok(vec![expander.server(None, Some(root))?]),
         Scope::Plugin(name) => {

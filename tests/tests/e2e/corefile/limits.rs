@@ -2,6 +2,8 @@
 
 use std::fs::File;
 
+use kcp_tests::{Output, costly::Scene};
+
 use super::{Folder, UP, config_map};
 
 const MIB: u64 = 1 << 20;
@@ -71,4 +73,42 @@ fn deep_nesting_and_yaml_bombs_are_refused() {
     refuse(&folder, "", "deep.yaml", 2, "invalid YAML");
     refuse(&folder, "", "deep.json", 2, "recursion limit");
     refuse(&folder, "", "bomb.yaml", 2, "invalid YAML");
+}
+
+/// Runs a command under a cap on processor time that comparing each thing with each other one would break.
+fn within_seconds(folder: &Folder, command: &str) -> Output {
+    folder.shell(&format!("ulimit -t 20; kcp {command}")).success()
+}
+
+#[test]
+fn thousands_of_transfers_in_one_block_are_migrated_both_ways() {
+    let zone = |number| format!("    file db z{number}.example {{\n        transfer to 192.0.2.1\n    }}\n");
+    let folder = Folder::with(&[("old", &format!(". {{\n{}}}\n", (0..8000).map(zone).collect::<String>()))]);
+    let new = within_seconds(&folder, "corefile-migrate old --from 1.7.1 --to 1.8.4").stdout;
+    assert!(new.contains("transfer z7999.example {"));
+    folder.write("new", new);
+    let back = within_seconds(&folder, "corefile-migrate new --from 1.8.4 --to 1.7.1").stdout;
+    assert_eq!(back.matches("transfer to 192.0.2.1").count(), 8000);
+}
+
+#[test]
+fn thousands_of_overlays_that_repeat_a_name_are_checked() {
+    let Scene { deployment, config_map, .. } = Scene::of("image v1.12.1", 1).unwrap();
+    let folder = Folder::with(&[]);
+    for overlay in 0..4000 {
+        folder.write(&format!("all/{overlay}/deployment.json"), deployment.to_string());
+        folder.write(&format!("all/{overlay}/config-map.json"), config_map.to_string());
+    }
+    assert_eq!(within_seconds(&folder, "corefile-check all").stdout.matches("(from its image)").count(), 4000);
+}
+
+#[test]
+fn thousands_of_globs_are_matched_against_thousands_of_files() {
+    let imports: String = (0..4000).map(|team| format!("import zones/*-{team}.db\n")).collect();
+    let folder = Folder::with(&[("Corefile", &imports)]);
+    (0..8000)
+        .for_each(|zone| folder.write(&format!("zones/{zone}-{}.db", zone / 2), format!("z{zone} {{\n log\n}}\n")));
+    within_seconds(&folder, "corefile-check Corefile").says("loads on");
+    folder.write("zones/last-3999.db", "last {\n lgo\n}\n");
+    folder.check("Corefile").exits(1).says("last-3999.db");
 }

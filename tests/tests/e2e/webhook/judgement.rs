@@ -99,20 +99,6 @@ fn a_toleration_is_added_without_causing_a_rollout(cluster: &Cluster) {
     cluster.delete("/api/v1/nodes/old");
 }
 
-fn corefiles_built_to_be_costly_stay_within_the_memory_limit(cluster: &Cluster, webhook: &Webhook) {
-    let multiplying = format!("(s) {{\n{}}}\n. {{\n{}}}\n", "log\n".repeat(4000), "import s\n".repeat(1000));
-    let dense = format!(". {{\n{}}}\n", "log\n".repeat(250_000));
-    for text in [multiplying, dense] {
-        let response = propose_corefile(cluster, &text);
-        assert!(
-            response.is_success() && response.warnings()[0].contains("too many words"),
-            "{:?}",
-            response.warnings()
-        );
-    }
-    assert!(kcp_tests::timing::peak_kib(webhook.process.id()) < MEMORY_CAP_KIB);
-}
-
 fn warn_mode_only_warns(cluster: &Cluster) {
     let webhook = Webhook::register(cluster, &["--mode=warn"]);
     set_image(cluster, "v1.9.3").success().says("Warning: [coredns-downgrade] would be denied").says("line 17");
@@ -135,7 +121,6 @@ fn everyday_edits() {
     a_downgrade_is_denied_until_overridden(&cluster, &webhook);
     a_typo_is_denied_with_its_line(&cluster);
     a_toleration_is_added_without_causing_a_rollout(&cluster);
-    corefiles_built_to_be_costly_stay_within_the_memory_limit(&cluster, &webhook);
     warn_mode_only_warns(&cluster);
 }
 

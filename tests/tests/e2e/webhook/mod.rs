@@ -1,9 +1,11 @@
 //! The webhook as a process: behind real API servers, and on its own.
 
+mod bounds;
 mod certificate_files;
 mod control_planes;
 mod install;
 mod judgement;
+mod secrets;
 mod serving;
 mod writers;
 

@@ -101,7 +101,7 @@ fn oversized_and_slow_requests_are_cut_off() {
         let _ = stream.flush().await;
         last_words(stream).await
     };
-    let (announced_too_large, stalled_body) = (head(8 * MIB + 1), head(1000) + "{");
+    let (announced_too_large, stalled_body) = (head(19 * MIB + 1), head(1000) + "{");
     runtime().block_on(async {
         let no_handshake = last_words(TcpStream::connect(webhook.port.address()).await.unwrap());
         let (too_large, stalled_body, stalled_head, no_request, no_handshake) = tokio::join!(
@@ -111,20 +111,23 @@ fn oversized_and_slow_requests_are_cut_off() {
             send(b""),
             no_handshake,
         );
-        assert!(too_large.starts_with("HTTP/1.1 413") && too_large.contains("8 MiB"), "{too_large}");
+        assert!(too_large.starts_with("HTTP/1.1 413") && too_large.contains("19 MiB"), "{too_large}");
         assert!(stalled_body.starts_with("HTTP/1.1 408"), "{stalled_body}");
         assert_eq!([stalled_head, no_request, no_handshake], ["", "", ""]);
 
         let chunk = format!("{MIB:x}\r\n{}\r\n", " ".repeat(MIB));
         let unannounced = "POST /validate HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n";
-        send((unannounced.to_owned() + &chunk.repeat(9)).as_bytes()).await;
+        send((unannounced.to_owned() + &chunk.repeat(20)).as_bytes()).await;
 
         // Together, far more than the memory cap.
         let nearly_whole = head(8 * MIB) + &" ".repeat(7 * MIB);
-        join_all((0..20).map(|_| send(nearly_whole.as_bytes()))).await;
+        let closing = nearly_whole.replacen("host:", "connection: close\r\nhost:", 1);
+        join_all((0..20).map(|_| send(closing.as_bytes()))).await;
     });
     assert!(webhook.metric(&["refused_requests_total", "too-large"]) >= 1.0);
-    assert_eq!(webhook.metric(&["reviews_total"]), 0.0);
+    // Those that found no memory in time were told so.
+    assert!(webhook.metric(&["reviews_total", "unchecked"]) >= 1.0);
+    assert_eq!(webhook.metric(&["reviews_total"]), webhook.metric(&["reviews_total", "unchecked"]));
     assert_still_judges(&webhook);
 }
 
@@ -154,7 +157,7 @@ fn idle_connections_do_not_lock_the_api_server_out() {
 
 #[test]
 fn sigterm_finishes_the_review_in_flight() {
-    let mut webhook = Webhook::start(&["--shutdown-delay=0s"]);
+    let mut webhook = Webhook::start(&["--shutdown-delay=0"]);
     let body = downgrade();
     let (sent, held_back) = body.split_at(100);
     let mut stream = runtime().block_on(async {

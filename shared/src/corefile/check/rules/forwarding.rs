@@ -18,7 +18,7 @@ const RESOLV_CONF: &str = "/etc/resolv.conf";
 impl Judge<'_, '_> {
     pub(super) fn forward_order(&mut self) {
         let Some(&from) = self.arguments.first().filter(|from| !from.is_unknown()) else { return };
-        let Some(zone) = zone::normalize(from.text, self.reading.subject.release).into_iter().next() else { return };
+        let Some(zone) = zone::normalize(from.text, self.reading.subject.release).next() else { return };
         let parents = zone.match_indices('.').map(|(dot, _)| &zone[dot + 1..]);
         if parents.chain([&*zone, "."]).any(|zone| self.seen.contains(zone)) {
             let message = format!("the `forward` for {from} is never reached, as an earlier one takes its queries");

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Reading;
 use crate::{
+    budget::Meter,
     corefile::check::{codes, findings::Findings, servers::Traits, sources::Word, values::number},
     finding::Finding,
 };
@@ -79,12 +80,23 @@ impl<'s> Settings<'s> {
 pub struct Agreement<'s>(HashMap<(&'s str, u16, &'s str), Settings<'s>>);
 
 impl<'s> Agreement<'s> {
-    pub fn add(&mut self, key: Word, (transport, port): (&'s str, u16), traits: &Traits<'s>, findings: &mut Findings) {
+    pub fn add(
+        &mut self,
+        key: Word,
+        (transport, port): (&'s str, u16),
+        traits: &Traits<'s>,
+        findings: &mut Findings,
+        meter: Meter,
+    ) {
         let wanted = traits.listener;
         if transport == "dns" || wanted.is_uncertain {
             return;
         }
         for &address in if traits.addresses.is_empty() { &[""] } else { &traits.addresses[..] } {
+            let paths = wanted.tls.iter().flat_map(|tls| [tls.certificate, tls.authority]).flatten();
+            if !meter.charge(200 + address.len() + paths.map(str::len).sum::<usize>() / 8, 2 * size_of::<Settings>()) {
+                return;
+            }
             let shared = self.0.entry((transport, port, address)).or_insert(wanted);
             if let Some(finding) = shared.conflict(&wanted, key, transport) {
                 return findings.add(key.token, finding);

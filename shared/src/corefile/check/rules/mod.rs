@@ -53,10 +53,11 @@ impl<'s> Reading<'_, 's> {
     }
 }
 
-pub fn apply(reading: &Reading, findings: &mut Findings) {
+pub fn apply<'s>(reading: &Reading<'_, 's>, findings: &mut Findings<'s>) {
     let Subject { release, grammar, .. } = reading.subject;
     let applicable = grammar.constraints.iter().filter(|(_, when)| when.releases.contains(release.version));
-    for (constraint, when) in applicable {
+    let work = 50 + reading.words.iter().map(|word| 20 + 2 * word.text.len()).sum::<usize>();
+    for (constraint, when) in applicable.take_while(|_| release.meter.spend(work)) {
         let skipped = match grammar.reads_in(release) {
             Reads::FirstBlock => reading.stanzas.len().saturating_sub(1),
             _ => 0,
@@ -78,7 +79,7 @@ struct Judge<'j, 's> {
     name: Word<'s>,
     arguments: &'j [Word<'s>],
     options: &'j [Line],
-    findings: &'j mut Findings,
+    findings: &'j mut Findings<'s>,
     /// What the constraint remembers from the plugin's earlier uses in the block.
     seen: &'j mut HashSet<String>,
 }

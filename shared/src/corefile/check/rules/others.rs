@@ -103,15 +103,15 @@ impl<'j, 's> Judge<'j, 's> {
             return;
         }
         let zones = || {
-            let inherited = keys.list.iter().filter(|_| self.arguments.is_empty()).map(|key| key.name.to_lowercase());
+            let inherited =
+                keys.list.iter().filter(|_| self.arguments.is_empty()).flat_map(|key| key.names.normal(release));
             self.arguments.iter().flat_map(normal).chain(inherited)
         };
         let has_forward = zones().any(|zone| is_forward(&zone));
         let mut strangers = Vec::new();
         if let Some((_, named)) = self.uses("multicluster").last() {
             let zones: HashSet<String> = zones().collect();
-            let is_stranger =
-                |word: &&Word| !word.is_unknown() && normal(word).iter().any(|zone| !zones.contains(zone));
+            let is_stranger = |word: &&Word| !word.is_unknown() && normal(word).any(|zone| !zones.contains(&zone));
             strangers.extend(named.iter().filter(is_stranger));
         }
         if !has_forward {
@@ -130,7 +130,7 @@ impl<'j, 's> Judge<'j, 's> {
         for (name, arguments) in self.lines() {
             if name.text == "fallthrough" {
                 after_fallthrough = arguments.is_empty()
-                    || arguments.iter().any(|word| !zone::normalize(word.text, release).is_empty());
+                    || arguments.iter().any(|word| zone::normalize(word.text, release).next().is_some());
             } else if self.is_named_option(name) {
                 continue;
             } else if after_fallthrough {
@@ -187,7 +187,7 @@ impl<'j, 's> Judge<'j, 's> {
     }
 
     pub(super) fn plain_dns(&mut self) {
-        if self.reading.zones.list.iter().any(|zone| zone.transport.name != "dns") {
+        if self.reading.zones.has_other_transport {
             let message = format!("`{}` works only in a dns:// server block", self.reading.subject.plugin);
             self.report(self.name, codes::CONFLICT.error(message));
         }
@@ -197,7 +197,8 @@ impl<'j, 's> Judge<'j, 's> {
     pub(super) fn zone_file(&mut self) {
         let [path, zones @ ..] = self.arguments else { return };
         let release = self.reading.subject.release;
-        let has_zone = zones.is_empty() || zones.iter().any(|word| !zone::normalize(word.text, release).is_empty());
+        let has_zone =
+            zones.is_empty() || zones.iter().any(|word| zone::normalize(word.text, release).next().is_some());
         let interval = || self.uses("reload").last().and_then(|(_, words)| number::duration(words.first()?.text));
         let never_reloads =
             || self.reading.stanzas.len() == 1 && (self.first("no_reload").is_some() || interval() == Some(0));

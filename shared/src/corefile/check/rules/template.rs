@@ -16,6 +16,9 @@ impl Judge<'_, '_> {
                 ("expr", words) => (None, words),
                 _ => continue,
             };
+            if !self.reading.subject.release.meter.spend(expression::work(arguments)) {
+                return;
+            }
             if let Some(&first) = words.first()
                 && !words.iter().any(Word::is_unknown)
                 && let line = Vec::from_iter(words.iter().map(|word| word.text)).join(" ")

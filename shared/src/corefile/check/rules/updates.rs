@@ -7,14 +7,13 @@ impl Judge<'_, '_> {
     /// It serves one zone, and what `allow` names lies within it.
     pub(super) fn updated_zone(&mut self) {
         let (release, keys) = (self.reading.subject.release, self.reading.zones);
-        let mut zones = match self.arguments.first() {
+        let origin = match self.arguments.first() {
             Some(word) if word.is_unknown() => return,
-            Some(word) => zone::normalize(word.text, release),
-            None if keys.complete => keys.list.iter().map(|key| key.name.clone()).collect(),
+            Some(word) => only(zone::normalize(word.text, release)),
+            None if keys.complete => only(keys.list.iter().flat_map(|key| key.names.normal(release))),
             None => return,
         };
-        zones.dedup();
-        let [origin] = &zones[..] else {
+        let Some(origin) = &origin else {
             let finding = codes::BAD_ARGUMENT.error("`dynupdate` serves exactly one zone");
             return self.report(self.name, finding.with_fix("name the zone after `dynupdate`"));
         };
@@ -33,4 +32,10 @@ impl Judge<'_, '_> {
             }
         }
     }
+}
+
+/// The one zone, however often it is named.
+fn only(mut zones: impl Iterator<Item = String>) -> Option<String> {
+    let first = zones.next()?;
+    zones.all(|other| other == first).then_some(first)
 }

@@ -1,5 +1,7 @@
 //! The plain faults of an expression in `view` or `template`. Its language is large, so types are not judged.
 
+use super::Word;
+
 /// The names that mean something without being called.
 const NAMES: &str = "true false nil incidr metadata type name class proto size client_ip port id opcode do bufsize \
                      server_ip server_port $env";
@@ -19,6 +21,11 @@ fn listed(list: &str, word: &str) -> bool {
 /// Whether the word has a meaning of its own, and so cannot name a variable.
 pub fn is_reserved(word: &str) -> bool {
     [NAMES, WORD_OPERATORS, FUNCTIONS, "let if else"].iter().any(|list| listed(list, word))
+}
+
+/// The most work that checking a line of these words takes: each name is looked for in every list.
+pub(crate) fn work(words: &[Word]) -> usize {
+    words.iter().map(|word| 400 * (word.text.len() + 1)).sum()
 }
 
 /// `is_defined` tells the names that the plugin adds.

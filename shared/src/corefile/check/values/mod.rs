@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod expression;
+pub mod names;
 pub mod number;
 mod regex;
 mod selector;
@@ -50,7 +51,7 @@ pub(super) fn spellings<'k>(kind: &'k Kind, release: Release) -> Vec<&'k str> {
 /// Judges the word at `at`. A few kinds also look at its neighbours.
 pub(super) fn judge(kind: &Kind, words: &[Word], at: usize, release: Release) -> Verdict {
     let text = words[at].text;
-    if words[at].is_unknown() {
+    if words[at].is_unknown() || !pay_for(kind, words, at, release) {
         return Ok(());
     }
     let spells = |word: &str, any_case: bool| if any_case { word.eq_ignore_ascii_case(text) } else { word == text };
@@ -89,6 +90,25 @@ pub(super) fn judge(kind: &Kind, words: &[Word], at: usize, release: Release) ->
         Kind::Template(functions) => template::check(text, functions).map_err(Some),
         Kind::Plain(plain) => judge_plain(*plain, words, at, release),
     }
+}
+
+/// Charges for judging a word, with the neighbours that its kind looks at.
+fn pay_for(kind: &Kind, words: &[Word], at: usize, release: Release) -> bool {
+    let with_previous = || words[at.saturating_sub(1)..=at].iter().map(|word| word.text.len()).sum();
+    // A parser keeps a few words of state for each bracket that is open.
+    let parsed =
+        |bytes: usize| bytes.saturating_mul(32) <= release.meter.room() && release.meter.spend(200 + 60 * bytes);
+    let is_paid = match kind {
+        Kind::Literal { .. } | Kind::Plain(Plain::Word | Plain::File | Plain::Zone) => release.meter.spend(20),
+        Kind::Plain(Plain::Replacement | Plain::ExactName) => parsed(with_previous()),
+        Kind::Plain(Plain::Selector | Plain::Expression) if at == 0 => release.meter.spend(expression::work(words)),
+        Kind::Template(_) | Kind::CapturingRegex { .. } | Kind::Plain(Plain::Regex) => parsed(words[at].text.len()),
+        _ => release.meter.spend(150 + 10 * words[at].text.len()),
+    };
+    if !is_paid {
+        release.meter.give_up();
+    }
+    is_paid
 }
 
 fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verdict {

@@ -1,8 +1,8 @@
 //! Zones as CoreDNS reads them, in keys and in arguments: `[SCHEME://]NAME-OR-CIDR[:PORT]`.
 
-use std::{fmt::Write, net::IpAddr};
+use std::net::IpAddr;
 
-use super::{Release, address, number};
+use super::{Release, address, names::Names, number};
 use crate::corefile::knowledge::{Behaviour, Transport};
 
 const MAX_LABEL_BYTES: usize = 63;
@@ -49,8 +49,8 @@ pub(crate) fn domain(name: &str, release: Release) -> Result<(), &'static str> {
     if total > MAX_NAME_BYTES + 1 { Err("the name is too long") } else { Ok(()) }
 }
 
-/// The fully qualified zones that `text` stands for, of which there is at least one, and its port.
-pub(crate) fn parse(text: &str, release: Release) -> Result<(Vec<String>, Option<i64>), &'static str> {
+/// The zones that `text` stands for, and its port.
+pub(crate) fn parse(text: &str, release: Release) -> Result<(Names, Option<i64>), &'static str> {
     let (host, port) = match text.rsplit_once(':') {
         Some((_, "")) => return Err("a port must follow the colon"),
         Some((host, port)) => number::integer(port).map_or((text, None), |port| (host, Some(port))),
@@ -59,13 +59,14 @@ pub(crate) fn parse(text: &str, release: Release) -> Result<(Vec<String>, Option
     if host.len() > MAX_NAME_BYTES {
         return Err("the name is too long");
     }
+    release.meter.spend(200 + 5 * text.len());
     domain(host, release)?;
     let names = match address::cidr(host, release) {
         Some((IpAddr::V6(_), _)) if host.starts_with([':', '0']) && release.has(Behaviour::CidrNibbles) => {
             return Err("an IPv6 CIDR may not start with `:` or `0`");
         }
-        Some((ip, bits)) => reverse_zones(ip, bits, release),
-        None => vec![qualified(host)],
+        Some((ip, bits)) => Names::of_network(ip, bits, release),
+        None => Names::One(qualified(host)),
     };
     Ok((names, port))
 }
@@ -79,36 +80,11 @@ pub fn normal_name(name: &str) -> String {
 }
 
 /// What a plugin makes of a zone argument. An invalid one is dropped, or once became the root.
-pub(crate) fn normalize(text: &str, release: Release) -> Vec<String> {
-    match parse(split_transport(text, release).1, release) {
-        Ok((mut names, _)) => {
-            names.iter_mut().for_each(|name| name.make_ascii_lowercase());
-            names
-        }
-        Err(_) if release.has(Behaviour::CidrExpansion) => Vec::new(),
-        Err(_) => vec![".".into()],
-    }
-}
-
-fn reverse_zones(ip: IpAddr, bits: u32, release: Release) -> Vec<String> {
-    let (value, width, digit, suffix) = match ip {
-        IpAddr::V4(ip) => (u128::from(ip.to_bits()), 32, 8, "in-addr.arpa."),
-        IpAddr::V6(ip) => (ip.to_bits(), 128, 4, "ip6.arpa."),
+pub(crate) fn normalize<'r>(text: &str, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
+    let names = match parse(split_transport(text, release).1, release) {
+        Ok((names, _)) => Some(names),
+        Err(_) if release.has(Behaviour::CidrExpansion) => None,
+        Err(_) => Some(Names::One(".".into())),
     };
-    let name = |value: u128, dropped: u32| {
-        let mut name = String::new();
-        for label in (dropped..width / digit).map(|index| (value >> (index * digit)) & ((1 << digit) - 1)) {
-            let _ = if digit == 8 { write!(name, "{label}.") } else { write!(name, "{label:x}.") };
-        }
-        name + suffix
-    };
-    let host_bits = width - bits;
-    if !release.has(Behaviour::CidrExpansion) {
-        return vec![name(value, (host_bits + host_bits % digit) / digit)];
-    }
-    let boundary = if release.has(Behaviour::CidrNibbles) { digit } else { 8 };
-    let spare_bits = host_bits % boundary;
-    let shift = host_bits - spare_bits;
-    let network = value.unbounded_shr(host_bits).unbounded_shl(host_bits);
-    (0..1u128 << spare_bits).map(|subnet| name(network | subnet.unbounded_shl(shift), shift / digit)).collect()
+    names.into_iter().flat_map(move |names| names.normal(release))
 }
