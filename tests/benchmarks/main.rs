@@ -9,6 +9,7 @@ mod management;
 mod post_upgrade;
 mod rollout;
 mod webhook;
+mod worst;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("checker", checker::in_process),
     ("corefile-start", corefile::beside_coredns),
     ("corefile-growth", corefile::growth),
+    ("corefile-shapes", corefile::shapes),
     ("rollout-live", rollout::live),
     ("rollout-files", rollout::from_files),
     ("post-upgrade", post_upgrade::beside_kubectl),
@@ -30,6 +32,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),
     ("webhook-memory", webhook::million_reviews),
+    ("webhook-worst", worst::one_at_a_time),
+    ("webhook-burst", worst::in_a_burst),
     ("management", management::real_releases),
     ("management-tenfold", management::ten_times),
 ];

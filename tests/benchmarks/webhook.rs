@@ -68,12 +68,12 @@ fn print_heading() {
     println!("| Review | CPU each | Per CPU-second | Median | p99 |\n|---|---|---|---|---|");
 }
 
-fn mib(kib: u64) -> String {
+pub fn mib(kib: u64) -> String {
     format!("{:.1} MiB", kib as f64 / 1024.0)
 }
 
 /// A webhook that reads a real cluster, so that the Corefile and the pod are checked.
-fn watching(cluster: &Cluster) -> Webhook {
+pub fn watching(cluster: &Cluster) -> Webhook {
     Webhook::start(&[&format!("--kubeconfig={}", cluster.kubeconfig().display())])
 }
 
@@ -86,7 +86,7 @@ fn case(path: &'static str, review: &Value, expected: &'static str) -> Case {
 }
 
 /// An edit that adds a comment to the stock Corefile and `zones` server blocks after it.
-fn corefile_edit(cluster: &Cluster, zones: usize) -> Value {
+pub fn corefile_edit(cluster: &Cluster, zones: usize) -> Value {
     let mut old = cluster.get(paths::COREDNS_CONFIG_MAP);
     let mut text = old["data"]["Corefile"].as_str().expect("a Corefile").to_owned();
     text.extend(
