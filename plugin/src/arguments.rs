@@ -9,13 +9,14 @@ use clap::{
 use kcp_shared::{corefile::knowledge::Knowledge, version::Version};
 
 use crate::{
-    cluster::ConnectionArgs,
+    connection::ConnectionArgs,
     files,
+    manifests::ManifestArgs,
     outcome::{Failure, Result},
 };
 
 /// Accepted before or after any command.
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone)]
 pub struct Global {
     /// The Kubernetes version to plan for [default: the KCP's, else the API server's, else kubeadm-config's]
     #[arg(long, global = true, value_name = "VERSION", value_parser = Version::parse_allowing_minor, display_order = 900)]
@@ -63,9 +64,8 @@ pub struct OutputArgs {
 /// Of every `-plan` command.
 #[derive(Args, Clone, Debug)]
 pub struct PlanArgs {
-    /// Read manifests instead of a cluster: a file, a folder, or - for standard input (repeatable)
-    #[arg(short, long = "filename", value_name = "FILE")]
-    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub files: ManifestArgs,
     #[command(flatten)]
     pub output: OutputArgs,
     /// Exit with 3 when changes are pending

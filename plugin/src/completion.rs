@@ -6,7 +6,7 @@
 use clap::{Arg, Command, FromArgMatches};
 use kcp_shared::{catalogue, corefile::knowledge::Knowledge, text::printable};
 
-use crate::cluster::ConnectionArgs;
+use crate::connection::ConnectionArgs;
 
 /// The first argument, with which `kubectl_complete-kcp` calls the plugin.
 pub const REQUEST: &str = "__complete";
@@ -88,5 +88,5 @@ fn contexts(root: &Command, earlier: &[String]) -> Option<Vec<String>> {
     let matches =
         root.clone().try_get_matches_from(["", "explain"].map(str::to_owned).into_iter().chain(chosen)).ok()?;
     let kubeconfig = ConnectionArgs::from_arg_matches(&matches).ok()?.read_kubeconfig().ok()?;
-    Some(kubeconfig.contexts.into_iter().map(|context| context.name).collect())
+    Some(kubeconfig.context_names().into_iter().map(str::to_owned).collect())
 }

@@ -1,13 +1,12 @@
-//! Reads manifests from files, folders and standard input.
+//! Reads a file or standard input, within a limit.
 
 use std::{
     fs::File,
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use kcp_shared::{object::ObjectRef, yaml};
-use serde_json::Value;
+use kcp_shared::yaml;
 
 use crate::outcome::{Failure, Result};
 
@@ -20,7 +19,7 @@ pub fn name_of(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Failure {
+pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
     Failure::new(format!("cannot read {}: {error}", name_of(path))).with_fix("check the path and its permissions")
 }
 
@@ -62,7 +61,7 @@ pub fn past_the_limit(path: &Path) -> Failure {
     Failure::new(message).with_fix("export only the objects that the command reads")
 }
 
-fn read_within(path: &Path, limit: usize) -> Result<String> {
+pub fn read_within(path: &Path, limit: usize) -> Result<String> {
     let bytes = read_bytes(path, limit, || past_the_limit(path))?;
     text_of(path, &bytes)
 }
@@ -81,51 +80,4 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes.
 pub fn read_text(path: &Path) -> Result<String> {
     read_within(path, yaml::MAX_BYTES)
-}
-
-/// The wanted files under a folder, in order, without hidden ones such as `.git`.
-pub fn find(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool, found: &mut Vec<PathBuf>) -> Result<()> {
-    let entries = folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut entries = entries.map_err(|error| unreadable(folder, &error))?;
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        let path = entry.path();
-        // Links to folders are not followed, so that a cycle cannot hold the walk.
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            find(&path, is_wanted, found)?;
-        } else if is_wanted(&path) {
-            found.push(path);
-        }
-    }
-    Ok(())
-}
-
-/// Every Kubernetes object in the files and folders.
-pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
-    let (mut objects, mut room) = (Vec::new(), yaml::MAX_BYTES);
-    for path in paths {
-        let mut files = Vec::new();
-        if path.is_dir() {
-            find(path, &yaml::is_manifest_name, &mut files)?
-        } else {
-            files.push(path.clone())
-        }
-        for file in files {
-            let text = read_within(&file, room)?;
-            room = room.saturating_sub(text.len());
-            objects.extend(yaml::objects(&text).map_err(|error| {
-                Failure::new(format!("{}: {error}", name_of(&file)))
-                    .with_fix("give what `kubectl get -o yaml`, `helm template` or `kustomize build` writes")
-            })?);
-        }
-    }
-    objects.retain(|object| ObjectRef::of(object).is_some());
-    if objects.is_empty() {
-        let names: Vec<_> = paths.iter().map(|path| name_of(path)).collect();
-        let message = format!("found no Kubernetes object in {}", names.join(", "));
-        return Err(Failure::new(message).with_fix(
-            "an object needs `apiVersion`, `kind` and `metadata.name`; for a bare Corefile use corefile-check",
-        ));
-    }
-    Ok(objects)
 }

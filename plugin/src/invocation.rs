@@ -5,7 +5,7 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use kcp_shared::text::shell_word;
+use kcp_shared::{secrets::variable_for, text::shell_word};
 
 /// What rules and docs call this program.
 pub const USUAL_NAME: &str = "kubectl kcp";
@@ -23,25 +23,33 @@ pub static NAME: LazyLock<String> = LazyLock::new(|| {
 /// The connection flags that were given, once the arguments are parsed.
 pub static CONNECTION_FLAGS: OnceLock<String> = OnceLock::new();
 
-/// Flags that are not repeated: they choose the form of a plan, or hold a secret.
-const WITH_VALUE: &[&str] = &["-o", "--output", "-f", "--filename", "--token", "--plan"];
+/// Flags that are not repeated: they choose the form of a plan, or the files that stood in for a cluster.
+const WITH_VALUE: &[&str] = &["-o", "--output", "-f", "--filename", "--exclude", "--plan"];
 const WITHOUT_VALUE: &[&str] = &["--exit-code", "--show-secrets"];
 
-/// This run's command line, with `command` for the one that was named.
+/// A flag and the value that is joined to it, as in `--token=x` and `-sURL`.
+fn split_joined(argument: &str) -> Option<(&str, &str)> {
+    if argument.starts_with("--") {
+        return argument.split_once('=');
+    }
+    argument.split_at_checked(2).filter(|(flag, value)| flag.starts_with('-') && !value.is_empty())
+}
+
+/// This run's command line, with `command` for the one that was named, and variables for its credentials.
 pub fn again_as(named: &str, command: &str) -> String {
-    let mut line = NAME.clone();
-    let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    let mut words = vec![NAME.clone()];
+    let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    let mut arguments = arguments.peekable();
     while let Some(argument) = arguments.next() {
-        let joined =
-            |flag: &&str| argument.strip_prefix(flag).is_some_and(|rest| flag.len() == 2 || rest.starts_with('='));
-        if WITH_VALUE.contains(&&*argument) {
-            arguments.next();
-        } else if !WITH_VALUE.iter().any(joined) && !WITHOUT_VALUE.contains(&&*argument) {
-            line = format!("{line} {}", shell_word(if argument == named { command } else { &argument }));
-        }
-        if argument == "--token" || argument.starts_with("--token=") {
-            line += " --token \"$TOKEN\"";
+        let joined = split_joined(&argument);
+        let (flag, value) = joined.unwrap_or((&argument, arguments.peek().map_or("", String::as_str)));
+        let variable = variable_for(flag, value);
+        if variable.is_some() || WITH_VALUE.contains(&flag) {
+            words.extend(variable.map(|variable| format!("{flag} {variable}")));
+            arguments.next_if(|_| joined.is_none());
+        } else if !WITHOUT_VALUE.contains(&flag) {
+            words.push(shell_word(if argument == named { command } else { &argument }).into_owned());
         }
     }
-    line
+    words.join(" ")
 }

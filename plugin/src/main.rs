@@ -6,9 +6,11 @@ mod cluster;
 mod cluster_api;
 mod commands;
 mod completion;
+mod connection;
 mod execute;
 mod files;
 mod invocation;
+mod manifests;
 mod outcome;
 mod plan_key;
 mod render;
@@ -19,5 +21,6 @@ mod source;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    commands::run(commands::parse()).unwrap_or_else(|failure| failure.report()).into()
+    let outcome = commands::run(commands::parse());
+    outcome.and_then(|exit| render::check_stdout().map(|()| exit)).unwrap_or_else(|failure| failure.report()).into()
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use kcp_shared::plan::{Action, Disclosure, Step};
+use kcp_shared::plan::{Action, Step};
 use ring::{hmac, rand};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ const MIN_LENGTH: usize = 32;
 /// whoever applies it.
 fn withheld(step: &Step) -> Option<&Value> {
     let (Action::Create { manifest } | Action::Apply { manifest, .. }) = &step.action else { return None };
-    (step.disclosure != Disclosure::Public && !step.bookkeeping).then_some(manifest)
+    (!step.bookkeeping && step.withheld().is_some()).then_some(manifest)
 }
 
 /// Adds the digests to `printed`, the JSON form of `steps`. Most plans have none, and need no key.

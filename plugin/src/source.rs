@@ -1,15 +1,9 @@
 //! Feeds a planner from files or from a cluster.
 
-use std::path::PathBuf;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use kcp_shared::snapshot::Snapshot;
 
-use crate::{
-    cluster::{Cluster, ConnectionArgs},
-    files,
-    outcome::Result,
-};
+use crate::{cluster::Cluster, connection::ConnectionArgs, manifests::ManifestArgs, outcome::Result};
 
 const CONCURRENT_READS: usize = 16;
 
@@ -19,10 +13,11 @@ pub enum Source {
 }
 
 impl Source {
-    pub async fn open(files: &[PathBuf], connection: &ConnectionArgs) -> Result<Self> {
-        Ok(match files {
-            [] => Self::Cluster(connection.connect().await?),
-            files => Self::Files(Snapshot::of_files(files::read_objects(files)?)),
+    pub async fn open(files: &ManifestArgs, connection: &ConnectionArgs) -> Result<Self> {
+        Ok(if files.is_empty() {
+            Self::Cluster(Cluster::chosen_by(connection).await?)
+        } else {
+            Self::Files(Snapshot::of_files(files.folders.read_objects(&files.paths)?))
         })
     }
 

@@ -5,6 +5,8 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+pub use crate::view::view_of;
+
 /// Where a client-side `kubectl apply` keeps its manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -175,27 +177,6 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-/// Takes a view of an object. The error names the field, never its value, which may be a secret.
-pub fn view_of<'a, View: Deserialize<'a>>(raw: &'a Value) -> Result<View, String> {
-    serde_path_to_error::deserialize(raw).map_err(|error| {
-        let cause = error.inner().to_string();
-        match cause.rsplit_once(", expected ") {
-            Some((_, expected)) => format!("`{}` should be {}", error.path(), in_yaml_terms(expected)),
-            None => format!("`{}`: {cause}", error.path()),
-        }
-    })
-}
-
-fn in_yaml_terms(expected: &str) -> &str {
-    match expected {
-        "u16" | "u32" | "u64" | "usize" | "i32" | "i64" => "a whole number",
-        "a sequence" => "a list",
-        "a borrowed string" => "a string",
-        _ if expected.starts_with("struct ") => "a map",
-        _ => expected,
-    }
 }
 
 /// The entries of a list, or none if the field is missing or no list.

@@ -2,13 +2,17 @@
 //!
 //! Steps carry all that the executor needs, so the executor knows no subject.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     finding::Finding,
     object::ObjectRef,
     patch::{ConditionalPatch, Edit},
+    secrets,
+    text::without_values,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -180,12 +184,13 @@ pub struct Step {
     pub bookkeeping: bool,
 }
 
-/// Whether a step's patch or manifest may be printed.
+/// What a planner knows about a step's patch or manifest that its content does not show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Disclosure {
+    /// Nothing: it is shown, less any credentials that are found in it.
     #[default]
     Public,
-    /// It holds a Corefile with credentials, or has a stand-in: it may be shown with those masked.
+    /// It has a stand-in.
     Masked,
     Secret,
 }
@@ -314,6 +319,30 @@ impl Step {
             Action::Wait { until: Wait::Starts { manifest, .. }, .. } => Some(manifest),
             _ => None,
         }
+    }
+
+    /// What is printed in place of the patch or manifest, if that holds a credential: the same with
+    /// masks, or `true` where all of it is secret.
+    pub fn withheld(&self) -> Option<Value> {
+        let (content, masked) = match &self.action {
+            Action::Delete { .. } | Action::RewriteAll | Action::Wait { .. } => return None,
+            _ if self.disclosure == Disclosure::Secret => return Some(true.into()),
+            Action::Patch(ConditionalPatch { patch, .. }) => {
+                let patch = json!(patch);
+                let masked = secrets::masked_patch(&patch);
+                (Cow::Owned(patch), Cow::Owned(masked))
+            }
+            Action::Create { manifest } | Action::Apply { manifest, .. } => {
+                (Cow::Borrowed(manifest), secrets::masked(self.stand_in.as_ref().unwrap_or(manifest)))
+            }
+        };
+        (self.disclosure == Disclosure::Masked || content != masked).then(|| masked.into_owned())
+    }
+
+    /// A server's words about this step, which may quote any value of the object.
+    pub fn without_secrets(&self, text: &str) -> String {
+        let found = self.before.iter().chain(self.result()).flat_map(secrets::values_in);
+        without_values(text, &found.chain(self.hides.iter().cloned()).collect::<Vec<_>>())
     }
 
     pub fn is_wait(&self) -> bool {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     object::{Input, Kind, Object, ObjectRef, view_of},
@@ -26,6 +26,9 @@ pub enum Query {
     ServerVersion,
 }
 
+/// The keys that lead to a field.
+pub type FieldPath = &'static [&'static str];
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selection {
     pub kind: Kind,
@@ -35,8 +38,8 @@ pub struct Selection {
     pub labels: Vec<(String, Option<String>)>,
     /// The `type` of Secrets, so that others are never read.
     pub secret_type: Option<&'static str>,
-    /// The JSON Pointer to all that is wanted of each object beside its identity, so that the rest need not be held.
-    pub kept: Option<&'static str>,
+    /// All that is wanted of each object beside its identity, so that the rest need not be held. `None` is all.
+    pub kept: Option<&'static [FieldPath]>,
 }
 
 impl Selection {
@@ -58,17 +61,12 @@ impl Selection {
         Self { secret_type: Some(secret_type), ..self }
     }
 
-    pub fn keeping(self, pointer: &'static str) -> Self {
-        Self { kept: Some(pointer), ..self }
+    pub fn keeping(self, fields: &'static [FieldPath]) -> Self {
+        Self { kept: Some(fields), ..self }
     }
 
-    /// Drops what is not wanted of a listed object.
-    pub fn trim(&self, object: &mut Value) {
-        let Some(pointer) = self.kept else { return };
-        let kept = object.pointer_mut(pointer).map(Value::take).unwrap_or_default();
-        let metadata = json!({"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]});
-        *object = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
-        *pointer.split('/').skip(1).fold(object, |parent, key| &mut parent[key]) = kept;
+    pub fn names_only(self) -> Self {
+        self.keeping(&[])
     }
 
     pub fn label_selector(&self) -> String {
@@ -84,7 +82,8 @@ impl Selection {
         self.namespace.as_ref().zip(namespace).is_none_or(|(wanted, found)| wanted == found)
             && self.secret_type.is_none_or(|wanted| object["type"] == wanted)
             && self.labels.iter().all(|(key, value)| {
-                labels.get(key).is_some_and(|found| value.as_ref().is_none_or(|value| found == value))
+                let found = labels.get(key).map(|found| found.as_str().unwrap_or_default());
+                found.is_some_and(|found| value.as_ref().is_none_or(|value| found == value))
             })
     }
 }

@@ -7,8 +7,7 @@ use kcp_tests::{
     Cluster, Kubernetes, Port, Run,
     cluster_api::{install_small_crds, inventory, usual_config},
     fleet::{Distance, silent_server, site},
-    timing::Samples,
-    tools,
+    timing::{Samples, peak_kib_of},
 };
 
 use crate::{
@@ -20,9 +19,6 @@ const ROUND_TRIP: Duration = Duration::from_millis(50);
 const LIVING: usize = 195;
 /// kubectl's loop is serial, so it is timed on every so many clusters and multiplied.
 const STRIDE: usize = 5;
-const PEAK_KIB: &str = "import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
 
 pub fn two_hundred_clusters() {
     let management = Cluster::empty(Kubernetes::V1_34);
@@ -50,10 +46,7 @@ pub fn two_hundred_clusters() {
                 output.stdout.lines().find(|line| line.contains(" clusters: ")).unwrap_or_else(|| panic!("{output}"));
             assert!(totals.starts_with(verdicts), "{totals}");
         }
-        let mut python = management.aim(tools::isolated("python3"));
-        python.env("KUBECONFIG", &kubeconfig).args(["-c", PEAK_KIB]).arg(tools::plugin());
-        let kib: u64 =
-            python.args(["upgrade-plan", "-A", "-o", "json"]).run().success().stdout.trim().parse().expect("a size");
+        let kib = peak_kib_of(plugin(&management, "upgrade-plan -A -o json").env("KUBECONFIG", &kubeconfig));
         println!("{what}: {:.2?}, {} MiB", samples.median(), kib / 1024);
         samples.median()
     };

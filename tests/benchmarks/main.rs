@@ -5,6 +5,7 @@ mod compare;
 mod coredns;
 mod corefile;
 mod fleet;
+mod large_cluster;
 mod management;
 mod post_upgrade;
 mod rollout;
@@ -28,6 +29,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("rollout-files", rollout::from_files),
     ("post-upgrade", post_upgrade::beside_kubectl),
     ("fleet", fleet::two_hundred_clusters),
+    ("large-cluster", large_cluster::reading),
+    ("aliases", large_cluster::aliases),
     ("webhook-opa", webhook::beside_opa),
     ("webhook-reviews", webhook::other_reviews),
     ("webhook-delay", webhook::write_delay),

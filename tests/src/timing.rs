@@ -1,7 +1,10 @@
 //! Measurements for the benchmarks.
 
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, Instant};
+
+use crate::{Run, tools};
 
 /// Timings of one piece of work.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +60,17 @@ pub fn resident_kib(pid: u32) -> u64 {
 /// The most memory that a running process has had resident, in KiB.
 pub fn peak_kib(pid: u32) -> u64 {
     status_kib(pid, "VmHWM:")
+}
+
+/// Runs a command to its end, and returns the most memory that it had resident, in KiB.
+pub fn peak_kib_of(command: &Command) -> u64 {
+    const SCRIPT: &str = "import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
+    let mut python = tools::isolated("python3");
+    python.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    python.args(["-c", SCRIPT]).arg(command.get_program()).args(command.get_args());
+    python.run().success().stdout.trim().parse().expect("a size")
 }
 
 fn status_kib(pid: u32, field: &str) -> u64 {

@@ -77,6 +77,10 @@ pub fn coredns_releases() -> Vec<Coredns> {
     versions.into_iter().map(release).collect()
 }
 
+pub fn openssl() -> PathBuf {
+    only_version("openssl", "openssl")
+}
+
 /// Installed by `tests/bench` only.
 pub fn opa() -> PathBuf {
     only_version("opa", "opa")

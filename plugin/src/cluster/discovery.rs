@@ -3,7 +3,6 @@
 use std::sync::PoisonError;
 
 use kcp_shared::object::{Kind, ObjectRef, items};
-use kube::core::{ApiResource, GroupVersionKind};
 use percent_encoding::utf8_percent_encode;
 
 use super::{ApiError, Call, Cluster, request::RESERVED};
@@ -28,8 +27,13 @@ pub struct Resource {
 
 /// The plural by the rules of English. A definition may choose any other, so only [`Cluster::resource`] is sure.
 pub fn plural(kind: &Kind) -> String {
-    let (group, version) = kind.group_and_version();
-    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.kind)).plural
+    let singular = kind.kind.to_ascii_lowercase();
+    match singular.strip_suffix('y') {
+        _ if singular == "endpoints" => singular,
+        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| singular.ends_with(ending)) => format!("{singular}es"),
+        _ => format!("{singular}s"),
+    }
 }
 
 impl Cluster {

@@ -1,23 +1,24 @@
 //! Talks to an API server in untyped JSON, so that no field is ever lost.
 
-mod connection;
 mod discovery;
+mod page;
 mod reading;
 mod request;
-mod transport;
 
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use kcp_shared::object::Kind;
 
 pub use self::{
-    connection::{ConnectionArgs, not_in_kubeconfig, unusable_kubeconfig},
     discovery::plural,
     request::{ApiError, Call, Reply},
+};
+use crate::{
+    connection::{Connection, ConnectionArgs, Destination},
+    outcome::Result,
 };
 
 /// Cheap to clone; clones share their connections.
@@ -25,22 +26,29 @@ pub use self::{
 pub struct Cluster(Arc<Inner>);
 
 struct Inner {
-    client: kube::Client,
-    name: String,
-    server: String,
-    request_timeout: Duration,
+    connection: Connection,
     /// How the server serves each kind that was asked about.
     served_versions: Mutex<HashMap<Kind, discovery::Resource>>,
 }
 
 impl Cluster {
-    /// The kubeconfig context, or the name given to [`Self::from_config`].
+    /// The cluster that kubectl would reach with these flags.
+    pub async fn chosen_by(flags: &ConnectionArgs) -> Result<Self> {
+        Self::at(Destination::choose(&flags.read_kubeconfig()?, flags)?, flags).await
+    }
+
+    /// Of the flags, only the timeout and the verbosity count.
+    pub async fn at(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
+        let connection = Connection::open(destination, flags).await?;
+        Ok(Self(Arc::new(Inner { connection, served_versions: Mutex::default() })))
+    }
+
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.0.connection.destination().name
     }
 
     /// That of `-n`, or else of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
-        self.0.client.default_namespace()
+        &self.0.connection.destination().namespace
     }
 }

@@ -3,18 +3,23 @@
 use kcp_shared::{
     object::{Input, ObjectRef},
     snapshot::{Query, Selection},
-    yaml,
 };
 use serde_json::Value;
 
-use super::{ApiError, Call, Cluster};
+use super::{ApiError, Call, Cluster, Reply, page::Page};
 
 const PAGE_SIZE: &str = "500";
+/// Fields are picked from the lists that can be huge, and a page is then most of what is held.
+const PICKED_PAGE_SIZE: &str = "200";
 /// A busy server gets a few more tries. One that does not answer is reported at once.
 const READ_RETRIES: u32 = 4;
 
 impl Cluster {
     pub async fn read(&self, call: &Call) -> Result<Value, ApiError> {
+        self.reply_to(call).await?.json()
+    }
+
+    async fn reply_to(&self, call: &Call) -> Result<Reply, ApiError> {
         let mut attempt = 0;
         loop {
             match self.send(call).await {
@@ -22,7 +27,7 @@ impl Cluster {
                     tokio::time::sleep(error.pause(attempt)).await;
                     attempt += 1;
                 }
-                reply => return reply?.json(),
+                reply => return reply,
             }
         }
     }
@@ -34,7 +39,11 @@ impl Cluster {
     /// Every page of a list, with each item's type filled in.
     pub async fn list(&self, selection: &Selection) -> Result<Vec<Value>, ApiError> {
         let path = self.collection_path(&selection.kind, selection.namespace.as_deref()).await?;
-        let mut first_page = Call::get(path).with_query("limit", PAGE_SIZE);
+        let size = if selection.kept.is_some() { PICKED_PAGE_SIZE } else { PAGE_SIZE };
+        let mut first_page = Call::get(path).with_query("limit", size);
+        if selection.kept.is_some_and(|fields| fields.iter().all(|field| field[0] == "metadata")) {
+            first_page = first_page.for_metadata_of_list();
+        }
         if !selection.labels.is_empty() {
             first_page = first_page.with_query("labelSelector", &selection.label_selector());
         }
@@ -43,14 +52,9 @@ impl Cluster {
         }
         let (mut items, mut call) = (Vec::new(), first_page.clone());
         loop {
-            let page = self.read(&call).await?;
-            let next = page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
-            if page["items"].is_array() {
-                let earlier = items.len();
-                yaml::unpack(page, &mut items);
-                items[earlier..].iter_mut().for_each(|item| selection.trim(item));
-            }
-            match next {
+            let page = Page::of(&self.reply_to(&call).await?, selection)?;
+            items.extend(page.objects);
+            match page.next {
                 Some(token) => call = first_page.clone().with_query("continue", &token),
                 None => return Ok(items),
             }

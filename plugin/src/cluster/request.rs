@@ -3,14 +3,17 @@
 use std::{fmt, time::Duration};
 
 use http::{Method, header};
+use hyper::body::Bytes;
 use kcp_shared::object::items;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::Cluster;
-use crate::outcome::{Failure, causes};
+use crate::{connection::SendError, outcome::Failure};
 
 const JSON: &str = "application/json";
+/// How long a new credential is waited for. Each try runs the credential plugin.
+const LOGIN_PAUSE: Duration = Duration::from_secs(5);
 pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 #[derive(Clone, Debug)]
@@ -19,25 +22,29 @@ pub enum ApiError {
     Refused { status: u16, message: String, fields: Vec<String>, retry_after: Option<Duration> },
     /// No answer came, so a write may or may not have been made.
     Unanswered(String),
+    /// There is no credential, or the server is not trusted.
+    NotSent(Failure),
 }
 
 impl ApiError {
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Refused { status, .. } => Some(*status),
-            Self::Unanswered(_) => None,
+            Self::Unanswered(_) | Self::NotSent(_) => None,
         }
     }
 
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
-        self.status().is_none_or(|status| status == 429 || status >= 500)
+        matches!(self, Self::Refused { retry_after: Some(_), .. })
+            || self.status().is_none_or(|status| status == 429 || status >= 500)
     }
 
     /// How long to pause before attempt number `attempt + 1`.
     pub fn pause(&self, attempt: u32) -> Duration {
         match self {
             Self::Refused { retry_after: Some(asked), .. } => (*asked).min(Duration::from_secs(10)),
+            Self::NotSent(_) => LOGIN_PAUSE,
             _ => Duration::from_millis(100 << attempt.min(4)),
         }
     }
@@ -47,16 +54,8 @@ impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused { message, .. } | Self::Unanswered(message) => f.write_str(message),
+            Self::NotSent(failure) => f.write_str(&failure.message),
         }
-    }
-}
-
-/// A client error in words. What a credential plugin printed may be the credential.
-pub(super) fn describe(error: &kube::Error) -> String {
-    let text = causes(error);
-    match text.split_once(": Output {") {
-        Some((failed, _)) => failed.to_owned(),
-        None => text.trim_start_matches("ServiceError: ").trim_start_matches("client error (Connect): ").to_owned(),
     }
 }
 
@@ -66,16 +65,20 @@ pub struct Call {
     path: String,
     content_type: &'static str,
     accept: &'static str,
-    body: Vec<u8>,
+    body: Bytes,
 }
 
 pub struct Reply {
-    pub body: Vec<u8>,
+    pub body: Bytes,
     pub warnings: Vec<String>,
 }
 
 impl Reply {
     pub fn json(&self) -> Result<Value, ApiError> {
+        self.parse()
+    }
+
+    pub fn parse<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.body)
             .map_err(|_| ApiError::Unanswered("the reply is not JSON: is this a Kubernetes API server?".to_owned()))
     }
@@ -83,7 +86,7 @@ impl Reply {
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), content_type: JSON, accept: JSON, body: Vec::new() }
+        Self { method, path: path.into(), content_type: JSON, accept: JSON, body: Bytes::new() }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -91,7 +94,7 @@ impl Call {
     }
 
     pub fn with_json(self, body: &impl serde::Serialize) -> Self {
-        Self { body: serde_json::to_vec(body).expect("plain data has a JSON form"), ..self }
+        Self { body: serde_json::to_vec(body).expect("plain data has a JSON form").into(), ..self }
     }
 
     pub fn of_type(self, content_type: &'static str) -> Self {
@@ -101,6 +104,10 @@ impl Call {
     /// Spares the server encoding, and us reading, an object of which only the metadata matters.
     pub fn for_metadata(self) -> Self {
         Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json", ..self }
+    }
+
+    pub fn for_metadata_of_list(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json", ..self }
     }
 
     pub fn with_query(mut self, name: &str, value: &str) -> Self {
@@ -119,26 +126,24 @@ impl Cluster {
             .header(header::ACCEPT, call.accept)
             .header(header::CONTENT_TYPE, call.content_type)
             .header(header::USER_AGENT, concat!("kubectl-kcp/", env!("CARGO_PKG_VERSION")))
-            .body(call.body.clone().into())
+            .body(call.body.clone())
             .map_err(|error| ApiError::Refused {
                 status: 400,
                 message: error.to_string(),
                 fields: Vec::new(),
                 retry_after: None,
             })?;
-        let exchange = async {
-            let (head, body) = self.0.client.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        let connection = &self.0.connection;
+        let (head, body) = match connection.send(&request).await {
+            Ok(response) => response.into_parts(),
+            Err(SendError::Network(cause)) => return Err(ApiError::Unanswered(cause)),
+            Err(SendError::Setup(failure)) => return Err(ApiError::NotSent(failure)),
         };
-        let (head, body) = tokio::time::timeout(self.0.request_timeout, exchange)
-            .await
-            .map_err(|_| ApiError::Unanswered(format!("no reply within {:?}", self.0.request_timeout)))?
-            .map_err(|error| ApiError::Unanswered(describe(&error)))?;
         if head.status.is_success() {
             let warning =
                 |value: &http::HeaderValue| serde_json::from_slice(value.as_bytes().strip_prefix(b"299 - ")?).ok();
             return Ok(Reply {
-                body: body.into(),
+                body,
                 warnings: head.headers.get_all(header::WARNING).iter().filter_map(warning).collect(),
             });
         }
@@ -148,24 +153,35 @@ impl Cluster {
             fields: causes.filter_map(|cause| cause["field"].as_str().map(str::to_owned)).collect(),
             status: head.status.as_u16(),
             message: status["message"].as_str().map_or_else(|| head.status.to_string(), str::to_owned),
-            retry_after: head
-                .headers
-                .get(header::RETRY_AFTER)
-                .and_then(|value| value.to_str().ok()?.parse().ok())
-                .map(Duration::from_secs),
+            retry_after: match head.status.as_u16() {
+                // A run that has begun outlasts the moment between one credential and the next.
+                401 => connection.may_be_accepted_again().then_some(LOGIN_PAUSE),
+                _ => (head.headers.get(header::RETRY_AFTER))
+                    .and_then(|value| value.to_str().ok()?.parse().ok())
+                    .map(Duration::from_secs),
+            },
         })
     }
 
     /// Why a command cannot go on after this error.
     pub fn failure(&self, error: &ApiError) -> Failure {
-        let server = &self.0.server;
-        match error.status() {
-            None => Failure::new(format!("cannot reach the API server at {server}: {error}"))
-                .with_fix("check --context and the network with `kubectl version`, or pass -f to plan from files"),
-            Some(401) => Failure::new(format!("the API server at {server} does not accept the credentials"))
-                .with_fix("log in again, or choose another --context"),
-            Some(status) => Failure::new(format!("the API server at {server} answered {status}: {error}"))
-                .with_fix("check its health with `kubectl get --raw /readyz`, and try again"),
+        let server = self.0.connection.destination();
+        if let ApiError::NotSent(failure) = error {
+            return failure.clone();
         }
+        let Some(status) = error.status() else {
+            return Failure::new(format!("cannot reach the API server at {server}: {error}"))
+                .with_fix("check --context and the network with `kubectl version`, or pass -f to plan from files");
+        };
+        let failure = Failure::new(match status {
+            401 => format!("the API server at {server} does not accept the credentials"),
+            _ => format!("the API server at {server} answered {status}: {error}"),
+        });
+        failure.with_fix(match (status, server.plain_http_advice()) {
+            (300..400, _) => "redirects are not followed: give the server's final address",
+            (400 | 401, Some(advice)) => advice,
+            (401, None) => "log in again, or choose another --context",
+            _ => "check its health with `kubectl get --raw /readyz`, and try again",
+        })
     }
 }

@@ -2,8 +2,6 @@
 
 pub mod workload;
 
-use std::path::PathBuf;
-
 use kcp_shared::{
     object::Input,
     rollout::{self, ControlPlane, Controller, Fleet, Scope},
@@ -12,7 +10,9 @@ use kcp_shared::{
 };
 
 use crate::{
-    cluster::{Cluster, ConnectionArgs},
+    cluster::Cluster,
+    connection::ConnectionArgs,
+    manifests::ManifestArgs,
     outcome::{Failure, Result},
     source::{Source, plan_live},
 };
@@ -28,7 +28,7 @@ pub struct Management {
 impl Management {
     /// As with kubectl, a cluster is searched in the context's namespace. Files are searched whole.
     pub async fn open(
-        files: &[PathBuf],
+        files: &ManifestArgs,
         connection: &ConnectionArgs,
         scope: Scope,
         all_namespaces: bool,

@@ -1,15 +1,15 @@
 //! Connects to a KCP's workload cluster.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kcp_shared::{object::Kind, rollout::ControlPlane};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use super::Management;
 use crate::{
     arguments::Global,
-    cluster::{Cluster, unusable_kubeconfig},
+    cluster::Cluster,
+    connection::{ConnectionArgs, Destination, Kubeconfig},
     outcome::{Failure, Result},
 };
 
@@ -27,27 +27,27 @@ pub async fn connect(
     management: &Management,
     control_plane: &ControlPlane<'_>,
 ) -> Result<Option<Cluster>> {
-    let timeout = global.connection.request_timeout;
+    let flags = &global.connection;
     match (kubeconfig, &management.cluster) {
-        (Some(path), _) => through_file(path, control_plane, timeout).await.map(Some),
-        (None, Some(cluster)) => through_secret(cluster, control_plane, timeout).await.map(Some),
+        (Some(path), _) => through_file(path, control_plane, flags).await.map(Some),
+        (None, Some(cluster)) => through_secret(cluster, control_plane, flags).await.map(Some),
         (None, None) => Ok(None),
     }
 }
 
 /// With the user's own kubeconfig, which may do all that kubectl's may.
-async fn through_file(path: &Path, control_plane: &ControlPlane<'_>, timeout: Duration) -> Result<Cluster> {
-    let unusable = |error| unusable_kubeconfig(&error).with_fix("check the file that --workload-kubeconfig names");
-    let kubeconfig = Kubeconfig::read_from(path).map_err(unusable)?;
-    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(unusable)?;
-    Cluster::from_config(config, name_of(control_plane), timeout)
+async fn through_file(path: &Path, control_plane: &ControlPlane<'_>, flags: &ConnectionArgs) -> Result<Cluster> {
+    let destination = Kubeconfig::read(path)
+        .and_then(|kubeconfig| Destination::of_current_context(&kubeconfig, name_of(control_plane)))
+        .map_err(|failure| failure.with_fix("check the file that --workload-kubeconfig names"))?;
+    Cluster::at(destination, flags).await
 }
 
 /// With the kubeconfig that Cluster API keeps in a Secret.
 pub async fn through_secret(
     management: &Cluster,
     control_plane: &ControlPlane<'_>,
-    timeout: Duration,
+    flags: &ConnectionArgs,
 ) -> Result<Cluster> {
     let Some(cluster) = control_plane.cluster_name else {
         return Err(
@@ -63,33 +63,15 @@ pub async fn through_secret(
     })?;
     let encoded = secret["data"]["value"].as_str().ok_or_else(|| unusable("it has no key `value`"))?;
     let text = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    // No error of the library is shown: they quote the credentials.
     let kubeconfig =
-        text.and_then(|text| Kubeconfig::from_yaml(&text).ok()).ok_or_else(|| unusable("it is not a kubeconfig"))?;
-    if let Some(field) = local_field(&kubeconfig) {
+        text.and_then(|text| Kubeconfig::parse(&text).ok()).ok_or_else(|| unusable("it is not a kubeconfig"))?;
+    // Whoever may write a tenant's Secrets must not get a shell, or a token file, on the admin's machine.
+    if let Some(field) = kubeconfig.local_field() {
         return Err(unusable(&format!(
             "it has `{field}`, and a Secret may not run commands or read files on this machine"
         )));
     }
-    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let config = config.map_err(|_| unusable("its current context names no usable cluster and user"))?;
-    Cluster::from_config(config, name_of(control_plane), timeout)
-        .map_err(|_| unusable("its certificates or key are invalid"))
-}
-
-/// Whoever may write a tenant's Secrets must not get a shell, or a token file, on the admin's machine.
-fn local_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
-    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
-    let users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
-    let of_clusters = clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some()));
-    let of_users = users.flat_map(|user| {
-        [
-            ("exec", user.exec.is_some()),
-            ("auth-provider", user.auth_provider.is_some()),
-            ("tokenFile", user.token_file.is_some()),
-            ("client-certificate", user.client_certificate.is_some()),
-            ("client-key", user.client_key.is_some()),
-        ]
-    });
-    of_clusters.chain(of_users).find_map(|(field, is_set)| is_set.then_some(field))
+    let connecting =
+        async { Cluster::at(Destination::of_current_context(&kubeconfig, name_of(control_plane))?, flags).await };
+    connecting.await.map_err(|failure| unusable(&failure.message))
 }

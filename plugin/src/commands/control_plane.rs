@@ -19,6 +19,7 @@ use crate::{
     cluster::Cluster,
     cluster_api::{Management, workload},
     execute::{self, Clusters},
+    manifests::ManifestArgs,
     outcome::{Exit, Result},
     source::plan_live,
 };
@@ -44,7 +45,7 @@ impl ControlPlaneArgs {
         self.control_plane.is_some()
     }
 
-    pub async fn plan(&self, global: &Global, files: &[PathBuf], request: &Request<'_>) -> Result<Plan> {
+    pub async fn plan(&self, global: &Global, files: &ManifestArgs, request: &Request<'_>) -> Result<Plan> {
         let management = self.open(global, files).await?;
         let workload = self.connect(global, &management).await?;
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
@@ -57,7 +58,7 @@ impl ControlPlaneArgs {
         arguments: &ApplyArgs,
         request: &Request<'_>,
     ) -> Result<Exit> {
-        let management = self.open(global, &[]).await?;
+        let management = self.open(global, &ManifestArgs::default()).await?;
         let clusters = management.cluster.clone().zip(self.connect(global, &management).await?);
         let (main, workload) = clusters.expect("without files there are clusters");
         let named = HashMap::from([(management.control_plane()?.1.name_of_cluster().to_owned(), workload.clone())]);
@@ -68,7 +69,7 @@ impl ControlPlaneArgs {
         .await
     }
 
-    async fn open(&self, global: &Global, files: &[PathBuf]) -> Result<Management> {
+    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<Management> {
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         Management::open(files, &global.connection, scope, false).await
     }

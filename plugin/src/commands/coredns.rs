@@ -130,13 +130,16 @@ impl TargetArgs {
 pub struct PlanCommand {
     #[command(flatten)]
     target: TargetArgs,
+    /// Give the steps although the Corefile or CoreDNS's rights could not be checked
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     plan: PlanArgs,
 }
 
 impl PlanCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        let request = self.target.request(global)?;
+        let request = Request { accepts_unchecked: self.force, ..self.target.request(global)? };
         if self.target.subject.control_plane.is_named() {
             let plan = self.target.subject.control_plane.plan(global, &self.plan.files, &request).await?;
             return render::finish_plan_command(&[plan], &self.plan, plan::SUBJECT);
@@ -222,11 +225,11 @@ impl WriteArgs {
         request: Request<'_>,
         operation: Operation,
     ) -> Result<Exit> {
-        let request = Request { strict: !self.force, ..request };
+        let request = Request { strict: !self.force, accepts_unchecked: self.force, ..request };
         if subject.control_plane.is_named() {
             return subject.control_plane.apply(operation, global, &self.apply, &request).await;
         }
-        let cluster = global.connection.connect().await?;
+        let cluster = crate::cluster::Cluster::chosen_by(&global.connection).await?;
         execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || {
             let plan =
                 plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| operation.plan(snapshot, &request)).await?;

@@ -71,7 +71,7 @@ impl ReleaseArgs {
         let repositories = self.open(global).await?;
         let configured = repositories.config.cert_manager_timeout().and_then(|text| arguments::duration(text).ok());
         arguments.timeout = arguments.timeout.or(configured.filter(|time| !time.is_zero()).map(|time| time + beyond));
-        let cluster = global.connection.connect().await?;
+        let cluster = crate::cluster::Cluster::chosen_by(&global.connection).await?;
         // The cluster is read again after the question, but what was shown is not fetched again.
         let (repositories, source) = (Mutex::new(repositories), Source::Cluster(cluster.clone()));
         execute::apply(&arguments, &Clusters::only(cluster), async || {

@@ -28,6 +28,7 @@ const HELP_WIDTH: usize = 110;
 #[derive(Parser)]
 #[command(
     version,
+    args_override_self = true,
     max_term_width = HELP_WIDTH,
     after_help = "Examples:
   kubectl kcp upgrade-plan --kubernetes-version 1.35.5
@@ -80,7 +81,7 @@ fn renamed(command: clap::Command) -> clap::Command {
 /// Defining every command, and copying the global flags into each, takes longer than checking a
 /// Corefile. So a run that starts with a command's name defines only that one.
 fn definition(first_word: &str) -> clap::Command {
-    let root = || clap::Command::new(env!("CARGO_PKG_NAME")).max_term_width(HELP_WIDTH);
+    let root = || clap::Command::new(env!("CARGO_PKG_NAME")).max_term_width(HELP_WIDTH).args_override_self(true);
     match Command::augment_subcommands(root()).find_subcommand(first_word) {
         Some(named) => Global::augment_args(root())
             .bin_name(&*invocation::NAME)
@@ -110,6 +111,7 @@ pub fn parse() -> Cli {
     }
     let matches = cli.get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.global.connection.drop_empty_values();
     invocation::CONNECTION_FLAGS.get_or_init(|| cli.global.connection.as_flags());
     let written = matches.get_raw("kubernetes_version").and_then(Iterator::last);
     cli.global.kubernetes_version_as_written = written.map(|text| text.to_string_lossy().into_owned());

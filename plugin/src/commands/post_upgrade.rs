@@ -15,6 +15,7 @@ use crate::{
     arguments::{ApplyArgs, Global, PlanArgs, hiding},
     cluster_api::{Management, workload},
     execute::{self, Clusters},
+    manifests::ManifestArgs,
     outcome::{Exit, Failure, Result},
     render,
     source::Source,
@@ -48,7 +49,7 @@ struct Subject {
 }
 
 impl ChoiceArgs {
-    async fn open(&self, global: &Global, files: &[PathBuf]) -> Result<Subject> {
+    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<Subject> {
         if let Some(name) = self.only.iter().find(|name| self.skip.contains(name)) {
             return Err(Failure::new(format!("{name} is in both --only and --skip")).with_fix("remove it from one"));
         }
@@ -124,7 +125,7 @@ pub struct ApplyCommand {
 
 impl ApplyCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        let subject = self.choice.open(global, &[]).await?;
+        let subject = self.choice.open(global, &ManifestArgs::default()).await?;
         let Source::Cluster(cluster) = &subject.source else { unreachable!("without files there is a cluster") };
         execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || self.choice.plan(global, &subject).await)
             .await

@@ -60,13 +60,13 @@ impl PlanCommand {
             return Err(Failure::new("rollout-plan changes no object, so it has no manifests")
                 .with_fix("use -o json or -o yaml"));
         }
-        if [&self.proposed, &self.plan.files].iter().all(|paths| paths.iter().any(|path| files::is_stdin(path))) {
+        if [&self.proposed, &self.plan.files.paths].iter().all(|paths| paths.iter().any(|path| files::is_stdin(path))) {
             return Err(Failure::new("-f and --proposed cannot both read standard input")
                 .with_fix("save one of them to a file"));
         }
         let manifests = match self.proposed.as_slice() {
             [] => None,
-            paths => Some(Snapshot::of_files(files::read_objects(paths)?)),
+            paths => Some(Snapshot::of_files(self.plan.files.folders.read_objects(paths)?)),
         };
         let mut scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         let mut all_namespaces = self.all_namespaces;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    corefile::secrets::mask,
     install::shape::{label, text},
     object::{ObjectRef, items},
     plan::{Action, IMAGE_CHECK_LABEL, Step},
+    secrets::mask,
     text::without_values,
 };
 use serde_json::Value;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    corefile::secrets::mask,
     object::{Kind, ObjectRef, items},
+    secrets::mask,
     snapshot::Selection,
 };
 use serde_json::Value;

@@ -262,6 +262,9 @@ impl<'a> Progress<'a> {
         if !self.restored.is_empty() {
             plan["restored"] = json!(self.restored);
         }
+        for field in ["errors", "warnings"] {
+            envelope::mask_messages(&mut plan[field]);
+        }
         let not_run = (1..=self.plan.steps.len()).map(|number| (Position::Step(number), Outcome::NotRun));
         for (position, outcome) in not_run.chain(self.outcomes.iter().copied()) {
             let step = match position {

@@ -9,7 +9,7 @@ use kcp_shared::{
     patch::ConditionalPatch,
     plan::{Action, Disclosure, FIELD_MANAGER, Step},
     snapshot::Selection,
-    text::{aimed, without_values},
+    text::aimed,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -100,9 +100,10 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
     let texts = match &mut outcome {
         Ok(written) => &mut written.warnings[..],
         Err(ApiError::Refused { message, .. } | ApiError::Unanswered(message)) => std::slice::from_mut(message),
+        Err(ApiError::NotSent(_)) => &mut [],
     };
     for text in texts {
-        *text = without_values(text, &step.hides);
+        *text = step.without_secrets(text);
         // The commands that a workload cluster's webhook prints must not be aimed at the management cluster.
         if step.cluster.is_some() {
             *text = aimed(text, WORKLOAD_CONTEXT);
@@ -168,7 +169,8 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
         step.object
     ));
     if let Action::Patch(patch) = &step.action {
-        fault.details.extend(patch.unmet_conditions(&live).iter().map(|path| match live.pointer(path.as_str()) {
+        let shown = kcp_shared::secrets::masked(&live);
+        fault.details.extend(patch.unmet_conditions(&live).iter().map(|path| match shown.pointer(path.as_str()) {
             None => format!("{path} is gone"),
             Some(Value::String(now))
                 if step.disclosure == Disclosure::Public && !now.contains('\n') && now.len() < 200 =>

@@ -2,17 +2,31 @@
 
 use std::time::Duration;
 
-use kcp_shared::corefile::secrets::mask;
-use serde_json::Value;
+use kcp_shared::secrets::masked;
+use serde_json::{Value, value::Index};
 use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::style::{self, paint, plain};
 
 const CONTEXT_LINES: usize = 2;
 
+/// A part of an object. Its real value decides what differs, and only the masked one is printed.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    real: &'a Value,
+    shown: &'a Value,
+}
+
+impl Part<'_> {
+    fn at(self, index: impl Index + Copy) -> Self {
+        Self { real: &self.real[index], shown: &self.shown[index] }
+    }
+}
+
 pub fn lines(before: &Value, after: &Value) -> Vec<String> {
     let mut lines = Vec::new();
-    compare("", before, after, &mut lines);
+    let (old, new) = (masked(before), masked(after));
+    compare("", Part { real: before, shown: &old }, Part { real: after, shown: &new }, &mut lines);
     lines
 }
 
@@ -26,10 +40,11 @@ fn changed(tag: ChangeTag, text: &str) -> String {
 }
 
 fn spelled(value: &Value) -> String {
-    mask(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
+fn compare(path: &str, was: Part, is: Part, lines: &mut Vec<String>) {
+    let (before, after) = (was.real, is.real);
     let heading = || plain(path.trim_start_matches('.')).into_owned();
     match (before, after) {
         _ if before == after => {}
@@ -48,7 +63,7 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
                             changed(ChangeTag::Insert, &format!("(a copy of {other} as it is now)")),
                         ]);
                     }
-                    _ => compare(&path, &before[key], &after[key], lines),
+                    _ => compare(&path, was.at(key), is.at(key), lines),
                 }
             }
         }
@@ -56,14 +71,11 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
         (Value::Array(old), Value::Array(new))
             if old.len() == new.len() && old.iter().zip(new).all(|(was, is)| was == is || !old.contains(is)) =>
         {
-            old.iter()
-                .zip(new)
-                .enumerate()
-                .for_each(|(index, (old, new))| compare(&format!("{path}[{index}]"), old, new, lines));
+            (0..old.len()).for_each(|index| compare(&format!("{path}[{index}]"), was.at(index), is.at(index), lines));
         }
         (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
             let items = |list: &Value| list.as_array().into_iter().flatten().map(spelled).collect::<Vec<_>>();
-            let (old, new) = (items(before), items(after));
+            let (old, new) = (items(was.shown), items(is.shown));
             lines.push(heading());
             let changes = similar::utils::diff_slices(Algorithm::Myers, &old, &new)
                 .into_iter()
@@ -76,7 +88,7 @@ fn compare(path: &str, before: &Value, after: &Value, lines: &mut Vec<String>) {
                 _ if value.is_null() => String::new(),
                 _ => spelled(value),
             };
-            let (old, new) = (text(before), text(after));
+            let (old, new) = (text(was.shown), text(is.shown));
             let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
             lines.push(heading());
             lines.extend((old == new).then(|| match (before, after) {

@@ -1,8 +1,8 @@
 //! The JSON form of plans, which scripts read.
 
 use kcp_shared::{
-    corefile::secrets,
-    plan::{Disclosure, Plan, SCHEMA_VERSION, Step},
+    plan::{Plan, SCHEMA_VERSION, Step},
+    secrets::mask_message,
 };
 use serde_json::{Value, json};
 
@@ -12,6 +12,9 @@ use crate::plan_key;
 pub fn of(plans: &[Plan], show_secrets: bool) -> Value {
     let plans = plans.iter().map(|plan| {
         let mut value = json!(plan);
+        for field in ["summary", "facts", "findings"] {
+            value.get_mut(field).into_iter().for_each(mask_messages);
+        }
         if !show_secrets {
             withhold(&plan.steps, &mut value["steps"]);
         }
@@ -41,27 +44,21 @@ fn withhold(steps: &[Step], values: &mut Value) {
         if let Some(on_failure) = value.get_mut("onFailure") {
             withhold(&step.on_failure, on_failure);
         }
-        if step.disclosure != Disclosure::Public
-            && let Some(fields) = value.as_object_mut()
-            && let Some(mut content) = fields.shift_remove("patch").or(fields.shift_remove("manifest"))
-        {
-            match &step.stand_in {
-                Some(stand_in) => content.clone_from(stand_in),
-                None => mask(&mut content),
-            }
-            fields.insert(
-                "withheld".to_owned(),
-                if step.disclosure == Disclosure::Masked { content } else { true.into() },
-            );
+        if let (Some(withheld), Some(fields)) = (step.withheld(), value.as_object_mut()) {
+            fields.retain(|field, _| field != "patch" && field != "manifest");
+            fields.insert("withheld".to_owned(), withheld);
+        }
+        for field in ["description", "details"] {
+            value.get_mut(field).into_iter().for_each(mask_messages);
         }
     }
 }
 
-fn mask(value: &mut Value) {
+pub fn mask_messages(value: &mut Value) {
     match value {
-        Value::String(text) => *text = secrets::mask(text),
-        Value::Array(items) => items.iter_mut().for_each(mask),
-        Value::Object(fields) => fields.values_mut().for_each(mask),
+        Value::String(text) => *text = mask_message(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(mask_messages),
+        Value::Object(fields) => fields.values_mut().for_each(mask_messages),
         _ => {}
     }
 }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use kcp_shared::{
     coredns::kcp::by_hand,
-    corefile::secrets::{has_secrets, is_secret_setting},
-    object::{Kind, LAST_APPLIED, items},
+    object::{Kind, LAST_APPLIED},
     plan::{Action, Disclosure, Plan, Step},
     rollout::holds_secrets,
+    secrets,
     text::{printable, shell_word},
     yaml,
 };
@@ -40,12 +40,13 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
                 text += "# --show-secrets prints it.\n";
                 continue;
             }
+            let object = without_server_fields(object.clone());
             // Half of a change, or a mask in place of a password, must not end up in a repository.
-            if let Some(content) = withheld_content(step, object).filter(|_| !show_secrets) {
+            if !show_secrets && let Some(content) = withheld_content(step, &object) {
                 return Err(Failure::new(format!("{} holds {content}", step.object))
                     .with_fix("pass --show-secrets to print it all the same"));
             }
-            text += &format!("---\n{}", yaml::to_string(&without_server_fields(object.clone())));
+            text += &format!("---\n{}", yaml::to_string(&object));
         }
     }
     Ok(text)
@@ -73,15 +74,7 @@ fn withheld_content(step: &Step, object: &Value) -> Option<String> {
     if step.stand_in.is_some() && step.disclosure != Disclosure::Public {
         return Some("the values of variables".to_owned());
     }
-    let mut files = object["data"].as_object().into_iter().flatten();
-    let file = files.find(|(_, text)| text.as_str().is_some_and(has_secrets)).map(|(key, _)| format!("the key {key}"));
-    let mut variables =
-        items(&object["spec"]["template"]["spec"]["containers"]).iter().flat_map(|container| items(&container["env"]));
-    let variable = variables.find_map(|variable| {
-        let (name, value) = (variable["name"].as_str()?, variable["value"].as_str().filter(|value| !value.is_empty())?);
-        (is_secret_setting(name, value) || has_secrets(value)).then(|| format!("the variable {name}"))
-    });
-    let place = file.or(variable).map(|place| format!("credentials, in {place}"));
+    let place = secrets::place_of_secret(object).map(|place| format!("credentials, in `{place}`"));
     place.or((step.disclosure != Disclosure::Public).then(|| "credentials".to_owned()))
 }
 

@@ -9,7 +9,10 @@ pub mod style;
 pub mod text;
 pub mod wrap;
 
-use std::io::Write;
+use std::{
+    io::{self, Write},
+    sync::OnceLock,
+};
 
 use anstream::{
     AutoStream, ColorChoice,
@@ -22,32 +25,47 @@ use serde_json::Value;
 use crate::{
     arguments::{Format, OutputArgs, PlanArgs},
     invocation,
-    outcome::{Exit, Result},
+    outcome::{Exit, Failure, Result},
 };
 
-/// A reader that has gone, as `head` does, is no fault, and must not stop an apply between writes.
+/// The first failure to write text, which must not stop an apply between writes.
+static LOST_OUTPUT: OnceLock<Failure> = OnceLock::new();
+
 pub fn to_stdout(text: &str) {
-    show(anstream::stdout(), text);
+    if let Err(failure) = delivered(show(anstream::stdout(), text)) {
+        LOST_OUTPUT.get_or_init(|| failure);
+    }
 }
 
+/// Fails if some of what was printed is lost, as on a full disk.
+pub fn check_stdout() -> Result<()> {
+    LOST_OUTPUT.get().cloned().map_or(Ok(()), Err)
+}
+
+/// There is nowhere left to say that this failed.
 pub fn to_stderr(text: &str) {
-    show(anstream::stderr(), text);
+    let _ = show(anstream::stderr(), text);
 }
 
 /// Left to drop the colours itself, the stream makes a system call for each piece between them.
-fn show<S: RawStream + AsLockedWrite>(mut stream: AutoStream<S>, text: &str) {
-    let _ = match stream.current_choice() {
+fn show<S: RawStream + AsLockedWrite>(mut stream: AutoStream<S>, text: &str) -> io::Result<()> {
+    match stream.current_choice() {
         ColorChoice::Never => stream.into_inner().write_all(strip_str(text).to_string().as_bytes()),
         _ => stream.write_all(text.as_bytes()),
-    };
+    }
 }
 
-/// Prints data byte for byte. Losing part of it, as on a full disk, is a failure.
+/// Prints data byte for byte.
 pub fn data_to_stdout(data: &[u8]) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(data).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(crate::outcome::Failure::new(format!("cannot write the output: {error}")))
+    let mut stdout = io::stdout().lock();
+    delivered(stdout.write_all(data).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has gone, as `head` does, is no fault.
+fn delivered(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::new(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }

@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 use kcp_shared::{
     finding::Severity,
     plan::Status,
+    secrets::mask_message,
     text::{aimed, printable},
 };
 
@@ -37,9 +38,12 @@ pub fn of_status(status: Status) -> Style {
     }
 }
 
-/// Text that may come from a cluster or a file, made safe for a terminal.
+/// Text that may come from a cluster or a file, made safe for a terminal and for whoever reads it.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    printable(text)
+    match mask_message(text) {
+        Cow::Borrowed(text) => printable(text),
+        Cow::Owned(masked) => printable(&masked).into_owned().into(),
+    }
 }
 
 pub fn paint(style: Style, text: &str) -> String {

@@ -4,6 +4,7 @@ use kcp_shared::{
     finding::{Excerpt, Finding},
     plan::{Action, Disclosure, Plan, Step},
 };
+use unicode_width::UnicodeWidthStr;
 
 use super::{
     diff, fix_line,
@@ -50,7 +51,8 @@ fn group(first: usize, steps: &[Step]) -> String {
     let (count, last) = (steps.len(), first + steps.len() - 1);
     let rests: Vec<_> = steps.iter().filter_map(around_kind).map(|(_, rest)| rest).collect();
     // Each is a name, and then often the same words, such as "to stop".
-    let ending = rests[0].find(' ').map(|space| &rests[0][space..]);
+    // What follows a colon belongs to the name before it.
+    let ending = rests[0].find(' ').filter(|&space| !rests[0][..space].ends_with(':')).map(|space| &rests[0][space..]);
     let ending = ending.filter(|ending| rests.iter().all(|rest| rest.ends_with(ending))).unwrap_or_default();
     let heading = format!("{first}-{last}. {verb} {count} {}{}{ending}", &kind.kind[..shared], &plural[shared..]);
     let lines = rests.iter().map(|rest| wrap::hanging(&rest[..rest.len() - ending.len()], terminal_width(), "   "));
@@ -96,8 +98,7 @@ pub fn finding(finding: &Finding) -> String {
     if let Some((location, Excerpt { text: line, underline })) = finding.location.as_ref().zip(finding.excerpt.as_ref())
     {
         let shown = |skip, take| plain(&line.chars().skip(skip).take(take).collect::<String>()).replace('\t', "    ");
-        let (lead, width) =
-            (shown(0, underline.start).chars().count(), shown(underline.start, underline.len()).chars().count());
+        let (lead, width) = (shown(0, underline.start).width(), shown(underline.start, underline.len()).width());
         let number = format!("{:>4} |", location.line);
         let gutter = format!("{:>1$}", "|", number.len());
         text += &format!("{} {}\n", paint(style::DIM, &number), shown(0, usize::MAX));

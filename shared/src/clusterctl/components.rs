@@ -90,7 +90,9 @@ impl Components {
         let chosen_repositories = config.images.repositories(&package.to_string());
         let mut components = Self { chosen_repositories, ..Self::default() };
         let mut drafts = match package {
-            Package::CertManager => parse(text, 0)?.into_iter().map(|object| (object, None)).collect(),
+            Package::CertManager => {
+                parse(text, 0, &mut yaml::Reader::default())?.into_iter().map(|object| (object, None)).collect()
+            }
             Package::Provider(_) => components.substitute(text, config)?,
         };
         if drafts.is_empty() {
@@ -152,7 +154,7 @@ impl Components {
         let missing = Template::missing(templates.iter().map(|(_, template)| template), &lookup);
         self.missing = missing.iter().map(|&name| name.to_owned()).collect();
 
-        let mut drafts = Vec::new();
+        let (mut drafts, mut reader) = (Vec::new(), yaml::Reader::default());
         let (mut values, mut private) = (BTreeSet::new(), BTreeSet::new());
         for (lines_before, template) in &templates {
             let text = template.render_with(|expression| {
@@ -170,7 +172,7 @@ impl Components {
                 value
             });
             let has_variables = template.expressions().next().is_some();
-            let objects = match parse(&text, *lines_before) {
+            let objects = match parse(&text, *lines_before, &mut reader) {
                 Ok(objects) => objects,
                 // What is missing may be what would make it valid.
                 Err(_) if has_variables && !missing.is_empty() => continue,
@@ -234,8 +236,8 @@ fn split(text: &str) -> Vec<(usize, &str)> {
     documents.collect()
 }
 
-fn parse(text: &str, lines_before: usize) -> Result<Vec<Value>, String> {
-    let objects = yaml::objects(text).map_err(|error| {
+fn parse(text: &str, lines_before: usize, reader: &mut yaml::Reader) -> Result<Vec<Value>, String> {
+    let objects = reader.objects(text).map_err(|error| {
         // Parsed again at its place in the file, for a line number that the user can find.
         yaml::documents(&("\n".repeat(lines_before) + text)).err().unwrap_or(error).to_string()
     })?;
@@ -251,7 +253,7 @@ fn parse(text: &str, lines_before: usize) -> Result<Vec<Value>, String> {
 fn parse_marked(text: &str, count: usize) -> Option<Vec<Value>> {
     // A variable that starts its line brings its own indentation, so it may belong at any depth.
     let is_placed = |object: &Value| object.as_object().is_some_and(|map| !map.keys().any(|key| slots::is_mark(key)));
-    let mut readings = slots::readings(text).filter_map(|text| parse(&text, 0).ok());
+    let mut readings = slots::readings(text).filter_map(|text| parse(&text, 0, &mut yaml::Reader::default()).ok());
     readings.find(|objects| objects.len() == count && objects.iter().all(is_placed))
 }
 

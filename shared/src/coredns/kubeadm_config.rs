@@ -137,7 +137,7 @@ fn split_comment(line: &str) -> (&str, &str) {
 }
 
 fn field_line(indent: &str, key: &str, value: &impl Serialize) -> String {
-    format!("{indent}{key}: {}", yaml::to_string(value).trim_end())
+    format!("{indent}{key}: {}", yaml::to_string(&serde_json::json!(value)).trim_end())
 }
 
 impl<'a> Section<'a> {

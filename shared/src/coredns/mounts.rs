@@ -11,12 +11,10 @@ use super::{
 };
 use crate::{
     budget::Meter,
-    corefile::{
-        check::{FileNames, Imported, Surroundings, glob_matches},
-        secrets::{has_secrets, is_secret_setting},
-    },
+    corefile::check::{FileNames, Imported, Surroundings, glob_matches},
     finding::Finding,
     object::Input,
+    secrets::{has_secrets, is_secret_setting},
     version::Version,
 };
 

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::kubeadm_config::DnsImage;
 use crate::{
-    corefile::secrets::has_secrets,
     object::{Input, Kind, ObjectRef, view_of},
     patch::Edit,
     path,
     plan::{Disclosure, Step},
+    secrets::has_secrets,
     snapshot::Snapshot,
     text::fingerprint,
     version::Version,

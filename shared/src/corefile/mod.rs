@@ -8,7 +8,6 @@ pub mod knowledge;
 pub mod lexer;
 pub mod manifest;
 pub mod migrate;
-pub mod secrets;
 pub mod source;
 pub mod syntax;
 pub mod whole;

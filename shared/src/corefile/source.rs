@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use super::secrets::mask_within;
-use crate::finding::{Excerpt, Location};
+use crate::{
+    finding::{Excerpt, Location},
+    secrets::mask_within,
+};
 
 /// How many bytes of a line are quoted on each side of the offending token.
 const CONTEXT: usize = 160;

@@ -12,9 +12,10 @@ use crate::{
         knowledge::Knowledge,
     },
     finding::Finding,
+    nodes::{every_node, kubelet_version},
     object::{Kind, ObjectRef},
     plan::Plan,
-    post_upgrade::{Entry, Standing, every_kubelet, kubelet_version},
+    post_upgrade::{Entry, Standing},
     rollout::objects::arguments,
     snapshot::Snapshot,
     text::some_of,
@@ -88,7 +89,7 @@ pub fn undecided(migrations: &[Entry]) -> impl Iterator<Item = Finding> {
 
 /// A kubelet may be three minors behind the API server, or two if it is older than 1.25.
 pub fn old_kubelets(snapshot: &Snapshot, target: Version) -> Option<Finding> {
-    let nodes = snapshot.raw_list(&every_kubelet()).into_present()?;
+    let nodes = snapshot.raw_list(&every_node()).into_present()?;
     let too_old = nodes.into_iter().filter_map(|node| {
         let kubelet = kubelet_version(node)?;
         let (name, allowed) = (node["metadata"]["name"].as_str()?, if kubelet.minor < 25 { 2 } else { 3 });

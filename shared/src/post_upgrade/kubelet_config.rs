@@ -1,5 +1,6 @@
 //! The move from one `kubelet-config-1.x` for each minor to a single `kubelet-config`.
 
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{
@@ -12,8 +13,10 @@ use crate::{
         NAMESPACE,
         views::{ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap},
     },
-    object::{Kind, Object, ObjectRef},
+    nodes::every_node,
+    object::{Gap, Kind, Object, ObjectRef},
     plan::Step,
+    snapshot::Selection,
     text::some_of,
     version::Version,
 };
@@ -35,15 +38,21 @@ fn versioned<'a, View>(objects: &'a [Object<'a, View>], name: &'a str) -> impl I
     objects.iter().filter(move |object| minor_in(&object.reference.name, name).is_some())
 }
 
+/// Those named `kubelet-config-1.x`. Of the others, which may be many and large, only the names are read.
+fn old_config_maps<'a>(state: &State<'a>) -> Result<Vec<Object<'a, ConfigMap>>, Gap> {
+    let all = state.list::<IgnoredAny>(&Selection::all(Kind::CONFIG_MAP).within(NAMESPACE).names_only())?;
+    // All are asked for before any gap ends the search, so that one round trip brings them.
+    let old: Vec<_> = versioned(&all, NAME).map(|listed| state.get(&listed.reference)).collect();
+    old.into_iter().filter_map(Result::transpose).collect()
+}
+
 pub fn unversioned(state: &State) -> Checked {
-    let (config_maps, access) =
-        (state.in_kube_system::<ConfigMap>(Kind::CONFIG_MAP), KUBELET_CONFIG.ensure_for_tokens(state));
-    let config_maps = config_maps?;
-    if config_maps.iter().any(|config_map| config_map.reference.name == NAME) {
+    let (exists, access) = (state.exists(&reference()), KUBELET_CONFIG.ensure_for_tokens(state));
+    if exists == Ok(true) {
         return access;
     }
-    let newest = versioned(&config_maps, NAME).max_by_key(|old| minor_in(&old.reference.name, NAME));
-    let (false, Some(newest)) = (state.exists(&reference())?, newest) else { return Ok(None) };
+    let newest = old_config_maps(state)?.into_iter().max_by_key(|old| minor_in(&old.reference.name, NAME));
+    let (false, Some(newest)) = (exists?, newest) else { return Ok(None) };
 
     // kubeadm tells an edited configuration from its own by an annotation.
     let content = json!({"metadata": {"annotations": newest.raw["metadata"]["annotations"]}, "data": newest.view.data});
@@ -105,7 +114,7 @@ fn additions(
 
 pub fn leftovers(state: &State) -> Checked {
     let (config_maps, roles, bindings) = (
-        state.in_kube_system::<ConfigMap>(Kind::CONFIG_MAP),
+        old_config_maps(state),
         state.in_kube_system::<Role>(Kind::ROLE),
         state.in_kube_system::<Binding>(Kind::ROLE_BINDING),
     );
@@ -118,7 +127,7 @@ pub fn leftovers(state: &State) -> Checked {
     };
     let old_bindings: Vec<_> = versioned(&bindings, KUBELET_CONFIG.name).collect();
     let old_roles: Vec<_> = versioned(&roles, KUBELET_CONFIG.name).filter(|role| !is_borrowed(role)).collect();
-    let old_config_maps: Vec<_> = versioned(&config_maps, NAME).collect();
+    let old_config_maps: Vec<_> = config_maps.iter().collect();
     let steps: Vec<_> =
         deletions(&old_bindings).chain(deletions(&old_roles)).chain(deletions(&old_config_maps)).collect();
     if steps.is_empty() {
@@ -130,7 +139,7 @@ pub fn leftovers(state: &State) -> Checked {
     names.dedup();
     let mut repair = Repair::new(format!("left from before 1.24: {}", some_of(names)), None, steps.clone());
     repair.details = additions(&old_bindings, &old_roles, &old_config_maps);
-    let nodes = state.list(&nodes::every_kubelet())?;
+    let nodes = state.list(&every_node())?;
     if !state.exists(&reference())? || KUBELET_CONFIG.ensure(state)?.is_some() {
         repair.consent = Consent::Impossible("first apply the migration kubelet-config".to_owned());
     } else if let Some(names) = nodes::older_than(&nodes, UNVERSIONED) {

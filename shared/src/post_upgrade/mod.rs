@@ -18,7 +18,6 @@ use serde_json::Value;
 
 pub use self::{
     migrations::{Gate, MIGRATIONS, Migration},
-    nodes::{every_kubelet, kubelet_version},
     planner::{Entry, Standing, plan, running_version, survey},
 };
 use crate::{object::ObjectRef, version::Version};

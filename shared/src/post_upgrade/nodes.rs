@@ -9,16 +9,22 @@ use crate::{
         tolerations::{self, CONTROL_PLANE, MASTER},
         views::{NodeSpec, Taint, Toleration},
     },
+    nodes::kubelet_version,
     object::{Gap, Kind, Metadata, Object, items, null_as_default, view_of},
     patch::Edit,
     path,
     plan::Step,
-    snapshot::Selection,
+    snapshot::{FieldPath, Selection},
     text::some_of,
     version::Version,
 };
 
-const KUBELET_VERSION: &str = "/status/nodeInfo/kubeletVersion";
+/// What decides where a workload's pods may run.
+const PLACEMENT: &[FieldPath] = &[
+    &["spec", "template", "spec", "affinity", "nodeAffinity"],
+    &["spec", "template", "spec", "nodeSelector"],
+    &["spec", "template", "spec", "tolerations"],
+];
 const MASTER_TAINT_REMOVED: Version = Version::new(1, 25, 0);
 const WORKLOADS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::new("apps/v1", "DaemonSet"), Kind::new("apps/v1", "StatefulSet")];
 
@@ -41,15 +47,6 @@ pub fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap
     nodes.sort_by(|one, other| one.reference.cmp(&other.reference));
     nodes.dedup_by(|one, other| one.reference == other.reference);
     Ok(nodes)
-}
-
-/// Every Node, with no more than [`kubelet_version`] needs.
-pub fn every_kubelet() -> Selection {
-    Selection::all(Kind::NODE).keeping(KUBELET_VERSION)
-}
-
-pub fn kubelet_version(node: &Value) -> Option<Version> {
-    node.pointer(KUBELET_VERSION)?.as_str()?.parse().ok()
 }
 
 /// The names of those whose kubelet, and so most likely whose kubeadm, is older than `version`.
@@ -161,7 +158,7 @@ fn tolerates_only_master(pod: &Value) -> bool {
 fn stranded(state: &State, how: &str, is_affected: fn(&Value) -> bool) -> Vec<String> {
     let mut lines = Vec::new();
     for kind in WORKLOADS.into_iter().filter(|_| state.request.lists_workloads) {
-        match state.list::<serde::de::IgnoredAny>(&Selection::all(kind)) {
+        match state.list::<serde::de::IgnoredAny>(&Selection::all(kind).keeping(PLACEMENT)) {
             Ok(workloads) => {
                 let affected =
                     workloads.iter().filter(|workload| is_affected(&workload.raw["spec"]["template"]["spec"]));

@@ -254,6 +254,6 @@ pub fn keep_config(plan: &mut Plan, config: &str) {
 
 /// A URL may hold a token, so it is not repeated.
 pub fn config_flag(config: &str) -> String {
-    let value = if config.contains("://") { "\"$CONFIG_URL\"".into() } else { crate::text::shell_word(config) };
+    let value = crate::secrets::variable_for("--config", config).map_or(crate::text::shell_word(config), Into::into);
     format!("--config {value}")
 }

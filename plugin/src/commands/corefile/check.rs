@@ -28,6 +28,7 @@ use super::{
 use crate::{
     arguments::{self, Global},
     files,
+    manifests::{FolderArgs, Found, ManifestArgs},
     outcome::{Exit, Failure, Result},
     render,
     runtime::block_on,
@@ -50,6 +51,8 @@ pub struct CheckCommand {
     /// The same as FILE, for the habit of kubectl
     #[arg(short = 'f', long = "filename", value_name = "FILE", hide = true)]
     more_files: Vec<PathBuf>,
+    #[command(flatten)]
+    folders: FolderArgs,
     /// The release to check for: a version, `latest`, an image or its digest [default: the image's, else the
     /// newest known]
     #[arg(long, value_name = "VERSION")]
@@ -80,16 +83,21 @@ impl CheckCommand {
             return list_versions(request.knowledge, self.output).map(|()| Exit::Fine);
         }
         let mut failures = Vec::new();
-        let plans = match self.files.is_empty() && self.more_files.is_empty() {
+        let mut plans = match self.files.is_empty() && self.more_files.is_empty() {
             true => vec![block_on(|| self.check_cluster(global, request))?],
             false => self.check_files(request, &mut failures)?,
         };
+        if self.output != Format::Text {
+            plans.extend(failures.iter().map(|(name, failure)| input::unread(name, failure)));
+        }
+        // A chart's templates share one.
+        failures.dedup_by(|(_, one), (_, other)| one.message == other.message);
         if !plans.is_empty() {
             report::print(&plans, self.output)?;
         }
         let warns = || plans.iter().flat_map(|plan| &plan.findings).any(|found| found.severity == Severity::Warning);
         let exit = if self.strict && warns() { Exit::Problem } else { Exit::of(&plans, false) };
-        Ok(failures.iter().fold(exit, |_, failure| failure.report()))
+        Ok(failures.iter().fold(exit, |_, (_, failure)| failure.report()))
     }
 
     async fn check_cluster(&self, global: &Global, request: Request<'_>) -> Result<Plan> {
@@ -106,7 +114,7 @@ impl CheckCommand {
             extra_plugins: request.extra_plugins.to_vec(),
             ..usual
         };
-        let source = Source::open(&[], &global.connection).await.map_err(|failure| Failure {
+        let source = Source::open(&ManifestArgs::default(), &global.connection).await.map_err(|failure| Failure {
             fix: Some("choose a cluster with --kubeconfig or --context, or name a file (- is standard input)".into()),
             ..failure
         })?;
@@ -114,20 +122,15 @@ impl CheckCommand {
         Ok(Plan { cluster: source.name().to_owned(), ..plan })
     }
 
-    /// A file that cannot be read is added to `failures`, and does not hide the faults of the others.
-    fn check_files(&self, request: Request, failures: &mut Vec<Failure>) -> Result<Vec<Plan>> {
-        let mut paths = Vec::new();
-        for path in self.files.iter().chain(&self.more_files) {
-            if path.is_dir() {
-                files::find(path, &|file| yaml::is_manifest_name(file) || file.ends_with("Corefile"), &mut paths)?;
-            } else {
-                paths.push(path.clone());
-            }
-        }
-        let (mut seen, mut held) = (HashSet::new(), 0);
+    /// A file that cannot be read is added to `failures` by its name, and does not hide the faults of the others.
+    fn check_files(&self, request: Request, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan>> {
+        let is_wanted = |file: &Path| yaml::is_manifest_name(file) || file.ends_with("Corefile");
+        let found = self.folders.find(self.files.iter().chain(&self.more_files), is_wanted);
+        let (mut seen, mut held, mut reader) = (HashSet::new(), 0, yaml::Reader::default());
         let (mut plans, mut manifests) = (Vec::new(), Vec::new());
-        for path in paths.iter().filter(|&path| seen.insert(path)) {
-            match input::read(path).and_then(|bytes| input::parse(path, bytes)) {
+        for Found { path, fault } in found.iter().filter(|found| seen.insert(&found.path)) {
+            let bytes = fault.clone().map_or_else(|| input::read(path), Err);
+            match bytes.and_then(|bytes| input::parse(path, bytes, &mut reader)) {
                 Ok(Input::Corefile(text)) => plans.push(self.check_corefile(request, path, &text)),
                 Ok(Input::Manifest(manifest)) => {
                     held += manifest.text.len();
@@ -137,13 +140,13 @@ impl CheckCommand {
                     manifests.push(manifest);
                 }
                 Ok(Input::Utf16(plan)) => plans.push(plan),
-                Err(failure) => failures.push(failure),
+                Err(failure) => failures.push((files::name_of(path), failure)),
             }
         }
         let (key, surroundings) = (self.reader.key.as_deref(), Local::of_config_map(&self.reader.variables));
         match Inventory::of(&manifests, request) {
             Ok(inventory) => plans.extend(inventory.subjects(key).iter().map(|subject| subject.check(&surroundings))),
-            Err(reason) => failures.push(Failure::new(reason)),
+            Err(reason) => failures.push(("a manifest".to_owned(), Failure::new(reason))),
         }
         if plans.is_empty() && failures.is_empty() {
             return Err(input::no_corefile(&manifests, key));

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use kcp_shared::corefile::{bytes, secrets::mask};
+use kcp_shared::{corefile::bytes, secrets::mask};
 use similar::{Algorithm, ChangeTag, TextDiff};
 
 use crate::{

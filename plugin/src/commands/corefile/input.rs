@@ -13,9 +13,11 @@ use kcp_shared::{
     plan::Plan,
     yaml,
 };
+use serde_json::json;
 
 use crate::{
     files,
+    manifests::unparsed,
     outcome::{Failure, Result},
 };
 
@@ -44,7 +46,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     })
 }
 
-pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Input> {
+pub fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> Result<Input> {
     let name = files::name_of(path);
     if bytes.is_empty() && files::is_stdin(path) {
         return Err(
@@ -53,10 +55,7 @@ pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Input> {
     } else if holds_manifest(&name, &bytes) {
         let text = files::text_of(path, &bytes)?;
         drop(bytes);
-        return Manifest::parse(name.clone(), text).map(Input::Manifest).map_err(|error| {
-            Failure::new(format!("{name}: {error}"))
-                .with_fix("correct it there; a chart or template must be rendered first, as by `helm template`")
-        });
+        return Manifest::parse(name, text, reader).map(Input::Manifest).map_err(|error| unparsed(path, &error));
     } else if Encoding::for_bom(&bytes).is_none_or(|(encoding, _)| encoding == UTF_8) {
         return Ok(Input::Corefile(bytes::to_text(bytes)));
     }
@@ -78,6 +77,12 @@ pub fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
         bytes.extend(text.bytes());
     }
     bytes
+}
+
+/// For output that scripts read, in which a missing plan would pass for no fault.
+pub fn unread(name: &str, failure: &Failure) -> Plan {
+    let finding = Finding { fix: failure.fix.clone(), ..codes::UNREADABLE.error(&failure.message) };
+    Plan { facts: json!({"file": name}), ..Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding]) }
 }
 
 pub fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure {

@@ -12,6 +12,7 @@ use kcp_shared::{
     },
     plan::Plan,
     version::Version,
+    yaml,
 };
 
 use super::{
@@ -86,7 +87,7 @@ impl MigrateCommand {
                 .with_fix("name the file, or leave out --write"));
         }
         let old = input::read(&self.file)?;
-        let outcome = match input::parse(&self.file, old.clone())? {
+        let outcome = match input::parse(&self.file, old.clone(), &mut yaml::Reader::default())? {
             Input::Corefile(text) => self.migrate_corefile(request, to, &text, &old)?,
             Input::Manifest(manifest) => self.migrate_manifest(request, to, manifest, &old)?,
             Input::Utf16(plan) => Outcome { plans: vec![plan], ..Outcome::default() },

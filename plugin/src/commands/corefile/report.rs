@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use kcp_shared::{
     finding::{Finding, Severity},
     plan::{Plan, Status},
+    secrets::mask_message,
     text::{counted, printable},
 };
 
@@ -61,7 +62,7 @@ pub fn text(plans: &[Plan]) -> String {
 }
 
 fn escape_data(text: &str) -> String {
-    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")).into_owned()
+    printable(&mask_message(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")).into_owned()
 }
 
 fn escape_property(text: &str) -> String {

@@ -1,9 +1,6 @@
 //! Finds the clusters of a report, and reads them side by side.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{HashMap, HashSet};
 
 use futures::{
     StreamExt,
@@ -19,13 +16,13 @@ use kcp_shared::{
     snapshot::{Selection, Snapshot},
     text::counted,
 };
-use kube::config::Kubeconfig;
 
 use super::PlanCommand;
 use crate::{
     arguments::Global,
-    cluster::{Cluster, not_in_kubeconfig},
+    cluster::Cluster,
     cluster_api::{Management, workload},
+    connection::{Destination, not_in_kubeconfig},
     outcome::{Failure, Result},
     render::bar::Bar,
     repository::Repositories,
@@ -137,7 +134,7 @@ impl Gatherer<'_> {
         if command.contexts.is_empty() {
             let management = if command.files.is_empty() {
                 // A credential plugin may wait for a person to log in, which is not the cluster's time.
-                let cluster = connection.connect().await?;
+                let cluster = Cluster::chosen_by(connection).await?;
                 let _bar = Bar::new(1, "contexts");
                 self.in_time(self.read(&cluster)).await?
             } else {
@@ -152,31 +149,25 @@ impl Gatherer<'_> {
                 Failure::new("--context and --contexts cannot be used together").with_fix("list it in --contexts")
             );
         }
-        let kubeconfig = Arc::new(connection.read_kubeconfig()?);
+        let kubeconfig = connection.read_kubeconfig()?;
         let mut seen = HashSet::new();
         let contexts: Vec<_> = command.contexts.iter().filter(|name| seen.insert(*name)).collect();
-        if let Some(name) = contexts.iter().find(|name| kubeconfig.contexts.iter().all(|known| known.name != ***name)) {
+        let known = kubeconfig.context_names();
+        if let Some(name) = contexts.iter().find(|name| !known.contains(name.as_str())) {
             return Err(not_in_kubeconfig("context", name));
         }
         let bar = Bar::new(contexts.len(), "contexts");
         let opening = contexts.iter().map(async |name| {
             let mut connection = connection.clone();
             connection.context = Some((*name).clone());
-            let management = self.in_time(self.open(name, Arc::clone(&kubeconfig))).await;
+            let reading = async {
+                self.read(&Cluster::at(Destination::choose(&kubeconfig, &connection)?, &connection).await?).await
+            };
+            let management = self.in_time(reading).await;
             bar.advance();
             Entrance { name: (*name).clone(), flags: connection.as_flags(), management }
         });
         Ok(side_by_side(command.concurrency.get(), opening).await)
-    }
-
-    async fn open(&self, context: &str, kubeconfig: Arc<Kubeconfig>) -> Result<Management> {
-        // Connecting runs a credential plugin and waits for it, which must not stop the other reads.
-        let (connection, context, runtime) =
-            (self.global.connection.clone(), context.to_owned(), tokio::runtime::Handle::current());
-        let connecting =
-            tokio::task::spawn_blocking(move || runtime.block_on(connection.connect_to(&kubeconfig, Some(&context))));
-        let cluster = connecting.await.map_err(|error| Failure::new(format!("cannot connect: {error}")))??;
-        self.read(&cluster).await
     }
 
     async fn read(&self, cluster: &Cluster) -> Result<Management> {
@@ -202,7 +193,7 @@ impl Gatherer<'_> {
         let read = async |entrance: &Cluster| {
             let cluster = match member.managed {
                 Some(Managed { control_plane, .. }) => {
-                    workload::through_secret(entrance, control_plane, self.global.connection.request_timeout).await?
+                    workload::through_secret(entrance, control_plane, &self.global.connection).await?
                 }
                 None => entrance.clone(),
             };
@@ -253,7 +244,8 @@ impl Gatherer<'_> {
 /// Points at `-A`, where the namespace has no KCP and others have.
 fn elsewhere(management: &Management, snapshot: &Snapshot) -> Option<Finding> {
     let namespace = management.scope.namespace.as_ref().filter(|_| management.control_planes().is_err())?;
-    let count = snapshot.raw_list(&Selection::all(KCP)).into_present().filter(|all| !all.is_empty())?.len();
+    let count =
+        snapshot.raw_list(&Selection::all(KCP).names_only()).into_present().filter(|all| !all.is_empty())?.len();
     let message =
         format!("not in the report: {} outside the namespace {namespace}", counted(count, "KubeadmControlPlane"));
     Some(codes::PARTIAL.warning(message).with_fix("pass -A, or -n"))

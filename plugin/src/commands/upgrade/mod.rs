@@ -2,13 +2,14 @@
 
 mod gather;
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, time::Duration};
 
 use clap::{Args, ValueEnum};
 use kcp_shared::fleet::Report;
 
 use crate::{
     arguments::{self, Format, Global},
+    manifests::ManifestArgs,
     outcome::{Exit, Result},
     render::{self, envelope, report},
 };
@@ -38,9 +39,8 @@ pub struct PlanCommand {
     /// Several kubeconfig contexts, each a kubeadm cluster or a management cluster
     #[arg(long, value_delimiter = ',', value_name = "A,B", conflicts_with = "files")]
     contexts: Vec<String>,
-    /// Read manifests instead of a cluster: a file, a folder, or - for standard input (repeatable)
-    #[arg(short, long = "filename", value_name = "FILE")]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: ManifestArgs,
     /// The form of the output
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
     output: ReportFormat,

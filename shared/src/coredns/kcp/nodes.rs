@@ -4,6 +4,7 @@ use super::codes::{MANAGED, WRONG_CLUSTER};
 use crate::{
     coredns::{codes::NOT_CHECKED, tolerations::CONTROL_PLANE},
     finding::{Finding, Severity},
+    nodes::every_node,
     object::{Input, Kind, ObjectRef},
     rollout::objects::{KCP, annotation, arguments},
     snapshot::{Selection, Snapshot},
@@ -13,7 +14,7 @@ use crate::{
 /// if none has the control-plane label, which kubeadm adds only once a Node has joined.
 fn owners(snapshot: &Snapshot, thorough: bool) -> Input<Vec<ObjectRef>> {
     let nodes = match snapshot.raw_list(&Selection::all(Kind::NODE).labelled(CONTROL_PLANE, None)) {
-        Input::Present(nodes) if nodes.is_empty() && thorough => snapshot.raw_list(&Selection::all(Kind::NODE)),
+        Input::Present(nodes) if nodes.is_empty() && thorough => snapshot.raw_list(&every_node()),
         labelled => labelled,
     };
     let owner = |node| {

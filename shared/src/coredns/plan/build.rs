@@ -22,9 +22,8 @@ use crate::{
         views::Node,
     },
     finding::{Finding, Severity},
-    object::Kind,
-    plan::{Plan, Step, chain_by_object},
-    snapshot::Selection,
+    nodes::every_node,
+    plan::{Plan, Status, Step, chain_by_object},
     version::Version,
 };
 
@@ -86,7 +85,12 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
     );
     findings.extend(obstacles(situation, &steps, restarts_pods));
     chain_by_object(&mut steps);
-    Plan::new(SUBJECT, summary, findings, steps)
+    let mut plan = Plan::new(SUBJECT, summary, findings, steps);
+    let mut errors = plan.findings.iter().filter(|finding| finding.is_error());
+    if plan.status == Status::Blocked && !situation.request.strict && errors.all(|it| it.code == codes::NOT_CHECKED) {
+        plan.status = Status::Unknown;
+    }
+    plan
 }
 
 /// The step that stores the record. Each way back in `rollout` then ends by restoring the earlier one.
@@ -119,7 +123,7 @@ fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool)
     let (present, kubernetes) = (&deployment.pod().tolerations, situation.kubernetes_now);
     let add = tolerations::missing(present, kubernetes);
     let master_taint_in_use = || {
-        let nodes = situation.snapshot.list::<Node>(&Selection::all(Kind::NODE)).into_present()?;
+        let nodes = situation.snapshot.list::<Node>(&every_node()).into_present()?;
         Some(nodes.iter().flat_map(|node| &node.view.spec.taints).any(tolerations::is_master_taint))
     };
     let remove = if changes_template || !add.is_empty() {
@@ -173,9 +177,9 @@ fn inspect_end_state(
             finding.severity = Severity::Warning;
             finding.details.push("running pods may not notice, but no new pod would serve".to_owned());
         } else if finding.code == codes::NOT_CHECKED && goal.version != situation.running_version {
-            finding.severity = situation.request.unless_forced();
+            finding.severity = situation.request.unchecked();
             finding.fix.get_or_insert_with(|| {
-                "check the file with `kubectl kcp corefile-check`, then apply with --force".to_owned()
+                "check the file with `kubectl kcp corefile-check`, then pass --force".to_owned()
             });
         }
         finding.object.get_or_insert_with(|| situation.deployment.reference.clone());
@@ -221,7 +225,7 @@ fn permissions(
             findings.push(codes::RBAC_MISSING.finding(severity, lacks).with_fix(fix));
         }
         Access::Unknown(gap) => {
-            let severity = if is_new_need { situation.request.unless_forced() } else { Severity::Warning };
+            let severity = if is_new_need { situation.request.unchecked() } else { Severity::Warning };
             let what =
                 format!("the access of ServiceAccount {}/{name} to EndpointSlices was not checked", account.namespace);
             findings.push(not_checked(severity, &what, gap));

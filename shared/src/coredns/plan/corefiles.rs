@@ -17,12 +17,12 @@ use crate::{
         check::Context,
         lexer::same_words,
         migrate::{self, migrate},
-        secrets,
         syntax::Document,
         whole,
     },
     finding::Finding,
     object::Kind,
+    secrets,
     version::Version,
 };
 

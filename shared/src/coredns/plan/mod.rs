@@ -84,8 +84,10 @@ pub struct Request<'a> {
     pub keep: Option<Keep>,
     pub extra_plugins: Vec<String>,
     pub manage_tolerations: bool,
-    /// The plan is about to be applied unforced, so another owner or a missing check blocks it.
+    /// The plan is about to be applied unforced, so another owner blocks it.
     pub strict: bool,
+    /// The user accepts that the new release was not checked against all that it needs.
+    pub accepts_unchecked: bool,
 }
 
 impl<'a> Request<'a> {
@@ -108,6 +110,7 @@ impl<'a> Request<'a> {
             extra_plugins: Vec::new(),
             manage_tolerations: true,
             strict: false,
+            accepts_unchecked: false,
         }
     }
 
@@ -119,5 +122,10 @@ impl<'a> Request<'a> {
     /// An error where the plan is about to be applied, and otherwise a warning.
     pub fn unless_forced(&self) -> Severity {
         if self.strict { Severity::Error } else { Severity::Warning }
+    }
+
+    /// Of a check that could not be made, and without which the new pods may not serve.
+    fn unchecked(&self) -> Severity {
+        if self.accepts_unchecked { Severity::Warning } else { Severity::Error }
     }
 }

@@ -9,11 +9,10 @@ use crate::{
         kubeadm_config::{self, DnsImage, KubeadmConfig, Settings},
         traits::Trait,
     },
-    corefile::secrets::has_secrets,
     finding::Finding,
     patch::Edit,
     path,
-    plan::{Disclosure, Step},
+    plan::Step,
     text::shell_word,
     upstream::Upstream,
     version::Version,
@@ -95,8 +94,7 @@ pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findin
     };
     let mut edit = Edit::of(config.raw);
     edit.set(&path!["data", kubeadm_config::KEY], text);
-    let disclosure = if has_secrets(config.text) { Disclosure::Masked } else { Disclosure::Public };
-    Step::patch(description, &reference, edit).map(|step| Step { disclosure, ..step })
+    Step::patch(description, &reference, edit)
 }
 
 pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {

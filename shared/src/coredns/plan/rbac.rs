@@ -78,7 +78,7 @@ impl Account<'_> {
         if let Access::Granted = judge(snapshot, &roles) {
             return Access::Granted;
         }
-        let selection = Selection::all(Kind::CLUSTER_ROLE_BINDING);
+        let selection = Selection::all(Kind::CLUSTER_ROLE_BINDING).keeping(&[&["roleRef"], &["subjects"]]);
         let bindings = snapshot.list(&selection);
         if let Some(bindings) = bindings.present() {
             roles = self.roles(bindings);

@@ -15,12 +15,11 @@ use crate::{
         overrides, tolerations,
         versions::{self, Release},
     },
-    corefile::secrets::has_secrets,
     finding::Finding,
     object::Kind,
     patch::{Edit, Path},
     path,
-    plan::{Action, Disclosure, Step, Wait},
+    plan::{Action, Step, Wait},
 };
 
 /// Says that the volume's `items` are ours, added only to mount the backup.
@@ -84,18 +83,10 @@ impl<'a> Sequence<'a> {
     fn write_keys(&mut self, description: String, config_map: &str, keys: &[(&str, &str)]) {
         let Some(object) = self.config_maps.get_mut(config_map) else { return };
         let mut edit = Edit::of(object);
-        let old = keys.iter().filter_map(|(key, _)| object["data"][key].as_str());
-        let is_secret = old.chain(keys.iter().map(|(_, text)| *text)).any(has_secrets);
         keys.iter().for_each(|(key, text)| edit.set(&path!["data", key], *text));
         *object = edit.result().clone();
-        let step =
-            Step::patch(description, &Kind::CONFIG_MAP.within(&self.situation.request.namespace, config_map), edit);
-        self.steps.extend(
-            step.map(|step| Step {
-                disclosure: if is_secret { Disclosure::Masked } else { Disclosure::Public },
-                ..step
-            }),
-        );
+        let reference = Kind::CONFIG_MAP.within(&self.situation.request.namespace, config_map);
+        self.steps.extend(Step::patch(description, &reference, edit));
     }
 
     pub fn rewrite(&mut self, verb: &str, Rewrite { config_map, key, text }: &Rewrite) {

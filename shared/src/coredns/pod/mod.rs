@@ -18,10 +18,10 @@ use crate::{
     corefile::{
         check::{self, Build, Context, Outline},
         knowledge::Knowledge,
-        secrets::mask,
     },
     finding::{Finding, Severity},
     object::{Input, Kind},
+    secrets::mask,
     version::Version,
 };
 

@@ -6,11 +6,9 @@ use crate::{
         codes,
         views::{Container, HttpGet, Port},
     },
-    corefile::{
-        check::{Outline, Plugin},
-        secrets::mask,
-    },
+    corefile::check::{Outline, Plugin},
     finding::{Finding, Severity},
+    secrets::mask,
 };
 
 /// A plugin that answers HTTP, on this one path.

@@ -7,8 +7,8 @@ use crate::{
     budget::Meter,
     coredns::{codes, mounts::Mounts, views::Container},
     corefile::check::{Outline, Plugin, Server, codes::FORWARD_LOOP},
-    corefile::secrets::mask,
     finding::Finding,
+    secrets::mask,
 };
 
 fn named<'a>(server: &'a Server, name: &str) -> Option<&'a Plugin> {

@@ -50,8 +50,8 @@ pub struct Key {
 pub struct Entangled;
 
 impl Manifest {
-    pub fn parse(name: String, text: String) -> Result<Self, yaml::SyntaxError> {
-        Ok(Self { objects: yaml::objects(&text)?, name, text, index: OnceCell::new() })
+    pub fn parse(name: String, text: String, reader: &mut yaml::Reader) -> Result<Self, yaml::SyntaxError> {
+        Ok(Self { objects: reader.objects(&text)?, name, text, index: OnceCell::new() })
     }
 
     pub fn value(&self, key: &Key) -> &str {

@@ -78,9 +78,9 @@ fn bad_input_gets_one_message_with_the_cause() {
     plan("apiVersion: v1\nkind: Pod\nmetadata: {name: coredns}\n", &[])
         .exits(2)
         .says("neither Deployment kube-system/coredns");
-    plan(format!("a: {}{}", "[".repeat(200), "]".repeat(200)), &[]).exits(2).says("invalid YAML");
+    plan(format!("a: {}{}", "[".repeat(200), "]".repeat(200)), &[]).exits(2).says("nested deeper");
     let aliases: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    plan(format!("a0: &a0 x\n{aliases}"), &[]).exits(2).says("invalid YAML");
+    plan(format!("a0: &a0 x\n{aliases}"), &[]).exits(2).says("YAML aliases");
     plan(example(), &["--to", "v1.11"]).exits(2).says("`v1.11` is not a version");
     plan(example().replace("replicas: 2", "replicas: two"), &[]).exits(1).says("`spec.replicas` should be");
     plan(example().replace(":1.6.7", ":latest"), &[]).exits(1).says("--from");

@@ -188,7 +188,7 @@ proptest! {
         let corefile = format!(". {{ #{}\n  proxy . 192.0.2.1 #{}\n  health #{}\n}}\n", comments[0], comments[1], comments[2]);
         let request = Request { knowledge: Knowledge::builtin(), version: None, kubernetes: None, extra_plugins: &[] };
         for text in spellings(&corefile) {
-            let manifests = [Manifest::parse("dns".into(), text.clone()).unwrap()];
+            let manifests = [Manifest::parse("dns".into(), text.clone(), &mut Default::default()).unwrap()];
             let inventory = Inventory::of(&manifests, request).unwrap();
             let subject = &inventory.subjects(None)[0];
             let location = subject.check(&Unknown).findings[0].location.clone().unwrap();

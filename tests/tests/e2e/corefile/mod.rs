@@ -21,7 +21,7 @@ fn without_upstream(text: &str) -> String {
 }
 
 /// A ConfigMap and Deployment at 1.6.7, with `upstream` on line 16.
-fn example_cluster() -> String {
+pub fn example_cluster() -> String {
     fs::read_to_string(repository_path("tests/examples/cluster.yaml")).unwrap()
 }
 
@@ -33,20 +33,20 @@ fn config_map(name: &str, key: &str, text: &str) -> String {
 }
 
 /// A working folder for commands.
-struct Folder(tempfile::TempDir);
+pub struct Folder(tempfile::TempDir);
 
 impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
+    pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
         files.iter().for_each(|(name, text)| folder.write(name, text));
         folder
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
     }
@@ -55,13 +55,13 @@ impl Folder {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut command = tools::isolated(tools::plugin());
         command.args(line.split_whitespace()).current_dir(&self.0);
         command
     }
 
-    fn check(&self, arguments: &str) -> Output {
+    pub fn check(&self, arguments: &str) -> Output {
         self.command(&format!("corefile-check {arguments}")).run()
     }
 
@@ -70,7 +70,7 @@ impl Folder {
     }
 
     /// Runs a script in which `kcp` is the plugin.
-    fn shell(&self, script: &str) -> Output {
+    pub fn shell(&self, script: &str) -> Output {
         let script = format!("kcp() {{ \"$0\" \"$@\"; }}; {script}");
         tools::isolated("sh").args(["-c", &script]).arg(tools::plugin()).current_dir(&self.0).run()
     }

@@ -1,6 +1,12 @@
-//! Finds the credentials in a Corefile or a configuration beside it, so that no output shows them.
+//! Credentials in the lines of a Corefile, or of a file beside it.
 
 use std::{borrow::Cow, ops::Range};
+
+use super::{
+    MASK,
+    messages::span_in_word,
+    names::{is_no_credential, is_secret_name, is_secret_setting},
+};
 
 /// Options whose arguments are credentials: of `route53`, `etcd`, `azure`, `tsig`, `nomad`, and
 /// the names that external plugins commonly use.
@@ -20,18 +26,6 @@ const SECRET_OPTIONS: &[&str] = &[
 ];
 /// Those whose second value is the secret one, and may have been wrapped onto the next line.
 const TWO_VALUES: &[&str] = &["aws_access_key", "credentials", "secret"];
-/// A setting whose name has one of these in it holds a credential.
-const SECRET_WORDS: &[&str] = &["pass", "pwd", "token", "secret", "credential", "key", "bearer", "url-header"];
-/// Names that end so say where a credential is, or how it is handled, and do not hold one.
-const HARMLESS_ENDINGS: &[&str] = &["file", "dir", "path", "ttl", "expiration", "size", "version"];
-/// Words that merely contain one of those that mark a credential.
-const HARMLESS_WORDS: &[&str] = &["keycloak", "bypass", "passthrough"];
-/// A value that starts so is the path of a file. A key in base64 may start with a slash too.
-const FOLDERS: &[&str] =
-    &["/etc/", "/var/", "/run/", "/opt/", "/usr/", "/srv/", "/mnt/", "/home/", "/root/", "/secrets/"];
-/// Words that name a credential only at the end of a name, unlike in `authorization-mode`.
-const SECRET_ENDINGS: &[&str] = &["auth", "authorization", "sig", "signature"];
-const MASK: &str = "<hidden>";
 /// How far back the line before a token is read.
 const LOOK_BACK: usize = 1024;
 
@@ -52,25 +46,6 @@ fn secret_option(word: &str) -> Option<&'static str> {
     SECRET_OPTIONS.iter().copied().find(is_like)
 }
 
-fn is_secret_name(name: &str) -> bool {
-    let name =
-        HARMLESS_WORDS.iter().fold(name.to_ascii_lowercase().replace('_', "-"), |name, word| name.replace(word, ""));
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(HARMLESS_ENDINGS) || ends_in(SECRET_ENDINGS)
-}
-
-/// A switch, or the path of a file.
-fn is_no_credential(value: &str) -> bool {
-    let value = value.trim_matches(['"', '\'']);
-    matches!(value, "true" | "false")
-        || FOLDERS.iter().any(|folder| value.starts_with(folder)) && !value.contains([' ', ',', '='])
-}
-
-/// Whether a flag, a field or an environment variable holds a credential, going by its name.
-pub fn is_secret_setting(name: &str, value: &str) -> bool {
-    is_secret_name(name) && !is_no_credential(value)
-}
-
 /// What a line means for the next one.
 #[derive(Clone, Copy, Default)]
 enum Carry {
@@ -80,6 +55,8 @@ enum Carry {
     MissingValue,
     /// YAML's `name:` of a secret, which `value:` follows.
     Name,
+    /// Between the lines that begin and end one in PEM.
+    PrivateKey,
 }
 
 fn has_open_quote(text: &str) -> bool {
@@ -99,6 +76,9 @@ fn scan(line: &str, carry: Carry) -> (Option<Range<usize>>, Carry) {
     let content = line.trim_start();
     let rest_of_line = |rest: &str| Some(line.len() - rest.len()..line.len());
     match (carry, content.trim_start_matches("- ").split_once(": ")) {
+        (Carry::PrivateKey, _) if content.starts_with("-----END") => (None, Carry::Nothing),
+        (Carry::PrivateKey, _) => (rest_of_line(content), carry),
+        _ if content.ends_with("PRIVATE KEY-----") && content.contains("-----BEGIN") => (None, Carry::PrivateKey),
         (Carry::OpenQuote, _) => (rest_of_line(content), if has_open_quote(content) { Carry::Nothing } else { carry }),
         (Carry::MissingValue, _) if content.len() > 1 && !content.contains(char::is_whitespace) => {
             (rest_of_line(content), Carry::Nothing)
@@ -138,8 +118,9 @@ fn scan_words(line: &str) -> (Option<Range<usize>>, Carry) {
             let first = passwords.map(|earlier| earlier.start).or((!values.is_empty()).then_some(end));
             return (first.map(|first| first..line.len()), carry);
         }
-        if let Some(password) = password_in(word) {
-            passwords = Some(passwords.map_or(start + password.start, |earlier| earlier.start)..start + password.end);
+        for password in password_in(word).into_iter().chain(span_in_word(word.trim_end_matches(['"', '\'']))) {
+            let (first, last) = (start + password.start, start + password.end);
+            passwords = Some(passwords.map_or(first..last, |earlier| earlier.start.min(first)..earlier.end.max(last)));
         }
         option_may_follow = word.ends_with('{');
     }
@@ -158,12 +139,12 @@ fn hide(line: &str, span: Option<Range<usize>>) -> Cow<'_, str> {
     span.map_or(line.into(), |span| format!("{}{MASK}{}", &line[..span.start], &line[span.end..]).into())
 }
 
-pub fn has_secrets(text: &str) -> bool {
-    lines(text).any(|(_, span)| span.is_some())
+pub(super) fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
+    lines(text).filter_map(|(line, span)| Some(&line[span?]))
 }
 
 /// The text, line for line, with its credentials replaced.
-pub fn mask(text: &str) -> String {
+pub(super) fn mask(text: &str) -> String {
     lines(text).map(|(line, span)| hide(line, span)).collect()
 }
 
@@ -228,7 +209,7 @@ mod tests {
             "- name: anonymous-auth\n  value: \"false\"",
             "enable-bootstrap-token-auth: 'true'\nauthorization-mode: Node,RBAC\nkey: dedicated",
         ] {
-            assert!(!has_secrets(text), "{text}");
+            assert_eq!(mask(text), text);
         }
     }
 }
