@@ -104,7 +104,8 @@ fn judge(line: &str, fraction: usize) -> Option<Cost> {
     } else {
         let write = Write { old: Some(view_of(old).ok()?), new: view_of(new).ok()? };
         if scene.is_mutation {
-            let whole = |pointer| Some(Write { old: old.pointer(pointer).cloned(), new: new.pointer(pointer)?.clone() });
+            let whole =
+                |pointer| Some(Write { old: old.pointer(pointer).cloned(), new: new.pointer(pointer)?.clone() });
             judge.spending_the_token(&write, judge.tolerations(&write, || whole("/spec/template")), || whole(""))
         } else {
             judge.deployment(&write)

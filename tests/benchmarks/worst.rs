@@ -11,7 +11,7 @@ use kcp_tests::{
     http::runtime,
     load::{Protocol, Target},
     paths, reviews,
-    timing::{cpu_time, peak_kib},
+    timing::{Samples, cpu_time, peak_kib},
 };
 use serde_json::{Value, json};
 
@@ -159,38 +159,41 @@ pub fn one_at_a_time() {
     println!("\nThe worst: {:.0?}, {:.0?} of CPU, and {}", worst.time, worst.cpu, mib(worst.kib));
 }
 
-/// Sixteen bad edits of a full ConfigMap at once, with the shipped timeout, beside probes and small reviews.
+/// Sixteen bad writes of 1 MB at once, with the shipped timeout, beside probes and small reviews.
 pub fn in_a_burst() {
     let cluster = Cluster::seeded(Kubernetes::V1_34);
-    let mut review = corefile_edit(&cluster, 17_000);
-    cluster.put(paths::COREDNS_CONFIG_MAP, &review["request"]["oldObject"]);
-    let corefile = &mut review["request"]["object"]["data"]["Corefile"];
-    *corefile = format!("{}last.example {{\n    forwrd . 192.0.2.53\n}}\n", corefile.as_str().expect("text")).into();
-    let (large, small) = (encoded(&review), encoded(&reviews::image_change("v1.12.1", "v1.11.1")));
+    let stock = cluster.get(paths::COREDNS_CONFIG_MAP);
+    let full = corefile_edit(&cluster, 17_000)["request"]["oldObject"].take();
+    let mut bad = full.clone();
+    let corefile = full["data"]["Corefile"].as_str().expect("text");
+    bad["data"]["Corefile"] = format!("{corefile}last.example {{\n    forwrd . 192.0.2.53\n}}\n").into();
     let webhook = watching(&cluster);
-    let (target, pid) = (target(&webhook), webhook.process.id());
     println!(
-        "| Denied of 16 | Slowest | CPU for all | Slowest small review | Slowest probe | Peak memory |\n|---|---|---|---|---|---|"
+        "| Written over | Denied of 16 | Slowest | CPU for all | Slowest small review | Slowest probe | Peak memory |"
     );
-    for _ in 0..5 {
-        let (cpu_before, started) = (cpu_time(pid), Instant::now());
-        let post = async || target.connect().await?.post("/validate?timeout=2s", large.clone()).await;
-        let (mut small_review, mut probe) = (Duration::ZERO, Duration::ZERO);
-        let answers = std::thread::scope(|scope| {
-            let burst = scope.spawn(|| runtime().block_on(join_all((0..16).map(|_| post()))));
-            while !burst.is_finished() {
-                let asked = Instant::now();
-                target.post_once("/validate", small.clone()).expect("an answer");
-                small_review = small_review.max(asked.elapsed());
-                let asked = Instant::now();
-                webhook.admin("/healthz");
-                probe = probe.max(asked.elapsed());
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            burst.join().expect("the burst")
-        });
-        let denied = answers.iter().flatten().filter(|answer| verdict(answer) == "denied").count();
-        let (time, cpu) = (started.elapsed(), cpu_time(pid) - cpu_before);
-        println!("| {denied} | {time:.0?} | {cpu:.0?} | {small_review:.0?} | {probe:.0?} | {} |", mib(peak_kib(pid)));
-    }
+    println!("|---|---|---|---|---|---|---|");
+    (0..5).for_each(|_| burst(&webhook, "kubeadm's Corefile", &encoded(&reviews::update(&stock, &bad))));
+    cluster.put(paths::COREDNS_CONFIG_MAP, &full);
+    (0..5).for_each(|_| burst(&webhook, "One as large", &encoded(&reviews::update(&full, &bad))));
+}
+
+fn burst(webhook: &Webhook, name: &str, large: &Bytes) {
+    let small = encoded(&reviews::image_change("v1.12.1", "v1.11.1"));
+    let (target, pid) = (target(webhook), webhook.process.id());
+    let post = async || target.connect().await?.post("/validate?timeout=2s", large.clone()).await;
+    let (mut all, mut small_reviews, mut probes) = (Samples::default(), Samples::default(), Samples::default());
+    let cpu_before = cpu_time(pid);
+    let answers = std::thread::scope(|scope| {
+        let burst = scope.spawn(|| all.time(|| runtime().block_on(join_all((0..16).map(|_| post())))));
+        while !burst.is_finished() {
+            small_reviews.time(|| target.post_once("/validate", small.clone()).expect("an answer"));
+            probes.time(|| webhook.admin("/healthz"));
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        burst.join().expect("the burst")
+    });
+    let denied = answers.iter().flatten().filter(|answer| verdict(answer) == "denied").count();
+    let [time, small_review, probe] = [all, small_reviews, probes].map(|samples| samples.percentile(100));
+    let (cpu, memory) = (cpu_time(pid) - cpu_before, mib(peak_kib(pid)));
+    println!("| {name} | {denied} | {time:.2?} | {cpu:.2?} | {small_review:.0?} | {probe:.0?} | {memory} |");
 }
