@@ -31,7 +31,9 @@ pub(super) fn is_secret_name(name: &str) -> bool {
 pub(super) fn is_no_credential(value: &str) -> bool {
     let value = value.trim_matches(['"', '\'']);
     let variable = value.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')'));
+    let placeholder = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
     matches!(value, "true" | "false")
+        || placeholder.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
         || FOLDERS.iter().any(|folder| value.starts_with(folder)) && !value.contains([' ', ',', '='])
         || variable.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
 }

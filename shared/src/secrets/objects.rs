@@ -116,7 +116,7 @@ fn secret_part<'a>(text: &'a Text) -> &'a str {
 /// The credentials that only the structure of a file shows, if it is YAML or JSON. The longest come first.
 fn values_in_file(file: &str) -> Vec<String> {
     let mut found = Vec::new();
-    if (file.contains(": ") || file.contains("\":")) && is_secret_somewhere(file) {
+    if [": ", ":\n", ":\r", "\":"].iter().any(|colon| file.contains(colon)) && is_secret_somewhere(file) {
         for mut document in yaml::documents(file).unwrap_or_default().into_iter().filter(Value::is_object) {
             // What `kubectl apply` keeps in an annotation is an object, and no configuration.
             let names = if document["metadata"].is_object() { Names::Fields } else { Names::Configuration };

@@ -280,8 +280,9 @@ fn with_only_some_objects_the_rest_is_said_to_be_unchecked() {
     let plan = only("Deployment").plan(&to("v1.12.4"));
     assert_eq!(
         (plan.status, plan.findings.iter().filter(|finding| finding.code.name == "coredns-not-checked").count()),
-        (Status::Ready, 3)
+        (Status::Unknown, 3)
     );
+    assert_eq!(only("Deployment").plan(&Request { accepts_unchecked: true, ..to("v1.12.4") }).status, Status::Ready);
     assert_eq!(only("Deployment").plan(&Request { strict: true, ..to("v1.12.4") }).status, Status::Blocked);
 
     let plan = only("ConfigMap").plan(&to("1.3.1"));

@@ -66,6 +66,8 @@ fn the_documented_permissions_are_enough_for_coredns() {
             cluster.kcp_command().args(arguments).arg("--kubeconfig").arg(&kubeconfig).run().success()
         }
     };
+    // The controller's first annotation must not come between the two plans.
+    cluster.kubectl(&["-n", "kube-system", "rollout", "status", "deploy/coredns"]).success();
     let plan = ["coredns-plan", "--to", "v1.8.4", "-o", "json"];
     assert_eq!(as_user("planner", &rules[0])(&plan).json(), cluster.kcp(&plan).json());
     let operator = as_user("operator", &rules.concat());

@@ -110,7 +110,7 @@ fn kubernetes_1_34() {
     let reader = cluster
         .user_kubeconfig("reader", &json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}]));
     let partial = plan(&cluster, &["--kubeconfig", reader.to_str().unwrap(), "--to", "v1.12.1"]);
-    assert_eq!((&partial["status"], codes(&partial)), (&json!("ready"), vec!["coredns-not-checked"; 4]));
+    assert_eq!((&partial["status"], codes(&partial)), (&json!("unknown"), vec!["coredns-not-checked"; 4]));
     cluster
         .kcp(&["coredns-plan", "--as", "nobody"])
         .exits(1)

@@ -70,9 +70,9 @@ fn deep_nesting_and_yaml_bombs_are_refused() {
     ]);
     refuse(&folder, "", "deep", 1, "128");
     refuse(&folder, "", "inside.yaml", 1, "128");
-    refuse(&folder, "", "deep.yaml", 2, "invalid YAML");
-    refuse(&folder, "", "deep.json", 2, "recursion limit");
-    refuse(&folder, "", "bomb.yaml", 2, "invalid YAML");
+    refuse(&folder, "", "deep.yaml", 2, "limit of 128 levels");
+    refuse(&folder, "", "deep.json", 2, "limit of 128 levels");
+    refuse(&folder, "", "bomb.yaml", 2, "YAML aliases take the input past the limit");
 }
 
 /// Runs a command under a cap on processor time that comparing each thing with each other one would break.
