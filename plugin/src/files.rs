@@ -1,14 +1,15 @@
 //! Reads a file or standard input, within a limit.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::{fs::File, io::{self, Read}, path::Path};
 
-use kcp_shared::yaml;
+use kcp_shared::{yaml, secrets};
 
 use crate::outcome::{Failure, Result};
+
+
+
+
+const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
@@ -20,7 +21,14 @@ pub fn name_of(path: &Path) -> String {
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(format!("cannot read {}: {error}", name_of(path))).with_fix("check the path and its permissions")
+    let name = name_of(path);
+    // It may be a kubeconfig or a key.
+    if name.contains('\n') || name.starts_with(PEM_IN_BASE64) || error.kind() == io::ErrorKind::InvalidFilename {
+        return Failure::new("a file's content seems to be given in place of its path")
+            .with_fix("save it to a file, and name that");
+    }
+    Failure::new(format!("cannot read {}: {error}", secrets::mask(&name)))
+        .with_fix("check the path and its permissions")
 }
 
 /// Refuses more than `limit` bytes, without reading them where the size is known.

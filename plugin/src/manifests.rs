@@ -1,19 +1,15 @@
 //! Finds the files that a command is given, and reads the Kubernetes objects in them.
 
-use std::{
-    fs::DirEntry,
-    io,
-    path::{Component, Path, PathBuf},
-};
+use std::{fs::DirEntry, io, path::{Component, Path, PathBuf}, collections::HashSet};
 
 use clap::Args;
 use kcp_shared::{corefile::check::glob_matches, object::ObjectRef, text::shell_word, yaml};
 use serde_json::Value;
 
-use crate::{
-    files::{self, name_of},
-    outcome::{Failure, Result},
-};
+use crate::{files::{self, name_of}, outcome::{Failure, Result}};
+
+
+
 
 /// The files that stand in for a cluster.
 #[derive(Args, Clone, Debug, Default)]
@@ -49,10 +45,10 @@ impl FolderArgs {
     /// The paths themselves, and the wanted files under those that are folders, in order and without
     /// hidden ones such as `.git`.
     pub fn find<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>, is_wanted: fn(&Path) -> bool) -> Vec<Found> {
-        let mut found = Vec::new();
+        let (mut found, mut walked) = (Vec::new(), HashSet::new());
         for path in paths {
             if path.is_dir() {
-                self.walk(path, is_wanted, &mut found);
+                self.walk(path, is_wanted, &mut walked, &mut found);
             } else {
                 found.push(Found { path: path.clone(), fault: None });
             }
@@ -60,7 +56,11 @@ impl FolderArgs {
         found
     }
 
-    fn walk(&self, folder: &Path, is_wanted: fn(&Path) -> bool, found: &mut Vec<Found>) {
+    fn walk(&self, folder: &Path, is_wanted: fn(&Path) -> bool, walked: &mut HashSet<PathBuf>, found: &mut Vec<Found>) {
+        // Links may lead to a folder twice, or in a circle.
+        if folder.canonicalize().is_ok_and(|real| !walked.insert(real)) {
+            return;
+        }
         let mut entries = match folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>) {
             Ok(entries) => entries,
             Err(error) => {
@@ -73,9 +73,8 @@ impl FolderArgs {
             if entry.file_name().as_encoded_bytes().starts_with(b".") || self.excludes(&path) {
                 continue;
             }
-            // Links to folders are not followed, so that a cycle cannot hold the walk.
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                self.walk(&path, is_wanted, found);
+            if path.is_dir() {
+                self.walk(&path, is_wanted, walked, found);
             } else if is_wanted(&path) {
                 // Opening a pipe waits for a writer, who may never come.
                 let is_special = path.metadata().is_ok_and(|file| !file.is_file());

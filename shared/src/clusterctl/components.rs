@@ -61,6 +61,8 @@ pub struct Components {
     pub variables: BTreeSet<String>,
     /// Those among them that are `true`, `false` or empty, which is no secret.
     pub switches: BTreeSet<String>,
+    /// Those whose default is `true` or `false`.
+    pub booleans: BTreeSet<String>,
     /// The repositories that the user redirects its images to.
     pub chosen_repositories: BTreeSet<String>,
     pub notes: Vec<Finding>,
@@ -164,6 +166,9 @@ impl Components {
                 let value = expression.evaluate(&lookup);
                 if expression.is_set(&lookup) {
                     values.insert(value.clone());
+                    if matches!(&*expression.evaluate(&|_| None), "true" | "false") {
+                        self.booleans.insert(expression.name.to_owned());
+                    }
                     self.variables.extend(expression.names().filter(|name| lookup(name).is_some()).map(str::to_owned));
                     if !expression.names().filter_map(lookup).all(|it| it.is_empty() || is_switch(it)) {
                         private.insert(expression.name.to_owned());

@@ -197,6 +197,14 @@ mod tests {
     }
 
     #[test]
+    fn the_defaults_are_those_of_the_newest_clusterctl() {
+        for name in ["exoscale", "kairos-io", "kairos-io-fleet"] {
+            assert!(built_in().any(|(provider, _)| provider.name == name), "{name}");
+        }
+        assert_eq!(config("", &[]).unwrap().cert_manager_version(), "v1.21.3".parse());
+    }
+
+    #[test]
     fn the_environment_beats_the_file_and_keys_have_no_case() {
         let text = "a: file\nB: file\nc: true\nd: 3\ne:\nf: on\ngithub-token: file\n";
         let config = config(text, &[("A", ""), ("GITHUB_TOKEN", "environment")]).unwrap();

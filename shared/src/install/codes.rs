@@ -30,7 +30,7 @@ crate::codes! {
     VARIABLE_RESET = "install-variable-reset";
     /// The new release changes the default of a feature gate or another setting.
     DEFAULT_CHANGED = "install-default-changed";
-    /// A variable gives a feature gate a value other than `true` or `false`, on which the controller exits.
+    /// A variable gives a feature gate or a Boolean flag a value other than `true` or `false`, on which the controller exits.
     GATE_INVALID = "install-gate-invalid";
     /// A variable has another value than the cluster holds, such as another account's credentials, and
     /// replaces it.

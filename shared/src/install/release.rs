@@ -130,6 +130,7 @@ impl<'a> Release<'a> {
             previous,
             values: &self.components.values,
             switches: &self.components.switches,
+            booleans: &self.components.booleans,
         };
         let workloads = self.existing().map(|(_, live)| live).chain(self.retired.iter().map(|(_, live)| *live));
         let workloads: Vec<_> = workloads.filter(|live| shape::is_workload(live)).collect();

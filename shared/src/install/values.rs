@@ -16,17 +16,24 @@ pub fn is_switch(text: &str) -> bool {
     matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE" | "0" | "f" | "F" | "false" | "False" | "FALSE")
 }
 
-/// An error for each feature gate that a variable gives a value on which the controller would exit.
-pub fn invalid_gates(component: &Component) -> Vec<Finding> {
+/// An error for each feature gate or Boolean flag that a variable gives a value on which the controller would exit.
+pub fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> Vec<Finding> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let wanted = settings(&component.object);
     let findings = marked.iter().filter_map(|(path, text)| {
-        let (gate, variables) = (slots::read(path.split_once(GATE)?.1).1, slots::set(text));
+        let variables = slots::set(text);
+        let switch = match (path.split_once(GATE), path.rsplit_once(".args[")) {
+            (Some((_, gate)), _) => format!("feature gate {}", slots::read(gate).1),
+            (_, Some((_, flag))) if slots::is_mark(text) && variables.is_subset(booleans) => {
+                format!("the flag {}", flag.trim_end_matches(']'))
+            }
+            _ => return None,
+        };
         if variables.is_empty() || is_switch(wanted.get(path)?.trim()) {
             return None;
         }
         let (object, variables) = (&component.reference, listed(&variables));
-        let message = format!("{variables} is neither true nor false, so feature gate {gate} would crash {object}");
+        let message = format!("{variables} is neither true nor false, so {switch} would crash {object}");
         Some(
             codes::GATE_INVALID
                 .error(message)

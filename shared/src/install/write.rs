@@ -44,6 +44,7 @@ pub struct Context<'a, 'c> {
     pub previous: Previous<'a, 'c>,
     pub values: &'a [String],
     pub switches: &'a BTreeSet<String>,
+    pub booleans: &'a BTreeSet<String>,
     /// The live Deployments of the package, with those that the release drops.
     pub deployments: &'a [&'a Value],
 }
@@ -71,7 +72,7 @@ impl<'c> Context<'_, 'c> {
     ) -> Result<Option<Write>, Halt> {
         let reference = &component.reference;
         let reported = self.check_values(component, live, findings)?;
-        findings.extend(values::invalid_gates(component));
+        findings.extend(values::invalid_switches(component, self.booleans));
         let Some(live) = live else {
             return Ok(Some(Write { delete: None, step: self.create(component) }));
         };
@@ -459,6 +460,7 @@ mod tests {
                 previous: &|| Ok(None),
                 values: &components.values,
                 switches: &components.switches,
+                booleans: &components.booleans,
                 deployments: &[],
             };
             let (component, mut findings) = (&components.objects[1], Vec::new());

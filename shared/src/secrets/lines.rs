@@ -2,11 +2,9 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{
-    MASK,
-    messages::span_in_word,
-    names::{is_no_credential, is_secret_name, is_secret_setting},
-};
+use super::{MASK, messages::span_in_word, names::{is_no_credential, is_secret_name, is_secret_setting, is_certain_name}};
+
+
 
 /// Options whose arguments are credentials: of `route53`, `etcd`, `azure`, `tsig`, `nomad`, and
 /// the names that external plugins commonly use.
@@ -19,6 +17,7 @@ const SECRET_OPTIONS: &[&str] = &[
     "password",
     "api_key",
     "apikey",
+    "authkey",
     "api_token",
     "client_secret",
     "dsn",
@@ -40,10 +39,11 @@ fn secret_option(word: &str) -> Option<&'static str> {
     let is_like = |option: &&str| {
         option.len().abs_diff(name.len()) <= 1
             && shares_an_end(option)
-            && name != "secrets"
+            && !["secrets", "taken"].contains(&name)
             && strsim::osa_distance(option, &name.to_ascii_lowercase()) <= 1
     };
-    SECRET_OPTIONS.iter().copied().find(is_like)
+    let is_compound = || name.contains('_') && !name.contains(['=', '/', '$']) && is_certain_name(name);
+    SECRET_OPTIONS.iter().copied().find(is_like).or_else(|| is_compound().then_some("password"))
 }
 
 /// What a line means for the next one.
@@ -65,7 +65,7 @@ fn has_open_quote(text: &str) -> bool {
 
 /// The password of `user:password@host`, in a URL or a database's address.
 fn password_in(word: &str) -> Option<Range<usize>> {
-    let at = word.rfind('@').filter(|&at| !word[at..].starts_with("@sha"))?;
+    let at = word.rfind('@').filter(|&at| !word[at..].starts_with("@sha") && !word.contains("mailto:"))?;
     let user = word[..at].find("://").map_or(0, |scheme| scheme + 3);
     word[user..at].find(':').map(|colon| user + colon + 1..at)
 }
@@ -100,6 +100,7 @@ fn is_flag(word: &str) -> bool {
 /// Finds Corefile options that take credentials, and passwords in addresses.
 fn scan_words(line: &str) -> (Option<Range<usize>>, Carry) {
     let (mut option_may_follow, mut end, mut passwords) = (true, 0, None::<Range<usize>>);
+    let mut is_in_block = false;
     for piece in line.split_inclusive(char::is_whitespace) {
         let (start, word) = (end, piece.trim_end());
         end += piece.len();
@@ -109,6 +110,9 @@ fn scan_words(line: &str) -> (Option<Range<usize>>, Carry) {
         // A name with `_` is no ordinary word, so it counts wherever it stands.
         if let Some(option) = (option_may_follow || word.contains('_')).then(|| secret_option(word)).flatten() {
             let values = &line[end..];
+            if !values.is_empty() && values.split_whitespace().all(is_no_credential) {
+                break;
+            }
             let carry = match values.split_whitespace().count() {
                 _ if has_open_quote(values) => Carry::OpenQuote,
                 0 => Carry::MissingValue,
@@ -122,7 +126,9 @@ fn scan_words(line: &str) -> (Option<Range<usize>>, Carry) {
             let (first, last) = (start + password.start, start + password.end);
             passwords = Some(passwords.map_or(first..last, |earlier| earlier.start.min(first)..earlier.end.max(last)));
         }
-        option_may_follow = word.ends_with('{');
+        // A block that is written on one line may have an option anywhere.
+        is_in_block |= word.ends_with('{');
+        option_may_follow = is_in_block;
     }
     (passwords, Carry::Nothing)
 }
@@ -174,6 +180,7 @@ pub fn is_secret_token(source: &str, span: Range<usize>) -> bool {
 mod tests {
     use super::*;
 
+
     #[test]
     fn credentials_are_masked_however_they_are_written() {
         for (text, masked) in [
@@ -191,6 +198,10 @@ mod tests {
             ("- name: LDAP_BIND_PWD\n  value: hunter2", "- name: LDAP_BIND_PWD\n  value: <hidden>"),
             ("name: https://ops:passw0rd@idp.example", "name: https://ops:<hidden>@idp.example"),
             ("    oidc-client-secret: hunter2", "    oidc-client-secret: <hidden>"),
+            ("# redis_password hunter2", "# redis_password <hidden>"),
+            ("tailscale x { authkey hunter2 }", "tailscale x { authkey <hidden>"),
+            ("netbox { url x token hunter2 }", "netbox { url x token <hidden>"),
+            ("cache redis://hunter2@r:6379 sv=1&sig=hunter2", "cache redis://<hidden>"),
         ] {
             assert_eq!(mask(text), masked);
         }
@@ -202,6 +213,9 @@ mod tests {
             "forward secret 10.0.0.1",
             "tsig {\n  secrets /etc/keys\n}\n",
             "autopath @kubernetes",
+            "# taken from the wiki, ask mailto:dns@example.com",
+            "credentials {$ETCD_USER} {$ETCD_PASS}\ncredentials /etc/gcp/sa.json",
+            "kubelet-client-key: /data/pki/k.key\nconcurrent-serviceaccount-token-syncs: \"1\"",
             "kubelet-client-key: /etc/kubernetes/pki/k.key\nauthentication-token-webhook-version: v1",
             "- name: GOOGLE_APPLICATION_CREDENTIALS\n  value: /etc/gcp/sa.json\n- name: KEYCLOAK_IP\n  value: 192.0.2.5",
             "m.example:5000/coredns:v1@sha256:00",

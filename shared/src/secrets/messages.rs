@@ -18,7 +18,7 @@ fn login_in(word: &str) -> Option<Range<usize>> {
     let end = start + word[start..].rfind('@').filter(|&at| !word[start + at..].starts_with("@sha"))?;
     match word[start..end].find(':') {
         Some(colon) => Some(start + colon + 1..end),
-        None if word[..start].contains("http") && !word[start..end].contains('/') => Some(start..end),
+        None if !word[..start].ends_with("ssh://") && !word[start..end].contains('/') => Some(start..end),
         None => None,
     }
 }
@@ -33,7 +33,7 @@ fn settings_in(word: &str) -> impl Iterator<Item = Range<usize>> {
         let (name, value) = piece.trim_end_matches(['?', '&', ',', ';']).split_once('=')?;
         // A command to paste leaves a place for the value.
         let is_placeholder = value.is_empty() || value.starts_with(['$', '<', '…']) || value.starts_with("...");
-        let is_in_query = query.is_some_and(|mark| mark < start);
+        let is_in_query = query.map_or(word.contains('&'), |mark| mark < start);
         let is_secret = if is_in_query { is_secret_setting(name, value) } else { is_certainly_secret(name, value) };
         let first = start + name.len() + 1;
         (is_secret && !is_placeholder).then_some(first..first + value.len())

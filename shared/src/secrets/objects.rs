@@ -10,6 +10,8 @@ use super::{
 };
 use crate::yaml;
 
+const SHORT: usize = 3;
+
 /// What the names of a map's keys say about their values.
 #[derive(Clone, Copy, PartialEq)]
 enum Names {
@@ -162,11 +164,23 @@ pub fn mask(file: &str) -> String {
         let pieces = value.split_whitespace().filter(|piece| *piece == value || piece.len() > 3);
         for spelling in spellings.iter().map(String::as_str).chain(pieces) {
             if !spelling.is_empty() && !spelling.contains('\n') && !MASK.contains(spelling) {
-                masked = masked.replace(spelling, MASK);
+                masked = without_word(&masked, spelling);
             }
         }
     }
     masked
+}
+
+/// A short value is also a part of other words, and masking it there would garble them and give it away.
+fn without_word(text: &str, value: &str) -> String {
+    if value.len() > SHORT {
+        return text.replace(value, MASK);
+    }
+    let is_gap = |c: char| c.is_whitespace() || "\"':,=[]{}".contains(c) && !value.contains(c);
+    let word = |piece: &str| {
+        if piece.trim_end_matches(is_gap) == value { piece.replacen(value, MASK, 1) } else { piece.to_owned() }
+    };
+    text.split_inclusive(is_gap).map(word).collect()
 }
 
 pub fn has_secrets(file: &str) -> bool {
@@ -258,15 +272,20 @@ mod tests {
     #[test]
     fn references_to_credentials_are_shown() {
         let object = json!({
-            "metadata": {"annotations": {"checksum/secret": "0a1b", "secret.reloader.example/reload": "dns"}},
+            "metadata": {"annotations": {"checksum/secret": "0a1b", "secret.reloader.example/reload": "dns", "cert-manager.io/inject-ca-from-secret": "a/b"}},
             "spec": {
                 "tolerations": [{"key": "dedicated", "value": "dns"}],
                 "volumes": [{"name": "keys", "secret": {"secretName": "dnssec", "items": [{"key": "k"}]}}],
                 "args": ["--ca-secret-name=ca", "--token", "$(TOKEN)", "--key-file", "tls.key", "--enable-token", "-v"],
             },
-            "data": {"monkey.server": "a {\n}\n", "config": "taints:\n- key: dedicated\ntlsPrivateKeyFile: k.pem\n"},
+            "data": {"keys.server": "import zones", "monkey.server": "a {\n}\n", "config": "taints:\n- key: dedicated\ntlsPrivateKeyFile: k.pem\n"},
         });
         assert_eq!(*masked(&object), object);
+    }
+
+    #[test]
+    fn a_short_credential_garbles_no_other_word() {
+        assert_eq!(mask("version: v1.8.1\npassword: \"1\"\n"), "version: v1.8.1\npassword: <hidden>\n");
     }
 
     #[test]

@@ -6,9 +6,14 @@ mod write;
 use std::{borrow::Cow, cell::Cell, path::Path, rc::Rc};
 
 use serde_json::Value;
-use serde_saphyr::{Error, budget::BudgetBreach};
+use serde_saphyr::{
+    Error,
+    budget::BudgetBreach,
+    granit_parser::{Event, Parser, ScalarStyle},
+};
 
 use self::document::Node;
+
 pub use self::write::to_string;
 
 /// The most text that is read as manifests, all files together.
@@ -94,7 +99,7 @@ impl Reader {
             emit_comments: false,
             duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
             merge_keys: serde_saphyr::MergeKeyPolicy::AsOrdinary,
-            non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+            non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::Reject,
             budget: serde_saphyr::budget! {
                 max_depth: MAX_NESTING,
                 max_documents: nodes,
@@ -110,6 +115,11 @@ impl Reader {
         let options =
             options.with_budget_report(move |it| noted.set(Size { nodes: it.nodes, bytes: it.total_scalar_bytes }));
         let documents = serde_saphyr::from_multiple_with_options(&text, options);
+        if let Err(Error::NonFiniteFloat { .. }) = documents
+            && let Some(quoted) = with_huge_numbers_quoted(&text)
+        {
+            return self.yaml(&quoted);
+        }
         // A text that fails may have spent all that was left, and the next must not spend it again.
         let used = match &documents {
             Err(error) if limit_behind(error) == Some(Limit::Expansion) => {
@@ -121,6 +131,21 @@ impl Reader {
         self.expansion.bytes += used.bytes.saturating_sub(own.bytes);
         Ok(documents.map_err(|error| in_users_terms(&error))?.into_iter().map(|Node(value)| value).collect())
     }
+}
+
+/// To kubectl a number too large for a float, such as the commit `12e4567`, is text. The library would lose its digits.
+fn with_huge_numbers_quoted(text: &str) -> Option<String> {
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if let Event::Scalar(word, ScalarStyle::Plain, ..) = event
+            && word.replace('_', "").parse::<f64>().is_ok_and(f64::is_infinite)
+        {
+            let bytes = span.byte_range()?;
+            quoted.extend([&text[copied..bytes.start], "\"", &word, "\""]);
+            copied = bytes.end;
+        }
+    }
+    (copied > 0).then(|| quoted + &text[copied..])
 }
 
 #[derive(PartialEq)]

@@ -25,7 +25,7 @@ fn a_stock_cluster_of_a_late_1_30_patch_has_no_finding() {
 }
 
 #[test]
-fn a_later_patch_or_a_pre_release_is_never_fine_and_never_said_to_fail() {
+fn a_later_patch_or_a_pre_release_is_warned_of_and_never_said_to_fail() {
     let beyond = Upstream::Kubernetes.newest().next_minor().to_string();
     for (kubernetes, coredns) in
         [("1.29.99", "1.11.1"), ("1.34.99", "1.12.1"), ("1.34.0-rc.1", "1.12.1"), (&beyond, "1.14.6")]

@@ -27,6 +27,7 @@ fn yaml_means_what_it_means_to_kubectl() {
         "a: &a {p: 1, q: 2}\nafter: {q: 3, <<: *a}\nbefore: {<<: *a, q: 3}",
         "a: &a {p: 1}\nb: &b {p: 2, q: 2}\nlist: {<<: [*a, *b]}\ntwice: {<<: *b, <<: *a}\nnested: {<<: {<<: *a, r: 1}}",
         "key: first\nother: 1\nkey: last",
+        "commit: 12e4567\nmore: [-1e999, inf, é, 9e999]",
         "values: [1_000, 0o17, 017, 0x1F, 0b11, 1e3, 1., .5, +1, 1:30, 2001-01-01, y, N, On, ~, Null, 1.10, =]",
         "keys: {1: a, on: b, 1.5: c, 010: d, 'off': e}",
         "tagged: [!!str 1, !custom text, !!binary aGk=]",
@@ -158,4 +159,23 @@ fn carets_stand_under_wide_characters() {
     let folder = Folder::with(&[("Corefile", ". {\n  forward 例え.example 例え\n}\n")]);
     let expected = format!("forward 例え.example 例え\n     | {}^^^^\n", " ".repeat("  forward xxxx.example ".len()));
     folder.check("Corefile").exits(1).says(&expected);
+}
+
+#[test]
+fn a_linked_folder_is_read_once() {
+    let folder = Folder::with(&[("dns/a/Corefile", ". {\n errors\n}\n"), ("elsewhere/Corefile", ". {\n erors\n}\n")]);
+    for (target, link) in [("../elsewhere", "dns/linked"), ("..", "dns/a/circle")] {
+        std::os::unix::fs::symlink(target, folder.path(link)).unwrap();
+    }
+    let checked = folder.command("corefile-check dns").run().exits(1).says("dns/linked/Corefile will not run");
+    assert_eq!(checked.stdout.matches("loads on").count(), 1, "{checked}");
+}
+
+#[test]
+fn content_that_stands_in_place_of_a_path_is_not_repeated() {
+    for (flag, value) in [("--kubeconfig", "users:\n- user: {token: hunter2}"), ("--config", "me:hunter2@host/c.yaml")]
+    {
+        let output = Folder::with(&[]).command("providers-plan").args([flag, value]).run().exits(2);
+        assert!(!output.to_string().split_once("--- stdout").unwrap().1.contains("hunter2"), "{output}");
+    }
 }

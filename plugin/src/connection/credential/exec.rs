@@ -21,7 +21,9 @@ const API_VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.auth
 const EXTENSION: &str = "client.authentication.k8s.io/exec";
 
 fn failure(plugin: &Exec, what_it_did: &str) -> Failure {
-    Failure::new(format!("the credential plugin `{}` {what_it_did}", plugin.command))
+    // Arguments that were put here by mistake may hold a credential.
+    let program = plugin.command.split_once(" -").map_or(plugin.command.clone(), |(program, _)| format!("{program} …"));
+    Failure::new(format!("the credential plugin `{program}` {what_it_did}"))
         .with_fix("check the user's `exec` in the kubeconfig")
 }
 

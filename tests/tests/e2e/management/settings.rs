@@ -1,11 +1,11 @@
 //! Registries, feature gates and credentials: what a plan shows of them, and what it does not let pass.
 
-use kcp_tests::Run;
-use kcp_tests::management::releases::{CERT_MANAGER, CLUSTER_API, CORE, Releases};
+use kcp_tests::{Run, management::releases::{CERT_MANAGER, CLUSTER_API, CORE, Releases}, tools};
 use serde_json::{Value, json};
 
-use super::checks::installed;
-use super::{codes, offline, plan_of};
+use super::{checks::installed, codes, offline, plan_of};
+
+
 
 const OLD: &str = CLUSTER_API[0];
 const NEW: &str = CLUSTER_API[1];
@@ -92,4 +92,18 @@ fn a_provider_that_flux_owns_gets_its_manifests() {
     let manifests = offline(&releases, &format!("{UPGRADE} -o manifests"), &objects).run().success();
     let manifests = manifests.says(&format!("capi:{NEW}")).says("# Delete ConfigMap capi-system/capi-retired");
     assert!(!manifests.stdout.contains("paused") && !manifests.stdout.contains("image-check"), "{manifests}");
+}
+
+#[test]
+fn the_real_releases_are_printed_as_manifests_and_their_boolean_flags_are_checked() {
+    if tools::shared_path("data/cluster-api/repository").is_none() {
+        return;
+    }
+    let (releases, empty) =
+        (Releases::real(), [json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}})]);
+    let install = "providers-plan --core cluster-api:v1.14.0";
+    let manifests = offline(&releases, &format!("{install} -o manifests"), &empty).run().success();
+    manifests.says("cert-manager.io/inject-ca-from-secret").says("name: capi-controller-manager");
+    let blocked = offline(&releases, install, &empty).env("CAPI_INSECURE_DIAGNOSTICS", "yes").run().exits(1);
+    blocked.says("CAPI_INSECURE_DIAGNOSTICS is neither true nor false, so the flag");
 }

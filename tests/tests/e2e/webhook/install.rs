@@ -90,6 +90,7 @@ pub fn apply(cluster: &Cluster, folder: &str) -> Output {
 pub fn start_replicas(cluster: &Cluster, extra: &[&str]) -> Vec<Webhook> {
     let deployment = cluster.get(DEPLOYMENT);
     let (pod, container) = (pod_of(&deployment), &pod_of(&deployment)["containers"][0]);
+    assert_eq!(container["resources"]["requests"]["cpu"], "500m", "a smaller share times out in a burst");
     let expand = |argument: &str| {
         container["env"].as_array().unwrap().iter().fold(argument.to_owned(), |argument, variable| {
             let reference = format!("$({})", variable["name"].as_str().unwrap());
