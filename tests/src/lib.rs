@@ -20,6 +20,7 @@ mod process;
 pub mod proxy;
 pub mod relay;
 pub mod reviews;
+pub mod terminal;
 pub mod timing;
 pub mod tools;
 mod users;
