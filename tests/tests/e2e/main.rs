@@ -13,4 +13,5 @@ mod management;
 mod post_upgrade;
 mod reading;
 mod secrets;
+mod terminal;
 mod webhook;
