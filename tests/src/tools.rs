@@ -186,15 +186,16 @@ pub fn repository_path(relative: impl AsRef<Path>) -> PathBuf {
 
 /// A path inside the outside test sets: `../shared`, or `$KCP_SHARED`.
 ///
-/// When it is absent the test is reported as skipped and should return, except in CI, where it fails.
+/// When it is absent the test is reported as skipped and should return, unless `KCP_SHARED` asks for
+/// the sets: then it fails.
 pub fn shared_path(relative: &str) -> Option<PathBuf> {
-    let folder = env::var_os("KCP_SHARED").unwrap_or_else(|| "../shared".into());
-    let path = repository_path(folder).join(relative);
+    let asked_for = env::var_os("KCP_SHARED").filter(|folder| !folder.is_empty());
+    let path = repository_path(asked_for.as_deref().unwrap_or("../shared".as_ref())).join(relative);
     if path.exists() {
         return Some(path);
     }
     let absent = format!("{} is absent", path.display());
-    assert!(env::var("CI").as_deref() != Ok("true"), "{absent}");
+    assert!(asked_for.is_none(), "KCP_SHARED is set, but {absent}");
     say_skipped(&absent);
     None
 }
