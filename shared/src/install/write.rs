@@ -450,9 +450,7 @@ mod tests {
             let config = Config::parse("SET: hunter2", Default::default()).unwrap();
             let package = Package::Provider(Provider::defaults()[0].clone());
             let tag = "v1.0.0".parse().unwrap();
-            let Ok(components) = Components::render(&manifest.to_string(), &package, &tag, Some("a"), &config) else {
-                return Ok(());
-            };
+            let components = Components::render(&manifest.to_string(), &package, &tag, Some("a"), &config).unwrap();
             let context = Context {
                 upgrading: false,
                 diff: true,

@@ -32,6 +32,20 @@ fn loads(corefile: &str, release: Version) -> bool {
     check(corefile, &Context::new(Knowledge::builtin(), release)).loads()
 }
 
+/// Only a downgrade to before a plugin of the Corefile existed may be blocked.
+fn expected_status(from: &str, target: &str, lines: &[&str]) -> Status {
+    let lacks = |plugin: &str, since: &str| {
+        lines.iter().any(|line| line.starts_with(plugin)) && target.parse::<Version>().unwrap() < since.parse().unwrap()
+    };
+    if from == target {
+        Status::UpToDate
+    } else if lacks("header", "1.8.5") || lacks("bufsize", "1.6.6") {
+        Status::Blocked
+    } else {
+        Status::Ready
+    }
+}
+
 /// The objects, and every pod template that may still have pods.
 #[derive(Clone)]
 struct Rolling {
@@ -84,6 +98,7 @@ proptest! {
         }
         let request = Request { allow_downgrade: true, new_defaults, ..to(target) };
         let plan = world.plan(&request);
+        prop_assert_eq!(plan.status, expected_status(from, target, &lines), "{:?}", plan.findings);
         if plan.status != Status::Ready {
             return Ok(());
         }
