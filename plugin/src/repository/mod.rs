@@ -59,7 +59,7 @@ impl Repositories {
                 ("the URL given as --config".to_owned(), reply.and_then(|reply| decode(&reply.body)))
             }
             _ => match location.map(PathBuf::from).or_else(|| find_config(&folders)) {
-                Some(path) => (path.display().to_string(), read_config(&path)),
+                Some(path) => (kcp_shared::secrets::mask(&path.to_string_lossy()), read_config(&path)),
                 None => (String::new(), Ok(String::new())),
             },
         };
