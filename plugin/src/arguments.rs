@@ -6,7 +6,7 @@ use clap::{
     Arg, Args, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use kcp_shared::{corefile::knowledge::Knowledge, version::Version};
+use kcp_shared::{corefile::knowledge::Knowledge, duration, version::Version};
 
 use crate::{
     connection::ConnectionArgs,
@@ -96,7 +96,7 @@ pub struct ApplyArgs {
     #[arg(long, default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub wait: bool,
     /// How long new pods must run without a restart once they are ready
-    #[arg(long, default_value = "30s", value_parser = duration, value_name = "DURATION")]
+    #[arg(long, default_value = "30s", value_parser = duration::of_flag, value_name = "DURATION")]
     pub settle: Duration,
     /// Leave things as they are if the new pods fail, instead of going back
     #[arg(long)]
@@ -134,19 +134,8 @@ impl ApplyArgs {
     }
 }
 
-/// A duration as kubectl takes it: Go's form, or whole seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text
-        .parse()
-        .map(Duration::from_secs)
-        .ok()
-        .or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
-    // A bound keeps deadlines within the clock's range.
-    parsed
-        .map(|parsed| parsed.min(Duration::from_secs(365 * 86_400)))
-        .ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".to_owned())
-}
-
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "expected more than no time".to_owned())
+    Some(duration::of_flag(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "expected more than no time".to_owned())
 }

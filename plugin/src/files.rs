@@ -1,13 +1,14 @@
 //! Reads a file or standard input, within a limit.
 
-use std::{fs::File, io::{self, Read}, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
-use kcp_shared::{yaml, secrets};
+use kcp_shared::{secrets, yaml};
 
 use crate::outcome::{Failure, Result};
-
-
-
 
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
 

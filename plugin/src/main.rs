@@ -3,13 +3,13 @@
 
 mod arguments;
 mod cluster;
-mod cluster_api;
 mod commands;
 mod completion;
 mod connection;
 mod execute;
 mod files;
 mod invocation;
+mod management_cluster;
 mod manifests;
 mod outcome;
 mod plan_key;

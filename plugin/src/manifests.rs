@@ -1,15 +1,20 @@
 //! Finds the files that a command is given, and reads the Kubernetes objects in them.
 
-use std::{fs::DirEntry, io, path::{Component, Path, PathBuf}, collections::HashSet};
+use std::{
+    collections::HashSet,
+    fs::DirEntry,
+    io,
+    path::{Component, Path, PathBuf},
+};
 
 use clap::Args;
-use kcp_shared::{corefile::check::glob_matches, object::ObjectRef, text::shell_word, yaml};
+use kcp_shared::{corefile::check::glob_matches, kubernetes::ObjectRef, text::shell_word, yaml};
 use serde_json::Value;
 
-use crate::{files::{self, name_of}, outcome::{Failure, Result}};
-
-
-
+use crate::{
+    files::{self, name_of},
+    outcome::{Failure, Result},
+};
 
 /// The files that stand in for a cluster.
 #[derive(Args, Clone, Debug, Default)]

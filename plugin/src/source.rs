@@ -1,7 +1,7 @@
 //! Feeds a planner from files or from a cluster.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kcp_shared::snapshot::Snapshot;
+use kcp_shared::kubernetes::Snapshot;
 
 use crate::{cluster::Cluster, connection::ConnectionArgs, manifests::ManifestArgs, outcome::Result};
 

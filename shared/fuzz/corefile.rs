@@ -2,14 +2,8 @@
 
 #![no_main]
 
-use kcp_shared::corefile::{
-    Scope,
-    check::{Context, Imported, Surroundings, check, glob_matches, outline},
-    knowledge::Knowledge,
-    migrate::{Options, migrate},
-    syntax::Document,
-    whole,
-};
+use kcp_shared::corefile::{Scope, check::{Context, Imported, Surroundings, check, glob_matches, outline}, knowledge::Knowledge, migrate::{Options, migrate}, syntax::Document, file};
+
 
 /// What follows a form feed in the input is the file `a`, and the value of the variable `A`.
 struct Second<'a>(&'a str);
@@ -43,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
 
     // Only this migrates the imported file too.
-    whole::migrate(text, &context, release(from), false);
+    file::migrate(text, &context, release(from), false);
     let migration =
         migrate(text, &context, &Options { from: release(from), new_defaults: *from > 127, scope: Scope::File });
     if migration.stopped() {

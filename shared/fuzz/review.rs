@@ -9,24 +9,14 @@
 #[path = "../../tests/src/costly.rs"]
 mod costly;
 
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    hint::black_box,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::{alloc::{GlobalAlloc, Layout, System}, hint::black_box, sync::{Arc, Mutex, atomic::{AtomicUsize, Ordering::Relaxed}}};
 
-use kcp_shared::{
-    budget::{Allowance, Budget},
-    coredns::admission::{ClusterState, Guarded, Judge, Write},
-    corefile::knowledge::Knowledge,
-    object::{Input, view_of},
-    version::Version,
-};
+use kcp_shared::{budget::{Allowance, Budget}, admission::{ClusterState, Guarded, Judge, Write}, corefile::knowledge::Knowledge, kubernetes::{Input, view_of}, version::Version};
 
 use crate::costly::Scene;
+
+
+
 
 const FRACTION: usize = 32;
 

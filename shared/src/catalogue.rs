@@ -1,7 +1,11 @@
 //! Every code of every subject, for `explain` and the docs page of codes.
 
 use crate::{
-    cert_manager, clusterctl, coredns, corefile, finding::Code, fleet, install, post_upgrade, providers, rollout,
+    cert_manager, clusterctl,
+    coredns::{self, codes},
+    corefile, install,
+    plan::Code,
+    post_upgrade, providers, readiness, rollout,
 };
 
 pub struct Section {
@@ -10,19 +14,16 @@ pub struct Section {
 }
 
 pub const SECTIONS: &[Section] = &[
-    Section { title: "CoreDNS", lists: &[coredns::codes::ALL, coredns::kcp::codes::ALL] },
-    Section {
-        title: "Corefiles",
-        lists: &[corefile::codes::ALL, corefile::check::codes::ALL, corefile::migrate::codes::ALL],
-    },
-    Section { title: "The webhook", lists: &[coredns::admission::codes::ALL] },
+    Section { title: "CoreDNS", lists: &[coredns::codes::ALL, codes::ALL] },
+    Section { title: "Corefiles", lists: &[codes::ALL, corefile::check::codes::ALL, corefile::migrate::codes::ALL] },
+    Section { title: "The webhook", lists: &[codes::ALL] },
     Section { title: "Control-plane rollouts", lists: &[rollout::codes::ALL] },
     Section {
         title: "cert-manager and providers",
         lists: &[cert_manager::codes::ALL, providers::codes::ALL, clusterctl::codes::ALL, install::codes::ALL],
     },
     Section { title: "Post-upgrade repairs", lists: &[post_upgrade::codes::ALL] },
-    Section { title: "The fleet report", lists: &[fleet::codes::ALL] },
+    Section { title: "The fleet report", lists: &[readiness::codes::ALL] },
 ];
 
 impl Section {

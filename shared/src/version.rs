@@ -60,6 +60,11 @@ impl Version {
         Self::new(self.major, self.minor, 0)
     }
 
+    /// The minor that an upgrade to `target` would skip, which kubeadm and Cluster API both refuse.
+    pub fn minor_skipped_by(self, target: Self) -> Option<Self> {
+        (target.minor_release() > self.next_minor()).then(|| self.next_minor())
+    }
+
     /// The first release of the following minor.
     pub fn next_minor(self) -> Self {
         Self::new(self.major, self.minor.saturating_add(1), 0)

@@ -3,13 +3,13 @@
 use std::{hint::black_box, time::Duration};
 
 use kcp_shared::{
-    coredns::kubeadm::Kubeadm,
     corefile::{
         Scope,
         check::Context,
         knowledge::Knowledge,
         migrate::{Options, migrate},
     },
+    kubeadm::Kubeadm,
     version::Version,
     yaml,
 };

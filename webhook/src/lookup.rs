@@ -8,10 +8,7 @@ use std::{
 };
 
 use futures::{AsyncBufReadExt, future::join_all};
-use kcp_shared::{
-    object::{Input, Kind},
-    snapshot::Query,
-};
+use kcp_shared::kubernetes::{Input, Kind, Query};
 use kube::{
     Client, Resource,
     api::{ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams},

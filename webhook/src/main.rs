@@ -1,6 +1,6 @@
 //! The admission webhook: a TLS server, a cache of cluster objects, certificates and metrics.
 //!
-//! It decides nothing itself. Every verdict comes from [`kcp_shared::coredns::admission`].
+//! It decides nothing itself. Every verdict comes from [`kcp_shared::admission`].
 
 mod api_server;
 mod cache;

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Parser, ValueEnum};
-use kcp_shared::coredns::admission::Guarded;
+use kcp_shared::{admission::Guarded, duration};
 
 /// An admission webhook that stops the edits that would take cluster DNS down.
 #[derive(Debug, Parser)]
@@ -34,7 +34,7 @@ pub struct Options {
     pub data: Option<PathBuf>,
 
     /// How long to keep accepting connections after SIGTERM, while the Service stops sending them
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::of_flag)]
     pub shutdown_delay: Duration,
 
     /// The namespace of CoreDNS
@@ -98,18 +98,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     format!("{host}{text}").parse().map_err(|_| "expected IP:PORT or :PORT, such as 127.0.0.1:8443")
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    // Go needs no unit for zero.
-    if text == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let signed = text.parse::<jiff::SignedDuration>().ok();
-    signed.and_then(|signed| signed.try_into().ok()).ok_or("expected a duration such as 30s, 10m or 720h")
-}
-
 fn lifetime(text: &str) -> Result<Duration, &'static str> {
     let sensible = Duration::from_secs(10)..=Duration::from_hours(876_000);
-    Some(duration(text)?).filter(|lifetime| sensible.contains(lifetime)).ok_or("expected between 10s and 876000h")
+    Some(duration::of_flag(text)?)
+        .filter(|lifetime| sensible.contains(lifetime))
+        .ok_or("expected between 10s and 876000h")
 }
 
 /// These names go into URLs, field selectors and a CEL expression.

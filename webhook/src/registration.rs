@@ -4,9 +4,12 @@
 //! because kubectl refuses to apply them to a server that does not know the field.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::{StreamExt, stream, stream::BoxStream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
-use kcp_shared::{coredns::admission::Guarded, rollout::objects::KCP, version::Version};
+use kcp_shared::{admission::Guarded, cluster_api::objects::KCP, version::Version};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
@@ -84,7 +87,7 @@ impl Registration<'_> {
             }
             // Conditions that an admin wrote are left to them.
             let mut conditions = webhook["matchConditions"].as_array().into_iter().flatten();
-            let guards_coredns = webhook["rules"][0]["apiGroups"][0] != KCP.group_and_version().0;
+            let guards_coredns = webhook["rules"][0]["apiGroups"][0] != KCP.group();
             if can_narrow && guards_coredns && conditions.all(|condition| condition["name"] == OUR_CONDITION) {
                 webhook["matchConditions"] = self.conditions.clone();
             }

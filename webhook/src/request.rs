@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
-use kcp_shared::coredns::{
+use kcp_shared::{
     admission::{Guarded, Write},
-    views::{ConfigMap, Deployment},
+    kubernetes::views::{ConfigMap, Deployment},
 };
 use memchr::memmem::Finder;
 use serde::{

@@ -1,7 +1,7 @@
 //! Writes the answer to an AdmissionReview.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kcp_shared::coredns::admission::Answer;
+use kcp_shared::admission::Answer;
 use serde::Serialize;
 
 /// What the audit log keeps of a denial, an override or a patch.

@@ -8,15 +8,15 @@ use std::{
 
 use jiff::Timestamp;
 use kcp_shared::{
-    budget::{Allowance, Budget},
-    coredns::admission::{
+    admission::{
         Answer, ClusterState, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED,
         judge_control_plane,
     },
+    budget::{Allowance, Budget},
     coredns::codes::NOT_CHECKED,
     corefile::knowledge::Knowledge,
-    finding::Code,
-    snapshot::Snapshot,
+    kubernetes::Snapshot,
+    plan::Code,
 };
 use tokio::time::Instant;
 use tracing::info;

@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use kcp_shared::object::{Kind, ObjectRef, items};
+use kcp_shared::kubernetes::{Kind, ObjectRef, items};
 use percent_encoding::utf8_percent_encode;
 
 use super::{ApiError, Call, Cluster, request::RESERVED};
@@ -25,17 +25,6 @@ pub struct Resource {
     pub plural: String,
 }
 
-/// The plural by the rules of English. A definition may choose any other, so only [`Cluster::resource`] is sure.
-pub fn plural(kind: &Kind) -> String {
-    let singular = kind.kind.to_ascii_lowercase();
-    match singular.strip_suffix('y') {
-        _ if singular == "endpoints" => singular,
-        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
-        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| singular.ends_with(ending)) => format!("{singular}es"),
-        _ => format!("{singular}s"),
-    }
-}
-
 impl Cluster {
     /// The path of a kind's objects, in a namespace or in all.
     pub async fn collection_path(&self, kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> {
@@ -54,7 +43,7 @@ impl Cluster {
         let (group, version) = kind.group_and_version();
         if BUILT_IN.contains(&group) && !version.is_empty() {
             let apis = if group.is_empty() { "api" } else { "apis" };
-            return Ok(Resource { root: format!("/{apis}/{}", kind.api_version), plural: plural(kind) });
+            return Ok(Resource { root: format!("/{apis}/{}", kind.api_version), plural: kind.plural() });
         }
         let known = || self.0.served_versions.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(resource) = known().get(kind) {

@@ -10,16 +10,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use kcp_shared::object::Kind;
+use kcp_shared::kubernetes::Kind;
 
-pub use self::{
-    discovery::plural,
-    request::{ApiError, Call, Reply},
-};
 use crate::{
     connection::{Connection, ConnectionArgs, Destination},
     outcome::Result,
 };
+
+pub use self::request::{ApiError, Call, Reply};
 
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use kcp_shared::snapshot::Selection;
+use kcp_shared::kubernetes::Selection;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 

@@ -1,9 +1,6 @@
 //! Reads objects and lists, and answers a planner's questions with them.
 
-use kcp_shared::{
-    object::{Input, ObjectRef},
-    snapshot::{Query, Selection},
-};
+use kcp_shared::kubernetes::{Input, ObjectRef, Query, Selection};
 use serde_json::Value;
 
 use super::{ApiError, Call, Cluster, Reply, page::Page};

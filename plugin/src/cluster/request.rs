@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use http::{Method, header};
 use hyper::body::Bytes;
-use kcp_shared::object::items;
+use kcp_shared::kubernetes::items;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 

@@ -5,20 +5,18 @@ use std::{collections::HashMap, path::PathBuf};
 use clap::Args;
 use jiff::Timestamp;
 use kcp_shared::{
-    coredns::{
-        kcp,
-        plan::{Operation, Request},
-    },
+    cluster_api::{Releases, Scope},
+    coredns::plan::{Operation, Request},
+    coredns_via_kcp,
+    kubernetes::Snapshot,
     plan::Plan,
-    rollout::{Scope, releases::Releases},
-    snapshot::Snapshot,
 };
 
 use crate::{
     arguments::{ApplyArgs, Global},
     cluster::Cluster,
-    cluster_api::{Management, workload},
     execute::{self, Clusters},
+    management_cluster::{ManagementCluster, workload},
     manifests::ManifestArgs,
     outcome::{Exit, Result},
     source::plan_live,
@@ -63,18 +61,23 @@ impl ControlPlaneArgs {
         let (main, workload) = clusters.expect("without files there are clusters");
         let named = HashMap::from([(management.control_plane()?.1.name_of_cluster().to_owned(), workload.clone())]);
         execute::apply(arguments, &Clusters { main: main.clone(), named }, async || {
-            self.plan_with(operation, &Management::afresh(&main, &management.scope).await?, Some(&workload), request)
-                .await
+            self.plan_with(
+                operation,
+                &ManagementCluster::afresh(&main, &management.scope).await?,
+                Some(&workload),
+                request,
+            )
+            .await
         })
         .await
     }
 
-    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<Management> {
+    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<ManagementCluster> {
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
-        Management::open(files, &global.connection, scope, false).await
+        ManagementCluster::open(files, &global.connection, scope, false).await
     }
 
-    async fn connect(&self, global: &Global, management: &Management) -> Result<Option<Cluster>> {
+    async fn connect(&self, global: &Global, management: &ManagementCluster) -> Result<Option<Cluster>> {
         let (_, control_plane) = management.control_plane()?;
         workload::connect(self.workload_kubeconfig.as_deref(), global, management, &control_plane).await
     }
@@ -82,18 +85,18 @@ impl ControlPlaneArgs {
     async fn plan_with(
         &self,
         operation: Operation,
-        management: &Management,
+        management: &ManagementCluster,
         workload: Option<&Cluster>,
         request: &Request<'_>,
     ) -> Result<Plan> {
         let (controller, control_plane) = management.control_plane()?;
-        let side = kcp::Management {
+        let side = coredns_via_kcp::Management {
             control_plane: &control_plane,
             releases: controller.assuming(self.capi_version).releases,
             now: Timestamp::now(),
             keeps_annotation: self.keep_skip_annotation,
         };
-        let planner = |snapshot: &Snapshot| kcp::plan(operation, side, snapshot, request);
+        let planner = |snapshot: &Snapshot| coredns_via_kcp::plan(operation, side, snapshot, request);
         match workload {
             Some(cluster) => plan_live(cluster, &mut Snapshot::of_cluster(), planner).await,
             None => Ok(planner(&management.snapshot)),

@@ -4,13 +4,11 @@ use clap::{Args, ValueEnum};
 use kcp_shared::{
     coredns::{
         NAME,
-        image::{Pin, parse_repository},
-        kubeadm_config,
         plan::{self, Keep, Operation, Request, Wanted},
     },
-    object::{Input, Kind},
+    kubeadm::KubeadmConfig,
+    kubernetes::{Input, Kind, Pin, Snapshot, image::parse_repository},
     plan::{Plan, Status},
-    snapshot::Snapshot,
     version::Version,
 };
 
@@ -158,7 +156,7 @@ impl PlanCommand {
 /// Files with none of CoreDNS's objects are the wrong files, not a cluster that we cannot judge.
 fn require_some_object(snapshot: &Snapshot, request: &Request) -> Result<()> {
     let deployment = Kind::DEPLOYMENT.within(&request.namespace, &request.deployment);
-    let objects = [deployment.clone(), Kind::CONFIG_MAP.within(&request.namespace, NAME), kubeadm_config::reference()];
+    let objects = [deployment.clone(), Kind::CONFIG_MAP.within(&request.namespace, NAME), KubeadmConfig::reference()];
     if objects.iter().any(|object| snapshot.raw(object) != Input::NotSupplied) {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use kcp_shared::{
     catalogue::{self, SECTIONS},
-    finding::Code,
+    plan::Code,
     text::some_of,
 };
 

@@ -4,7 +4,7 @@ mod control_plane;
 pub mod coredns;
 mod corefile;
 mod explain;
-mod management;
+mod install;
 pub mod post_upgrade;
 pub mod rollout;
 mod upgrade;
@@ -53,10 +53,10 @@ enum Command {
     CorefileCheck(corefile::CheckCommand),
     CorefileMigrate(corefile::MigrateCommand),
     RolloutPlan(rollout::PlanCommand),
-    CertManagerPlan(management::CertManagerPlan),
-    CertManagerApply(management::CertManagerApply),
-    ProvidersPlan(management::ProvidersPlan),
-    ProvidersApply(management::ProvidersApply),
+    CertManagerPlan(install::CertManagerPlan),
+    CertManagerApply(install::CertManagerApply),
+    ProvidersPlan(install::ProvidersPlan),
+    ProvidersApply(install::ProvidersApply),
     PostUpgradePlan(post_upgrade::PlanCommand),
     PostUpgradeApply(post_upgrade::ApplyCommand),
     Explain(explain::Command),

@@ -4,17 +4,17 @@ use std::path::PathBuf;
 
 use clap::{Args, builder::PossibleValuesParser};
 use kcp_shared::{
-    object::ObjectRef,
+    cluster_api::{Scope, objects::arguments},
+    kubernetes::ObjectRef,
     plan::Plan,
     post_upgrade::{self, MIGRATIONS, Migration, Request},
-    rollout::{Scope, objects::arguments},
 };
 use serde_json::Value;
 
 use crate::{
     arguments::{ApplyArgs, Global, PlanArgs, hiding},
-    cluster_api::{Management, workload},
     execute::{self, Clusters},
+    management_cluster::{ManagementCluster, workload},
     manifests::ManifestArgs,
     outcome::{Exit, Failure, Result},
     render,
@@ -58,7 +58,7 @@ impl ChoiceArgs {
             return Ok(Subject { name: source.name().to_owned(), source, control_plane: None });
         }
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
-        let management = Management::open(files, &global.connection, scope, false).await?;
+        let management = ManagementCluster::open(files, &global.connection, scope, false).await?;
         let (_, found) = management.control_plane()?;
         let cluster = workload::connect(self.workload_kubeconfig.as_deref(), global, &management, &found).await?;
         let (name, control_plane) = (found.name_of_cluster().to_owned(), Some((found.reference, found.raw.clone())));

@@ -7,21 +7,20 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use jiff::Timestamp;
 use kcp_shared::{
-    finding::Severity,
-    plan::{Plan, Status},
+    cluster_api::{ControlPlanes, Releases, Scope},
+    kubernetes::Snapshot,
+    plan::{Plan, Severity, Status},
     rollout::{
-        self, Fleet, Request, Scope,
+        self, Request,
         proposal::{self, DryRun, Edit, Proposal},
-        releases::Releases,
     },
-    snapshot::Snapshot,
 };
 
 use crate::{
     arguments::{Format, Global, PlanArgs},
     cluster::{Call, Cluster},
-    cluster_api::Management,
     files,
+    management_cluster::ManagementCluster,
     outcome::{Exit, Failure, Result},
     render::{self, text},
 };
@@ -73,7 +72,8 @@ impl PlanCommand {
         if let Some(manifests) = manifests.as_ref().filter(|_| !all_namespaces) {
             all_namespaces = proposal::narrow(&mut scope, manifests);
         }
-        let mut management = Management::open(&self.plan.files, &global.connection, scope, all_namespaces).await?;
+        let mut management =
+            ManagementCluster::open(&self.plan.files, &global.connection, scope, all_namespaces).await?;
         let proposals = match &manifests {
             Some(manifests) => Some(propose(&mut management, manifests).await?),
             None => None,
@@ -118,9 +118,9 @@ impl PlanCommand {
 }
 
 /// What the manifests mean for each of the management cluster's KCPs, in their order.
-async fn propose(management: &mut Management, manifests: &Snapshot) -> Result<Vec<Option<Proposal>>> {
+async fn propose(management: &mut ManagementCluster, manifests: &Snapshot) -> Result<Vec<Option<Proposal>>> {
     let proposals = management.plan(|snapshot, scope| {
-        let control_planes = Fleet::read(snapshot, scope).control_planes.into_present().unwrap_or_default();
+        let control_planes = ControlPlanes::read(snapshot, scope).control_planes.into_present().unwrap_or_default();
         Vec::from_iter(control_planes.iter().map(|control_plane| Proposal::of(manifests, control_plane, snapshot)))
     });
     let mut proposals = proposals.await?;

@@ -6,10 +6,10 @@ use clap::{
     ArgAction, Args,
     builder::{OsStringValueParser, TypedValueParser},
 };
-use kcp_shared::{secrets, text::shell_word};
+use kcp_shared::{duration, secrets, text::shell_word};
 
 use super::Kubeconfig;
-use crate::{arguments::duration, outcome::Result};
+use crate::outcome::Result;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Connection")]
@@ -39,7 +39,7 @@ pub struct ConnectionArgs {
     #[arg(long, global = true, value_name = "UID")]
     pub(super) as_uid: Option<String>,
     /// How long one request may take; 0 is no limit
-    #[arg(long, global = true, default_value = "30s", value_parser = duration, value_name = "DURATION")]
+    #[arg(long, global = true, default_value = "30s", value_parser = duration::of_flag, value_name = "DURATION")]
     pub request_timeout: Duration,
     /// The API server's URL
     #[arg(short, long, global = true, value_name = "URL")]

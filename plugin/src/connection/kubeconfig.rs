@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kcp_shared::{object::view_of, yaml};
+use kcp_shared::{kubernetes::view_of, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 

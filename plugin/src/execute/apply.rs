@@ -2,10 +2,7 @@
 //! passes over unknown fields as a create does.
 
 use http::Method;
-use kcp_shared::{
-    install::{fields, outcome},
-    object::ObjectRef,
-};
+use kcp_shared::kubernetes::{ObjectRef, apply, managed_fields};
 use serde_json::{Value, json};
 
 use super::write::Mode;
@@ -40,11 +37,11 @@ impl Apply<'_> {
         }
         let path = self.cluster.path(self.object).await?;
         let mut live = self.cluster.read(&Call::get(&path).for_metadata()).await?;
-        if outcome::leaves_stubs(self.manifest, &live) {
+        if apply::leaves_stubs(self.manifest, &live, self.takes_over) {
             live = self.replace(Mode::Real).await?.json()?;
         }
         // The object itself does not change by this.
-        if let Some(entries) = fields::take_over(&live, self.takes_over) {
+        if let Some(entries) = managed_fields::take_over(&live, self.takes_over) {
             let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
             let call = Call::new(Method::PATCH, path).of_type("application/merge-patch+json").for_metadata();
             self.cluster.send(&Mode::Real.mark(call.with_json(&json!({"metadata": metadata})))).await?;
@@ -54,7 +51,7 @@ impl Apply<'_> {
 
     /// Writes the object whole, on condition that it is still as it is read here.
     async fn replace(&self, mode: Mode) -> Result<Reply, ApiError> {
-        let mut object = outcome::of(self.manifest, &self.cluster.get(self.object).await?);
+        let mut object = apply::outcome(self.manifest, &self.cluster.get(self.object).await?, self.takes_over);
         json_patch::merge(&mut object, &json!({"metadata": {"uid": self.uid}}));
         let call = Call::new(Method::PUT, self.cluster.path(self.object).await?).with_json(&object);
         self.cluster.send(&mode.mark(call)).await
@@ -65,7 +62,7 @@ impl Apply<'_> {
         let applied = match self.apply(self.manifest.clone()).await {
             Err(error) if misfits(&error) && self.uid.is_some() => {
                 let trial = self.replace(Mode::DryRun).await?;
-                let applied = self.apply(outcome::known_part(self.manifest, &trial.json()?)).await;
+                let applied = self.apply(apply::known_part(self.manifest, &trial.json()?)).await;
                 applied.map(|reply| Reply { warnings: [trial.warnings, reply.warnings].concat(), ..reply })
             }
             applied => applied,

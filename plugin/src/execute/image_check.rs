@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    install::shape::{label, text},
-    object::{ObjectRef, items},
+    kubernetes::{ObjectRef, items, metadata::label, text},
     plan::{Action, IMAGE_CHECK_LABEL, Step},
     secrets::mask,
     text::without_values,

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use kcp_shared::object::{Kind, ObjectRef};
+use kcp_shared::kubernetes::{Kind, ObjectRef};
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, task::JoinHandle, time::Instant};
 

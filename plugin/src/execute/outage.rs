@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    install::shape,
-    object::ObjectRef,
+    kubernetes::{ObjectRef, workload},
     plan::{Action, Outage, Plan, Step, Undo, Wait},
 };
 use tokio::time::{Instant, timeout};
@@ -121,7 +120,7 @@ pub async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> Ending {
 async fn is_serving(cluster: &Cluster, deployments: &[ObjectRef]) -> Option<bool> {
     for deployment in deployments {
         match timeout(READING_TIME, cluster.get(deployment)).await.ok()? {
-            Ok(live) if !shape::is_down(&live) => {}
+            Ok(live) if !workload::is_down(&live) => {}
             Err(error) if error.status() != Some(404) => return None,
             _ => return Some(false),
         }

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    object::{Kind, ObjectRef, items},
+    kubernetes::{Kind, ObjectRef, Selection, items},
     secrets::mask,
-    snapshot::Selection,
 };
 use serde_json::Value;
 

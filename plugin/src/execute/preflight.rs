@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 use futures::{StreamExt, stream};
 use http::Method;
 use kcp_shared::{
-    object::{Kind, ObjectRef},
+    kubernetes::{Kind, ObjectRef},
     plan::{Action, Plan, Step, Undo, Wait},
 };
 use serde_json::json;
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::{Clusters, Fault, image_check, lease, retrying, write};
 use crate::{
     arguments::{ApplyArgs, DryRun},
-    cluster::{ApiError, Call, Cluster, plural},
+    cluster::{ApiError, Call, Cluster},
     runtime::side_by_side,
 };
 
@@ -33,7 +33,7 @@ impl Permission {
     fn to(verb: &'static str, resource: &str, object: &ObjectRef) -> Self {
         Self {
             verb,
-            group: object.kind.group_and_version().0.to_owned(),
+            group: object.kind.group().to_owned(),
             resource: resource.to_owned(),
             namespace: object.namespace.clone().unwrap_or_default(),
             // RBAC cannot limit these verbs by name.
@@ -68,9 +68,8 @@ async fn resource_of(kind: &Kind, plan: &Plan, cluster: &Cluster, deadline: Inst
     match retrying(deadline, async || cluster.resource(kind).await).await {
         Err(error) if error.status() == Some(404) => {
             let mut specs = plan.steps.iter().filter_map(Step::result).map(|object| &object["spec"]);
-            let defining =
-                specs.find(|it| it["group"] == kind.group_and_version().0 && it["names"]["kind"] == *kind.kind);
-            Ok(defining.and_then(|spec| spec["names"]["plural"].as_str()).map_or_else(|| plural(kind), str::to_owned))
+            let defining = specs.find(|it| it["group"] == kind.group() && it["names"]["kind"] == *kind.kind);
+            Ok(defining.and_then(|spec| spec["names"]["plural"].as_str()).map_or_else(|| kind.plural(), str::to_owned))
         }
         served => served.map(|resource| resource.plural),
     }

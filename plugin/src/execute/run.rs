@@ -4,7 +4,7 @@ use std::{cell::Cell, collections::HashMap};
 
 use futures::{StreamExt, stream};
 use kcp_shared::{
-    object::ObjectRef,
+    kubernetes::ObjectRef,
     plan::{Action, Plan, Step},
 };
 use serde_json::Value;

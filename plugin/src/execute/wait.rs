@@ -4,8 +4,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    coredns::views::Deployment,
-    object::{ObjectRef, view_of},
+    kubernetes::{ObjectRef, view_of, views::Deployment, workload::Rollout},
     plan::{Step, Wait},
 };
 use serde_json::Value;
@@ -130,21 +129,17 @@ impl Waiter<'_> {
         let mut has_progressed = false;
         loop {
             let (raw, deployment) = self.deployment(written).await?;
-            let (status, wanted) = (&deployment.status, deployment.spec.replicas.unwrap_or(1));
-            let generation = written.and_then(|written| written["metadata"]["generation"].as_i64()).unwrap_or_default();
-            let is_seen = status.observed_generation >= deployment.metadata.generation.max(generation);
+            let (status, wanted) = (&deployment.status, deployment.wanted_replicas());
+            let is_seen = deployment.rollout() != Rollout::Unseen;
             let pods = if is_seen { self.pods(&raw).await? } else { Pods::default() };
-            let state = if !is_seen {
-                "the controller has not seen the change yet".to_owned()
-            } else if status.updated_replicas < wanted || status.available_replicas < status.updated_replicas {
-                format!(
-                    "{} of {wanted} new pods are ready",
-                    pods.ready().unwrap_or(status.updated_replicas.min(status.available_replicas))
-                )
-            } else if status.replicas > status.updated_replicas || pods.stopping > 0 {
-                "old pods are still running".to_owned()
-            } else {
-                return Ok(pods);
+            let state = match deployment.rollout() {
+                Rollout::Unseen => "the controller has not seen the change yet".to_owned(),
+                Rollout::NewPodsStarting => {
+                    let ready = pods.ready().unwrap_or(status.updated_replicas.min(status.available_replicas));
+                    format!("{ready} of {wanted} new pods are ready")
+                }
+                Rollout::Complete if pods.stopping == 0 => return Ok(pods),
+                Rollout::OldPodsStopping | Rollout::Complete => "old pods are still running".to_owned(),
             };
 
             let trouble = pods.trouble();

@@ -4,11 +4,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
-    coredns::kcp::WORKLOAD_CONTEXT,
-    object::{Kind, ObjectRef, items},
-    patch::ConditionalPatch,
-    plan::{Action, Disclosure, FIELD_MANAGER, Step},
-    snapshot::Selection,
+    coredns_via_kcp::WORKLOAD_CONTEXT,
+    kubernetes::{ConditionalPatch, Kind, ObjectRef, Selection, items, managed_fields::FIELD_MANAGER},
+    plan::{Action, Disclosure, Step},
     text::aimed,
 };
 use serde_json::{Value, json};

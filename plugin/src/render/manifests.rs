@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use kcp_shared::{
-    coredns::kcp::by_hand,
-    object::{Kind, LAST_APPLIED},
+    cluster_api::config::holds_secrets,
+    coredns_via_kcp::manual_steps,
+    kubernetes::{Kind, metadata::LAST_APPLIED},
     plan::{Action, Disclosure, Plan, Step},
-    rollout::holds_secrets,
     secrets,
     text::{printable, shell_word},
     yaml,
@@ -23,7 +23,7 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     let mut text = String::new();
     for plan in plans {
         text.extend(plan.steps.iter().filter_map(patch_to_make_by_hand));
-        text.extend(by_hand::instructions(&plan.steps).iter().map(|line| format!("# {}\n", printable(line))));
+        text.extend(manual_steps::instructions(&plan.steps).iter().map(|line| format!("# {}\n", printable(line))));
         let steps = || {
             plan.steps.iter().filter(|step| {
                 !step.bookkeeping && (step.result().is_some() || matches!(step.action, Action::Delete { .. }))

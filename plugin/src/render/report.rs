@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use kcp_shared::{
-    finding::{Finding, Severity},
-    fleet::{Report, Row, remark},
-    plan::Status,
+    plan::{Finding, Severity, Status},
+    readiness::{Report, Row, remark},
     text::{counted, some_of},
     version::Version,
 };
@@ -161,7 +160,7 @@ pub fn text(reports: &[Report]) -> String {
     let groups = by_code(reports).into_iter().filter(|((_, code), _)| *code != kcp_shared::rollout::codes::ORDER.name);
     for ((severity, code), cases) in groups {
         text += &format!("\n{}\n", paint(style::of_severity(severity), &format!("{severity}[{code}]")));
-        let is_capped = severity != Severity::Error && code != kcp_shared::fleet::codes::UNREACHABLE.name;
+        let is_capped = severity != Severity::Error && code != kcp_shared::readiness::codes::UNREACHABLE.name;
         let shown = if is_capped && cases.len() > SHOWN_A_CODE + 1 { SHOWN_A_CODE } else { cases.len() };
         text.extend(cases[..shown].iter().map(Case::text));
         if shown < cases.len() {

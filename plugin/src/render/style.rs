@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
 use kcp_shared::{
-    finding::Severity,
-    plan::Status,
+    plan::{Severity, Status},
     secrets::mask_message,
     text::{aimed, printable},
 };

@@ -1,9 +1,6 @@
 //! The text form: the verdict, the findings as rustc would show them, then numbered steps with diffs.
 
-use kcp_shared::{
-    finding::{Excerpt, Finding},
-    plan::{Action, Disclosure, Plan, Step},
-};
+use kcp_shared::plan::{Action, Disclosure, Excerpt, Finding, Plan, Step};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
@@ -45,7 +42,7 @@ fn is_like(one: &Step, other: &Step) -> bool {
 
 fn group(first: usize, steps: &[Step]) -> String {
     let (verb, kind) = (around_kind(&steps[0]).unwrap_or_default().0, &steps[0].object.kind);
-    let plural = crate::cluster::plural(kind);
+    let plural = kind.plural();
     let shared =
         kind.kind.bytes().zip(plural.bytes()).take_while(|(a, b)| a.is_ascii() && a.eq_ignore_ascii_case(b)).count();
     let (count, last) = (steps.len(), first + steps.len() - 1);

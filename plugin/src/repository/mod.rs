@@ -20,7 +20,7 @@ use kcp_shared::{
         repository::Place,
     },
     install::Inputs,
-    snapshot::Snapshot,
+    kubernetes::Snapshot,
 };
 
 use self::http::{Client, Token, failure};
@@ -131,7 +131,7 @@ impl Repositories {
     async fn fetch(&self, request: &Request) -> Result<String, Failure> {
         let repository = &request.source.repository;
         if self.stays_local && !matches!(repository.place, Place::Local { .. }) {
-            return Err(failure(kcp_shared::fleet::NOT_FETCHED));
+            return Err(failure(kcp_shared::readiness::NOT_FETCHED));
         }
         let Some((tag, file)) = request.file() else {
             let versions = match (&repository.place, &repository.default) {

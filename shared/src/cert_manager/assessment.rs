@@ -16,11 +16,9 @@ use crate::{
         components::{Components, Package},
         release::{Tag, Wanted},
     },
-    finding::Finding,
-    install::{Changes, Inputs, Release, live, sequence::Sequence, shape},
-    object::ObjectRef,
-    owner,
-    plan::{Step, Wait},
+    install::{Changes, Inputs, Release, live, sequence::Sequence},
+    kubernetes::{ObjectRef, metadata, owner, workload},
+    plan::{Finding, Step, Wait},
     text::shell_word,
 };
 
@@ -214,7 +212,7 @@ impl Assessment<'_> {
                 None => "lacks clusterctl's label".to_owned(),
             };
             self.owner = self.owner.or(owner);
-            Some(format!("{} {sign}", shape::title(object)))
+            Some(format!("{} {sign}", metadata::title(object)))
         });
         let signs: Vec<_> = signs.take(5).collect();
         let owner = self.owner.unwrap_or("whoever installed it");
@@ -222,7 +220,7 @@ impl Assessment<'_> {
             codes::MIXED
                 .warning("cert-manager has clusterctl's labels, but also signs of another owner")
                 .with_fix(format!("upgrade it through {owner}, or remove what does not belong to clusterctl"))
-        } else if objects.iter().any(|object| shape::is_workload(object)) {
+        } else if objects.iter().any(|object| workload::is_workload(object)) {
             codes::EXTERNAL
                 .info("clusterctl did not install cert-manager")
                 .with_fix(format!("upgrade it through {owner}"))
@@ -231,7 +229,7 @@ impl Assessment<'_> {
                 .warning("parts of cert-manager exist that clusterctl did not install, but no controller was found")
                 .with_fix("complete that installation, or delete its remains if nothing uses them")
         };
-        let version = objects.iter().find_map(|object| shape::label(object, "app.kubernetes.io/version"));
+        let version = objects.iter().find_map(|object| metadata::label(object, "app.kubernetes.io/version"));
         let findings = vec![finding.with_details(signs)];
         Self { state: State::External, from: version.map(str::to_owned), to: None, findings, ..self }
     }

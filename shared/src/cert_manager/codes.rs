@@ -1,6 +1,6 @@
 //! The codes of findings about cert-manager.
 
-crate::codes! {
+crate::plan::codes! {
     /// cert-manager was not installed by clusterctl or by this tool, or `clusterctl.yaml` says that it is
     /// externally provisioned. It is left to whoever installed it.
     EXTERNAL = "cert-manager-external";

@@ -5,10 +5,8 @@ use serde_json::Value;
 use super::codes;
 use crate::{
     clusterctl::{CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, catalog::Halt, components::Package, release::Tag},
-    install::{live, shape},
-    object::{Kind, ObjectRef},
-    owner,
-    snapshot::{Selection, Snapshot},
+    install::live,
+    kubernetes::{self, Kind, ObjectRef, Selection, Snapshot, metadata, owner, workload},
 };
 
 /// What clusterctl v0.3 called the version annotation.
@@ -22,18 +20,18 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn take(snapshot: &'a Snapshot) -> Result<Self, Halt> {
-        let definition = live::get(snapshot, &shape::CRD.named("certificates.cert-manager.io"));
+        let definition = live::get(snapshot, &Kind::CRD.named("certificates.cert-manager.io"));
         let selections = [
             Selection::all(Kind::DEPLOYMENT).labelled("app.kubernetes.io/name", Some(CERT_MANAGER)),
             live::labelled(Kind::DEPLOYMENT, &Package::CertManager),
-            live::labelled(shape::VALIDATING_WEBHOOKS, &Package::CertManager),
+            live::labelled(Kind::VALIDATING_WEBHOOKS, &Package::CertManager),
         ];
         let lists = live::all(selections.iter().map(|selection| live::list(snapshot, selection)))?;
         let definition = definition?;
         let mut objects: Vec<_> = lists.into_iter().flatten().chain(definition).collect();
         // Add-ons borrow the name label. Beside clusterctl's cert-manager, only a second controller counts.
-        if objects.iter().any(|object| shape::is_workload(object) && is_labelled(object)) {
-            objects.retain(|object| !shape::is_workload(object) || is_labelled(object) || runs_controller(object));
+        if objects.iter().any(|object| workload::is_workload(object) && is_labelled(object)) {
+            objects.retain(|object| !workload::is_workload(object) || is_labelled(object) || runs_controller(object));
         }
         objects.sort_by_key(|object| ObjectRef::of(object));
         objects.dedup_by_key(|object| ObjectRef::of(object));
@@ -50,28 +48,29 @@ impl<'a> Survey<'a> {
 
     /// Both clusterctl and this tool write the webhook configurations last.
     pub fn is_complete(&self) -> bool {
-        let has = |kind: Kind| self.objects.iter().any(|object| shape::kind(object) == kind.kind);
-        self.serves_api && has(shape::VALIDATING_WEBHOOKS) && has(Kind::DEPLOYMENT)
+        let has = |kind: Kind| self.objects.iter().any(|object| metadata::kind(object) == kind.kind);
+        self.serves_api && has(Kind::VALIDATING_WEBHOOKS) && has(Kind::DEPLOYMENT)
     }
 }
 
 fn runs_controller(deployment: &Value) -> bool {
-    shape::containers(deployment).any(|container| {
-        let name = shape::text(&container["image"]).rsplit('/').next().and_then(|last| last.split([':', '@']).next());
+    workload::containers(deployment).any(|container| {
+        let name =
+            kubernetes::text(&container["image"]).rsplit('/').next().and_then(|last| last.split([':', '@']).next());
         matches!(name, Some("cert-manager-controller" | "cert-manager"))
     })
 }
 
 pub fn is_labelled(object: &Value) -> bool {
-    shape::label(object, CORE_LABEL) == Some(CERT_MANAGER)
+    metadata::label(object, CORE_LABEL) == Some(CERT_MANAGER)
 }
 
 /// The releases that the objects say they came from, oldest first.
 pub fn versions<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Tag>, Halt> {
     let annotated = objects.into_iter().filter_map(|object| {
-        let text = shape::annotation(object, CERT_MANAGER_VERSION).or(shape::annotation(object, OLD_VERSION))?;
+        let text = metadata::annotation(object, CERT_MANAGER_VERSION).or(metadata::annotation(object, OLD_VERSION))?;
         Some(Tag::tolerant(text).map_err(|cause| {
-            let finding = codes::VERSION_INVALID.error(format!("on {}, {cause}", shape::title(object)));
+            let finding = codes::VERSION_INVALID.error(format!("on {}, {cause}", metadata::title(object)));
             finding.with_fix(format!("set its annotation {CERT_MANAGER_VERSION} to the release that is installed"))
         }))
     });

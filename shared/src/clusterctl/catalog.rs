@@ -1,6 +1,6 @@
 //! The releases that planners read.
 //!
-//! It works as a [`Snapshot`](crate::snapshot::Snapshot) does: a planner asks, gets "pending", and is
+//! It works as a [`Snapshot`](crate::kubernetes::Snapshot) does: a planner asks, gets "pending", and is
 //! run again once the caller has fetched everything that was asked. So nothing is fetched that the
 //! plan does not need, and all that it needs is fetched at once.
 
@@ -16,7 +16,7 @@ use super::{
     release::{METADATA_FILE, Metadata, Tag, Wanted},
     repository::{Place, Repository},
 };
-use crate::{finding::Finding, text::some_of};
+use crate::{plan::Finding, text::some_of};
 
 /// How many of the newest tags are tried for one that has been released.
 const CANDIDATES: usize = 5;

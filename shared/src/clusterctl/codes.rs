@@ -1,6 +1,6 @@
 //! The codes of findings about releases and repositories, for cert-manager and providers alike.
 
-crate::codes! {
+crate::plan::codes! {
     /// A repository could not be read, or does not have the release or file. The message has the
     /// server's answer.
     UNAVAILABLE = "release-unavailable";

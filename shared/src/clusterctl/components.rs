@@ -8,19 +8,18 @@ use serde_json::{Map, Value};
 use super::{
     CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, LABEL, PROVIDER_LABEL,
     config::Config,
-    images, namespace,
+    images, namespace, placeholders,
     provider::Provider,
     release::Tag,
-    variables::{Expression, Template},
+    variables::{Expression, Template, is_switch},
 };
 use crate::{
-    finding::Finding,
-    install::{
-        shape::{self, Identity},
-        slots,
-        values::is_switch,
+    kubernetes::{
+        self, Identity, Kind, ObjectRef, definitions,
+        metadata::{self, Metadata},
+        view_of,
     },
-    object::{Metadata, ObjectRef, view_of},
+    plan::Finding,
     yaml,
 };
 
@@ -110,13 +109,13 @@ impl Components {
             drafts.insert(0, (namespace::object(&components.namespace), None));
         }
 
-        let cluster_scoped = shape::cluster_scoped_kinds(drafts.iter().map(|(object, _)| object));
+        let cluster_scoped = definitions::cluster_scoped_kinds(drafts.iter().map(|(object, _)| object));
         let mut places = HashMap::new();
         for (mut object, mut marked) in drafts {
-            let title = format!("{} {}", shape::kind(&object), shape::name(&object));
+            let title = format!("{} {}", metadata::kind(&object), metadata::name(&object));
             let notes = config.images.apply(&package.to_string(), &mut object);
             components.notes.extend(notes.map_err(|cause| format!("{title}: {cause}"))?);
-            let namespaced = !cluster_scoped.contains(shape::kind(&object));
+            let namespaced = !cluster_scoped.contains(metadata::kind(&object));
             let finish = |object: &mut Value, is_marked| {
                 tidy(object);
                 fold_string_data(object, is_marked);
@@ -186,7 +185,7 @@ impl Components {
             };
             let mark = |expression: &Expression| {
                 let is_default = !expression.is_set(&lookup) && !missing.contains(&expression.name);
-                slots::mark(expression.name, is_default.then(|| expression.evaluate(&lookup)).as_deref())
+                placeholders::mark(expression.name, is_default.then(|| expression.evaluate(&lookup)).as_deref())
             };
             let marked = has_variables.then(|| {
                 let unplaced = || vec![template.expressions().map(mark).collect::<String>().into(); objects.len()];
@@ -206,12 +205,12 @@ impl Components {
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = &Component> {
-        self.objects.iter().filter(|component| component.reference.kind == shape::CRD)
+        self.objects.iter().filter(|component| component.reference.kind == Kind::CRD)
     }
 
     /// The API groups of those definitions.
     pub fn defined_groups(&self) -> BTreeSet<&str> {
-        self.definitions().map(|crd| shape::text(&crd.object["spec"]["group"])).collect()
+        self.definitions().map(|crd| kubernetes::text(&crd.object["spec"]["group"])).collect()
     }
 
     pub fn images(&self) -> BTreeSet<String> {
@@ -223,7 +222,7 @@ impl Components {
         let marked = self.objects.iter().filter_map(|component| component.marked.as_ref());
         let images: Vec<_> = marked.flat_map(images::of).collect();
         let missing = self.missing.iter().map(String::as_str);
-        missing.filter(|name| images.iter().any(|image| image.contains(&slots::mark(name, None)))).collect()
+        missing.filter(|name| images.iter().any(|image| image.contains(&placeholders::mark(name, None)))).collect()
     }
 }
 
@@ -257,8 +256,10 @@ fn parse(text: &str, lines_before: usize, reader: &mut yaml::Reader) -> Result<V
 /// The `count` objects of a marked document, if its marks can be given their places.
 fn parse_marked(text: &str, count: usize) -> Option<Vec<Value>> {
     // A variable that starts its line brings its own indentation, so it may belong at any depth.
-    let is_placed = |object: &Value| object.as_object().is_some_and(|map| !map.keys().any(|key| slots::is_mark(key)));
-    let mut readings = slots::readings(text).filter_map(|text| parse(&text, 0, &mut yaml::Reader::default()).ok());
+    let is_placed =
+        |object: &Value| object.as_object().is_some_and(|map| !map.keys().any(|key| placeholders::is_mark(key)));
+    let mut readings =
+        placeholders::readings(text).filter_map(|text| parse(&text, 0, &mut yaml::Reader::default()).ok());
     readings.find(|objects| objects.len() == count && objects.iter().all(is_placed))
 }
 
@@ -287,7 +288,7 @@ pub(crate) fn tidy(object: &mut Value) {
 /// Moves a Secret's `stringData` into its `data`. The server never returns it, so it could be neither
 /// compared nor owned. Marks stay readable.
 fn fold_string_data(object: &mut Value, is_marked: bool) {
-    if shape::kind(object) != "Secret" || !(object["data"].is_object() || object["data"].is_null()) {
+    if metadata::kind(object) != "Secret" || !(object["data"].is_object() || object["data"].is_null()) {
         return;
     }
     let plain = match &object["stringData"] {
@@ -309,7 +310,7 @@ fn fold_string_data(object: &mut Value, is_marked: bool) {
 
 /// Gives an object its namespace and clusterctl's marks.
 fn place(object: &mut Value, package: &Package, tag: &Tag, target: &str, namespaced: bool) -> Result<(), String> {
-    let old = shape::namespace(object).unwrap_or_default().to_owned();
+    let old = metadata::namespace(object).unwrap_or_default().to_owned();
     if !namespaced {
         object["metadata"].as_object_mut().and_then(|metadata| metadata.shift_remove("namespace"));
     } else if old.is_empty() || *package != Package::CertManager {

@@ -13,7 +13,7 @@ use super::{
     repository::Repository,
     variables::Template,
 };
-use crate::{object::view_of, table, yaml};
+use crate::{kubernetes::view_of, table, yaml};
 
 /// Has no `Debug`, as it holds credentials.
 #[derive(Clone, Default)]

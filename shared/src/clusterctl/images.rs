@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::codes;
-use crate::{coredns::image::Image, finding::Finding, install::shape, object::items};
+use crate::{
+    kubernetes::{Image, items, metadata, workload},
+    plan::Finding,
+};
 
 /// cert-manager starts its ACME solver pods from the image that this flag names.
 const SOLVER_FLAG: &str = "--acme-http01-solver-image=";
@@ -50,10 +53,10 @@ impl Overrides {
     /// Rewrites the images of one object, and says where that falls short of what the entries suggest.
     pub fn apply(&self, component: &str, object: &mut Value) -> Result<Vec<Finding>, String> {
         let mut notes = Vec::new();
-        if self.0.is_empty() || !matches!(shape::kind(object), "Deployment" | "DaemonSet") {
+        if self.0.is_empty() || !matches!(metadata::kind(object), "Deployment" | "DaemonSet") {
             return Ok(notes);
         }
-        for container in shape::containers_mut(object) {
+        for container in workload::containers_mut(object) {
             if let Some(Value::String(text)) = container.get_mut("image") {
                 let image: Image = text.parse().map_err(|_| "a container's image is not an image reference")?;
                 let altered = self.alter(component, image.clone());
@@ -91,7 +94,7 @@ impl Overrides {
 
 /// Every image that the object's pods, or the pods that they start, will pull.
 pub fn of(object: &Value) -> impl Iterator<Item = &str> {
-    shape::containers(object).flat_map(of_container)
+    workload::containers(object).flat_map(of_container)
 }
 
 /// The container's own image comes first.

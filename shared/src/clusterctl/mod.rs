@@ -7,6 +7,7 @@ pub mod components;
 pub mod config;
 pub mod images;
 mod namespace;
+pub mod placeholders;
 pub mod provider;
 pub mod release;
 pub mod repository;

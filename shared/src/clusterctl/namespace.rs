@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::install::shape;
+use crate::kubernetes::metadata;
 
 pub const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
 
 /// The name of the components' one Namespace, if they have one.
 pub fn declared<'a>(objects: impl Iterator<Item = &'a Value>) -> Result<Option<&'a str>, String> {
-    match objects.filter(|object| shape::kind(object) == "Namespace").collect::<Vec<_>>()[..] {
+    match objects.filter(|object| metadata::kind(object) == "Namespace").collect::<Vec<_>>()[..] {
         [] => Ok(None),
-        [namespace] => Ok(Some(shape::name(namespace))),
+        [namespace] => Ok(Some(metadata::name(namespace))),
         _ => Err("they have more than one Namespace".to_owned()),
     }
 }
@@ -29,7 +29,7 @@ pub fn retarget(object: &mut Value, old: &str, target: &str) -> Result<(), Strin
             holder.insert("namespace".to_owned(), target.into());
         }
     };
-    match shape::kind(object) {
+    match metadata::kind(object) {
         "Namespace" => object["metadata"]["name"] = target.into(),
         "RoleBinding" | "ClusterRoleBinding" => each(object, "/subjects")
             .filter(|subject| subject["namespace"].as_str().is_some_and(|namespace| !namespace.is_empty()))
@@ -37,7 +37,7 @@ pub fn retarget(object: &mut Value, old: &str, target: &str) -> Result<(), Strin
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" | "CustomResourceDefinition" => {
             each(object, "/webhooks").for_each(|webhook| set(webhook.pointer_mut("/clientConfig/service")));
             set(object.pointer_mut("/spec/conversion/webhook/clientConfig/service"));
-            if let Some(source) = shape::annotation(object, INJECT_CA) {
+            if let Some(source) = metadata::annotation(object, INJECT_CA) {
                 let [_, name] = source.split('/').collect::<Vec<_>>()[..] else {
                     return Err(format!("`{INJECT_CA}` should be NAMESPACE/NAME"));
                 };

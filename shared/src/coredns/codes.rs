@@ -1,6 +1,6 @@
 //! The codes of findings about CoreDNS's image, pod and objects.
 
-crate::codes! {
+crate::plan::codes! {
     /// The target release is older than the running one. Older releases may lack options that the
     /// Corefile uses. `coredns-plan --allow-downgrade` migrates the Corefile down first.
     DOWNGRADE = "coredns-downgrade";
@@ -82,4 +82,15 @@ crate::codes! {
     NO_ROLLBACK = "coredns-no-rollback";
     /// The rollback record is damaged, or was written by a newer release. It is never overwritten.
     RECORD_UNREADABLE = "coredns-record-unreadable";
+    /// The migration library of this Cluster API release does not know one of the two CoreDNS
+    /// releases. Its webhook then refuses the tag, or its controller fails on every reconcile.
+    KCP_CANNOT_MIGRATE = "coredns-kcp-cannot-migrate";
+    /// Cluster API is a pre-release, or newer than this build's data, if only by a patch. What its
+    /// KubeadmControlPlane does about CoreDNS was judged by the nearest known release.
+    KCP_UNVERIFIED = "coredns-kcp-unverified";
+    /// The cluster's Nodes belong to a KubeadmControlPlane, which enforces its own CoreDNS image. Name
+    /// it, and run the command against the management cluster.
+    KCP_MANAGED = "coredns-kcp-managed";
+    /// The Nodes behind the workload kubeconfig belong to another KubeadmControlPlane than the one named.
+    KCP_WRONG_CLUSTER = "coredns-kcp-wrong-cluster";
 }

@@ -1,7 +1,7 @@
 //! The plugin's commands, as fixes name them.
 
-use super::{NAME, NAMESPACE, image::Image};
-use crate::text::shell_word;
+use super::NAME;
+use crate::{kubeadm::NAMESPACE, kubernetes::Image, text::shell_word};
 
 pub const PLAN: &str = "kubectl kcp coredns-plan";
 pub const APPLY: &str = "kubectl kcp coredns-apply";

@@ -1,25 +1,22 @@
 //! CoreDNS as a cluster runs it: its image, pod and permissions, and how to change them safely.
 
-pub mod admission;
-pub mod arguments;
 pub mod codes;
-mod commands;
-pub mod image;
-pub mod kcp;
-pub mod kubeadm;
-pub mod kubeadm_config;
+pub mod commands;
+pub mod container;
+pub mod files;
+pub mod image_features;
+pub mod kcp_owner;
+pub mod kcp_tag;
 pub mod mounts;
 pub mod overrides;
 pub mod plan;
 pub mod pod;
+pub mod published_images;
 pub mod record;
+pub mod stock_corefile;
 pub mod tolerations;
-pub mod traits;
 pub mod versions;
-pub mod views;
 
-/// Where kubeadm puts CoreDNS.
-pub const NAMESPACE: &str = "kube-system";
 /// kubeadm's name for the Deployment, its container and its ConfigMap.
 pub const NAME: &str = "coredns";
 /// The ConfigMap key of the Corefile.
@@ -27,4 +24,4 @@ pub const COREFILE_KEY: &str = "Corefile";
 /// What upgrades, ours and upstream's, add to that key to name the Corefile's backup.
 pub const BACKUP_SUFFIX: &str = "-backup";
 /// kubeadm's name for both the ClusterRole and its binding.
-const KUBEADM_ROLE: &str = "system:coredns";
+pub const KUBEADM_ROLE: &str = "system:coredns";

@@ -5,15 +5,15 @@ use std::{
     collections::BTreeMap,
 };
 
-use super::{
-    traits::Trait,
-    views::{ConfigMap, ConfigMapSource, Container, PodSpec, VolumeMount},
-};
+use super::{container, image_features::ImageFeature};
 use crate::{
     budget::Meter,
     corefile::check::{FileNames, Imported, Surroundings, glob_matches},
-    finding::Finding,
-    object::Input,
+    kubernetes::{
+        Input,
+        views::{ConfigMap, ConfigMapSource, Container, PodSpec, VolumeMount},
+    },
+    plan::Finding,
     secrets::{has_secrets, is_secret_setting},
     version::Version,
 };
@@ -90,10 +90,10 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
 
 /// The absolute path of the Corefile, unless a wrapper or a variable decides it.
 pub fn corefile_path(container: &Container, release: Option<Version>) -> Option<String> {
-    let default = (!container.is_wrapped()).then_some("Corefile");
-    let path = container.flag("conf").or(default).filter(|path| !path.contains("$("))?;
+    let default = (!container::is_wrapped(container)).then_some("Corefile");
+    let path = container::flag(container, "conf").or(default).filter(|path| !path.contains("$("))?;
     let folder = match container.working_dir.as_str() {
-        "" if release.is_some_and(|release| Trait::HomeDirectory.holds(release)) => "/home/nonroot",
+        "" if release.is_some_and(|release| ImageFeature::HomeDirectory.holds(release)) => "/home/nonroot",
         folder => folder,
     };
     Some(join(folder, path))

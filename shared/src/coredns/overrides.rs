@@ -1,6 +1,6 @@
 //! The token that lets one denied change through the webhook.
 
-use crate::{finding::Finding, object::Metadata, text::fingerprint};
+use crate::{kubernetes::metadata::Metadata, plan::Finding, text::fingerprint};
 
 pub const ANNOTATION: &str = "kubectl-kcp/override";
 

@@ -4,14 +4,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::kubeadm_config::DnsImage;
 use crate::{
-    object::{Input, Kind, ObjectRef, view_of},
-    patch::Edit,
-    path,
+    kubeadm::DnsImage,
+    kubernetes::{Edit, Input, Kind, ObjectRef, Snapshot, path, view_of},
     plan::{Disclosure, Step},
     secrets::has_secrets,
-    snapshot::Snapshot,
     text::fingerprint,
     version::Version,
 };

@@ -1,16 +1,18 @@
 //! Keeps CoreDNS able to run on control-plane Nodes across the renaming of their taint.
 
-use super::{
-    codes,
-    views::{Deployment, Taint, Toleration},
+use super::codes;
+use crate::{
+    kubeadm::taints::{CONTROL_PLANE, MASTER, NO_SCHEDULE, covers},
+    kubernetes::{
+        Edit, path,
+        views::{Deployment, Toleration},
+    },
+    plan::Finding,
+    version::Version,
 };
-use crate::{finding::Finding, patch::Edit, path, version::Version};
 
-pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
-pub const MASTER: &str = "node-role.kubernetes.io/master";
 /// Set to `false` on the Deployment, it keeps the plugin and the webhook off its tolerations.
 const ANNOTATION: &str = "kubectl-kcp/manage-tolerations";
-const NO_SCHEDULE: &str = "NoSchedule";
 const MASTER_RETIRED: Version = Version::new(1, 26, 0);
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,19 +49,6 @@ pub fn obsolete(
     let indexes: Vec<_> = (0..present.len()).filter(|&index| is_kubeadms(&present[index])).collect();
     let retired = kubernetes.is_some_and(|version| version >= MASTER_RETIRED);
     if retired && !indexes.is_empty() && master_taint_in_use() == Some(false) { indexes } else { Vec::new() }
-}
-
-pub fn is_master_taint(taint: &Taint) -> bool {
-    taint.key == MASTER
-}
-
-/// Whether it tolerates kubeadm's taint with this key, which has no value.
-pub fn covers(toleration: &Toleration, key: &str) -> bool {
-    let matches = match toleration.operator.as_str() {
-        "Exists" => toleration.key.is_empty() || toleration.key == key,
-        _ => toleration.key == key && toleration.value.is_empty(),
-    };
-    matches && (toleration.effect.is_empty() || toleration.effect == NO_SCHEDULE)
 }
 
 impl Change {

@@ -1,11 +1,13 @@
 //! The rules for going from one CoreDNS image to another.
 
-use super::{
-    codes, commands,
-    image::{FROZEN_REGISTRY, Image, REGISTRY},
-    traits::Trait,
+use super::{codes, commands, image_features::ImageFeature, published_images::CorednsImage};
+use crate::{
+    corefile::knowledge::Knowledge,
+    kubeadm::{FROZEN_REGISTRY, REGISTRY},
+    kubernetes::Image,
+    plan::Finding,
+    version::Version,
 };
-use crate::{corefile::knowledge::Knowledge, finding::Finding, version::Version};
 
 /// An image, with its release where that can be told.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,8 +59,8 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
 
 fn wrong_place(Release { image, version }: &Release) -> Option<Finding> {
     let version = version.filter(|_| image.is_kubernetes_image())?;
-    let is_misplaced = Trait::NestedName.holds(version) && !image.repository.contains('/')
-        || !Trait::OnFrozenRegistry.holds(version) && image.repository.starts_with(FROZEN_REGISTRY);
+    let is_misplaced = ImageFeature::NestedName.holds(version) && !image.repository.contains('/')
+        || !ImageFeature::OnFrozenRegistry.holds(version) && image.repository.starts_with(FROZEN_REGISTRY);
     is_misplaced.then(|| {
         let message = format!(
             "CoreDNS {version} was not published as {}/{}, so it cannot be pulled",
@@ -87,7 +89,7 @@ pub fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> O
     })
 }
 
-pub(super) fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
+pub fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
     let tag = image.pin.tag.as_ref().filter(|_| image.pin.digest.is_none())?;
     let prefixed = image.tags_have_prefix((*version)?)?;
     (tag.starts_with('v') != prefixed).then(|| {

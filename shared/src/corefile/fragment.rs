@@ -4,7 +4,7 @@ use super::{
     Scope,
     check::{Context, Imported, WithImports, codes},
 };
-use crate::finding::{Finding, Location};
+use crate::plan::{Finding, Location};
 
 /// Names within the made-up Corefile that imports a fragment. No real path holds a NUL.
 const IMPORTER: &str = "\0importer";

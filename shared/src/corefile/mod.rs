@@ -2,15 +2,13 @@
 
 pub mod bytes;
 pub mod check;
-pub mod codes;
-mod fragment;
+pub mod file;
+pub mod fragment;
 pub mod knowledge;
 pub mod lexer;
-pub mod manifest;
 pub mod migrate;
 pub mod source;
 pub mod syntax;
-pub mod whole;
 
 /// The largest Corefile that is read, imports included.
 pub const MAX_BYTES: usize = 16 << 20;

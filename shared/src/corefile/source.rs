@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    finding::{Excerpt, Location},
+    plan::{Excerpt, Location},
     secrets::mask_within,
 };
 

@@ -1,6 +1,6 @@
 //! The codes of findings about writing a release's objects, for cert-manager and providers alike.
 
-crate::codes! {
+crate::plan::codes! {
     /// An object was forbidden, unreadable or not among the files given. The message says which check
     /// that prevents.
     NOT_CHECKED = "install-not-checked";

@@ -6,11 +6,15 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    compare::{self, FieldPath, Segment},
-    fields, shape, slots,
+use super::authorship;
+use crate::{
+    clusterctl::placeholders,
+    kubernetes::{
+        self,
+        compare::{self, FieldPath, Segment},
+        items, metadata, workload,
+    },
 };
-use crate::object::items;
 
 pub const GATES: &str = "--feature-gates";
 /// Names what was carried over, since `args` is ours again after that write.
@@ -29,9 +33,9 @@ pub fn is_list(field: &str) -> bool {
 }
 
 pub fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {
-    items(args).chunk_by(|_, next| !shape::text(next).starts_with('-')).map(|words| {
-        let first = shape::text(&words[0]);
-        let (name, value) = first.split_once('=').unwrap_or((first, words.get(1).map_or("", shape::text)));
+    items(args).chunk_by(|_, next| !kubernetes::text(next).starts_with('-')).map(|words| {
+        let first = kubernetes::text(&words[0]);
+        let (name, value) = first.split_once('=').unwrap_or((first, words.get(1).map_or("", kubernetes::text)));
         Flag { name, value, words }
     })
 }
@@ -65,14 +69,15 @@ fn all_of(container: &Value) -> impl Iterator<Item = Addition<'_>> {
 
 /// What may be local: an editor last wrote the container's `args`, or an earlier run carried it over.
 pub fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'a>> {
-    let carried: Vec<_> = shape::annotation(live, ANNOTATION).unwrap_or_default().split(' ').collect();
+    let carried: Vec<_> = metadata::annotation(live, ANNOTATION).unwrap_or_default().split(' ').collect();
     let edited = |container: &Value| {
         let mut path = ["spec", "template", "spec", "containers"].map(|field| Segment::Field(field.into())).to_vec();
         path.extend(compare::key_of("containers", container).map(Segment::Item));
         path.push(Segment::Field("args".into()));
-        fields::editor(live, &FieldPath(path)).is_some()
+        authorship::editor(live, &FieldPath(path)).is_some()
     };
-    let shared = shape::containers(live).filter(|container| shape::container(manifest, &container["name"]).is_some());
+    let shared =
+        workload::containers(live).filter(|container| workload::container(manifest, &container["name"]).is_some());
     let local = shared.flat_map(|container| {
         let (edited, carried) = (edited(container), &carried);
         all_of(container).filter(move |addition| edited || carried.contains(&addition.name))
@@ -82,7 +87,7 @@ pub fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'a>> {
 
 impl Addition<'_> {
     pub fn is_in(&self, object: &Value) -> bool {
-        shape::container(object, self.container)
+        workload::container(object, self.container)
             .is_some_and(|container| all_of(container).any(|own| own.name == self.name))
     }
 
@@ -93,13 +98,13 @@ impl Addition<'_> {
 
     /// With `marked`, a slot stands for the value.
     pub fn add_to(&self, object: &mut Value, marked: bool) {
-        let container = shape::containers_mut(object).find(|container| container["name"] == *self.container);
+        let container = workload::containers_mut(object).find(|container| container["name"] == *self.container);
         let Some(Value::Object(container)) = container else { return };
         let Value::Array(args) = container.entry("args").or_insert(Value::Array(Vec::new())) else { return };
-        let gates = args.iter_mut().rfind(|word| shape::text(word).starts_with(&format!("{GATES}=")));
+        let gates = args.iter_mut().rfind(|word| kubernetes::text(word).starts_with(&format!("{GATES}=")));
         match (&self.content, gates) {
             _ if marked && self.has_value() => {
-                args.push(format!("{}={}", self.name, slots::mark("withheld", None)).into())
+                args.push(format!("{}={}", self.name, placeholders::mark("withheld", None)).into())
             }
             (Content::Words(words), _) => args.extend_from_slice(words),
             (Content::Gate(value), Some(Value::String(gates))) => *gates += &format!(",{}={value}", self.name),
@@ -124,8 +129,8 @@ pub fn keep_order(manifest: &mut Value, live: &Value) {
         flags.sort_by_key(|(name, ..)| *name);
         flags
     }
-    for container in shape::containers_mut(manifest) {
-        if let Some(live) = shape::container(live, &container["name"])
+    for container in workload::containers_mut(manifest) {
+        if let Some(live) = workload::container(live, &container["name"])
             && container.get("args").is_some()
             && meaning(live) == meaning(container)
         {

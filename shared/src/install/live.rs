@@ -4,18 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::{
-    codes, fields,
-    shape::{self, Identity},
-};
+use super::{authorship, codes};
 use crate::{
     clusterctl::{
         catalog::Halt,
         components::{Component, Components, Package},
     },
-    finding::Finding,
-    object::{Input, Kind, ObjectRef, items},
-    snapshot::{Selection, Snapshot},
+    kubernetes::{Identity, Input, Kind, ObjectRef, Selection, Snapshot, definitions, items, metadata},
+    plan::Finding,
 };
 
 /// The kinds that an older release may have had, beside those of the new one. Kinds that inherit
@@ -72,7 +68,7 @@ pub fn counterparts<'a>(
     all(components.objects.iter().map(|Component { reference, .. }| {
         let selection = selections.iter().find(|it| it.kind == reference.kind && it.namespace == reference.namespace);
         let siblings = selection.map(|selection| Halt::optional(list(snapshot, selection))).transpose()?;
-        match siblings.into_iter().flatten().flatten().find(|live| shape::name(live) == reference.name) {
+        match siblings.into_iter().flatten().flatten().find(|live| metadata::name(live) == reference.name) {
             None => get(snapshot, reference),
             found => Ok(found),
         }
@@ -98,9 +94,9 @@ pub fn retired<'a>(
 ) -> Result<Vec<(ObjectRef, &'a Value)>, Halt> {
     let mut retired = Vec::new();
     for (reference, live) in surplus(snapshot, package, components, findings)? {
-        if !for_owner && crate::owner::of(live).is_some() {
+        if !for_owner && crate::kubernetes::owner::of(live).is_some() {
             continue;
-        } else if was_released(&reference, live)?.unwrap_or_else(|| fields::has_known_installer(live)) {
+        } else if was_released(&reference, live)?.unwrap_or_else(|| authorship::has_known_installer(live)) {
             retired.push((reference, live));
         } else {
             let message =
@@ -125,13 +121,13 @@ fn selections(package: &Package, components: &Components) -> Vec<Selection> {
     let mut seen = HashSet::new();
     let kinds = references.map(|object| object.kind.clone()).chain(usual).filter(|kind| {
         !NEVER_PRUNED.contains(&&*kind.kind)
-            && !own_groups.contains(shape::group(kind))
+            && !own_groups.contains(kind.group())
             && seen.insert(Identity::of(&kind.named("")))
     });
     kinds
         .flat_map(|kind| {
             let everywhere = labelled(kind, package);
-            if shape::is_cluster_scoped(&everywhere.kind.kind) {
+            if definitions::is_cluster_scoped(&everywhere.kind.kind) {
                 return vec![everywhere];
             }
             namespaces.iter().map(|&namespace| everywhere.clone().within(namespace)).collect()
@@ -163,7 +159,7 @@ pub fn surplus<'a>(
     let objects = lists.into_iter().flatten().filter_map(|live| Some((ObjectRef::of(live)?, live)));
     // A controller's children inherit labels, and go when their parent does.
     let is_child = |live: &Value| !items(&live["metadata"]["ownerReferences"]).is_empty();
-    let is_going = |live: &Value| !live["metadata"]["deletionTimestamp"].is_null();
+    let is_going = |live: &Value| metadata::is_deleting(live);
     let stays = |live: &Value| is_child(live) || is_going(live);
     Ok(objects.filter(|(reference, live)| !stays(live) && known.insert(Identity::of(reference))).collect())
 }

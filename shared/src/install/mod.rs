@@ -1,18 +1,14 @@
 //! Brings a cluster's objects in line with a release's components. cert-manager and the providers
 //! differ in when they do that, not in how.
 
+pub mod authorship;
 pub mod codes;
-mod compare;
-pub mod fields;
 mod flags;
 pub mod live;
-pub mod outcome;
 mod registry;
 mod release;
 mod resets;
 pub mod sequence;
-pub mod shape;
-pub(crate) mod slots;
 mod storage;
 mod structure;
 mod undo;
@@ -27,8 +23,8 @@ use crate::{
         config::Config,
         release::Tag,
     },
+    kubernetes::Snapshot,
     plan::{Plan, Status},
-    snapshot::Snapshot,
 };
 
 /// Everything that the cert-manager and provider planners read.

@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use super::{codes, shape, slots};
+use super::codes;
 use crate::{
     clusterctl::{
         catalog::Halt,
         components::{Component, Components, Package},
-        images,
+        images, placeholders,
     },
-    coredns::image::Image,
-    finding::Finding,
+    kubernetes::{Image, metadata, workload},
+    plan::Finding,
 };
 
 /// `workloads` are the live ones of the package, and `previous` gives its installed release with today's
@@ -23,11 +23,11 @@ pub fn check<'a>(
     previous: impl Fn() -> Result<Option<&'a Components>, Halt>,
 ) -> Result<Vec<Finding>, Halt> {
     let reference = &component.reference;
-    let own = workloads.iter().find(|live| shape::title(live) == reference.to_string());
+    let own = workloads.iter().find(|live| metadata::title(live) == reference.to_string());
     let mut findings = Vec::new();
-    for container in shape::containers(&component.object) {
-        let marked = component.marked.as_ref().and_then(|marked| shape::container(marked, &container["name"]));
-        let counterpart = own.and_then(|live| shape::container(live, &container["name"]));
+    for container in workload::containers(&component.object) {
+        let marked = component.marked.as_ref().and_then(|marked| workload::container(marked, &container["name"]));
+        let counterpart = own.and_then(|live| workload::container(live, &container["name"]));
         for (index, wanted) in images::of_container(container).enumerate() {
             let at_same_place = |container| images::of_container(container).nth(index);
             let Ok(wanted) = wanted.parse::<Image>() else { continue };
@@ -41,7 +41,7 @@ pub fn check<'a>(
             let repository =
                 marked.and_then(at_same_place).and_then(|image| image.rsplit_once('/').unzip().0.or(Some(image)));
             let is_chosen = components.chosen_repositories.contains(&wanted.repository)
-                || repository.is_some_and(|text| slots::read(text).0.iter().any(|slot| slot.default.is_none()));
+                || repository.is_some_and(|text| placeholders::read(text).0.iter().any(|slot| slot.default.is_none()));
             if live.repository == wanted.repository || is_chosen {
                 continue;
             }

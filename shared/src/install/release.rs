@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{
-    codes, compare, live, registry,
+    codes, live, registry,
     sequence::Sequence,
-    shape::{self, Identity},
     storage::{self, Migration},
     write::{self, Context, Previous, Write},
 };
@@ -16,11 +15,14 @@ use crate::{
         catalog::Halt,
         components::{Component, Components, Package},
     },
-    coredns::image::Image,
-    finding::Finding,
-    object::{Kind, ObjectRef},
-    owner::{self, Owner},
-    plan::{Step, Undo},
+    kubernetes::{
+        self, Identity, Image, Kind, ObjectRef, compare,
+        owner::{self, Owner},
+        view_of,
+        views::Deployment,
+        workload::{self, Rollout},
+    },
+    plan::{Finding, Step, Undo},
     text::shell_word,
 };
 
@@ -64,7 +66,7 @@ impl<'a> Release<'a> {
 
     /// The components that exist. A namespace is left out, since anyone may have made it beforehand.
     pub fn existing(&self) -> impl Iterator<Item = (&'a Component, &'a Value)> {
-        let pairs = self.pairs().filter(|(component, _)| component.reference.kind != shape::NAMESPACE);
+        let pairs = self.pairs().filter(|(component, _)| component.reference.kind != Kind::NAMESPACE);
         pairs.filter_map(|(component, live)| Some((component, live?)))
     }
 
@@ -95,8 +97,8 @@ impl<'a> Release<'a> {
     pub fn images(&self) -> impl Iterator<Item = (Image, Image)> {
         let image = |container: &Value| container["image"].as_str()?.parse::<Image>().ok();
         self.existing().flat_map(move |(component, live)| {
-            let wanted = shape::containers(&component.object);
-            wanted.filter_map(move |wanted| image(shape::container(live, &wanted["name"])?).zip(image(wanted)))
+            let wanted = workload::containers(&component.object);
+            wanted.filter_map(move |wanted| image(workload::container(live, &wanted["name"])?).zip(image(wanted)))
         })
     }
 
@@ -133,7 +135,7 @@ impl<'a> Release<'a> {
             booleans: &self.components.booleans,
         };
         let workloads = self.existing().map(|(_, live)| live).chain(self.retired.iter().map(|(_, live)| *live));
-        let workloads: Vec<_> = workloads.filter(|live| shape::is_workload(live)).collect();
+        let workloads: Vec<_> = workloads.filter(|live| workload::is_workload(live)).collect();
         for component in &self.components.objects {
             findings.extend(registry::check(&self.package, self.components, component, &workloads, previous)?);
         }
@@ -151,7 +153,7 @@ impl<'a> Release<'a> {
         }))?;
         for (component, live, write) in planned.into_iter().flatten() {
             let kind = &component.reference.kind;
-            if let Some(live) = live.filter(|_| *kind == shape::CRD) {
+            if let Some(live) = live.filter(|_| *kind == Kind::CRD) {
                 // Providers migrate their own objects in time; cert-manager leaves it to its installer.
                 match storage::check(&component.object, live) {
                     Ok(migration) => changes.migrations.extend(migration.filter(|it| it.is_needed || is_cert_manager)),
@@ -159,13 +161,13 @@ impl<'a> Release<'a> {
                 }
             }
             let stage = match &*kind.kind {
-                _ if own_groups.contains(shape::group(kind)) && guarded => Stage::GuardedObjects,
-                _ if own_groups.contains(shape::group(kind)) => Stage::OwnObjects,
+                _ if own_groups.contains(kind.group()) && guarded => Stage::GuardedObjects,
+                _ if own_groups.contains(kind.group()) => Stage::OwnObjects,
                 "Namespace" => Stage::Namespace,
                 "RoleBinding" | "ClusterRoleBinding" => Stage::Bindings,
                 "APIService" => Stage::Webhooks,
                 _ if is_webhooks(component) => Stage::Webhooks,
-                _ if shape::is_workload(&component.object) => Stage::Workloads,
+                _ if workload::is_workload(&component.object) => Stage::Workloads,
                 _ => Stage::Foundations,
             };
             changes.writes.entry(stage).or_default().push(write);
@@ -176,8 +178,8 @@ impl<'a> Release<'a> {
     pub fn write(&self, changes: Changes, sequence: &mut Sequence) {
         for (stage, writes) in changes.writes {
             if matches!(stage, Stage::OwnObjects | Stage::GuardedObjects) {
-                let groups: BTreeSet<_> = writes.iter().map(|write| shape::group(&write.step.object.kind)).collect();
-                let defines = |crd: &&Component| groups.contains(shape::text(&crd.object["spec"]["group"]));
+                let groups: BTreeSet<_> = writes.iter().map(|write| write.step.object.kind.group()).collect();
+                let defines = |crd: &&Component| groups.contains(kubernetes::text(&crd.object["spec"]["group"]));
                 sequence.await_established(self.components.definitions().filter(defines).map(|crd| &crd.reference));
                 if stage == Stage::GuardedObjects {
                     sequence.await_rollouts(self.deployments().map(|(deployment, _)| &deployment.reference), true);
@@ -209,15 +211,15 @@ impl<'a> Release<'a> {
 
 /// Keeps like steps next to each other, for the reader.
 fn order(step: &Step) -> (bool, &str, Option<&str>) {
-    (step.object.kind != shape::CRD, &step.object.kind.kind, step.description.split(' ').next())
+    (step.object.kind != Kind::CRD, &step.object.kind.kind, step.description.split(' ').next())
 }
 
 pub fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Finding> {
     let findings = deployments.filter(|live| live.get("status").is_some()).filter_map(|live| {
         let deployment = ObjectRef::of(live)?;
-        let finding = if shape::is_down(live) {
+        let finding = if workload::is_down(live) {
             codes::DOWN.error(format!("{deployment} is down: it has no pod that serves"))
-        } else if !shape::is_rolled_out(live) {
+        } else if view_of::<Deployment>(live).is_ok_and(|view| view.rollout() != Rollout::Complete) {
             codes::NOT_READY.warning(format!("{deployment} is not available"))
         } else {
             return None;

@@ -6,11 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::{
-    codes, compare, flags, shape,
-    slots::{self, Slot},
+use super::{codes, flags};
+use crate::{
+    clusterctl::{
+        components::Component,
+        placeholders::{self, Slot},
+    },
+    kubernetes::{compare, metadata},
+    plan::Finding,
 };
-use crate::{clusterctl::components::Component, finding::Finding};
 
 /// Every scalar of an object by a path that survives reordering, down to each flag and feature gate.
 pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
@@ -70,7 +74,7 @@ pub fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&
     let (wanted, own) = (settings(&component.object), live.map(settings).unwrap_or_default());
     let mut resets = Vec::new();
     for (path, text) in &marked {
-        let variables = slots::unset(text);
+        let variables = placeholders::unset(text);
         let is_judged_by_gate =
             path.ends_with(&format!("[{}]", flags::GATES)) && text.split(',').all(|gate| gate.contains('='));
         if variables.is_empty() || is_judged_by_gate {
@@ -104,12 +108,13 @@ pub fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&
 
 /// `None` when the live value has the defaults too, so that only variables that are set change it.
 fn weigh(marked: &str, live: &str, holder: &Value) -> Option<Evidence> {
-    let decoded = BASE64_STANDARD.decode(live).ok().filter(|_| shape::kind(holder) == "Secret");
+    let decoded = BASE64_STANDARD.decode(live).ok().filter(|_| metadata::kind(holder) == "Secret");
     let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok());
-    let fits =
-        |open: fn(&Slot) -> bool| decoded.as_deref().into_iter().chain([live]).any(|it| slots::fits(marked, it, open));
+    let fits = |open: fn(&Slot) -> bool| {
+        decoded.as_deref().into_iter().chain([live]).any(|it| placeholders::fits(marked, it, open))
+    };
     // An empty default is found in any text.
-    let has_empty_default = slots::read(marked).0.iter().any(|slot| slot.default.as_deref() == Some(""));
+    let has_empty_default = placeholders::read(marked).0.iter().any(|slot| slot.default.as_deref() == Some(""));
     if !has_empty_default && fits(|_| false) {
         return None;
     }
@@ -121,7 +126,7 @@ impl Reset<'_> {
     /// gate's `true` or `false` is printed.
     pub fn judge(&self, previous: Option<&Value>) -> Option<Finding> {
         let Self { live, new, .. } = self;
-        let (title, variable) = (shape::title(self.holder), listed(&self.variables));
+        let (title, variable) = (metadata::title(self.holder), listed(&self.variables));
         let is_switch = [live, new].iter().all(|value| value.parse::<bool>().is_ok());
         let change = match self.path.split_once(GATE) {
             Some((_, gate)) if is_switch => Change {

@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::shape::{self, Identity};
 use crate::{
-    object::ObjectRef,
+    kubernetes::{Identity, Kind, ObjectRef},
     plan::{Action, Step, Wait},
 };
 
@@ -24,10 +23,10 @@ impl Sequence {
         let number = self.steps.len() + 1;
         let object = &step.object;
         let namespace = object.namespace.as_ref().and_then(|namespace| self.namespaces.get(namespace));
-        let group = self.groups.get(shape::group(&object.kind));
+        let group = self.groups.get(object.kind.group());
         step.depends_on.extend([namespace, group, self.prepared.get(&Identity::of(object))].into_iter().flatten());
         match step.action {
-            Action::Create { .. } if object.kind == shape::NAMESPACE => {
+            Action::Create { .. } if object.kind == Kind::NAMESPACE => {
                 self.namespaces.insert(object.name.clone(), number)
             }
             Action::Delete { .. } => self.prepared.insert(Identity::of(object), number),

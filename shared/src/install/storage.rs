@@ -2,17 +2,10 @@
 
 use serde_json::Value;
 
-use super::{
-    codes,
-    sequence::Sequence,
-    shape::{self, text},
-};
+use super::{codes, sequence::Sequence};
 use crate::{
-    finding::Finding,
-    object::{Kind, ObjectRef, items},
-    patch::Edit,
-    path,
-    plan::{Action, Step},
+    kubernetes::{Edit, Kind, ObjectRef, definitions, items, metadata, path, text},
+    plan::{Action, Finding, Step},
 };
 
 /// Objects of a kind may still be stored in versions other than its current one.
@@ -24,11 +17,11 @@ pub struct Migration<'a> {
 }
 
 pub fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration<'a>>, Box<Finding>> {
-    let Some(version) = shape::storage_version(live) else { return Ok(None) };
-    let name = shape::name(live);
+    let Some(version) = definitions::storage_version(live) else { return Ok(None) };
+    let name = metadata::name(live);
     let is_kept = |version: &str| items(&new["spec"]["versions"]).iter().any(|kept| kept["name"] == version);
     let refuse = |message: String, fix: String| {
-        Err(Box::new(codes::CRD_INCOMPATIBLE.error(message).with_fix(fix).on(&shape::CRD.named(name))))
+        Err(Box::new(codes::CRD_INCOMPATIBLE.error(message).with_fix(fix).on(&Kind::CRD.named(name))))
     };
     if !is_kept(version) {
         return refuse(
@@ -49,7 +42,7 @@ pub fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration<'a>>, 
 
 impl Migration<'_> {
     pub fn add_to(&self, sequence: &mut Sequence) {
-        let (name, version, spec) = (shape::name(self.live), self.version, &self.live["spec"]);
+        let (name, version, spec) = (metadata::name(self.live), self.version, &self.live["spec"]);
         // Any served version will do: the server stores what it is sent in the storage version.
         let mut served = items(&spec["versions"]).iter().filter(|candidate| candidate["served"] == true);
         let served = served.clone().find(|candidate| candidate["name"] == version).or(served.next());
@@ -63,7 +56,7 @@ impl Migration<'_> {
         let mut edit = Edit::of(self.live);
         edit.set(&path!["status", "storedVersions"], vec![version]);
         let description = format!("record that {name} are stored as {version} only");
-        if let Some(step) = Step::patch(description, &shape::CRD.named(name), edit) {
+        if let Some(step) = Step::patch(description, &Kind::CRD.named(name), edit) {
             sequence.push(Step { subresource: Some("status"), bookkeeping: true, ..step });
         }
     }

@@ -8,11 +8,15 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    compare::{self, FieldPath, Segment, Verdict},
-    fields, flags, shape, slots,
+use super::{authorship, flags};
+use crate::{
+    clusterctl::{components::Component, placeholders},
+    kubernetes::{
+        self,
+        compare::{self, FieldPath, Segment, Verdict},
+        items,
+    },
 };
-use crate::{clusterctl::components::Component, object::items};
 
 type Variables = BTreeSet<String>;
 
@@ -32,7 +36,7 @@ pub fn suspects<'a>(
     paths: impl Iterator<Item = &'a FieldPath>,
 ) -> impl Iterator<Item = Suspect<'a>> {
     // An upgrade's own scaling is undone by the write, and is no loss.
-    let paths = paths.filter(|path| !fields::is_bookkeeping(path) && !path.starts_with(&["spec", "replicas"]));
+    let paths = paths.filter(|path| !authorship::is_bookkeeping(path) && !path.starts_with(&["spec", "replicas"]));
     paths.filter_map(move |path| {
         let (marked, wanted, live) = (component.marked.as_ref()?, path.find(&component.object), path.find(live));
         let variables = suppliers(marked, path, wanted, live);
@@ -48,8 +52,9 @@ fn suppliers(marked: &Value, path: &FieldPath, wanted: &Value, live: &Value) -> 
         if inner.is_null() {
             variables.extend(adding_to(holder));
             if let Segment::Item(key) = segment {
-                let names = items(holder).iter().flat_map(|item| key.keys().map(|field| shape::text(&item[field])));
-                variables.extend(names.flat_map(slots::unset));
+                let names =
+                    items(holder).iter().flat_map(|item| key.keys().map(|field| kubernetes::text(&item[field])));
+                variables.extend(names.flat_map(placeholders::unset));
             }
             return variables;
         }
@@ -57,7 +62,7 @@ fn suppliers(marked: &Value, path: &FieldPath, wanted: &Value, live: &Value) -> 
         variables = match (holder, segment) {
             (Value::Object(map), Segment::Field(name)) if inner.is_array() => {
                 let later = map.keys().skip_while(|key| *key != name).skip(1);
-                later.take_while(|key| slots::is_mark(key)).flat_map(|key| slots::unset(key)).collect()
+                later.take_while(|key| placeholders::is_mark(key)).flat_map(|key| placeholders::unset(key)).collect()
             }
             _ => Variables::new(),
         };
@@ -70,9 +75,14 @@ fn suppliers(marked: &Value, path: &FieldPath, wanted: &Value, live: &Value) -> 
 /// The unset variables that decide which entries or items a marked value has.
 fn adding_to(marked: &Value) -> Variables {
     match marked {
-        Value::String(text) => slots::unset(text),
-        Value::Object(map) => map.keys().flat_map(|key| slots::unset(key)).collect(),
-        other => items(other).iter().map(shape::text).filter(|it| slots::is_mark(it)).flat_map(slots::unset).collect(),
+        Value::String(text) => placeholders::unset(text),
+        Value::Object(map) => map.keys().flat_map(|key| placeholders::unset(key)).collect(),
+        other => items(other)
+            .iter()
+            .map(kubernetes::text)
+            .filter(|it| placeholders::is_mark(it))
+            .flat_map(placeholders::unset)
+            .collect(),
     }
 }
 

@@ -4,27 +4,23 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{
-    fields,
-    shape::{self, text},
-    slots,
-};
+use super::authorship;
 use crate::{
-    clusterctl::components,
-    object::{ObjectRef, items},
+    clusterctl::{components, placeholders},
+    kubernetes::{ObjectRef, definitions, items, metadata, text},
     plan::{Action, Disclosure, Step, Undo},
 };
 
 /// What the cluster held is never printed, but the server may quote it.
 fn restoring(description: String, reference: &ObjectRef, action: Action, manifest: &Value) -> Undo {
-    let hides = slots::withheld(manifest, &json!([reference, manifest["metadata"]["labels"]]));
+    let hides = placeholders::withheld(manifest, &json!([reference, manifest["metadata"]["labels"]]));
     Undo::By(Box::new(Step { disclosure: Disclosure::Secret, hides, ..Step::new(description, reference, action) }))
 }
 
 /// `before` is the manifest with the live values of the fields that differ.
 pub fn of_update(reference: &ObjectRef, before: &Value, live: &Value) -> Undo {
-    let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
-    let apply = Action::Apply { manifest: before.clone(), uid, takes_over: fields::installers(live) };
+    let uid = metadata::uid(live);
+    let apply = Action::Apply { manifest: before.clone(), uid, takes_over: authorship::installers(live) };
     restoring(format!("restore {reference}"), reference, apply, before)
 }
 
@@ -50,7 +46,7 @@ pub fn of_definition(new: &Value, live: &Value) -> Undo {
     }
     let converter = |crd: &Value| crd.pointer("/spec/conversion/webhook/clientConfig/service/name").cloned();
     let is_alike = served(new) == served(live)
-        && shape::storage_version(new) == shape::storage_version(live)
+        && definitions::storage_version(new) == definitions::storage_version(live)
         && converter(new) == converter(live);
     if is_alike { Undo::Needless } else { Undo::Impossible }
 }

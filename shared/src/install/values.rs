@@ -5,26 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{
-    codes, compare, flags,
+    codes, flags,
     resets::{GATE, listed, settings},
-    shape, slots,
 };
-use crate::{clusterctl::components::Component, finding::Finding};
-
-/// Whether Go reads the text as a Boolean, as a controller does with a feature gate.
-pub fn is_switch(text: &str) -> bool {
-    matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE" | "0" | "f" | "F" | "false" | "False" | "FALSE")
-}
+use crate::{
+    clusterctl::{components::Component, placeholders, variables::is_switch},
+    kubernetes::{self, compare, workload},
+    plan::Finding,
+};
 
 /// An error for each feature gate or Boolean flag that a variable gives a value on which the controller would exit.
 pub fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> Vec<Finding> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let wanted = settings(&component.object);
     let findings = marked.iter().filter_map(|(path, text)| {
-        let variables = slots::set(text);
+        let variables = placeholders::set(text);
         let switch = match (path.split_once(GATE), path.rsplit_once(".args[")) {
-            (Some((_, gate)), _) => format!("feature gate {}", slots::read(gate).1),
-            (_, Some((_, flag))) if slots::is_mark(text) && variables.is_subset(booleans) => {
+            (Some((_, gate)), _) => format!("feature gate {}", placeholders::read(gate).1),
+            (_, Some((_, flag))) if placeholders::is_mark(text) && variables.is_subset(booleans) => {
                 format!("the flag {}", flag.trim_end_matches(']'))
             }
             _ => return None,
@@ -56,7 +54,7 @@ pub fn replacements(component: &Component, live: &Value) -> Vec<Replacement> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let (wanted, mut own) = (settings(&component.object), settings(live));
     let found = marked.into_iter().filter_map(|(path, text)| {
-        let (variables, new, live) = (slots::set(&text), wanted.get(&path)?, own.remove(&path)?);
+        let (variables, new, live) = (placeholders::set(&text), wanted.get(&path)?, own.remove(&path)?);
         let field = path.rsplit('.').next().unwrap_or_default();
         let is_shown = field == "image" || path.contains(flags::GATES) || is_switch(new) && is_switch(&live);
         let is_same = compare::whole(field, &new.as_str().into(), &live.as_str().into()) == compare::Verdict::Same;
@@ -76,7 +74,7 @@ pub fn warn_of(mut replacements: Vec<Replacement>, component: &Component, previo
     (!variables.is_empty()).then(|| {
         codes::VALUE_REPLACED
             .warning(format!("{object} holds another value than that of {names}, which replaces it"))
-            .with_details(replacements.iter().map(|it| slots::read(it.path.trim_start_matches('.')).1))
+            .with_details(replacements.iter().map(|it| placeholders::read(it.path.trim_start_matches('.')).1))
             .with_fix(format!("check that {names} is meant for this cluster"))
             .on(object)
     })
@@ -89,9 +87,9 @@ pub fn transitions(manifest: &Value, live: &Value) -> Vec<String> {
         flags.flat_map(|flag| flag.gates()).filter(|(_, value)| is_switch(value)).collect()
     }
     let mut lines = Vec::new();
-    for wanted in shape::containers(manifest) {
-        let live = shape::container(live, &wanted["name"]).unwrap_or(&Value::Null);
-        let (old, new) = (live["image"].as_str().unwrap_or("none"), shape::text(&wanted["image"]));
+    for wanted in workload::containers(manifest) {
+        let live = workload::container(live, &wanted["name"]).unwrap_or(&Value::Null);
+        let (old, new) = (live["image"].as_str().unwrap_or("none"), kubernetes::text(&wanted["image"]));
         lines.extend((old != new).then(|| format!("image: {old} → {new}")));
         let (old, new) = (gates(live), gates(wanted));
         for gate in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {

@@ -5,21 +5,23 @@ use std::{borrow::Cow, collections::BTreeSet};
 use serde_json::{Value, json};
 
 use super::{
-    codes,
-    compare::{self, FieldPath, Verdict},
-    fields, flags, outcome,
+    authorship, codes, flags,
     resets::{self, Change},
-    shape, slots, structure, undo, values,
+    structure, undo, values,
 };
 use crate::{
     clusterctl::{
         PROVIDER_LABEL,
         catalog::Halt,
         components::{Component, Components},
+        placeholders,
     },
-    finding::Finding,
-    object::{Kind, ObjectRef},
-    plan::{Action, Disclosure, Step},
+    kubernetes::{
+        self, Kind, ObjectRef, apply,
+        compare::{self, FieldPath, Verdict},
+        managed_fields, metadata, workload,
+    },
+    plan::{Action, Disclosure, Finding, Step},
     text::without_values,
 };
 
@@ -28,7 +30,7 @@ pub const PAUSED: &str = "kubectl-kcp/paused-for-upgrade";
 
 /// The replicas that a Deployment runs, or ran before it was paused.
 pub fn replicas(live: &Value) -> u64 {
-    let paused = shape::annotation(live, PAUSED).and_then(|note| note.split(' ').next()?.parse().ok());
+    let paused = metadata::annotation(live, PAUSED).and_then(|note| note.split(' ').next()?.parse().ok());
     paused.unwrap_or(0).max(live["spec"]["replicas"].as_u64().unwrap_or(1))
 }
 
@@ -56,7 +58,7 @@ pub struct Write {
 }
 
 pub fn delete(description: String, reference: &ObjectRef, live: &Value) -> Step {
-    let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
+    let uid = metadata::uid(live);
     let step = Step::new(description, reference, Action::Delete { uid, resource_version: None });
     Step { undo: undo::of_delete(reference, live), ..step }
 }
@@ -76,7 +78,7 @@ impl<'c> Context<'_, 'c> {
         let Some(live) = live else {
             return Ok(Some(Write { delete: None, step: self.create(component) }));
         };
-        if !live["metadata"]["deletionTimestamp"].is_null() {
+        if metadata::is_deleting(live) {
             let finding = codes::TERMINATING.error(format!("{reference} is being deleted"));
             findings.push(finding.with_fix("wait until it is gone, or see which finalizer holds it").on(reference));
             return Ok(None);
@@ -93,8 +95,8 @@ impl<'c> Context<'_, 'c> {
         changed.retain(|path| !path.starts_with(&["metadata", "annotations", flags::ANNOTATION]));
         // A namespace is shared with whatever else people put there.
         let dropped =
-            if reference.kind == shape::NAMESPACE { Vec::new() } else { fields::dropped(&component.object, live) };
-        let stopped = pause.is_some() || shape::annotation(live, PAUSED).is_some();
+            if reference.kind == Kind::NAMESPACE { Vec::new() } else { authorship::dropped(&component.object, live) };
+        let stopped = pause.is_some() || metadata::annotation(live, PAUSED).is_some();
         if changed.is_empty() && !stopped && !(self.upgrading && doubtful.len() + dropped.len() > 0) {
             return Ok(None);
         }
@@ -119,7 +121,7 @@ impl<'c> Context<'_, 'c> {
         if let Some(field) = immutable_change(&component.object, live, &changed) {
             return Ok(Some(self.recreate(&component, live, field, findings)));
         }
-        let takes_over = if stopped || !dropped.is_empty() { fields::installers(live) } else { Vec::new() };
+        let takes_over = if stopped || !dropped.is_empty() { authorship::installers(live) } else { Vec::new() };
         Ok(Some(Write { delete: None, step: self.update(&component, live, &paths, takes_over, pause)? }))
     }
 
@@ -190,7 +192,7 @@ impl<'c> Context<'_, 'c> {
     fn overwritten_edits(&self, reference: &ObjectRef, live: &Value, changed: &[FieldPath]) -> Option<Finding> {
         let edited = changed.iter().filter(|path| !path.find(live).is_null());
         let edits: Vec<_> = edited
-            .filter_map(|path| Some(format!("{}, by {}", self.name(path), fields::editor(live, path)?)))
+            .filter_map(|path| Some(format!("{}, by {}", self.name(path), authorship::editor(live, path)?)))
             .collect();
         let message = format!("{reference} was edited in fields that the release sets, and gets the release's values");
         let fix = "to keep them, edit a copy of the release in clusterctl's overrides folder";
@@ -202,16 +204,17 @@ impl<'c> Context<'_, 'c> {
     fn dropped_additions(&self, component: &Component, live: &Value) -> Option<Finding> {
         fn is_injected(fields: &Value) -> bool {
             let is_certificate = |name: &str| matches!(name, "name" | "caBundle");
-            fields::children(fields).all(|(segment, inner)| {
-                is_certificate(segment.field()) || fields::children(inner).next().is_some() && is_injected(inner)
+            managed_fields::children(fields).all(|(segment, inner)| {
+                is_certificate(segment.field())
+                    || managed_fields::children(inner).next().is_some() && is_injected(inner)
             })
         }
-        let removals = outcome::removals(&component.object, live).into_iter();
+        let removals = apply::removals(&component.object, live, &authorship::installers(live)).into_iter();
         let lost = removals.filter(|removal| !is_injected(&removal.shared)).map(|removal| {
             format!(
                 "{}, edited by {}",
                 self.name(&removal.path),
-                fields::editor(live, &removal.path).unwrap_or("others")
+                authorship::editor(live, &removal.path).unwrap_or("others")
             )
         });
         let (lost, reference) = (Vec::from_iter(lost), &component.reference);
@@ -224,7 +227,7 @@ impl<'c> Context<'_, 'c> {
         let reference = &component.reference;
         let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
         findings.push(codes::RECREATED.warning(message).on(reference));
-        let foreign = fields::foreign(&component.object, live);
+        let foreign = authorship::foreign(&component.object, live);
         if !foreign.is_empty() {
             let lost = foreign.iter().map(|(path, writer)| format!("{}, by {writer}", self.name(path)));
             let finding = codes::FIELDS_LOST.error(format!("{reference} would lose fields that others added"));
@@ -249,11 +252,11 @@ impl<'c> Context<'_, 'c> {
         let only_metadata = !paths.is_empty() && paths.iter().all(|path| path.starts_with(&["metadata"]));
         let summary = summarize(names());
         let verb = if only_metadata && summary.is_empty() { "relabel" } else { "update" };
-        let uid = live["metadata"]["uid"].as_str().map(str::to_owned);
+        let uid = metadata::uid(live);
         let apply = Action::Apply { manifest: component.object.clone(), uid, takes_over };
         let mut step = self.step(format!("{verb} {reference}{summary}"), component, apply);
         step.details = values::transitions(&component.object, live);
-        if reference.kind == shape::CRD {
+        if reference.kind == Kind::CRD {
             step.undo = undo::of_definition(&component.object, live);
         } else if self.upgrading {
             let mut before = comparable(live, &component.object, paths);
@@ -267,7 +270,7 @@ impl<'c> Context<'_, 'c> {
             step.undo = undo::of_update(reference, &before, live);
         }
         // The server checks a definition's whole schema on every write, and has admitted this one before.
-        step.needs_no_trial = reference.kind == shape::CRD && only_metadata;
+        step.needs_no_trial = reference.kind == Kind::CRD && only_metadata;
         if self.diff && self.may_hold_values(component, live)? {
             step.description = format!("update {reference}: {}", Vec::from_iter(names()).join(", "));
         } else if self.diff {
@@ -281,7 +284,7 @@ impl<'c> Context<'_, 'c> {
         let reference = &component.reference;
         Ok(component.marked.is_some()
             || self.templated
-                && (shape::is_workload(live)
+                && (workload::is_workload(live)
                     || reference.kind == Kind::CONFIG_MAP
                     || (self.previous)()?.is_none()
                     || self.previous_of(reference)?.is_some_and(|old| old.marked.is_some())))
@@ -296,11 +299,12 @@ impl<'c> Context<'_, 'c> {
     fn step(&self, description: String, component: &Component, action: Action) -> Step {
         let Component { reference, object, marked } = component;
         let step = Step::new(description, reference, action);
-        let hides = |shown: &Value| [self.values, &slots::withheld(object, shown)].concat();
+        let hides = |shown: &Value| [self.values, &placeholders::withheld(object, shown)].concat();
         if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_string) {
             Step { disclosure: Disclosure::Secret, hides: hides(&json!([reference, object["metadata"]])), ..step }
-        } else if let Some(marked) = marked.as_ref().filter(|marked| slots::holds_values(marked, self.switches)) {
-            let shown = slots::conceal(marked, object);
+        } else if let Some(marked) = marked.as_ref().filter(|marked| placeholders::holds_values(marked, self.switches))
+        {
+            let shown = placeholders::conceal(marked, object);
             Step { disclosure: Disclosure::Masked, hides: hides(&shown), stand_in: Some(shown), ..step }
         } else {
             step
@@ -323,7 +327,8 @@ fn keep_local<'a>(component: &'a Component, live: &Value, additions: &[flags::Ad
         }
     }
     // Providers may share a namespace or a definition. Relabelling it would never settle.
-    if let (Some(ours), Some(theirs)) = (shape::label(manifest, PROVIDER_LABEL), shape::label(live, PROVIDER_LABEL))
+    if let (Some(ours), Some(theirs)) =
+        (metadata::label(manifest, PROVIDER_LABEL), metadata::label(live, PROVIDER_LABEL))
         && ours != theirs
     {
         edit(&|object| object["metadata"]["labels"][PROVIDER_LABEL] = theirs.into());
@@ -331,10 +336,10 @@ fn keep_local<'a>(component: &'a Component, live: &Value, additions: &[flags::Ad
     // An empty key of a Secret is a place for a controller to fill.
     if component.reference.kind == Kind::SECRET {
         let has_variable =
-            |key: &str| component.marked.as_ref().is_some_and(|it| !shape::text(&it["data"][key]).is_empty());
+            |key: &str| component.marked.as_ref().is_some_and(|it| !kubernetes::text(&it["data"][key]).is_empty());
         let keys = manifest["data"].as_object().into_iter().flatten();
         for (key, _) in keys.filter(|(key, value)| *value == "" && !has_variable(key)) {
-            edit(&|object| json_patch::merge(object, &json!({"data": {key: shape::text(&live["data"][key])}})));
+            edit(&|object| json_patch::merge(object, &json!({"data": {key: kubernetes::text(&live["data"][key])}})));
         }
     }
     if !additions.is_empty() {
@@ -355,7 +360,7 @@ fn keep_local<'a>(component: &'a Component, live: &Value, additions: &[flags::Ad
 /// The field, if any, that the server would refuse to change.
 fn immutable_change(manifest: &Value, live: &Value, changed: &[FieldPath]) -> Option<&'static str> {
     let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
-    let fields: &[&str] = match shape::kind(manifest) {
+    let fields: &[&str] = match metadata::kind(manifest) {
         "Deployment" | "DaemonSet" | "StatefulSet" => {
             let selector = compare::whole("", &manifest["spec"]["selector"], &live["spec"]["selector"]);
             return (selector != Verdict::Same).then_some("spec.selector");

@@ -14,15 +14,12 @@ use super::{
     state::{Checked, Repair, State},
 };
 use crate::{
-    coredns::{
-        NAMESPACE,
+    kubeadm::NAMESPACE,
+    kubernetes::{
+        Edit, Gap, Kind, Object, ObjectRef, Selection, items, null_as_default, path,
         views::{ClusterRole as Role, ClusterRoleBinding as Binding, PolicyRule},
     },
-    object::{Gap, Kind, Object, ObjectRef, items, null_as_default},
-    patch::Edit,
-    path,
     plan::Step,
-    snapshot::Selection,
 };
 
 const OLD_APPROVAL_ROLE: &str = CSR_APPROVAL.name;

@@ -1,6 +1,6 @@
 //! The codes of post-upgrade findings. A migration's name is its code without `post-upgrade-`.
 
-crate::codes! {
+crate::plan::codes! {
     /// The bindings that let Nodes join name the group `system:bootstrappers`, as in kubeadm 1.7, so
     /// every bootstrap token can join a Node. Tokens with no groups get kubeadm's group, and then the
     /// bindings move to it.

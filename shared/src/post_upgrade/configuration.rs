@@ -1,7 +1,5 @@
 //! What has gone out of date in `kubeadm-config`, and in the KCP that it is written from.
 
-use std::sync::LazyLock;
-
 use serde_json::{Value, json};
 
 use super::{
@@ -9,43 +7,16 @@ use super::{
     state::{Checked, Consent, Repair, State},
 };
 use crate::{
-    coredns::{
-        image::{FROZEN_REGISTRY, REGISTRY},
-        kubeadm::Kubeadm,
-        kubeadm_config::{self, KubeadmConfig},
-        views::ConfigMap,
+    kubeadm::{
+        FROZEN_REGISTRY, Kubeadm, KubeadmConfig, REGISTRY,
+        feature_gates::{FeatureGate, removed_gates},
     },
-    finding::{Finding, Severity},
-    object::ObjectRef,
-    patch::Edit,
-    path,
-    plan::Step,
-    table,
+    kubernetes::{Edit, ObjectRef, path, views::ConfigMap},
+    plan::{Finding, Severity, Step},
     text::shell_word,
     version::Version,
+    yaml,
 };
-
-struct FeatureGate {
-    name: &'static str,
-    removed: Version,
-    on_by_default: Option<Version>,
-}
-
-static FEATURE_GATES: LazyLock<Vec<FeatureGate>> = LazyLock::new(|| {
-    table::rows(include_str!("../../data/kubeadm-feature-gates.txt"))
-        .map(|row| FeatureGate {
-            name: row[0],
-            removed: row[1].parse().expect("a version"),
-            on_by_default: row[2].parse().ok(),
-        })
-        .collect()
-});
-
-/// The gates in a ClusterConfiguration that `version` no longer knows, with their values.
-fn removed_gates(configuration: &Value, version: Version) -> Vec<(&'static FeatureGate, &Value)> {
-    let removed = FEATURE_GATES.iter().filter(|gate| gate.removed <= version);
-    removed.filter_map(|gate| Some((gate, configuration["featureGates"].get(gate.name)?))).collect()
-}
 
 fn refusal(holder: &ObjectRef, gates: &[(&FeatureGate, &Value)]) -> String {
     let names: Vec<_> = gates.iter().map(|(gate, _)| format!("{} from 1.{}", gate.name, gate.removed.minor)).collect();
@@ -64,21 +35,17 @@ fn frozen(holder: &ObjectRef) -> String {
 
 /// `by_hand` is the same change as an order to a person.
 fn edited(config: &KubeadmConfig, text: Option<String>, message: String, by_hand: &str) -> Repair {
-    let reference = kubeadm_config::reference();
+    let reference = KubeadmConfig::reference();
     let mut repair = Repair::new(message, Some(&reference), []);
     match text {
-        Some(text) => {
-            let mut edit = Edit::of(config.raw);
-            edit.set(&path!["data", kubeadm_config::KEY], text);
-            repair.steps.extend(Step::patch(by_hand, &reference, edit));
-        }
+        Some(text) => repair.steps.extend(Step::patch(by_hand, &reference, config.edit_to(text))),
         None => repair.consent = Consent::Impossible(format!("its YAML cannot be edited in place. {by_hand} yourself")),
     }
     repair
 }
 
 pub fn cluster_status(state: &State) -> Checked {
-    let reference = kubeadm_config::reference();
+    let reference = KubeadmConfig::reference();
     let Some(config_map) = state.get::<ConfigMap>(&reference)? else { return Ok(None) };
     let mut edit = Edit::of(config_map.raw);
     edit.remove(&path!["data", "ClusterStatus"]);
@@ -94,8 +61,8 @@ pub fn cluster_status(state: &State) -> Checked {
 pub fn image_repository(state: &State) -> Checked {
     let config = state.kubeadm_config()?.filter(|config| has_frozen_registry(&config.document, state.running));
     Ok(config.map(|config| {
-        let (message, order) = (frozen(&kubeadm_config::reference()), format!("Set imageRepository to {REGISTRY}"));
-        edited(&config, config.with_value("imageRepository", REGISTRY), message, &order)
+        let (message, order) = (frozen(&KubeadmConfig::reference()), format!("Set imageRepository to {REGISTRY}"));
+        edited(&config, yaml::with_value(config.text, "imageRepository", REGISTRY), message, &order)
     }))
 }
 
@@ -110,8 +77,8 @@ pub fn feature_gates(state: &State) -> Checked {
     if gates.is_empty() {
         return Ok(None);
     }
-    let text = config.with_fields("featureGates", gates.iter().map(|(gate, _)| (gate.name, "")));
-    let message = refusal(&kubeadm_config::reference(), &gates);
+    let text = yaml::with_fields(config.text, "featureGates", gates.iter().map(|(gate, _)| (gate.name, "")));
+    let message = refusal(&KubeadmConfig::reference(), &gates);
     let mut repair = edited(&config, text, message, "Remove those feature gates");
     repair.precedes_upgrade = state.target > state.running;
     Ok(Some(match gates.iter().find(takes_effect) {

@@ -4,13 +4,11 @@ use serde_json::{Value, json};
 
 use super::state::{Checked, Consent, Repair, State};
 use crate::{
-    coredns::{
-        NAMESPACE, kubeadm_config,
+    kubeadm::{KubeadmConfig, NAMESPACE},
+    kubernetes::{
+        Edit, Kind, ObjectRef, path,
         views::{ClusterRoleBinding as Binding, Subject},
     },
-    object::{Kind, ObjectRef},
-    patch::Edit,
-    path,
     plan::Step,
     version::Version,
 };
@@ -270,7 +268,7 @@ pub fn certificate_rotation(state: &State) -> Checked {
 
 pub fn config_access(state: &State) -> Checked {
     let repair = CONFIG_ACCESS.ensure_for_tokens(state);
-    if state.exists(&kubeadm_config::reference())? { repair } else { Ok(None) }
+    if state.exists(&KubeadmConfig::reference())? { repair } else { Ok(None) }
 }
 
 pub fn get_nodes(state: &State) -> Checked {

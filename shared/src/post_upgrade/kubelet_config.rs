@@ -9,14 +9,13 @@ use super::{
     state::{Checked, Consent, Repair, State},
 };
 use crate::{
-    coredns::{
-        NAMESPACE,
+    kubeadm::NAMESPACE,
+    kubernetes::{
+        Gap, Kind, Object, ObjectRef, Selection,
+        nodes::every_node,
         views::{ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap},
     },
-    nodes::every_node,
-    object::{Gap, Kind, Object, ObjectRef},
     plan::Step,
-    snapshot::Selection,
     text::some_of,
     version::Version,
 };

@@ -5,7 +5,7 @@ use super::{
     state::{Checked, State},
 };
 use crate::{
-    finding::{Code, Severity},
+    plan::{Code, Severity},
     version::Version,
 };
 

@@ -16,11 +16,12 @@ mod state;
 
 use serde_json::Value;
 
+use crate::{kubernetes::ObjectRef, version::Version};
+
 pub use self::{
     migrations::{Gate, MIGRATIONS, Migration},
     planner::{Entry, Standing, plan, running_version, survey},
 };
-use crate::{object::ObjectRef, version::Version};
 
 pub const SUBJECT: &str = "post-upgrade";
 

@@ -5,22 +5,21 @@ use serde_json::{Value, json};
 
 use super::state::{Checked, Repair, State};
 use crate::{
-    coredns::{
-        tolerations::{self, CONTROL_PLANE, MASTER},
+    kubeadm::taints::{self, CONTROL_PLANE, MASTER},
+    kubernetes::{
+        Edit, Gap, Keys, Kind, Object, Selection, items,
+        metadata::Metadata,
+        nodes::kubelet_version,
+        null_as_default, path, view_of,
         views::{NodeSpec, Taint, Toleration},
     },
-    nodes::kubelet_version,
-    object::{Gap, Kind, Metadata, Object, items, null_as_default, view_of},
-    patch::Edit,
-    path,
     plan::Step,
-    snapshot::{FieldPath, Selection},
     text::some_of,
     version::Version,
 };
 
 /// What decides where a workload's pods may run.
-const PLACEMENT: &[FieldPath] = &[
+const PLACEMENT: &[Keys] = &[
     &["spec", "template", "spec", "affinity", "nodeAffinity"],
     &["spec", "template", "spec", "nodeSelector"],
     &["spec", "template", "spec", "tolerations"],
@@ -150,7 +149,7 @@ fn selects_master(pod: &Value) -> bool {
 
 fn tolerates_only_master(pod: &Value) -> bool {
     let present: Vec<Toleration> = view_of(&pod["tolerations"]).unwrap_or_default();
-    let tolerates = |key| present.iter().any(|toleration| tolerations::covers(toleration, key));
+    let tolerates = |key| present.iter().any(|toleration| taints::covers(toleration, key));
     tolerates(MASTER) && !tolerates(CONTROL_PLANE)
 }
 

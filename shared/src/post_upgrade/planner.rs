@@ -11,12 +11,9 @@ use super::{
     state::{Consent, Repair, State},
 };
 use crate::{
-    coredns::kubeadm_config::{self, KubeadmConfig},
-    finding::{Finding, Severity},
-    object::{Gap, ObjectRef},
-    owner,
-    plan::{Action, Plan, Status, Step, chain_by_object},
-    snapshot::Snapshot,
+    kubeadm::KubeadmConfig,
+    kubernetes::{Gap, ObjectRef, Snapshot, owner},
+    plan::{Action, Finding, Plan, Severity, Status, Step, chain_by_object},
     text::{counted, some_of},
     upstream::Upstream,
     version::Version,
@@ -80,7 +77,7 @@ pub fn survey(snapshot: &Snapshot, request: &Request) -> (Plan, Vec<Entry>) {
         }
     }
 
-    let marks = [kubeadm_config::reference(), KUBELET_BOOTSTRAP.binding(), CSR_APPROVAL.binding()];
+    let marks = [KubeadmConfig::reference(), KUBELET_BOOTSTRAP.binding(), CSR_APPROVAL.binding()];
     let marks = marks.map(|mark| as_stored.exists(&mark));
     if !marks.contains(&Ok(true)) {
         let plan = match marks.into_iter().find_map(Result::err) {

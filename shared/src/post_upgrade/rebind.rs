@@ -10,10 +10,7 @@ use super::{
     state::State,
 };
 use crate::{
-    coredns::views::ClusterRoleBinding as Binding,
-    object::{Gap, Object, ObjectRef},
-    patch::Edit,
-    path,
+    kubernetes::{Edit, Gap, Object, ObjectRef, path, views::ClusterRoleBinding as Binding},
     plan::Step,
 };
 

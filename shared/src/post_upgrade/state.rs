@@ -7,14 +7,9 @@ use serde_json::Value;
 
 use super::Request;
 use crate::{
-    coredns::{
-        NAMESPACE,
-        kubeadm_config::{self, KubeadmConfig},
-    },
-    finding::Finding,
-    object::{Gap, Input, Kind, Object, ObjectRef, view_of},
-    plan::Step,
-    snapshot::{Selection, Snapshot},
+    kubeadm::{KubeadmConfig, NAMESPACE},
+    kubernetes::{Gap, Input, Kind, Object, ObjectRef, Selection, Snapshot, view_of},
+    plan::{Finding, Step},
     version::Version,
 };
 
@@ -143,7 +138,7 @@ impl<'a> State<'a> {
     }
 
     pub fn kubeadm_config(&self) -> Result<Option<KubeadmConfig<'a>>, Gap> {
-        let reference = kubeadm_config::reference();
+        let reference = KubeadmConfig::reference();
         known(self.raw(&reference).and_then(KubeadmConfig::of), reference)
     }
 

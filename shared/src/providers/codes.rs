@@ -1,6 +1,6 @@
 //! The codes of findings about Cluster API providers.
 
-crate::codes! {
+crate::plan::codes! {
     /// The provider is neither built in nor listed in `clusterctl.yaml`, or its URL cannot be used.
     UNKNOWN = "provider-unknown";
     /// A provider would run twice: it is named twice, is installed in another namespace, or is in the

@@ -12,8 +12,9 @@ use crate::{
         provider::{Provider, Type},
         release::{self, Tag},
     },
-    finding::Finding,
-    install::{Inputs, live, shape},
+    install::{Inputs, live},
+    kubernetes::{Kind, definitions},
+    plan::Finding,
 };
 
 /// The contract of the core provider that is installed. The cluster itself shows it, so a remote
@@ -26,8 +27,8 @@ fn installed_contract<'a>(inputs: Inputs<'a>, core: &Entry) -> Result<&'a str, H
     {
         return known;
     }
-    let clusters = live::get(inputs.snapshot, &shape::CRD.named("clusters.cluster.x-k8s.io"))?;
-    clusters.and_then(shape::storage_version).map_or_else(published, Ok)
+    let clusters = live::get(inputs.snapshot, &Kind::CRD.named("clusters.cluster.x-k8s.io"))?;
+    clusters.and_then(definitions::storage_version).map_or_else(published, Ok)
 }
 
 /// The contract that the cluster's core provider will implement, if it has one.

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    install::shape::{self, text},
-    object::{Kind, ObjectRef, items},
+    kubernetes::{Kind, ObjectRef, items, metadata, text, workload},
     plan::{IMAGE_CHECK_LABEL, Step, Wait},
 };
 
@@ -38,8 +37,8 @@ fn only(fields: &[&str], object: &Value) -> Value {
 /// `deployment` is as the upgrade leaves it, and `old` are the live ones that it stops. `None` if it
 /// brings no new image.
 pub fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step> {
-    let is_running = |image: &Value| old.iter().flat_map(|it| shape::containers(it)).any(|it| it["image"] == *image);
-    let new: Vec<_> = shape::containers(deployment).filter(|container| !is_running(&container["image"])).collect();
+    let is_running = |image: &Value| old.iter().flat_map(|it| workload::containers(it)).any(|it| it["image"] == *image);
+    let new: Vec<_> = workload::containers(deployment).filter(|container| !is_running(&container["image"])).collect();
     if new.is_empty() {
         return None;
     }
@@ -73,7 +72,7 @@ pub fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step
     let mut metadata = json!({"namespace": pod.namespace, "name": pod.name, "labels": {IMAGE_CHECK_LABEL: ""}});
     if let Some(owner) = old.iter().find(|it| it["metadata"]["uid"].is_string()) {
         metadata["ownerReferences"] = json!([{
-            "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": shape::name(owner),
+            "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata::name(owner),
             "uid": owner["metadata"]["uid"], "controller": true,
         }]);
     }
@@ -88,7 +87,7 @@ pub fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step
 /// The objects without which the pod of that step would not be admitted, or could not pull.
 pub fn needs(step: &Step) -> Vec<ObjectRef> {
     let Some(pod) = step.pod() else { return Vec::new() };
-    let (namespace, spec) = (shape::namespace(pod).unwrap_or_default(), &pod["spec"]);
+    let (namespace, spec) = (metadata::namespace(pod).unwrap_or_default(), &pod["spec"]);
     let secrets = items(&spec["imagePullSecrets"]).iter().map(|it| Kind::SECRET.within(namespace, text(&it["name"])));
     let others = [
         Kind::new("v1", "ServiceAccount").within(namespace, text(&spec["serviceAccountName"])),

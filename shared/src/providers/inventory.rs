@@ -12,18 +12,13 @@ use crate::{
         provider::{Provider, Type},
         release::Tag,
     },
-    finding::Finding,
     install::{
         self, live,
         sequence::Sequence,
-        shape,
         write::{self, PAUSED},
     },
-    object::{Kind, ObjectRef, view_of},
-    patch::Edit,
-    path,
-    plan::{Action, Step, Undo},
-    snapshot::{Selection, Snapshot},
+    kubernetes::{self, Edit, Kind, ObjectRef, Selection, Snapshot, metadata, path, view_of, workload},
+    plan::{Action, Finding, Step, Undo},
 };
 
 pub const KIND: Kind = Kind::new("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider");
@@ -56,17 +51,22 @@ impl<'a> Entry<'a> {
         }
         let view: View = view_of(raw)?;
         let provider = Provider::new(view.kind, &view.provider_name)?;
-        Ok(Self { provider, namespace: shape::namespace(raw).unwrap_or_default(), version: view.version.parse()?, raw })
+        Ok(Self {
+            provider,
+            namespace: metadata::namespace(raw).unwrap_or_default(),
+            version: view.version.parse()?,
+            raw,
+        })
     }
 }
 
 impl<'a> Inventory<'a> {
     pub fn read(snapshot: &'a Snapshot) -> Result<Self, Halt> {
-        let definition = live::get(snapshot, &shape::CRD.named(DEFINITION));
+        let definition = live::get(snapshot, &Kind::CRD.named(DEFINITION));
         let controllers = live::list(snapshot, &Selection::all(Kind::DEPLOYMENT).labelled(PROVIDER_LABEL, None));
         let entries = live::list(snapshot, &Selection::all(KIND))?.into_iter().map(|raw| {
             Entry::read(raw).map_err(|cause| {
-                let message = format!("the inventory entry {} cannot be read: {cause}", shape::title(raw));
+                let message = format!("the inventory entry {} cannot be read: {cause}", metadata::title(raw));
                 Halt::from(
                     codes::INVENTORY_INVALID
                         .error(message)
@@ -89,17 +89,17 @@ impl<'a> Inventory<'a> {
 
     pub fn controllers_of(&self, provider: &Provider) -> impl Iterator<Item = &'a Value> {
         let label = provider.to_string();
-        self.controllers.iter().copied().filter(move |live| shape::label(live, PROVIDER_LABEL) == Some(&label))
+        self.controllers.iter().copied().filter(move |live| metadata::label(live, PROVIDER_LABEL) == Some(&label))
     }
 
     /// Whether a controller of the provider should serve and does not, as after an upgrade that failed.
     pub fn has_failed(&self, provider: &Provider) -> bool {
-        self.controllers_of(provider).any(|live| shape::is_down(live) && write::replicas(live) > 0)
+        self.controllers_of(provider).any(|live| workload::is_down(live) && write::replicas(live) > 0)
     }
 
     /// The provider's controllers that do not serve in full. One that an upgrade paused is left to [`Self::check`].
     pub fn health(&self, provider: &Provider) -> Vec<Finding> {
-        let unpaused = self.controllers_of(provider).filter(|live| shape::annotation(live, PAUSED).is_none());
+        let unpaused = self.controllers_of(provider).filter(|live| metadata::annotation(live, PAUSED).is_none());
         let mut findings = install::not_ready(unpaused);
         if self.has_failed(provider) {
             let way_back = format!("if an upgrade did this, go back with {}", provider.argument("EARLIER-RELEASE"));
@@ -114,7 +114,7 @@ impl<'a> Inventory<'a> {
         let suffix = format!(":{target}");
         let is_underway = |entry: &&Entry| {
             self.controllers_of(&entry.provider).any(|live| {
-                let is_written = shape::containers(live).any(|it| shape::text(&it["image"]).ends_with(&suffix));
+                let is_written = workload::containers(live).any(|it| kubernetes::text(&it["image"]).ends_with(&suffix));
                 paused_for(live).as_ref() == Some(target) || is_written && target.is_after(&entry.version)
             })
         };
@@ -132,7 +132,8 @@ impl<'a> Inventory<'a> {
             findings.push(code.error(message).with_fix("delete all of them but one"));
         }
         for &live in &self.controllers {
-            let (label, Some(object)) = (shape::label(live, PROVIDER_LABEL).unwrap_or_default(), ObjectRef::of(live))
+            let (label, Some(object)) =
+                (metadata::label(live, PROVIDER_LABEL).unwrap_or_default(), ObjectRef::of(live))
             else {
                 continue;
             };
@@ -152,10 +153,10 @@ impl<'a> Inventory<'a> {
 
     pub fn ensure_definition(&self, sequence: &mut Sequence) {
         if !self.is_defined {
-            let object = shape::CRD.named(DEFINITION);
+            let object = Kind::CRD.named(DEFINITION);
             sequence.push(Step::create(format!("create {object}, clusterctl's inventory"), &object, definition()));
             sequence.await_established([&object]);
-            sequence.serves(shape::group(&KIND));
+            sequence.serves(KIND.group());
         }
     }
 
@@ -165,7 +166,7 @@ impl<'a> Inventory<'a> {
         if let Some(entry) = self.entry(provider) {
             let mut edit = Edit::of(entry.raw);
             edit.set(&path!["version"], version.to_string());
-            let (object, mut back) = (KIND.within(namespace, shape::name(entry.raw)), Edit::of(edit.result()));
+            let (object, mut back) = (KIND.within(namespace, metadata::name(entry.raw)), Edit::of(edit.result()));
             back.set(&path!["version"], entry.raw["version"].clone());
             let undo = Step::patch(format!("record {provider} {} in the inventory", entry.version), &object, back)?;
             return Some(Step { undo: Undo::By(Box::new(undo)), ..Step::patch(description, &object, edit)? });
@@ -191,7 +192,7 @@ impl<'a> Inventory<'a> {
 
 /// The release for which an upgrade stopped the Deployment.
 fn paused_for(live: &Value) -> Option<Tag> {
-    shape::annotation(live, PAUSED)?.split(' ').nth(1)?.parse().ok()
+    metadata::annotation(live, PAUSED)?.split(' ').nth(1)?.parse().ok()
 }
 
 fn definition() -> Value {
@@ -207,8 +208,8 @@ fn definition() -> Value {
     let kind = KIND;
     let (group, version) = kind.group_and_version();
     json!({
-        "apiVersion": shape::CRD.api_version,
-        "kind": shape::CRD.kind,
+        "apiVersion": Kind::CRD.api_version,
+        "kind": Kind::CRD.kind,
         "metadata": {"name": DEFINITION, "labels": {CORE_LABEL: "inventory"}},
         "spec": {
             "group": group,

@@ -11,18 +11,10 @@ use super::{
     queue::{Item, Move},
 };
 use crate::{
-    clusterctl::{self, catalog::Halt},
-    finding::Finding,
-    install::{
-        Changes, Inputs, Release, live, outcome,
-        sequence::Sequence,
-        shape::{self, Identity},
-        slots, write,
-    },
-    object::{Kind, ObjectRef},
-    patch::Edit,
-    path,
-    plan::{IMAGE_CHECK_LABEL, Outage, Step, Undo, Wait},
+    clusterctl::{self, catalog::Halt, placeholders},
+    install::{Changes, Inputs, Release, authorship, live, sequence::Sequence, write},
+    kubernetes::{Edit, Identity, Kind, ObjectRef, apply, metadata, path, workload},
+    plan::{Finding, IMAGE_CHECK_LABEL, Outage, Step, Undo, Wait},
     text::some_of,
 };
 
@@ -132,12 +124,15 @@ impl<'a> Job<'a> {
     /// A controller that is down already has nothing to lose, and its repair should not wait.
     fn plan_image_checks(&self) -> Vec<Step> {
         let old: Vec<_> = self.stopped.iter().map(|(_, live)| *live).collect();
-        if old.iter().all(|live| shape::is_down(live)) {
+        if old.iter().all(|live| workload::is_down(live)) {
             return Vec::new();
         }
         let checks = self.release.deployments().filter_map(|(component, live)| {
             // With what others added, such as a pull secret or a toleration.
-            let deployment = live.map_or_else(|| component.object.clone(), |live| outcome::of(&component.object, live));
+            let deployment = live.map_or_else(
+                || component.object.clone(),
+                |live| apply::outcome(&component.object, live, &authorship::installers(live)),
+            );
             image_check::step(&deployment, &old, &self.release.components.values)
         });
         checks.collect()
@@ -150,7 +145,7 @@ impl<'a> Job<'a> {
         let unchecked = pods.filter(|pod| self.image_checks.iter().all(|check| check.object != *pod));
         let found = live::all(unchecked.map(|pod| {
             let live = Halt::optional(live::get(inputs.snapshot, &pod))?.flatten();
-            let ours = live.filter(|live| shape::label(live, IMAGE_CHECK_LABEL).is_some());
+            let ours = live.filter(|live| metadata::label(live, IMAGE_CHECK_LABEL).is_some());
             let step = ours.map(|live| write::delete(format!("delete {pod}, which an earlier run left"), &pod, live));
             Ok(step.map(|step| Step { bookkeeping: true, ..step }))
         }))?;
@@ -159,7 +154,7 @@ impl<'a> Job<'a> {
 
     fn paused(&self) -> impl Iterator<Item = Finding> {
         let existing = self.release.deployments().filter_map(|(component, live)| Some((&component.reference, live?)));
-        existing.filter(|(_, live)| shape::annotation(live, write::PAUSED).is_some()).map(|(object, _)| {
+        existing.filter(|(_, live)| metadata::annotation(live, write::PAUSED).is_some()).map(|(object, _)| {
             let message = format!("{object} is down: an unfinished upgrade stopped it, and this plan starts it");
             codes::INTERRUPTED.warning(message).on(object)
         })
@@ -197,8 +192,8 @@ impl<'a> Job<'a> {
             back.remove(&note);
             back.set(&replicas, write::replicas(live));
 
-            let flags = Value::from_iter(shape::containers(live).map(|container| container["args"].clone()));
-            let hides = [&self.release.components.values[..], &slots::withheld(&flags, &Value::Null)].concat();
+            let flags = Value::from_iter(workload::containers(live).map(|container| container["args"].clone()));
+            let hides = [&self.release.components.values[..], &placeholders::withheld(&flags, &Value::Null)].concat();
             let start =
                 Step { hides: hides.clone(), ..Step::patch(format!("start {reference} again"), reference, back)? };
             let stop = Step::patch(format!("stop {reference}"), reference, edit)?;
@@ -231,7 +226,7 @@ impl<'a> Job<'a> {
             remedy.push(format!("to go back instead, run it with {}", provider.argument(old)));
         }
         // What an earlier run did to a controller that is down is not known.
-        let was_serving = !self.stopped.is_empty() && self.stopped.iter().all(|(_, live)| !shape::is_down(live));
+        let was_serving = !self.stopped.is_empty() && self.stopped.iter().all(|(_, live)| !workload::is_down(live));
         Some(Outage {
             old: format!("{provider} {old}"),
             alarm: format!(
@@ -246,7 +241,7 @@ impl<'a> Job<'a> {
 
     pub fn managers(&self) -> impl Iterator<Item = &'a ObjectRef> {
         let deployments = self.release.deployments().map(|(component, _)| component);
-        let managers = deployments.filter(|it| shape::container(&it.object, &MANAGER.into()).is_some());
+        let managers = deployments.filter(|it| workload::container(&it.object, &MANAGER.into()).is_some());
         managers.map(|component| &component.reference)
     }
 }

@@ -8,13 +8,13 @@ use super::{
     queue::{Item, Move},
 };
 use crate::{
+    cluster_api::{ControlPlanes, Releases, Scope},
     clusterctl::provider::{Provider, Type},
     corefile::knowledge::Knowledge,
-    finding::Finding,
-    install::{shape, write::PAUSED},
-    object::Input,
-    rollout::{self, Fleet, Request, Scope, codes::MACHINE_ROLLOUT, releases::Releases},
-    snapshot::Snapshot,
+    install::write::PAUSED,
+    kubernetes::{Input, Snapshot, metadata},
+    plan::Finding,
+    rollout::{self, Request, codes::MACHINE_ROLLOUT},
 };
 
 pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Timestamp) -> Vec<Finding> {
@@ -26,12 +26,15 @@ pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Ti
         |reason: &str| codes::MACHINES.warning(format!("cannot tell which Machines {} replaces: {reason}", item.tag));
     // Reading their objects may take a conversion webhook, which a stopped controller does not serve.
     let defaults = Provider::defaults();
-    if defaults.iter().flat_map(|it| inventory.controllers_of(it)).any(|live| shape::annotation(live, PAUSED).is_some())
+    if defaults
+        .iter()
+        .flat_map(|it| inventory.controllers_of(it))
+        .any(|live| metadata::annotation(live, PAUSED).is_some())
     {
         return vec![unknown("the controllers are stopped for this upgrade")];
     }
     let everywhere = Scope::default();
-    let fleet = Fleet::read(snapshot, &everywhere);
+    let fleet = ControlPlanes::read(snapshot, &everywhere);
     let Input::Present(control_planes) = &fleet.control_planes else {
         let gap = fleet.control_planes.gap("the list of KubeadmControlPlanes");
         return Vec::from_iter(gap.map(|gap| unknown(&gap.reason).with_fix(gap.remedy)));

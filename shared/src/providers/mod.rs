@@ -26,10 +26,11 @@ use crate::{
         self,
         catalog::Halt,
         provider::{Named, Type},
+        variables::is_switch,
     },
-    finding::Finding,
-    install::{Inputs, sequence::Sequence, shape::Identity, values::is_switch},
-    plan::Plan,
+    install::{Inputs, sequence::Sequence},
+    kubernetes::Identity,
+    plan::{Finding, Plan},
     version::Version,
 };
 

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::codes;
 use crate::{
-    finding::Finding,
-    install::shape::{self, text},
+    kubernetes::{Kind, metadata, text},
+    plan::Finding,
     table,
 };
 
@@ -22,20 +22,21 @@ fn plural(word: &str) -> String {
 }
 
 pub fn check(crd: &Value) -> Option<Finding> {
-    let (name, spec) = (shape::name(crd), &crd["spec"]);
+    let (name, spec) = (metadata::name(crd), &crd["spec"]);
     let expected = format!("{}.{}", plural(&text(&spec["names"]["kind"]).to_lowercase()), text(&spec["group"]));
-    (name != expected && shape::annotation(crd, SKIP).is_none()).then(|| {
+    (name != expected && metadata::annotation(crd, SKIP).is_none()).then(|| {
         codes::CRD_NAME
             .error(format!("Cluster API would look for the CustomResourceDefinition {name} as {expected}"))
             .with_fix(format!(
                 "if no Cluster API object refers to this kind, annotate it with {SKIP} in the components"
             ))
-            .on(&shape::CRD.named(name))
+            .on(&Kind::CRD.named(name))
     })
 }
 
 #[cfg(test)]
 mod tests {
+
     #[test]
     fn plurals_are_cluster_apis() {
         for pair in [

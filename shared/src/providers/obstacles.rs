@@ -3,9 +3,9 @@
 use super::{Options, codes, inventory::Inventory, queue::Item};
 use crate::{
     clusterctl::LABEL,
-    finding::Finding,
-    install::{Release, shape},
-    object::ObjectRef,
+    install::Release,
+    kubernetes::{ObjectRef, metadata},
+    plan::Finding,
 };
 
 /// Signs that the provider is someone else's, or not the release that the inventory suggests.
@@ -43,7 +43,7 @@ pub fn find(options: &Options, inventory: &Inventory, item: &Item, release: &Rel
         let object = ObjectRef::of(live)?;
         let message = format!("{object} runs {provider} without an inventory entry");
         let is_component = release.deployments().any(|(component, _)| component.reference == object);
-        let finding = if shape::label(live, LABEL).is_none() {
+        let finding = if metadata::label(live, LABEL).is_none() {
             let fix = "keep managing it the way it was installed, or remove that installation first";
             codes::NOT_IN_INVENTORY.error(message).with_fix(fix)
         } else if is_component && is_this_release {

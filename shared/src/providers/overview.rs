@@ -13,9 +13,8 @@ use crate::{
         provider::Type,
         release::{self, Tag},
     },
-    finding::{Finding, Severity},
     install::{self, Inputs, live},
-    plan::{Plan, Status},
+    plan::{Finding, Plan, Severity, Status},
     text::counted,
 };
 

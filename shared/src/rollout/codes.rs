@@ -1,6 +1,6 @@
 //! The codes of findings about a KubeadmControlPlane's Machines.
 
-crate::codes! {
+crate::plan::codes! {
     /// The KubeadmControlPlane will replace this Machine, for the reasons given.
     MACHINE_ROLLOUT = "machine-rollout";
     /// These Machines match the KubeadmControlPlane, and stay.

@@ -4,13 +4,12 @@ use jiff::Timestamp;
 
 use super::{
     codes,
-    fleet::Fleet,
     forecast::{Fate, Forecast, Outlook, Reason, fields},
-    objects::{Kcp, arguments},
 };
 use crate::{
-    finding::Finding,
-    object::Input,
+    cluster_api::{ControlPlanes, Kcp, objects::arguments},
+    kubernetes::Input,
+    plan::Finding,
     text::{counted, some_of},
 };
 
@@ -22,7 +21,7 @@ pub fn may_roll(old: &Kcp, new: &Kcp) -> bool {
 
 /// `fleet` holds the one KCP. Names field paths and no values. A Machine counts only if the edit gives it
 /// a new reason to go.
-pub fn warning(fleet: &Fleet, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
+pub fn warning(fleet: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
     let command = format!("kubectl kcp rollout-plan {}", arguments(&new.reference));
     let unknown = |reason: &str| {
         Some(codes::MACHINE_UNKNOWN.warning(format!("this edit may replace Machines, but {reason}; see {command}")))

@@ -4,11 +4,14 @@ use std::collections::HashSet;
 
 use super::{
     codes,
-    controller::Controller,
-    fleet::Member,
     forecast::{Fate, Forecast, Outlook, Reason, count, fields},
 };
-use crate::{finding::Finding, object::Input, text::counted};
+use crate::{
+    cluster_api::{Controller, Member},
+    kubernetes::Input,
+    plan::Finding,
+    text::counted,
+};
 
 /// "2 of 3 Machines will be replaced", and the like.
 pub fn tally(outlooks: &[Outlook]) -> String {

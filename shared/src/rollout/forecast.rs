@@ -6,13 +6,18 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    config::{Config, Desired, Difference},
-    fleet::Member,
-    objects::{DELETE_MACHINE, Kcp, Machine, annotation, is_deleting},
-    releases::{Releases, Rules},
+use crate::{
+    cluster_api::{
+        Kcp, Machine, Member, Releases,
+        config::{Config, Desired, Difference},
+        objects::DELETE_MACHINE,
+        releases::Rules,
+    },
+    kubernetes::{
+        Gap, Input,
+        metadata::{annotation, is_deleting},
+    },
 };
-use crate::object::{Gap, Input};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

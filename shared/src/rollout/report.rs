@@ -5,22 +5,18 @@ use serde_json::{Value, json};
 
 use super::{
     codes,
-    controller::{Controller, Evidence},
     findings::{machine_findings, needless, release_finding, tally},
-    fleet::{ControlPlane, Member},
     forecast::{Fate, Forecast, Outlook, unreadable},
     notes::{Notes, doubt_leftovers},
-    objects::{Kcp, arguments, is_deleting},
     proposal::Proposal,
-    releases::Releases,
     target,
 };
 use crate::{
-    coredns::kcp::tags,
+    cluster_api::{ControlPlane, Controller, Evidence, Kcp, Member, Releases, objects::arguments},
+    coredns::kcp_tag,
     corefile::knowledge::Knowledge,
-    finding::Finding,
-    object::{Gap, Input},
-    plan::{Plan, Status},
+    kubernetes::{Gap, Input, metadata::is_deleting},
+    plan::{Finding, Plan, Status},
 };
 
 pub const SUBJECT: &str = "rollout";
@@ -105,7 +101,7 @@ fn explain(notes: &Notes, request: &Request, forecast: &mut Forecast) -> Vec<Fin
     let today = if is_as_stored { forecast.clone() } else { installed(stored) };
 
     let mut findings = Vec::from_iter(notes.versions().into_iter().chain(notes.surge()));
-    findings.extend(tags::judge(
+    findings.extend(kcp_tag::judge(
         request.knowledge,
         stored,
         kcp,

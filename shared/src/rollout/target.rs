@@ -1,13 +1,11 @@
 //! What the Cluster's topology and `--kubernetes-version` add to the KCP that is planned for.
 
-use super::{
-    codes,
-    fleet::ControlPlane,
-    objects::{Kcp, with_prefix},
-    proposal::Proposal,
-    topology::Topology,
+use super::{codes, proposal::Proposal};
+use crate::{
+    cluster_api::{ControlPlane, Kcp, objects::with_prefix, topology::Topology},
+    plan::Finding,
+    version::Version,
 };
-use crate::{finding::Finding, version::Version};
 
 /// Whether the flag, which may be a bare minor, agrees with a version.
 fn agrees(flag: &str, version: &str) -> bool {

@@ -2,9 +2,11 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{MASK, messages::span_in_word, names::{is_no_credential, is_secret_name, is_secret_setting, is_certain_name}};
-
-
+use super::{
+    MASK,
+    messages::span_in_word,
+    names::{is_certain_name, is_no_credential, is_secret_name, is_secret_setting},
+};
 
 /// Options whose arguments are credentials: of `route53`, `etcd`, `azure`, `tsig`, `nomad`, and
 /// the names that external plugins commonly use.
@@ -179,7 +181,6 @@ pub fn is_secret_token(source: &str, span: Range<usize>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
 
     #[test]
     fn credentials_are_masked_however_they_are_written() {

@@ -1,6 +1,8 @@
 //! Reads YAML and JSON as kubectl does, and writes YAML.
 
 mod document;
+mod fields;
+pub mod scalar;
 mod write;
 
 use std::{borrow::Cow, cell::Cell, path::Path, rc::Rc};
@@ -14,7 +16,10 @@ use serde_saphyr::{
 
 use self::document::Node;
 
-pub use self::write::to_string;
+pub use self::{
+    fields::{with_fields, with_value},
+    write::to_string,
+};
 
 /// The most text that is read as manifests, all files together.
 pub const MAX_BYTES: usize = 512 << 20;

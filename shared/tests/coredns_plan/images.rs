@@ -2,8 +2,7 @@
 
 use kcp_shared::{
     coredns::plan::{Request, Wanted},
-    finding::Severity,
-    plan::Status,
+    plan::{Severity, Status},
     version::Version,
 };
 use serde_json::json;

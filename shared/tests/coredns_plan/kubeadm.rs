@@ -2,9 +2,9 @@
 
 use kcp_shared::{
     coredns::plan::Request,
+    kubernetes::Snapshot,
     plan::{Plan, Status},
     post_upgrade,
-    snapshot::Snapshot,
     upstream::Upstream,
     yaml,
 };

@@ -1,12 +1,9 @@
 //! The Corefile against its pod, RBAC, tolerations, owners, and objects that are missing.
 
 use kcp_shared::{
-    coredns::{
-        plan::{Keep, Request},
-        tolerations::{CONTROL_PLANE, MASTER},
-    },
-    finding::Severity,
-    plan::Status,
+    coredns::plan::{Keep, Request},
+    kubeadm::taints::{CONTROL_PLANE, MASTER},
+    plan::{Severity, Status},
     version::Version,
 };
 use serde_json::{Value, json};

@@ -3,10 +3,8 @@
 use kcp_shared::{
     coredns::plan::{self, Request, Wanted},
     corefile::knowledge::Knowledge,
-    finding::Finding,
-    object::ObjectRef,
-    plan::{Action, Plan, Step},
-    snapshot::Snapshot,
+    kubernetes::{ObjectRef, Snapshot},
+    plan::{Action, Finding, Plan, Step},
     yaml,
 };
 use serde_json::{Value, json};

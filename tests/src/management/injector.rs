@@ -1,11 +1,15 @@
 //! Stands in for cert-manager's CA injector, and writes as that does.
 
-use std::collections::HashSet;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    collections::HashSet,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use bytes::Bytes;
-use kcp_shared::object::items;
+use kcp_shared::kubernetes::items;
 use serde_json::{Value, json};
 
 use crate::Cluster;

@@ -1,6 +1,6 @@
 //! Stands in for the Deployment controller and the kubelet. An image's tag says how it fares.
 
-use kcp_shared::object::items;
+use kcp_shared::kubernetes::items;
 use serde_json::{Value, json};
 
 use crate::Cluster;

@@ -55,7 +55,7 @@ fn write_corefile(cluster: &Cluster, text: &str) {
 fn a_fleet_on_real_servers() {
     let cluster = Cluster::whole(Kubernetes::V1_34);
     cluster.create(&binding(None, "kubeadm:cluster-admins", "cluster-admin", &[("Group", "kubeadm:cluster-admins")]));
-    let old_corefile = kcp_shared::coredns::kubeadm::Kubeadm::of("1.24.3".parse().unwrap()).unwrap();
+    let old_corefile = kcp_shared::kubeadm::Kubeadm::of("1.24.3".parse().unwrap()).unwrap();
     let old_corefile = old_corefile.stock_corefile("1.24.3".parse().unwrap(), "cluster.local");
     write_corefile(&cluster, &old_corefile);
     a_kubeadm_cluster_gets_its_commands_in_order(&cluster);

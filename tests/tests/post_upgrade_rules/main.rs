@@ -6,10 +6,9 @@ mod migrations;
 use std::collections::BTreeMap;
 
 use kcp_shared::{
-    object::{Input, ObjectRef},
+    kubernetes::{Input, ObjectRef, Query, Snapshot},
     plan::{Action, Plan, Step},
     post_upgrade::{self, Request},
-    snapshot::{Query, Snapshot},
     version::Version,
 };
 use kcp_tests::post_upgrade::{APPROVAL, CLUSTER_INFO, NODE_TOKENS, binding, config_map, role};

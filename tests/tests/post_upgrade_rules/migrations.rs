@@ -1,10 +1,9 @@
 //! Each migration's gate, its test of the objects, and whether it must be named.
 
 use kcp_shared::{
-    object::ObjectRef,
+    kubernetes::{ObjectRef, Snapshot},
     plan::{Plan, Status},
     post_upgrade::{self, MIGRATIONS, Request, codes},
-    snapshot::Snapshot,
 };
 use kcp_tests::{cluster_api::Site, post_upgrade::*, repository_path};
 use serde_json::{Value, json};

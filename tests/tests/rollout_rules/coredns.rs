@@ -1,17 +1,16 @@
 //! CoreDNS plans through a KCP, carried out on objects in memory.
 
 use kcp_shared::{
+    cluster_api::{ControlPlanes, Scope, dns::SKIP_ANNOTATION},
     coredns::{
         self,
-        kcp::{self, Management, SKIP_ANNOTATION, by_hand, codes},
         plan::{Operation, Request, Wanted},
     },
+    coredns_via_kcp::{self, Management, codes, manual_steps},
     corefile::knowledge::Knowledge,
-    object::ObjectRef,
+    kubernetes::{ObjectRef, Snapshot},
     plan::{Plan, Status, Step},
-    rollout::{self, Fleet, Scope},
-    snapshot::Snapshot,
-    yaml,
+    rollout, yaml,
 };
 use kcp_tests::cluster_api::{KUBERNETES, Site, usual_config};
 use serde_json::{Value, json};
@@ -82,14 +81,14 @@ impl World {
 
     fn plan_to(&self, operation: Operation) -> Plan {
         let (snapshot, scope) = (Snapshot::of_files(self.objects.clone()), Scope::default());
-        let control_planes = Fleet::read(&snapshot, &scope).control_planes.into_present().unwrap();
+        let control_planes = ControlPlanes::read(&snapshot, &scope).control_planes.into_present().unwrap();
         let management = Management {
             control_plane: &control_planes[0],
             releases: self.release.parse().unwrap(),
             now: NOW.parse().unwrap(),
             keeps_annotation: self.keeps_annotation,
         };
-        kcp::plan(operation, management, &snapshot, &self.request)
+        coredns_via_kcp::plan(operation, management, &snapshot, &self.request)
     }
 
     fn plan(&self) -> Plan {
@@ -239,7 +238,7 @@ fn the_plan_says_what_kcp_would_lose_and_whether_it_could_migrate() {
 
     let plan = World::new("v1.9.0", tag("v1.10.1")).to("v1.12.1").plan();
     assert_eq!(plan.status, Status::Ready);
-    assert!(first(&plan, codes::CANNOT_MIGRATE).message.contains("only up to 1.11.3"));
+    assert!(first(&plan, kcp_shared::coredns::codes::KCP_CANNOT_MIGRATE).message.contains("only up to 1.11.3"));
 }
 
 #[test]
@@ -363,7 +362,7 @@ fn releases_that_disagree_on_their_own_upgrade_are_told_apart() {
 #[test]
 fn the_writes_to_the_kcp_are_spelt_out_for_its_source() {
     let actions = |world: World| {
-        let lines = by_hand::instructions(&world.plan().steps);
+        let lines = manual_steps::instructions(&world.plan().steps);
         Vec::from_iter(lines.iter().filter_map(|line| line.split_once(". ")?.1.split([' ', ':']).next())).join(" ")
     };
     let world = |release| World::new(release, tag("v1.10.1"));
@@ -386,7 +385,7 @@ fn a_kubectl_command_says_when_it_is_for_the_workload_cluster() {
 #[test]
 fn a_later_patch_of_cluster_api_is_unverified_once_coredns_changes() {
     let world = World::new("v1.14.99", Value::Null);
-    assert!(all(&world.plan(), codes::UNVERIFIED).is_empty());
+    assert!(all(&world.plan(), kcp_shared::coredns::codes::KCP_UNVERIFIED).is_empty());
     let plan = world.to("v1.12.1").plan();
-    assert!(plan.status == Status::Ready && !first(&plan, codes::UNVERIFIED).is_error());
+    assert!(plan.status == Status::Ready && !first(&plan, kcp_shared::coredns::codes::KCP_UNVERIFIED).is_error());
 }

@@ -1,6 +1,11 @@
 //! Failures that users of Cluster API reported.
 
-use kcp_shared::{coredns, plan::Plan, plan::Status, rollout::codes};
+use kcp_shared::{
+    cluster_api::dns,
+    coredns,
+    plan::{Plan, Status},
+    rollout::codes,
+};
 use kcp_tests::cluster_api::{Site, usual_config};
 use serde_json::{Value, json};
 
@@ -134,8 +139,8 @@ fn a_tag_that_the_installed_release_cannot_reach_is_a_warning() {
     let to = |release, tag: &'static str| propose(release, "v1.11.3", |site| site.edit_config(tagged(tag)));
     let plan = to("v1.9.4", "v1.12.1");
     assert_eq!(plan.status, Status::UpToDate);
-    assert!(first(&plan, coredns::kcp::codes::CANNOT_MIGRATE).message.contains("only up to 1.12.0"));
-    assert!(all(&to("v1.9.7", "v1.12.1"), coredns::kcp::codes::CANNOT_MIGRATE).is_empty());
+    assert!(first(&plan, coredns::codes::KCP_CANNOT_MIGRATE).message.contains("only up to 1.12.0"));
+    assert!(all(&to("v1.9.7", "v1.12.1"), coredns::codes::KCP_CANNOT_MIGRATE).is_empty());
 
     for (release, tag, can) in [
         ("v1.13.5", "v1.14.7", false),
@@ -146,12 +151,12 @@ fn a_tag_that_the_installed_release_cannot_reach_is_a_warning() {
         ("v1.14.3", "v1.15.0", false),
         ("v1.14.4", "v1.15.0", true),
     ] {
-        assert_eq!(all(&to(release, tag), coredns::kcp::codes::CANNOT_MIGRATE).is_empty(), can, "{release}");
+        assert_eq!(all(&to(release, tag), coredns::codes::KCP_CANNOT_MIGRATE).is_empty(), can, "{release}");
     }
     let plan = to("v1.9.99", "v1.14.7");
-    assert!(all(&plan, coredns::kcp::codes::CANNOT_MIGRATE).is_empty());
-    assert!(first(&plan, coredns::kcp::codes::UNVERIFIED).message.contains("v1.9.99 is newer than v1.9.11"));
-    assert!(all(&to("v1.9.99", "v1.12.1"), coredns::kcp::codes::UNVERIFIED).is_empty());
+    assert!(all(&plan, coredns::codes::KCP_CANNOT_MIGRATE).is_empty());
+    assert!(first(&plan, coredns::codes::KCP_UNVERIFIED).message.contains("v1.9.99 is newer than v1.9.11"));
+    assert!(all(&to("v1.9.99", "v1.12.1"), coredns::codes::KCP_UNVERIFIED).is_empty());
 
     let plan = to("v1.14.0", "v1.99.0");
     assert!(plan.status == Status::UpToDate && !first(&plan, coredns::codes::UNVERIFIED).is_error());
@@ -164,7 +169,7 @@ fn an_unchanged_cleared_skipped_or_corrected_tag_is_allowed() {
         |site| site.kcp["spec"]["machineTemplate"]["metadata"] = json!({"labels": {"team": "dns"}}),
         |site| site.edit_config(json!({"clusterConfiguration": {"dns": null}})),
         |site| {
-            site.kcp["metadata"]["annotations"] = json!({coredns::kcp::SKIP_ANNOTATION: "false"});
+            site.kcp["metadata"]["annotations"] = json!({dns::SKIP_ANNOTATION: "false"});
             site.edit_config(tagged("v1.8.0"));
         },
     ];

@@ -1,10 +1,9 @@
 //! The rules that every release shares, which Machines they apply to, and what is said beside them.
 
 use kcp_shared::{
-    object::Input,
+    kubernetes::{Input, Query, Snapshot},
     plan::{Plan, Status},
     rollout::codes,
-    snapshot::{Query, Snapshot},
 };
 use kcp_tests::cluster_api::{Site, controller, usual_config};
 use serde_json::{Value, json};

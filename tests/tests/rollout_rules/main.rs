@@ -11,14 +11,14 @@ mod releases;
 mod topology;
 
 use kcp_shared::{
+    cluster_api::{ControlPlanes, Scope},
     corefile::knowledge::Knowledge,
-    finding::{Code, Finding},
-    plan::Plan,
+    kubernetes::Snapshot,
+    plan::{Code, Finding, Plan},
     rollout::{
-        self, Fleet, Request, Scope,
+        self, Request,
         proposal::{DryRun, Proposal},
     },
-    snapshot::Snapshot,
 };
 use kcp_tests::cluster_api::{Site, inventory};
 use serde_json::Value;
@@ -72,7 +72,7 @@ impl Question {
 
     fn plan_from(&self, snapshot: &Snapshot) -> Option<Plan> {
         let scope = Scope::default();
-        let fleet = Fleet::read(snapshot, &scope);
+        let fleet = ControlPlanes::read(snapshot, &scope);
         let control_plane = fleet.control_planes.present()?.first()?;
         let mut proposal = Proposal::of(&Snapshot::of_files(self.proposed.clone()), control_plane, snapshot);
         if let Some((edit, message)) = proposal.as_mut().and_then(|it| it.edit.as_mut()).zip(self.refusal) {

@@ -1,9 +1,10 @@
 //! Finding the controller's release, doing without it, and planning for another.
 
 use kcp_shared::{
+    cluster_api::{ControlPlanes, Kcp, Scope},
+    kubernetes::Snapshot,
     plan::Status,
-    rollout::{Fleet, Scope, codes, edit, objects::Kcp},
-    snapshot::Snapshot,
+    rollout::{codes, edit},
 };
 use kcp_tests::cluster_api::{Site, controller, inventory, real_crds, usual_config};
 use serde_json::{Value, json};
@@ -90,7 +91,8 @@ fn the_webhook_hedges_on_a_later_patch_only_where_the_rules_decide() {
         change(&mut edited);
         let snapshot = Snapshot::of_files([site.objects(), vec![inventory(release)]].concat());
         let [old, new] = [&site, &edited].map(|site| Kcp::read(&site.kcp).unwrap());
-        edit::warning(&Fleet::read(&snapshot, &Scope::default()), &old, &new, NOW.parse().unwrap()).map(|it| it.code)
+        edit::warning(&ControlPlanes::read(&snapshot, &Scope::default()), &old, &new, NOW.parse().unwrap())
+            .map(|it| it.code)
     };
     let dns = |site: &mut Site| site.edit_config(json!({"clusterConfiguration": {"dns": {"imageTag": "v1.12.1"}}}));
     let commands = |site: &mut Site| site.edit_config(json!({"preKubeadmCommands": ["true"]}));

@@ -14,7 +14,7 @@ use std::{
 
 use futures::{TryStreamExt, future::join_all};
 use kcp_shared::{
-    coredns::admission::{ClusterState, Guarded},
+    admission::{ClusterState, Guarded},
     version::Version,
 };
 use kube::{

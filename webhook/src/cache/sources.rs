@@ -4,12 +4,12 @@ use std::{borrow::Cow, net::IpAddr, sync::Arc};
 
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
 use kcp_shared::{
-    coredns::{
-        admission::{ClusterState, Revision},
-        tolerations::{CONTROL_PLANE, MASTER, is_master_taint},
+    admission::{ClusterState, Revision},
+    kubeadm::taints::{CONTROL_PLANE, MASTER, is_master_taint},
+    kubernetes::{
+        Input, view_of,
         views::{ConfigMap, Deployment, Node, Service},
     },
-    object::{Input, view_of},
 };
 use kube::{
     Api, Client, Resource,

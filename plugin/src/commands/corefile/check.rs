@@ -7,14 +7,14 @@ use std::{
 
 use clap::Args;
 use kcp_shared::{
-    coredns::{NAME, plan, versions::unknown_release},
-    corefile::{
-        knowledge::Knowledge,
-        manifest::Inventory,
-        whole::{self, Request},
+    coredns::{
+        NAME,
+        files::{Inventory, verdict::FileRequest},
+        plan,
+        versions::unknown_release,
     },
-    finding::{Finding, Severity},
-    plan::Plan,
+    corefile::{file, knowledge::Knowledge},
+    plan::{Finding, Plan, Severity},
     yaml,
 };
 use serde_json::json;
@@ -100,7 +100,7 @@ impl CheckCommand {
         Ok(failures.iter().fold(exit, |_, (_, failure)| failure.report()))
     }
 
-    async fn check_cluster(&self, global: &Global, request: Request<'_>) -> Result<Plan> {
+    async fn check_cluster(&self, global: &Global, request: FileRequest<'_>) -> Result<Plan> {
         if self.reader.key.is_some() || !self.reader.variables.is_empty() {
             return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
                 .with_fix("leave them out, or name a file"));
@@ -123,7 +123,7 @@ impl CheckCommand {
     }
 
     /// A file that cannot be read is added to `failures` by its name, and does not hide the faults of the others.
-    fn check_files(&self, request: Request, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan>> {
+    fn check_files(&self, request: FileRequest, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan>> {
         let is_wanted = |file: &Path| yaml::is_manifest_name(file) || file.ends_with("Corefile");
         let found = self.folders.find(self.files.iter().chain(&self.more_files), is_wanted);
         let (mut seen, mut held, mut reader) = (HashSet::new(), 0, yaml::Reader::default());
@@ -154,10 +154,10 @@ impl CheckCommand {
         Ok(plans)
     }
 
-    fn check_corefile(&self, request: Request, path: &Path, text: &str) -> Plan {
+    fn check_corefile(&self, request: FileRequest, path: &Path, text: &str) -> Plan {
         let (name, surroundings) = (files::name_of(path), Local::of_file(path, &self.reader.variables));
         let (version, _) = request.choose_version(None);
-        let mut findings = whole::check(text, &request.context(version, &name, &surroundings));
+        let mut findings = file::check(text, &request.context(version, &name, &surroundings));
         findings.extend(surroundings.take_faults());
         let mut plan = request.verdict(&name, text, None, findings);
         plan.facts["file"] = name.into();

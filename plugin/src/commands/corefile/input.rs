@@ -4,13 +4,9 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use kcp_shared::{
-    corefile::{
-        self, bytes, codes,
-        manifest::{Manifest, is_manifest},
-        whole::SUBJECT,
-    },
-    finding::{Finding, Location},
-    plan::Plan,
+    coredns::files::{Manifest, codes, is_manifest, verdict::SUBJECT},
+    corefile::{self, bytes},
+    plan::{Finding, Location, Plan},
     yaml,
 };
 use serde_json::json;

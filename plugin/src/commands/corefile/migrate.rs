@@ -4,12 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
 use kcp_shared::{
-    corefile::{
-        bytes, codes,
-        manifest::{Inventory, Manifest},
-        migrate::Edit,
-        whole::{self, Request},
-    },
+    coredns::files::{Inventory, Manifest, codes, verdict::FileRequest},
+    corefile::{bytes, file, migrate::Edit},
     plan::Plan,
     version::Version,
     yaml,
@@ -118,14 +114,14 @@ impl MigrateCommand {
         !self.write && !self.diff && self.output == Format::Text
     }
 
-    fn migrate_corefile(&self, request: Request, to: Version, text: &str, old: &[u8]) -> Result<Outcome> {
+    fn migrate_corefile(&self, request: FileRequest, to: Version, text: &str, old: &[u8]) -> Result<Outcome> {
         let (name, surroundings) = (files::name_of(&self.file), Local::of_file(&self.file, &self.reader.variables));
         let from = request.version.ok_or_else(|| no_start(&name))?;
         if bytes::from_text(text) != old {
             return Err(Failure::new(format!("{name} holds characters above U+10FF7F, which a migration cannot keep"))
                 .with_fix("remove them"));
         }
-        let mut migrated = whole::migrate(text, &request.context(to, &name, &surroundings), from, self.new_defaults);
+        let mut migrated = file::migrate(text, &request.context(to, &name, &surroundings), from, self.new_defaults);
         migrated.findings.extend(surroundings.take_faults());
         if self.prints_result() || self.write && !self.write_imports {
             migrated.findings.extend(migrated.edits.iter().filter(|edit| edit.path != name).map(|edit| {
@@ -149,7 +145,7 @@ impl MigrateCommand {
         Ok(outcome)
     }
 
-    fn migrate_manifest(&self, request: Request, to: Version, manifest: Manifest, old: &[u8]) -> Result<Outcome> {
+    fn migrate_manifest(&self, request: FileRequest, to: Version, manifest: Manifest, old: &[u8]) -> Result<Outcome> {
         let (manifests, key) = ([manifest], self.reader.key.as_deref());
         let [manifest] = &manifests;
         let inventory = Inventory::of(&manifests, request).map_err(Failure::new)?;

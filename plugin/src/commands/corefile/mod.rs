@@ -10,16 +10,18 @@ mod surroundings;
 
 use clap::Args;
 use kcp_shared::{
-    coredns::image::Image,
-    corefile::{knowledge::Knowledge, whole::Request},
+    coredns::{files::verdict::FileRequest, published_images::CorednsImage},
+    corefile::knowledge::Knowledge,
+    kubernetes::Image,
     version::Version,
 };
 
-pub use self::{check::CheckCommand, migrate::MigrateCommand};
 use crate::{
     arguments::Global,
     outcome::{Failure, Result},
 };
+
+pub use self::{check::CheckCommand, migrate::MigrateCommand};
 
 /// What a file cannot tell about the CoreDNS that will read it.
 #[derive(Args, Debug)]
@@ -40,10 +42,15 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ReaderArgs {
-    fn request(&self, global: &Global, flag: &str, release: Option<&str>) -> Result<Request<'_>> {
+    fn request(&self, global: &Global, flag: &str, release: Option<&str>) -> Result<FileRequest<'_>> {
         let knowledge = global.knowledge()?;
         let version = release.map(|release| version_named(knowledge, flag, release)).transpose()?;
-        Ok(Request { knowledge, version, kubernetes: global.kubernetes_version, extra_plugins: &self.extra_plugins })
+        Ok(FileRequest {
+            knowledge,
+            version,
+            kubernetes: global.kubernetes_version,
+            extra_plugins: &self.extra_plugins,
+        })
     }
 }
 

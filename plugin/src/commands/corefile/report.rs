@@ -2,8 +2,7 @@
 
 use clap::ValueEnum;
 use kcp_shared::{
-    finding::{Finding, Severity},
-    plan::{Plan, Status},
+    plan::{Finding, Plan, Severity, Status},
     secrets::mask_message,
     text::{counted, printable},
 };

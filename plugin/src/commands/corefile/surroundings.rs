@@ -15,7 +15,7 @@ use kcp_shared::{
         MAX_BYTES, bytes,
         check::{FileNames, Imported, Surroundings, codes, glob_matches},
     },
-    finding::Finding,
+    plan::Finding,
 };
 
 use crate::files;

@@ -9,11 +9,10 @@ use futures::{
 };
 use jiff::Timestamp;
 use kcp_shared::{
-    finding::Finding,
-    fleet::{self, Managed, Report, Request, Survey, codes},
-    object::Input,
-    rollout::{Fleet, Scope, objects::KCP},
-    snapshot::{Selection, Snapshot},
+    cluster_api::{ControlPlanes, Scope, objects::KCP},
+    kubernetes::{Input, Selection, Snapshot},
+    plan::Finding,
+    readiness::{self, Managed, Report, Request, Survey, codes},
     text::counted,
 };
 
@@ -21,8 +20,8 @@ use super::PlanCommand;
 use crate::{
     arguments::Global,
     cluster::Cluster,
-    cluster_api::{Management, workload},
     connection::{Destination, not_in_kubeconfig},
+    management_cluster::{ManagementCluster, workload},
     outcome::{Failure, Result},
     render::bar::Bar,
     repository::Repositories,
@@ -35,7 +34,7 @@ struct Entrance {
     name: String,
     /// The connection flags that lead to it.
     flags: String,
-    management: Result<Management>,
+    management: Result<ManagementCluster>,
 }
 
 /// A row to be.
@@ -64,7 +63,7 @@ pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Repor
 
     let entrances = gatherer.entrances().await?;
     let fleets = entrances.iter().map(|entrance| {
-        entrance.management.as_ref().ok().map(|management| Fleet::read(&management.snapshot, &management.scope))
+        entrance.management.as_ref().ok().map(|management| ControlPlanes::read(&management.snapshot, &management.scope))
     });
     let fleets: Vec<_> = fleets.collect();
     let (mut members, mut managers) = (Vec::new(), Vec::new());
@@ -139,7 +138,7 @@ impl Gatherer<'_> {
                 self.in_time(self.read(&cluster)).await?
             } else {
                 let scope = Scope { namespace: connection.namespace.clone(), name: command.control_plane.clone() };
-                self.checked(Management::open(&command.files, connection, scope, command.all_namespaces).await?)?
+                self.checked(ManagementCluster::open(&command.files, connection, scope, command.all_namespaces).await?)?
             };
             let name = management.cluster.as_ref().map_or("files", Cluster::name).to_owned();
             return Ok(vec![Entrance { name, flags: connection.as_flags(), management: Ok(management) }]);
@@ -170,14 +169,16 @@ impl Gatherer<'_> {
         Ok(side_by_side(command.concurrency.get(), opening).await)
     }
 
-    async fn read(&self, cluster: &Cluster) -> Result<Management> {
+    async fn read(&self, cluster: &Cluster) -> Result<ManagementCluster> {
         let namespace = (!self.command.all_namespaces).then(|| cluster.default_namespace().to_owned());
-        self.checked(Management::afresh(cluster, &Scope { namespace, name: self.command.control_plane.clone() }).await?)
+        self.checked(
+            ManagementCluster::afresh(cluster, &Scope { namespace, name: self.command.control_plane.clone() }).await?,
+        )
     }
 
     /// A cluster with no KCP stands for itself, unless one was named or they cannot be listed.
-    fn checked(&self, management: Management) -> Result<Management> {
-        let found = Fleet::read(&management.snapshot, &management.scope).control_planes;
+    fn checked(&self, management: ManagementCluster) -> Result<ManagementCluster> {
+        let found = ControlPlanes::read(&management.snapshot, &management.scope).control_planes;
         if self.command.control_plane.is_some() || matches!(found, Input::Forbidden | Input::Unreadable(_)) {
             management.control_planes()?;
         }
@@ -226,7 +227,8 @@ impl Gatherer<'_> {
             repositories.stays_local = !command.online;
             let request = Request { flags: &entrance.flags, ..self.request };
             let planner = |inputs: kcp_shared::install::Inputs| {
-                let mut report = fleet::management(&entrance.name, inputs, command.config.as_deref(), &request);
+                let mut report =
+                    readiness::of_management_cluster(&entrance.name, inputs, command.config.as_deref(), &request);
                 report.findings.extend(elsewhere(management, inputs.snapshot));
                 report
             };
@@ -242,7 +244,7 @@ impl Gatherer<'_> {
 }
 
 /// Points at `-A`, where the namespace has no KCP and others have.
-fn elsewhere(management: &Management, snapshot: &Snapshot) -> Option<Finding> {
+fn elsewhere(management: &ManagementCluster, snapshot: &Snapshot) -> Option<Finding> {
     let namespace = management.scope.namespace.as_ref().filter(|_| management.control_planes().is_err())?;
     let count =
         snapshot.raw_list(&Selection::all(KCP).names_only()).into_present().filter(|all| !all.is_empty())?.len();

@@ -5,7 +5,7 @@ mod gather;
 use std::{num::NonZeroUsize, time::Duration};
 
 use clap::{Args, ValueEnum};
-use kcp_shared::fleet::Report;
+use kcp_shared::readiness::Report;
 
 use crate::{
     arguments::{self, Format, Global},

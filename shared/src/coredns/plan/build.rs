@@ -13,17 +13,15 @@ use super::{
 use crate::{
     coredns::{
         codes,
-        kubeadm_config::{self, DnsImage},
+        image_features::ImageFeature,
         pod::{Inspection, is_load_error},
         record::Record,
         tolerations,
-        traits::Trait,
         versions::Release,
-        views::Node,
     },
-    finding::{Finding, Severity},
-    nodes::every_node,
-    plan::{Plan, Status, Step, chain_by_object},
+    kubeadm::{DnsImage, KubeadmConfig, taints},
+    kubernetes::{nodes::every_node, views::Node},
+    plan::{Finding, Plan, Severity, Status, Step, chain_by_object},
     version::Version,
 };
 
@@ -78,7 +76,7 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
         }
         steps.push(step);
     }
-    let config_gap = situation.kubeadm_config.gap(kubeadm_config::reference());
+    let config_gap = situation.kubeadm_config.gap(KubeadmConfig::reference());
     findings.extend(
         config_gap
             .map(|gap| not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap)),
@@ -124,7 +122,7 @@ fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool)
     let add = tolerations::missing(present, kubernetes);
     let master_taint_in_use = || {
         let nodes = situation.snapshot.list::<Node>(&every_node()).into_present()?;
-        Some(nodes.iter().flat_map(|node| &node.view.spec.taints).any(tolerations::is_master_taint))
+        Some(nodes.iter().flat_map(|node| &node.view.spec.taints).any(taints::is_master_taint))
     };
     let remove = if changes_template || !add.is_empty() {
         tolerations::obsolete(present, kubernetes, master_taint_in_use)
@@ -199,7 +197,7 @@ fn permissions(
         .outline
         .as_ref()
         .is_some_and(|outline| outline.complete && outline.plugins().all(|plugin| plugin.name != "kubernetes"));
-    if has_no_kubernetes || !Trait::EndpointSlices.holds(goal.version) {
+    if has_no_kubernetes || !ImageFeature::EndpointSlices.holds(goal.version) {
         return None;
     }
     let name = Some(&*situation.deployment.view.pod().service_account_name)
@@ -211,7 +209,7 @@ fn permissions(
         goal.version, account.namespace
     );
     // A release that had the need already shows, by running, that it is met in some way.
-    let is_new_need = !Trait::EndpointSlices.holds(situation.running_version);
+    let is_new_need = !ImageFeature::EndpointSlices.holds(situation.running_version);
     match account.endpoint_slice_access(situation.snapshot) {
         Access::Granted => {}
         Access::Repairable(step) => {

@@ -2,12 +2,13 @@
 
 use super::{Request, corefiles::Corefiles, situation::Situation};
 use crate::{
-    coredns::{codes, versions::Release},
-    corefile::whole::{self, SUBJECT},
-    finding::Finding,
-    object::Kind,
-    plan::Plan,
-    snapshot::Snapshot,
+    coredns::{
+        codes,
+        files::verdict::{self, FileRequest, SUBJECT},
+        versions::Release,
+    },
+    kubernetes::{Kind, Snapshot},
+    plan::{Finding, Plan},
 };
 
 /// `request.from` is the release to check for, in place of the running one.
@@ -16,14 +17,14 @@ pub fn check(snapshot: &Snapshot, request: &Request) -> Plan {
         Ok(situation) => situation,
         Err(mut plan) => {
             for finding in plan.findings.iter_mut().filter(|finding| finding.code == codes::VERSION_UNKNOWN) {
-                finding.fix = Some(whole::NAME_THE_RELEASE.to_owned());
+                finding.fix = Some(verdict::NAME_THE_RELEASE.to_owned());
             }
             return Plan { subject: SUBJECT, ..*plan };
         }
     };
     let release = Release { version: request.from.or(situation.running.version), ..situation.running.clone() };
     let inspection = situation.imagine(&release, &[], |pod| pod.inspect());
-    let asked = whole::Request {
+    let asked = FileRequest {
         knowledge: request.knowledge,
         version: request.from,
         kubernetes: request.kubernetes,

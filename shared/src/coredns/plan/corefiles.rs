@@ -15,13 +15,13 @@ use crate::{
     corefile::{
         Scope,
         check::Context,
+        file,
         lexer::same_words,
         migrate::{self, migrate},
         syntax::Document,
-        whole,
     },
-    finding::Finding,
-    object::Kind,
+    kubernetes::Kind,
+    plan::Finding,
     secrets,
     version::Version,
 };
@@ -157,8 +157,8 @@ impl<'a> Corefiles<'a> {
         situation.imagine(to, &[], |pod| {
             let Some((mounts, _)) = pod.files() else { return Migrated::default() };
             let context = pod.context(version, &self.mounted.path, &mounts);
-            let whole::Migrated { edits, findings } =
-                whole::migrate(text, &context, situation.running_version, new_defaults);
+            let file::Migrated { edits, findings } =
+                file::migrate(text, &context, situation.running_version, new_defaults);
             let findings = findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts)).collect();
             let mut migrated = Migrated { text: text.to_owned(), imports: Vec::new(), findings };
             for migrate::Edit { path, after, .. } in edits {

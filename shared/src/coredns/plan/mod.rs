@@ -17,10 +17,16 @@ mod situation;
 mod target;
 mod upgrade;
 
-pub(super) use self::obstacles::owned_by_another;
+pub(crate) use self::obstacles::owned_by_another;
 pub use self::{check::check, rollback::rollback, upgrade::upgrade};
-use super::{NAME, NAMESPACE, commands, image::Pin, kubeadm_config::DnsImage};
-use crate::{corefile::knowledge::Knowledge, finding::Severity, plan::Plan, snapshot::Snapshot, version::Version};
+use super::{NAME, commands};
+use crate::{
+    corefile::knowledge::Knowledge,
+    kubeadm::{DnsImage, NAMESPACE},
+    kubernetes::{Pin, Snapshot},
+    plan::{Plan, Severity},
+    version::Version,
+};
 
 pub const SUBJECT: &str = "coredns";
 

@@ -4,11 +4,9 @@ use serde_json::Value;
 
 use super::{Request, situation::Situation};
 use crate::{
-    coredns::{codes, kcp},
-    finding::Finding,
-    object::ObjectRef,
-    owner,
-    plan::Step,
+    coredns::{codes, kcp_owner},
+    kubernetes::{ObjectRef, owner},
+    plan::{Finding, Step},
     text::shell_word,
 };
 
@@ -40,7 +38,7 @@ pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> 
         }
     }
     if situation.request.declared.is_none() {
-        findings.extend(kcp::nodes::unnamed_owner(
+        findings.extend(kcp_owner::unnamed_owner(
             situation.snapshot,
             !steps.is_empty(),
             situation.request.unless_forced(),
@@ -54,7 +52,7 @@ pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> 
         let message = format!("{} is paused, so no new pod would start", deployment.reference);
         findings.push(codes::FROZEN.error(message).with_fix(command("rollout resume")).on(&deployment.reference));
     }
-    let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.spec.replicas.unwrap_or(1));
+    let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.wanted_replicas());
     let unavailable = &strategy["rollingUpdate"]["maxUnavailable"];
     let stops_all = strategy["type"] == "Recreate"
         || *unavailable == "100%"

@@ -2,33 +2,27 @@
 
 use super::{situation::Situation, target::Target};
 use crate::{
-    coredns::{
-        NAME, codes,
-        image::{Image, Pin, REGISTRY},
-        kubeadm::Kubeadm,
-        kubeadm_config::{self, DnsImage, KubeadmConfig, Settings},
-        traits::Trait,
-    },
-    finding::Finding,
-    patch::Edit,
-    path,
-    plan::Step,
+    coredns::{NAME, codes, image_features::ImageFeature},
+    kubeadm::{ClusterSettings, DnsImage, Kubeadm, KubeadmConfig},
+    kubernetes::{Image, Pin},
+    plan::{Finding, Step},
     text::shell_word,
     upstream::Upstream,
     version::Version,
 };
 
 /// The `dns` keys that change least and make kubeadm compute the target.
-pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, findings: &mut Vec<Finding>) -> DnsImage {
+pub fn dns_for(
+    situation: &Situation,
+    settings: &ClusterSettings,
+    target: &Target,
+    findings: &mut Vec<Finding>,
+) -> DnsImage {
     let (request, image, present) = (situation.request, &target.release.image, &settings.dns.image);
     let known = situation.kubernetes_now.and_then(Kubeadm::of);
     // A kubeadm beyond the data most likely names images as the last one does. Its tag is unknown.
-    let kubeadm = known.unwrap_or(Kubeadm {
-        since: Version::new(1, 0, 0),
-        coredns: request.knowledge.newest(),
-        registry: REGISTRY,
-        confirmed: false,
-    });
+    let kubeadm =
+        known.unwrap_or(Kubeadm { coredns: request.knowledge.newest(), confirmed: false, ..Kubeadm::newest() });
     let computes = |dns_repository: &str| {
         let repository =
             [dns_repository, &settings.image_repository].into_iter().find(|repository| !repository.is_empty());
@@ -40,7 +34,7 @@ pub fn dns_for(situation: &Situation, settings: &Settings, target: &Target, find
     let (Some(repository), true, Some(tag)) = (repository, image.name == NAME, &image.pin.tag) else {
         let message = format!("kubeadm cannot be made to compute {image}, so `kubeadm upgrade` would replace it");
         let fix = "pass `--skip-phases=addon/coredns` to kubeadm, or set `dns.disabled: true` from Kubernetes 1.31";
-        findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&kubeadm_config::reference()));
+        findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&KubeadmConfig::reference()));
         return present.clone();
     };
 
@@ -84,7 +78,7 @@ pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findin
     if *wanted == config.settings.dns.image {
         return None;
     }
-    let reference = kubeadm_config::reference();
+    let reference = KubeadmConfig::reference();
     let Some(text) = config.with_dns_image(wanted) else {
         let message =
             format!("the `dns` keys of {reference} cannot be edited in place, so kubeadm will compute another image");
@@ -92,9 +86,7 @@ pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findin
         findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&reference));
         return None;
     };
-    let mut edit = Edit::of(config.raw);
-    edit.set(&path!["data", kubeadm_config::KEY], text);
-    Step::patch(description, &reference, edit)
+    Step::patch(description, &reference, config.edit_to(text))
 }
 
 pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
@@ -102,7 +94,7 @@ pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
     let message =
         format!("kubeadm-config {verb} CoreDNS to {}: later `kubeadm upgrade` runs keep that tag", wanted.image_tag);
     let finding = codes::PINNED.info(message).with_fix("once kubeadm is to choose again, pass --unpin");
-    (!wanted.image_tag.is_empty()).then(|| finding.on(&kubeadm_config::reference()))
+    (!wanted.image_tag.is_empty()).then(|| finding.on(&KubeadmConfig::reference()))
 }
 
 /// kubeadm refuses to upgrade a cluster whose CoreDNS its migration library does not know.
@@ -110,7 +102,7 @@ pub fn migration_warning(situation: &Situation, target: Version) -> Option<Findi
     let kubernetes = situation.kubernetes_next?;
     let unverified = Upstream::Kubernetes.unverified(kubernetes);
     let kubeadm = Kubeadm::of(kubernetes).or(unverified.map(|_| Kubeadm::newest()))?;
-    let (limit, fix) = if Trait::UnknownToMigrationLibrary.holds(target) {
+    let (limit, fix) = if ImageFeature::UnknownToMigrationLibrary.holds(target) {
         ("no kubeadm knows that release".to_owned(), "choose the next release, or pass".to_owned())
     } else if target > kubeadm.coredns {
         if let Some(unverified) = unverified {
@@ -135,5 +127,5 @@ pub fn stale_pin(dns: &DnsImage, restored: &Image) -> Option<Finding> {
     let pinned = dns.image_tag.parse::<Pin>().ok().filter(|pin| pin.tag != restored.pin.tag)?;
     let message = format!("kubeadm-config still pins CoreDNS to {pinned}, which the next upgrade would install again");
     let fix = format!("afterwards, run kubectl kcp coredns-apply --to {}", shell_word(&restored.pin.to_string()));
-    Some(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&kubeadm_config::reference()))
+    Some(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&KubeadmConfig::reference()))
 }

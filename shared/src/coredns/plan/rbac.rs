@@ -3,15 +3,12 @@
 use serde_json::json;
 
 use crate::{
-    coredns::{
-        KUBEADM_ROLE, NAME,
+    coredns::{KUBEADM_ROLE, NAME},
+    kubernetes::{
+        Edit, Gap, Input, Kind, Object, Selection, Snapshot, path,
         views::{ClusterRole, ClusterRoleBinding, Subject},
     },
-    object::{Gap, Input, Kind, Object},
-    patch::Edit,
-    path,
     plan::Step,
-    snapshot::{Selection, Snapshot},
 };
 
 const GROUP: &str = "discovery.k8s.io";

@@ -5,9 +5,9 @@ use super::{
     situation::Situation,
     target::Target,
 };
-use crate::coredns::{
-    kubeadm_config::DnsImage,
-    record::{self, Record},
+use crate::{
+    coredns::record::{self, Record},
+    kubeadm::DnsImage,
 };
 
 /// What this upgrade replaces. Where it carries on from an earlier attempt, what that one replaced.

@@ -17,10 +17,8 @@ use crate::{
         versions::Release,
     },
     corefile::migrate,
-    finding::Finding,
-    object::Input,
-    plan::Plan,
-    snapshot::Snapshot,
+    kubernetes::{Input, Snapshot},
+    plan::{Finding, Plan},
     text::shell_word,
 };
 

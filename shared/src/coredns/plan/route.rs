@@ -12,8 +12,7 @@ use crate::{
         versions::Release,
     },
     corefile::migrate::codes::NO_EQUIVALENT,
-    finding::Finding,
-    plan::Step,
+    plan::{Finding, Step},
 };
 
 pub fn rollout<'a>(

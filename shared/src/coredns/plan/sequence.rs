@@ -15,11 +15,8 @@ use crate::{
         overrides, tolerations,
         versions::{self, Release},
     },
-    finding::Finding,
-    object::Kind,
-    patch::{Edit, Path},
-    path,
-    plan::{Action, Step, Wait},
+    kubernetes::{Edit, Kind, Path, path},
+    plan::{Action, Finding, Step, Wait},
 };
 
 /// Says that the volume's `items` are ours, added only to mount the backup.

@@ -5,20 +5,19 @@ use std::{collections::BTreeMap, net::IpAddr};
 use super::{Request, SUBJECT, Wanted, rbac};
 use crate::{
     coredns::{
-        COREFILE_KEY, NAME, NAMESPACE, codes,
-        image::Image,
-        kcp,
-        kubeadm_config::{self, KubeadmConfig},
+        COREFILE_KEY, NAME, codes, container, kcp_owner,
         pod::{self, Pod},
+        published_images::CorednsImage,
         record::{self, Record},
         versions::Release,
-        views::{ConfigMap, Deployment, Service},
     },
     corefile::check::{Build, Context, check},
-    finding::{Finding, Severity},
-    object::{Gap, Input, Kind, Object, ObjectRef},
-    plan::Plan,
-    snapshot::{Selection, Snapshot},
+    kubeadm::{KubeadmConfig, NAMESPACE},
+    kubernetes::{
+        Gap, Image, Input, Kind, Object, ObjectRef, Selection, Snapshot,
+        views::{ConfigMap, Deployment, Service},
+    },
+    plan::{Finding, Plan, Severity},
     version::Version,
 };
 
@@ -118,7 +117,7 @@ impl<'a> Situation<'a> {
         snapshot.raw(&Kind::CONFIG_MAP.within(namespace, NAME));
         snapshot.raw(&record::reference(namespace, &request.deployment));
         rbac::ask_early(snapshot);
-        kcp::nodes::ask_early(snapshot);
+        kcp_owner::ask_early(snapshot);
         let deployment = find_deployment(snapshot, request);
 
         let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
@@ -135,7 +134,7 @@ impl<'a> Situation<'a> {
             && (dns.disabled || dns.r#type == "kube-dns")
         {
             let setting = if dns.disabled { "dns.disabled: true" } else { "dns.type: kube-dns" };
-            return Err(skipped(format!("{} has `{setting}`", kubeadm_config::reference())));
+            return Err(skipped(format!("{} has `{setting}`", KubeadmConfig::reference())));
         }
         let wanted = Kind::DEPLOYMENT.within(namespace, &request.deployment);
         if let Some(gap) = deployment.gap(&wanted) {
@@ -151,7 +150,7 @@ impl<'a> Situation<'a> {
         })?;
 
         let unknown = |finding: Finding| cannot_tell(vec![finding.on(&deployment.reference)]);
-        let (container, spec) = deployment.view.pod().coredns().ok_or_else(|| {
+        let (container, spec) = container::find(deployment.view.pod()).ok_or_else(|| {
             let message = format!("{} has no container that runs CoreDNS", deployment.reference);
             unknown(
                 codes::IMAGE_INVALID

@@ -2,14 +2,10 @@
 
 use super::{Declared, Wanted, situation::Situation};
 use crate::{
-    coredns::{
-        codes,
-        image::{FROZEN_REGISTRY, Image, Pin, REGISTRY, parse_repository},
-        kubeadm::Kubeadm,
-        traits::Trait,
-        versions::Release,
-    },
-    finding::Finding,
+    coredns::{codes, image_features::ImageFeature, published_images::CorednsImage, versions::Release},
+    kubeadm::{FROZEN_REGISTRY, Kubeadm, REGISTRY},
+    kubernetes::{Image, Pin, image::parse_repository},
+    plan::Finding,
     upstream::Upstream,
     version::Version,
 };
@@ -96,7 +92,7 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
     let mut image = Image { repository, name: running.name.clone(), pin: Pin::default() };
     image.nest_for(version);
     if image.is_kubernetes_image()
-        && !Trait::NestedName.holds(version)
+        && !ImageFeature::NestedName.holds(version)
         && version != situation.running_version
         && pin.as_ref().is_none_or(|pin| !pin.to_string().starts_with('v'))
     {
@@ -174,7 +170,7 @@ fn repository(
         .is_some_and(|kubernetes| Kubeadm::of(kubernetes).is_none_or(|kubeadm| kubeadm.registry == REGISTRY));
     let path = live.strip_prefix(FROZEN_REGISTRY).filter(|path| path.is_empty() || path.starts_with('/'));
     Ok(match path {
-        Some(path) if moved || !Trait::OnFrozenRegistry.holds(version) => {
+        Some(path) if moved || !ImageFeature::OnFrozenRegistry.holds(version) => {
             (format!("{REGISTRY}{path}"), format!("{FROZEN_REGISTRY} is frozen"))
         }
         _ => (live.clone(), "it was renamed in 1.8.0".to_owned()),

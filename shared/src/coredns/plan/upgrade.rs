@@ -12,11 +12,10 @@ use super::{
     target::{self, Target},
 };
 use crate::{
-    coredns::{codes, kubeadm::Kubeadm, kubeadm_config, pod, versions},
-    finding::{Finding, Severity},
-    object::Input,
-    plan::{Plan, Status},
-    snapshot::Snapshot,
+    coredns::{codes, pod, versions},
+    kubeadm::{Kubeadm, KubeadmConfig},
+    kubernetes::{Input, Snapshot},
+    plan::{Finding, Plan, Severity, Status},
     text::shell_word,
 };
 
@@ -116,7 +115,7 @@ fn plan_for(situation: &Situation, target: &Target, summary: String, mut finding
                     "kubeadm computes another image than the running {}, and would install it at its next upgrade",
                     target.release.image
                 );
-                findings.push(codes::KUBEADM_DRIFT.warning(message).on(&kubeadm_config::reference()));
+                findings.push(codes::KUBEADM_DRIFT.warning(message).on(&KubeadmConfig::reference()));
             }
         }
     }

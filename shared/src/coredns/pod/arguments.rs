@@ -2,8 +2,12 @@
 
 use super::Pod;
 use crate::{
-    coredns::{COREFILE_KEY, NAME, arguments::Refusal, codes, views::Container},
-    finding::{Finding, Severity},
+    coredns::{
+        COREFILE_KEY, NAME, codes,
+        container::{self, Refusal},
+    },
+    kubernetes::views::Container,
+    plan::{Finding, Severity},
     version::Version,
 };
 
@@ -50,5 +54,5 @@ pub fn check(pod: &Pod, container: &Container, release: Version) -> impl Iterato
             _ => codes::ARGUMENT.warning(format!("{fault}: CoreDNS's own build would exit at once")),
         }
     };
-    container.refusals(release).into_iter().map(finding)
+    container::refusals(container, release).into_iter().map(finding)
 }

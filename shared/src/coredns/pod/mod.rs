@@ -8,10 +8,10 @@ mod serving;
 use std::{collections::HashSet, net::IpAddr, ops::Range};
 
 use super::{
-    COREFILE_KEY, codes,
+    COREFILE_KEY, codes, container,
     mounts::{self, ConfigMaps, MountedKey, Mounts, Resolution},
+    published_images::CorednsImage,
     versions::Release,
-    views::{Container, Deployment, PodSpec},
 };
 use crate::{
     budget::Meter,
@@ -19,8 +19,11 @@ use crate::{
         check::{self, Build, Context, Outline},
         knowledge::Knowledge,
     },
-    finding::{Finding, Severity},
-    object::{Input, Kind},
+    kubernetes::{
+        Input, Kind,
+        views::{Container, Deployment, PodSpec},
+    },
+    plan::{Finding, Severity},
     secrets::mask,
     version::Version,
 };
@@ -107,7 +110,7 @@ impl<'a> Pod<'a> {
     }
 
     fn metered_files(&self, meter: Meter<'a>) -> Option<(Mounts<'a>, Option<String>)> {
-        let (_, container) = self.spec.coredns()?;
+        let (_, container) = container::find(self.spec)?;
         let upstream = self.release.image.is_upstream(self.knowledge);
         let mounts = Mounts::new(self.spec, container, self.config_maps, upstream, meter);
         Some((mounts, mounts::corefile_path(container, self.release.version)))
@@ -158,7 +161,8 @@ impl<'a> Pod<'a> {
 
     fn fill(&self, inspection: &mut Inspection, meter: Meter<'a>) {
         inspection.findings = self.missing_volumes(meter);
-        let (Some((_, container)), Some((mounts, path))) = (self.spec.coredns(), self.metered_files(meter)) else {
+        let (Some((_, container)), Some((mounts, path))) = (container::find(self.spec), self.metered_files(meter))
+        else {
             return;
         };
         let not_checked = |reason: &str| codes::NOT_CHECKED.warning(format!("the Corefile was not checked: {reason}"));

@@ -2,9 +2,10 @@
 
 use super::{Inspection, Pod};
 use crate::{
-    coredns::{codes, traits::Trait, views::Container},
+    coredns::{codes, image_features::ImageFeature},
     corefile::check::{Outline, Plugin},
-    finding::{Finding, Severity},
+    kubernetes::views::Container,
+    plan::{Finding, Severity},
     version::Version,
 };
 
@@ -17,7 +18,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
         findings.push(codes::IMAGE_NEEDS.finding(severity, message).with_fix(fix));
     };
 
-    if Trait::EndpointSlicesV1Only.holds(release)
+    if ImageFeature::EndpointSlicesV1Only.holds(release)
         && pod.kubernetes.is_some_and(|kubernetes| kubernetes < ENDPOINT_SLICES_V1)
         && plugins().any(|plugin| {
             plugin.name == "kubernetes" && !plugin.options.iter().any(|option| reaches_another_cluster(option))
@@ -37,7 +38,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     let lists =
         |list: &[String], name: &str| list.iter().any(|entry| entry.to_uppercase().trim_start_matches("CAP_") == name);
     let grants = |list: &[String]| lists(list, "ALL") || lists(list, "NET_BIND_SERVICE");
-    if Trait::FileCapability.holds(release)
+    if ImageFeature::FileCapability.holds(release)
         && !own.privileged
         && grants(&own.capabilities.drop)
         && !grants(&own.capabilities.add)
@@ -50,7 +51,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     }
     if own.run_as_non_root.or(shared.run_as_non_root) == Some(true)
         && user.is_none()
-        && (Trait::RootUser.holds(release) || Trait::NamedUser.holds(release))
+        && (ImageFeature::RootUser.holds(release) || ImageFeature::NamedUser.holds(release))
     {
         need(
             severity,
@@ -58,7 +59,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
             "set `runAsUser: 65532` in the container's securityContext",
         );
     }
-    let is_root = user.map_or(Trait::RootUser.holds(release), |user| user == 0);
+    let is_root = user.map_or(ImageFeature::RootUser.holds(release), |user| user == 0);
     if let Some(corefile) = &inspection.corefile
         && !is_root
         && shared.fs_group.is_none()
@@ -77,7 +78,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
         ["file", "hosts", "tls"].contains(&plugin.name.as_str())
             && plugin.args.first().is_some_and(|path| !path.starts_with('/'))
     };
-    if Trait::HomeDirectory.holds(release)
+    if ImageFeature::HomeDirectory.holds(release)
         && container.working_dir.is_empty()
         && !plugins().any(|plugin| plugin.name == "root")
         && let Some(plugin) = plugins().find(is_relative_file)

@@ -2,12 +2,10 @@
 
 use super::Pod;
 use crate::{
-    coredns::{
-        codes,
-        views::{Container, HttpGet, Port},
-    },
+    coredns::codes,
     corefile::check::{Outline, Plugin},
-    finding::{Finding, Severity},
+    kubernetes::views::{Container, HttpGet, Port},
+    plan::{Finding, Severity},
     secrets::mask,
 };
 

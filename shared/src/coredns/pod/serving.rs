@@ -5,9 +5,10 @@ use std::{collections::HashSet, net::IpAddr};
 use super::{Pod, paid_by};
 use crate::{
     budget::Meter,
-    coredns::{codes, mounts::Mounts, views::Container},
+    coredns::{codes, container, mounts::Mounts},
     corefile::check::{Outline, Plugin, Server, codes::FORWARD_LOOP},
-    finding::Finding,
+    kubernetes::views::Container,
+    plan::Finding,
     secrets::mask,
 };
 
@@ -47,7 +48,7 @@ pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mount
         });
         findings.extend(faults.take_while(paid_by(meter)));
     }
-    if !outline.complete || container.flag("dns.port").or(container.flag("p")).is_some() {
+    if !outline.complete || container::flag(container, "dns.port").or(container::flag(container, "p")).is_some() {
         return findings;
     }
     findings

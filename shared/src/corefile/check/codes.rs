@@ -1,6 +1,6 @@
 //! The kinds of finding that a Corefile can have.
 
-crate::codes! {
+crate::plan::codes! {
     /// The braces, quotes or commas of the Corefile do not form server blocks and plugins.
     SYNTAX = "corefile-syntax";
     /// No release of CoreDNS has a built-in plugin of this name. If your build adds it, declare it with `--extra-plugins` or the annotation `kubectl-kcp/extra-plugins` on the Deployment.

@@ -16,7 +16,7 @@ use crate::{
         kind::{Kind, Plain},
         pattern::{Mismatch, Tail},
     },
-    finding::{Finding, Severity},
+    plan::{Finding, Severity},
     version::Version,
 };
 

@@ -6,7 +6,7 @@ use super::{
     codes,
     sources::{Sources, Token},
 };
-use crate::{budget::Meter, finding::Finding, secrets::is_secret_token};
+use crate::{budget::Meter, plan::Finding, secrets::is_secret_token};
 
 /// How many errors are listed, and how many other findings.
 const MAX_LISTED: usize = 10_000;

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     budget::Meter,
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
-    finding::Finding,
+    plan::Finding,
 };
 
 /// CoreDNS's own limits on how many imports it follows.

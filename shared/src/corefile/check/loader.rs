@@ -15,7 +15,7 @@ use super::{
 use crate::{
     budget::Step,
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
-    finding::Finding,
+    plan::Finding,
 };
 
 /// A plugin's name with its arguments and block.

@@ -23,13 +23,14 @@ pub(crate) mod values;
 
 use std::net::IpAddr;
 
+use super::knowledge::{Behaviour, Knowledge};
+use crate::{budget::Meter, plan::Finding, version::Version};
+
 pub use self::{
     globs::FileNames,
     outline::{Import, Outline, Plugin, Server, outline},
     paths::glob_matches,
 };
-use super::knowledge::{Behaviour, Knowledge};
-use crate::{budget::Meter, finding::Finding, version::Version};
 
 /// Who built the binary, and so whether it may hold plugins that we do not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use super::{
     servers::without_comma,
     sources::{Sources, Token},
 };
-use crate::{budget::Meter, corefile::Scope, finding::Location};
+use crate::{budget::Meter, corefile::Scope, plan::Location};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outline {

@@ -20,7 +20,7 @@ use crate::{
         grammar::{Block, Form, Grammar, Reads, Standing, When},
         pattern::{Mismatch, Tail},
     },
-    finding::Finding,
+    plan::Finding,
 };
 
 /// A name and the arguments that were read after it, as indices into the plugin's words.

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     corefile::knowledge::{Behaviour, Transport},
-    finding::Finding,
+    plan::Finding,
 };
 
 /// Past this many pairs of key and address in one block, its overlaps are not looked for.

@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, ops::Range};
 
 use crate::{
     corefile::{lexer, source::locate},
-    finding::{Excerpt, Location},
+    plan::{Excerpt, Location},
     text::printable,
 };
 

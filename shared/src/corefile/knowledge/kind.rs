@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{DataError, Releases, Section, first_word};
-use crate::{corefile::check::values::number, version::Version};
+use crate::{duration, version::Version};
 
 /// Inclusive bounds, in whole units or nanoseconds, and their spelling for messages.
 #[derive(Clone, Debug)]
@@ -152,7 +152,7 @@ impl Kind {
         let (name, parameters) = first_word(text);
         let list = || parameters.split_whitespace().map(str::to_owned).collect();
         let whole = || Bounds::parse(parameters, |text| text.parse().ok());
-        let time = || Bounds::parse(parameters, number::duration);
+        let time = || Bounds::parse(parameters, duration::nanoseconds);
         Ok(match name {
             "except" => Self::Except(list()),
             "integer" => Self::Integer(whole()?),

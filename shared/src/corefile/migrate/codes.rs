@@ -1,6 +1,6 @@
 //! The codes of findings about migrating a Corefile.
 
-crate::codes! {
+crate::plan::codes! {
     /// The migration edited this line so that the Corefile loads on the target and means the same.
     /// It is a warning where the target has no exact equivalent.
     EDITED = "corefile-migrated";

@@ -9,7 +9,7 @@ use super::{
     pass::Pass,
     zones::{Key, covers, first_zone, labels},
 };
-use crate::{corefile::check, finding::Finding, version::Version};
+use crate::{corefile::check, plan::Finding, version::Version};
 
 const FORWARDERS: &[&str] = &["forward", "proxy", "grpc"];
 const BY_HAND: &str = "give that zone a server block of its own, or remove the line";

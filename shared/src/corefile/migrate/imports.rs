@@ -8,7 +8,7 @@ use crate::{
         Scope,
         check::{self, Context, Imported, WithImports},
     },
-    finding::Finding,
+    plan::Finding,
     version::Version,
 };
 

@@ -17,10 +17,6 @@ mod zones;
 
 use std::{borrow::Cow, collections::HashSet};
 
-pub use self::{
-    cost::pay_in_advance,
-    imports::{Edit, migrate_with_imports},
-};
 use self::{
     editor::{Editor, Origins},
     layout::Layout,
@@ -35,7 +31,12 @@ use super::{
     source::locate,
     syntax::{Document, LimitError},
 };
-use crate::{finding::Finding, version::Version};
+use crate::{plan::Finding, version::Version};
+
+pub use self::{
+    cost::pay_in_advance,
+    imports::{Edit, migrate_with_imports},
+};
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     corefile::{check::values::zone::has_leading_dot, knowledge::Knowledge},
-    finding::Finding,
+    plan::Finding,
     version::Version,
 };
 

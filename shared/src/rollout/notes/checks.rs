@@ -2,13 +2,12 @@
 
 use super::Notes;
 use crate::{
-    finding::Finding,
-    object::Input,
+    cluster_api::{Releases, topology::Topology},
+    kubernetes::Input,
+    plan::Finding,
     rollout::{
         codes,
         forecast::{Fate, Forecast, Reason, fields},
-        releases::Releases,
-        topology::Topology,
     },
     version::Version,
 };
@@ -19,13 +18,12 @@ impl Notes<'_> {
     pub fn versions(&self) -> Option<Finding> {
         let running = || self.members.iter().filter_map(|member| member.machine.as_ref().ok()?.version.parse().ok());
         let (oldest, target) = (running().fold(self.stored.kubernetes, Version::min), self.kcp.kubernetes);
-        let next = oldest.next_minor();
-        if target.minor_release() <= next {
+        let Some(next) = oldest.minor_skipped_by(target) else {
             // Going back before any Machine has the new version is no downgrade.
             let newest = running().max().filter(|newest| *newest > target)?;
             let message = format!("Kubernetes v{newest} → {} is a downgrade", self.kcp.version);
             return Some(codes::VERSION_DOWNGRADE.warning(message));
-        }
+        };
         let change = format!("Kubernetes v{oldest} → {}", self.kcp.version);
         if self.is_chained() {
             let message =

@@ -2,12 +2,11 @@
 
 use super::Notes;
 use crate::{
-    finding::Finding,
+    cluster_api::{Machine, Releases, objects::arguments},
+    plan::Finding,
     rollout::{
         codes,
         forecast::{Fate, Forecast, Reason},
-        objects::{Machine, arguments},
-        releases::Releases,
     },
     version::Version,
 };

@@ -2,12 +2,15 @@
 
 use super::Notes;
 use crate::{
-    finding::Finding,
-    object::Gap,
+    cluster_api::{
+        Machine,
+        objects::{Condition, REMEDIATE_MACHINE},
+    },
+    kubernetes::Gap,
+    plan::Finding,
     rollout::{
         codes,
         forecast::{Fate, Forecast, Reason, fields},
-        objects::{Condition, Machine, REMEDIATE_MACHINE},
     },
 };
 

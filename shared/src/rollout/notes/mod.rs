@@ -6,14 +6,16 @@ mod doubts;
 
 use jiff::Timestamp;
 
-pub use self::doubts::doubt_leftovers;
 use super::{
-    controller::Controller,
-    fleet::{ControlPlane, Member},
     forecast::{Fate, Forecast, Outlook},
-    objects::{Kcp, Machine, PAUSED, annotation},
     proposal::{Edit, Proposal},
 };
+use crate::{
+    cluster_api::{ControlPlane, Controller, Kcp, Machine, Member, objects::PAUSED},
+    kubernetes::metadata::annotation,
+};
+
+pub use self::doubts::doubt_leftovers;
 
 pub struct Notes<'a> {
     pub control_plane: &'a ControlPlane<'a>,

@@ -4,14 +4,12 @@ use serde_json::{Value, json};
 
 use super::{DryRun, ownership::Owners};
 use crate::{
-    object::{Input, LAST_APPLIED, ObjectRef},
-    owner,
-    rollout::{
-        ControlPlane,
-        config::strip_empty_collections,
-        objects::{Api, Kcp, annotation, managers},
+    cluster_api::{Api, ControlPlane, Kcp, config::strip_empty_collections},
+    kubernetes::{
+        Input, ObjectRef, Snapshot,
+        metadata::{LAST_APPLIED, annotation, managers},
+        owner,
     },
-    snapshot::Snapshot,
 };
 
 /// The fields that make a rollout due, as v1beta1 and v1beta2 name them.

@@ -1,6 +1,6 @@
 //! What the API server made of a proposed KCP.
 
-use crate::{finding::Finding, rollout::codes};
+use crate::{plan::Finding, rollout::codes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DryRun {

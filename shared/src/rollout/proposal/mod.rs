@@ -7,19 +7,19 @@ mod scope;
 
 use serde_json::Value;
 
+use crate::{
+    cluster_api::{
+        ControlPlane, Kcp,
+        objects::{CLUSTER, KCP},
+        topology::{CLUSTER_CLASS, Topology, chains_upgrades},
+    },
+    kubernetes::{Input, Kind, ObjectRef, Selection, Snapshot},
+};
+
 pub use self::{
     apply::Edit,
     dry_run::DryRun,
     scope::{narrow, strangers},
-};
-use super::{
-    fleet::ControlPlane,
-    objects::{CLUSTER, KCP, Kcp},
-    topology::{CLUSTER_CLASS, Topology, chains_upgrades},
-};
-use crate::{
-    object::{Input, Kind, ObjectRef},
-    snapshot::{Selection, Snapshot},
 };
 
 /// What a ClusterClass computes a KCP from, beside the Cluster.

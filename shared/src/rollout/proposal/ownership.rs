@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::rollout::objects::{TOPOLOGY_MANAGER, managers};
+use crate::{cluster_api::objects::TOPOLOGY_MANAGER, kubernetes::metadata::managers};
 
 /// The field sets of one place in an object.
 pub struct Owners<'a> {

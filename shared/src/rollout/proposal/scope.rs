@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::CLASS_KINDS;
 use crate::{
-    object::{Kind, ObjectRef},
-    plan::Plan,
-    rollout::{
-        ControlPlane, SUBJECT, Scope,
+    cluster_api::{
+        ControlPlane, Scope,
         objects::{CLUSTER, KCP},
     },
-    snapshot::{Selection, Snapshot},
+    kubernetes::{Kind, ObjectRef, Selection, Snapshot},
+    plan::Plan,
+    rollout::SUBJECT,
 };
 
 fn stated(manifests: &Snapshot, kind: Kind) -> Vec<ObjectRef> {

@@ -1,6 +1,6 @@
 //! Our reading of a container's arguments, against the real CoreDNS's.
 
-use kcp_shared::{coredns::views::Container, version::Version};
+use kcp_shared::{kubernetes::views::Container, version::Version};
 use kcp_tests::{Run, tools};
 
 #[test]
@@ -31,7 +31,11 @@ fn the_real_coredns_refuses_the_arguments_that_we_do() {
         // With no Corefile, a CoreDNS that accepts its arguments stops before it listens.
         let args: Vec<_> = ["-conf", "missing"].into_iter().chain(line.split(' ')).map(str::to_owned).collect();
         let real = tools::isolated(tools::coredns()).current_dir(folder.path()).args(&args).run();
-        let refusals = Container { args, ..Container::default() }.refusals(Version::new(1, 8, 4)).len();
+        let refusals = kcp_shared::coredns::container::refusals(
+            &Container { args, ..Container::default() },
+            Version::new(1, 8, 4),
+        )
+        .len();
         assert_eq!(refusals == 0, real.stderr.contains("open missing"), "{line}: {real}");
     }
 }

@@ -1,6 +1,6 @@
 //! `coredns-plan` against what each real kubeadm writes.
 
-use kcp_shared::coredns::kubeadm::is_stock_corefile;
+use kcp_shared::coredns::stock_corefile::is_stock_corefile;
 use kcp_tests::{Cluster, Kubernetes, Port, Run, paths, tools};
 use serde_json::{Value, json};
 

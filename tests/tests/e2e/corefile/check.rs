@@ -1,6 +1,6 @@
 //! Checking Corefiles that are files of their own.
 
-use kcp_shared::{coredns::kubeadm::Kubeadm, version::Version};
+use kcp_shared::{kubeadm::Kubeadm, version::Version};
 use kcp_tests::{Run, tools};
 
 use super::{Folder, OLD, errors, findings};

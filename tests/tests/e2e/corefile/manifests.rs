@@ -3,12 +3,8 @@
 use std::{collections::BTreeMap, fs};
 
 use kcp_shared::{
-    corefile::{
-        check::Unknown,
-        knowledge::Knowledge,
-        manifest::{Inventory, Manifest},
-        whole::Request,
-    },
+    coredns::files::{Inventory, Manifest, verdict::FileRequest},
+    corefile::{check::Unknown, knowledge::Knowledge},
     version::Version,
     yaml,
 };
@@ -186,7 +182,7 @@ proptest! {
     #[test]
     fn any_edit_reads_back_and_leaves_the_rest(comments in prop::collection::vec("[a-z\"'\\\\:é😀{}|>\t ]{0,8}x", 3)) {
         let corefile = format!(". {{ #{}\n  proxy . 192.0.2.1 #{}\n  health #{}\n}}\n", comments[0], comments[1], comments[2]);
-        let request = Request { knowledge: Knowledge::builtin(), version: None, kubernetes: None, extra_plugins: &[] };
+        let request = FileRequest { knowledge: Knowledge::builtin(), version: None, kubernetes: None, extra_plugins: &[] };
         for text in spellings(&corefile) {
             let manifests = [Manifest::parse("dns".into(), text.clone(), &mut Default::default()).unwrap()];
             let inventory = Inventory::of(&manifests, request).unwrap();

@@ -1,12 +1,18 @@
 //! Upgrades beside cert-manager's injector and other writers, who own parts of what a release drops.
 
-use kcp_tests::management::Management;
-use kcp_tests::management::releases::{CLUSTER_API, CORE, DEFAULTS, Releases};
-use kcp_tests::shared_path;
+use kcp_tests::{
+    management::{
+        Management,
+        releases::{CLUSTER_API, CORE, DEFAULTS, Releases},
+    },
+    shared_path,
+};
 use serde_json::{Value, json};
 
-use super::providers::{all_at, assert_at, init_at, init_with_clusterctl};
-use super::{assert_writes_nothing, codes, items};
+use super::{
+    assert_writes_nothing, codes, items,
+    providers::{all_at, assert_at, init_at, init_with_clusterctl},
+};
 
 const OLD: &str = CLUSTER_API[0];
 const NEW: &str = CLUSTER_API[1];
@@ -68,8 +74,10 @@ fn leave_stopped(site: &Management, version: &str) {
             if live["roleRef"] != object["roleRef"] {
                 cluster.delete(&path);
             } else if is_webhooks(&object) || object["kind"] == "Deployment" || object["kind"] == "Service" {
-                let entries =
-                    kcp_shared::install::fields::take_over(&live, &["clusterctl".into(), "kubectl-kcp".into()]);
+                let entries = kcp_shared::kubernetes::managed_fields::take_over(
+                    &live,
+                    &["clusterctl".into(), "kubectl-kcp".into()],
+                );
                 cluster.merge_patch(&path, &json!({"metadata": {"managedFields": entries}}));
             }
         }

@@ -1,11 +1,13 @@
 //! Registries, feature gates and credentials: what a plan shows of them, and what it does not let pass.
 
-use kcp_tests::{Run, management::releases::{CERT_MANAGER, CLUSTER_API, CORE, Releases}, tools};
+use kcp_tests::{
+    Run,
+    management::releases::{CERT_MANAGER, CLUSTER_API, CORE, Releases},
+    tools,
+};
 use serde_json::{Value, json};
 
 use super::{checks::installed, codes, offline, plan_of};
-
-
 
 const OLD: &str = CLUSTER_API[0];
 const NEW: &str = CLUSTER_API[1];

@@ -3,12 +3,15 @@
 use std::net::IpAddr;
 
 use super::Judge;
-use crate::corefile::check::{
-    codes,
-    explain::Subject,
-    sources::Word,
-    suggest::{did_you_mean, nearest},
-    values::{address, number, zone},
+use crate::{
+    corefile::check::{
+        codes,
+        explain::Subject,
+        sources::Word,
+        suggest::{did_you_mean, nearest},
+        values::{address, zone},
+    },
+    duration,
 };
 
 const MAX_UPSTREAMS: usize = 15;
@@ -34,8 +37,9 @@ impl Judge<'_, '_> {
     pub(super) fn max_age(&mut self) {
         let last = |option| self.uses(option).last().and_then(|(_, arguments)| arguments.first().copied());
         if let Some(word) = last("max_age")
-            && let Some(max_age) = number::duration(word.text)
-            && let Some(expire) = last("expire").map_or(Some(DEFAULT_EXPIRE_NANOS), |word| number::duration(word.text))
+            && let Some(max_age) = duration::nanoseconds(word.text)
+            && let Some(expire) =
+                last("expire").map_or(Some(DEFAULT_EXPIRE_NANOS), |word| duration::nanoseconds(word.text))
             && (1..expire).contains(&max_age)
         {
             let message = "`max_age` in `forward` must not be less than `expire`, which is 10s unless set";

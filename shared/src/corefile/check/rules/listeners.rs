@@ -6,7 +6,7 @@ use super::Reading;
 use crate::{
     budget::Meter,
     corefile::check::{codes, findings::Findings, servers::Traits, sources::Word, values::number},
-    finding::Finding,
+    plan::Finding,
 };
 
 /// What one server block asks of its listeners.

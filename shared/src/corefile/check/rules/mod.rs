@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     corefile::knowledge::grammar::{Constraint, Reads, Rule},
-    finding::Finding,
+    plan::Finding,
 };
 
 /// All that one plugin read in one server block.

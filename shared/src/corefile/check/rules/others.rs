@@ -11,7 +11,8 @@ use crate::{
         suggest::{did_you_mean, habit, nearest},
         values::{address, fills_with_labels, number, zone},
     },
-    finding::Finding,
+    duration,
+    plan::Finding,
 };
 
 /// Plugins that a person might name in `autopath`, and that make it fail.
@@ -85,7 +86,7 @@ impl<'j, 's> Judge<'j, 's> {
     pub(super) fn cache_ttl(&mut self) {
         if let Some(&word) = self.arguments.first()
             && number::integer(word.text).is_none()
-            && (number::duration(word.text).is_some()
+            && (duration::nanoseconds(word.text).is_some()
                 || number::integer(word.text.trim_end_matches([',', ';'])).is_some())
         {
             let message = format!("`cache` takes {word} as the only zone to cache, not as a TTL");
@@ -199,7 +200,7 @@ impl<'j, 's> Judge<'j, 's> {
         let release = self.reading.subject.release;
         let has_zone =
             zones.is_empty() || zones.iter().any(|word| zone::normalize(word.text, release).next().is_some());
-        let interval = || self.uses("reload").last().and_then(|(_, words)| number::duration(words.first()?.text));
+        let interval = || self.uses("reload").last().and_then(|(_, words)| duration::nanoseconds(words.first()?.text));
         let never_reloads =
             || self.reading.stanzas.len() == 1 && (self.first("no_reload").is_some() || interval() == Some(0));
         if address::is_folder(path.text) && has_zone || path.text.is_empty() && never_reloads() {

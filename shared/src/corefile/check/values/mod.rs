@@ -10,10 +10,13 @@ mod template;
 pub mod zone;
 
 use super::{Release, sources::Word};
-use crate::corefile::knowledge::{
-    Behaviour,
-    kind::{Kind, Plain},
-    pattern::{Mismatch, Pattern},
+use crate::{
+    corefile::knowledge::{
+        Behaviour,
+        kind::{Kind, Plain},
+        pattern::{Mismatch, Pattern},
+    },
+    duration,
 };
 
 /// A refusal, with the reason if the description of the kind does not make it plain.
@@ -70,14 +73,16 @@ pub(super) fn judge(kind: &Kind, words: &[Word], at: usize, release: Release) ->
         Kind::Percent(bounds) => {
             ensure(text.strip_suffix('%').and_then(number::integer).is_some_and(|value| bounds.contains(value)))
         }
-        Kind::Duration(bounds) => match number::duration(text) {
+        Kind::Duration(bounds) => match duration::nanoseconds(text) {
             None if number::float(text).is_some() => Err(Some("it needs a unit, such as s or m")),
             nanos => ensure(nanos.is_some_and(|nanos| bounds.contains(nanos))),
         },
-        Kind::Seconds(bounds) => ensure(number::seconds(text).is_some_and(|nanos| bounds.contains(nanos))),
-        Kind::WholeSeconds(bounds) => {
-            ensure(number::duration(text).is_some_and(|nanos| bounds.contains(nanos) && nanos % number::SECOND == 0))
+        Kind::Seconds(bounds) => {
+            ensure(duration::nanoseconds_or_seconds(text).is_some_and(|nanos| bounds.contains(nanos)))
         }
+        Kind::WholeSeconds(bounds) => ensure(
+            duration::nanoseconds(text).is_some_and(|nanos| bounds.contains(nanos) && nanos % duration::SECOND == 0),
+        ),
         Kind::Upstream(schemes) => address::upstream(text, schemes, release),
         Kind::HostName(schemes) => address::host_name(text, schemes, release),
         Kind::TapUrl(others) => ensure(!others.iter().any(|other| other == text)).and(address::tap_url(text)),

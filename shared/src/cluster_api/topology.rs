@@ -1,0 +1,82 @@
+//! A Cluster's `spec.topology`, from which a ClusterClass computes the KCP.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::objects::{Conditions, PAUSED, time_at, with_prefix};
+use crate::kubernetes::{Gap, Kind, ObjectRef, items, metadata::annotation};
+
+pub const CLUSTER_CLASS: Kind = Kind::new("cluster.x-k8s.io/", "ClusterClass");
+
+/// The reasons of `TopologyReconciled=False`, by their start, under which the topology controller still
+/// writes the control plane, unless that waits for its next version. From v1.12 they are given while it waits too.
+const UPGRADE_REASONS: [&str; 3] = ["MachineDeployments", "MachinePools", "ClusterUpgrading"];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Topology<'a> {
+    cluster: &'a Value,
+    fields: &'a Value,
+}
+
+impl<'a> Topology<'a> {
+    pub fn of(cluster: &'a Value) -> Option<Self> {
+        let fields = &cluster["spec"]["topology"];
+        fields.is_object().then_some(Self { cluster, fields })
+    }
+
+    pub fn version(self) -> Option<String> {
+        self.fields["version"].as_str().map(with_prefix)
+    }
+
+    /// The deadline that it hands to its KCP.
+    pub fn deadline(self) -> Result<Option<Timestamp>, String> {
+        time_at(self.cluster, "/spec/topology/controlPlane/rollout/after")
+    }
+
+    /// `namespace` is the Cluster's.
+    pub fn class(self, namespace: &str) -> Option<ObjectRef> {
+        let either =
+            |v1beta1: &str, v1beta2: &str| self.fields[v1beta1].as_str().or(self.fields["classRef"][v1beta2].as_str());
+        Some(CLUSTER_CLASS.within(either("classNamespace", "namespace").unwrap_or(namespace), either("class", "name")?))
+    }
+
+    /// Whether the two are the same for the control plane.
+    pub fn is_alike(self, other: Self) -> bool {
+        let names = [self.fields, other.fields].into_iter().flat_map(Value::as_object).flat_map(Map::keys);
+        names.filter(|name| *name != "workers").all(|name| self.fields[name] == other.fields[name])
+    }
+
+    /// Why a KCP of this Kubernetes version may not yet have all that the topology asks for.
+    pub fn backlog(self, kcp_version: &str) -> Option<Gap> {
+        let conditions = Conditions::of(self.cluster).ok();
+        let reconciled = conditions.as_ref().and_then(|conditions| conditions.get("TopologyReconciled"));
+        let is_past_the_control_plane = |reason: &str| {
+            UPGRADE_REASONS.iter().any(|start| reason.starts_with(start))
+                && self.version().as_deref() == Some(kcp_version)
+        };
+        let (cause, remedy) = match reconciled {
+            // Older releases leave the condition true during a pause.
+            _ if self.cluster["spec"]["paused"] == true || annotation(self.cluster, PAUSED).is_some() => (
+                "the Cluster is paused",
+                "plan again once it is resumed; `clusterctl move` pauses it, so export it with `kubectl get -o yaml`",
+            ),
+            Some(condition) if condition.is_false() && !is_past_the_control_plane(condition.reason) => (
+                "the Cluster's TopologyReconciled condition is False",
+                "read that condition's message, and plan again once it is True",
+            ),
+            Some(condition) if condition.is_stale(self.cluster) => {
+                ("the topology controller has not yet seen the Cluster's latest edit", "plan again in a moment")
+            }
+            _ => return None,
+        };
+        let reason = format!("{cause}, so a change may not have reached the KubeadmControlPlane yet");
+        Some(Gap { reason, remedy: remedy.to_owned() })
+    }
+}
+
+/// Whether a ClusterClass lets a Cluster move by several minors, which it then takes one by one.
+pub fn chains_upgrades(class: &Value) -> bool {
+    let spec = &class["spec"];
+    !items(&spec["kubernetesVersions"]).is_empty()
+        || spec["upgrade"]["external"]["generateUpgradePlanExtension"].is_string()
+}

@@ -1,0 +1,156 @@
+//! One Corefile of a manifest, checked and migrated with the workload that mounts it if that is there too.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Key, Manifest, codes,
+    inventory::{Found, Inventory},
+    verdict,
+};
+use crate::{
+    coredns::{
+        COREFILE_KEY, NAME, codes as coredns_codes,
+        mounts::Resolution,
+        pod::{self, Pod},
+        versions::Release,
+    },
+    corefile::{
+        check::{Context, Surroundings},
+        file::{self, Migrated},
+    },
+    kubeadm::NAMESPACE,
+    kubernetes::{
+        Input,
+        views::{ConfigMap, Deployment},
+    },
+    plan::{Finding, Plan},
+    version::Version,
+};
+
+/// One Corefile, or a file for one to import.
+pub struct ManifestCorefile<'a> {
+    pub(super) inventory: &'a Inventory<'a>,
+    pub(super) workload: Option<&'a (Found<Deployment>, Release)>,
+    pub(super) config_maps: BTreeMap<&'a str, &'a Found<ConfigMap>>,
+    /// Missing when the workload's volumes do not provide it.
+    pub(super) key: Option<Key>,
+    pub image_version: Option<Version>,
+}
+
+impl ManifestCorefile<'_> {
+    fn manifest(&self) -> &Manifest {
+        let of_key = self.key.as_ref().map(|key| key.manifest);
+        &self.inventory.manifests[of_key.or(self.workload.map(|(found, _)| found.manifest)).unwrap_or_default()]
+    }
+
+    fn text(&self) -> &str {
+        self.key.as_ref().map_or("", |key| self.manifest().value(key))
+    }
+
+    pub fn name(&self) -> String {
+        let file = &self.manifest().name;
+        match (&self.key, self.workload) {
+            (Some(key), _) => format!("{} of {} in {file}", key.name, key.config_map),
+            (None, Some((found, _))) => format!("{} in {file}", found.reference),
+            (None, None) => file.clone(),
+        }
+    }
+
+    /// Looks at the workload's pod, were it of release `version`.
+    pub(super) fn with_pod<T>(&self, version: Option<Version>, look: impl FnOnce(Pod) -> T) -> Option<T> {
+        let ((workload, release), request) = (self.workload?, self.inventory.request);
+        Some(look(Pod {
+            knowledge: request.knowledge,
+            spec: workload.view.pod(),
+            release: &Release { version: version.or(request.version).or(release.version), ..release.clone() },
+            namespace: workload.reference.namespace.as_deref().unwrap_or(NAMESPACE),
+            config_maps: &|name| self.config_maps.get(name).map_or(Input::NotSupplied, |map| Input::Present(&map.view)),
+            extra_plugins: &[&pod::declared_plugins(&workload.view), request.extra_plugins].concat(),
+            kubernetes: request.kubernetes,
+            cluster_dns: &self.inventory.cluster_dns,
+        }))
+    }
+
+    /// The context of a key that no workload reads.
+    fn alone<'b>(&'b self, version: Version, surroundings: &'b dyn Surroundings) -> Context<'b> {
+        let path = self.key.as_ref().map_or(COREFILE_KEY, |key| &key.name);
+        // A cache on each node forwards to the cluster's DNS on purpose.
+        let is_cluster_dns = self.key.as_ref().is_some_and(|key| key.config_map.name.contains(NAME));
+        let cluster_dns = if is_cluster_dns { &self.inventory.cluster_dns[..] } else { &[] };
+        Context { cluster_dns, ..self.inventory.request.context(version, path, surroundings) }
+    }
+
+    /// Moves findings from ConfigMap keys to the files that spell them, and says what the plan is about.
+    fn finish(&self, mut plan: Plan) -> Plan {
+        let mut by_key = BTreeMap::<_, Vec<_>>::new();
+        for Finding { object, location, .. } in &mut plan.findings {
+            let name = object.as_ref().or(self.key.as_ref().map(|key| &key.config_map)).map(|object| &*object.name);
+            if let Some((found, location)) = name.and_then(|name| self.config_maps.get(name)).zip(location.as_mut()) {
+                *object = Some(found.reference.clone());
+                by_key.entry(found.key(&location.file)).or_default().push(location);
+            }
+        }
+        by_key
+            .into_iter()
+            .for_each(|(key, locations)| self.inventory.manifests[key.manifest].relocate(&key, locations));
+        plan.facts["file"] = self.manifest().name.as_str().into();
+        if let Some(key) = &self.key {
+            plan.facts["configMap"] = serde_json::json!(key.config_map);
+            plan.facts["key"] = key.name.as_str().into();
+        }
+        plan
+    }
+
+    /// `surroundings` count where there is no workload to tell them.
+    pub fn check(&self, surroundings: &dyn Surroundings) -> Plan {
+        let request = self.inventory.request;
+        if let Some((workload, Release { image, version: None })) = self.workload
+            && request.version.is_none()
+            && image.label() != "latest"
+        {
+            return self.finish(verdict::version_unknown(&self.name(), image, &workload.reference));
+        }
+        let (version, _) = request.choose_version(self.image_version);
+        let findings = self
+            .with_pod(Some(version), |pod| pod.inspect().findings)
+            .unwrap_or_else(|| file::check(self.text(), &self.alone(version, surroundings)));
+        self.finish(request.verdict(&self.name(), self.text(), self.image_version, findings))
+    }
+
+    /// The verdict, and the new value of each key that changes.
+    pub fn migrate(
+        &self,
+        (from, to): (Version, Version),
+        new_defaults: bool,
+        surroundings: &dyn Surroundings,
+    ) -> (Plan, Vec<(Key, String)>) {
+        let migrate = |context: &Context| file::migrate(self.text(), context, from, new_defaults);
+        let mut keys = Vec::new();
+        let in_pod = self.with_pod(Some(from), |pod| {
+            let Some((mounts, Some(path))) = pod.files().filter(|_| self.key.is_some()) else {
+                let findings = pod.inspect().findings.into_iter();
+                let findings = findings.filter(|finding| finding.code == coredns_codes::NOT_MOUNTED).collect();
+                return Migrated { edits: Vec::new(), findings };
+            };
+            let Migrated { edits, findings } = migrate(&pod.context(to, &path, &mounts));
+            keys.extend(edits.iter().map(|edit| match mounts.resolve(&edit.path) {
+                Resolution::Key(mounted) => Some(self.config_maps[&*mounted.config_map].key(&mounted.key)),
+                _ => None,
+            }));
+            Migrated { edits, findings: findings.into_iter().map(|found| pod.in_config_map(found, &mounts)).collect() }
+        });
+        let mut migrated = in_pod.unwrap_or_else(|| {
+            keys.push(self.key.clone());
+            migrate(&self.alone(to, surroundings))
+        });
+        if let Some((workload, release)) = self.workload.filter(|(_, release)| release.version != Some(to)) {
+            let message = format!("{} still has the image {}", workload.reference, release.image);
+            let fix =
+                "change it in the same commit, or let `kubectl kcp coredns-plan -f FILE -o manifests` change both";
+            migrated.findings.push(codes::IMAGE_UNCHANGED.warning(message).with_fix(fix).on(&workload.reference));
+        }
+        let plan = self.inventory.request.migration_verdict(&self.name(), from, to, &mut migrated);
+        let values = keys.into_iter().zip(migrated.edits).filter_map(|(key, edit)| Some((key?, edit.after)));
+        (self.finish(plan), values.collect())
+    }
+}

@@ -1,0 +1,201 @@
+//! Finds the Corefiles in a set of manifests, and the workloads that mount them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
+    path::Path,
+};
+
+use super::{Key, Manifest, corefile::ManifestCorefile, verdict::FileRequest};
+use crate::{
+    coredns::{COREFILE_KEY, NAME, container, mounts::Resolution, versions::Release},
+    corefile::fragment,
+    kubernetes::{
+        ObjectRef, view_of,
+        views::{ConfigMap, Deployment, Service},
+    },
+};
+
+/// An object, and where it stands among the manifests.
+pub(super) struct Found<View> {
+    pub manifest: usize,
+    object: usize,
+    pub reference: ObjectRef,
+    pub view: View,
+}
+
+impl Found<ConfigMap> {
+    pub fn key(&self, name: &str) -> Key {
+        Key { manifest: self.manifest, object: self.object, config_map: self.reference.clone(), name: name.to_owned() }
+    }
+}
+
+/// A place and a namespace in which to look for a ConfigMap.
+#[derive(PartialEq, Eq, Hash)]
+struct Search<'a> {
+    name: String,
+    within: Within<'a>,
+    namespace: Namespace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Within<'a> {
+    File(usize),
+    Folder(Option<&'a Path>),
+    Anywhere,
+}
+
+impl<'a> Within<'a> {
+    /// From the nearest to the farthest.
+    fn around(manifest: usize, manifests: &'a [Manifest]) -> [Self; 3] {
+        [Self::File(manifest), Self::Folder(Path::new(&manifests[manifest].name).parent()), Self::Anywhere]
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Namespace {
+    /// `None` is for objects that name none.
+    Only(Option<String>),
+    Any,
+}
+
+/// The objects that bear on a Corefile.
+pub struct Inventory<'a> {
+    pub(super) request: FileRequest<'a>,
+    pub(super) manifests: &'a [Manifest],
+    config_maps: BTreeMap<String, Vec<Found<ConfigMap>>>,
+    /// The first two ConfigMaps that each search finds, by their index among those of that name.
+    nearby: HashMap<Search<'a>, Vec<usize>>,
+    workloads: Vec<(Found<Deployment>, Release)>,
+    pub(super) cluster_dns: Vec<IpAddr>,
+}
+
+impl<'a> Inventory<'a> {
+    /// The error names a ConfigMap with a Corefile that the API server would refuse.
+    pub fn of(manifests: &'a [Manifest], request: FileRequest<'a>) -> Result<Self, String> {
+        let (mut config_maps, mut workloads, mut cluster_dns) =
+            (BTreeMap::<_, Vec<Found<_>>>::new(), Vec::new(), Vec::new());
+        for (manifest, file) in manifests.iter().enumerate() {
+            for (object, raw) in file.objects.iter().enumerate() {
+                let Some(reference) = ObjectRef::of(raw) else {
+                    if raw["kind"] == "ConfigMap" && raw["data"].get(COREFILE_KEY).is_some() {
+                        return Err(format!(
+                            "{}: the Corefile's ConfigMap lacks `apiVersion` or `metadata.name`",
+                            file.name
+                        ));
+                    }
+                    continue;
+                };
+                match &*reference.kind.kind {
+                    "ConfigMap" => match view_of(raw) {
+                        Ok(view) => {
+                            let namesakes = config_maps.entry(reference.name.clone()).or_default();
+                            namesakes.push(Found { manifest, object, reference, view });
+                        }
+                        Err(reason) if raw["data"].get(COREFILE_KEY).is_some() => {
+                            return Err(format!("{}: in {reference}, {reason}", file.name));
+                        }
+                        Err(_) => {}
+                    },
+                    "Deployment" | "DaemonSet" | "StatefulSet" => {
+                        if let Ok(view) = view_of::<Deployment>(raw)
+                            && let Some((_, container)) = container::find(view.pod())
+                            && (container.name == NAME || container.image.contains(NAME))
+                            && let Ok(image) = container.image.parse()
+                        {
+                            let release = Release::of(image, request.knowledge);
+                            workloads.push((Found { manifest, object, reference, view }, release));
+                        }
+                    }
+                    "Service" if reference.name == "kube-dns" => {
+                        cluster_dns.extend(view_of::<Service>(raw).iter().flat_map(Service::addresses));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let mut nearby = HashMap::<_, Vec<_>>::new();
+        for (index, found) in config_maps.values().flat_map(|namesakes| namesakes.iter().enumerate()) {
+            let ObjectRef { name, namespace, .. } = &found.reference;
+            for within in Within::around(found.manifest, manifests) {
+                for namespace in [Namespace::Only(namespace.clone()), Namespace::Any] {
+                    let known = nearby.entry(Search { name: name.clone(), within, namespace }).or_default();
+                    if known.len() < 2 {
+                        known.push(index);
+                    }
+                }
+            }
+        }
+        Ok(Self { request, manifests, config_maps, nearby, workloads, cluster_dns })
+    }
+
+    /// Overlays repeat a name, so the workload's own file counts first, then its folder. A tie is no answer.
+    fn config_map_for(&self, workload: &Found<Deployment>, name: &str) -> Option<&Found<ConfigMap>> {
+        let own = &workload.reference.namespace;
+        // An object with no namespace may be applied to any.
+        let other = if own.is_some() { Namespace::Only(None) } else { Namespace::Any };
+        let namespaces = [Namespace::Only(own.clone()), other];
+        let mut searches = Within::around(workload.manifest, self.manifests)
+            .into_iter()
+            .flat_map(|within| namespaces.clone().map(|namespace| Search { name: name.to_owned(), within, namespace }));
+        match searches.find_map(|search| self.nearby.get(&search))?[..] {
+            [only] => Some(&self.config_maps[name][only]),
+            _ => None,
+        }
+    }
+
+    fn subject_of(&'a self, workload: &'a (Found<Deployment>, Release)) -> Option<ManifestCorefile<'a>> {
+        let names = workload.0.view.pod().config_map_names();
+        let found = names.filter_map(|name| Some((name, self.config_map_for(&workload.0, name)?)));
+        let subject = ManifestCorefile {
+            inventory: self,
+            workload: Some(workload),
+            config_maps: found.collect(),
+            key: None,
+            image_version: workload.1.version,
+        };
+        let resolution =
+            subject.with_pod(None, |pod| pod.files().and_then(|(mounts, path)| Some(mounts.resolve(&path?))));
+        match resolution?? {
+            Resolution::Key(mounted) => Some(ManifestCorefile {
+                key: Some(subject.config_maps[&*mounted.config_map].key(&mounted.key)),
+                ..subject
+            }),
+            Resolution::Missing if !subject.config_maps.is_empty() => Some(subject),
+            _ => None,
+        }
+    }
+
+    /// What each workload reads, then the keys that no workload does: `wanted_key`, or else those
+    /// whose names say what they are.
+    pub fn subjects(&'a self, wanted_key: Option<&str>) -> Vec<ManifestCorefile<'a>> {
+        let mut subjects: Vec<_> = self.workloads.iter().filter_map(|workload| self.subject_of(workload)).collect();
+        let read: BTreeSet<_> = subjects.iter().filter_map(|subject| subject.key.clone()).collect();
+        let mut mounted = BTreeMap::new();
+        for subject in &subjects {
+            mounted.extend(subject.config_maps.values().map(|map| ((map.manifest, map.object), subject.image_version)));
+        }
+        let mut config_maps: Vec<_> = self.config_maps.values().flatten().collect();
+        config_maps.sort_by_key(|found| (found.manifest, found.object));
+        for found in config_maps {
+            let mounted = mounted.get(&(found.manifest, found.object));
+            let may_hold_fragments = mounted.is_none() && found.reference.name.contains(NAME);
+            let is_wanted = |name: &&String| match wanted_key {
+                Some(wanted) => *name == wanted,
+                None => {
+                    name.eq_ignore_ascii_case(COREFILE_KEY) || may_hold_fragments && fragment::scope_of(name).is_some()
+                }
+            };
+            let keys = found.view.data.keys().filter(is_wanted).map(|name| found.key(name));
+            subjects.extend(keys.filter(|key| !read.contains(key)).map(|key| ManifestCorefile {
+                inventory: self,
+                workload: None,
+                config_maps: BTreeMap::from([(&*found.reference.name, found)]),
+                key: Some(key),
+                image_version: mounted.copied().flatten(),
+            }));
+        }
+        subjects.retain(|subject| wanted_key.is_none() || subject.key.as_ref().map(|key| &*key.name) == wanted_key);
+        subjects
+    }
+}

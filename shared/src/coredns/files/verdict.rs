@@ -1,0 +1,108 @@
+//! The verdicts of `corefile-check` and `corefile-migrate` on one file.
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    coredns::{codes::VERSION_UNKNOWN, stock_corefile, versions::unknown_release},
+    corefile::{
+        check::{self, Context, Surroundings},
+        file::Migrated,
+        knowledge::Knowledge,
+        migrate,
+    },
+    kubernetes::{Image, ObjectRef},
+    plan::{Finding, Plan, Severity, Status},
+    version::Version,
+};
+
+pub const SUBJECT: &str = "corefile";
+
+pub const NAME_THE_RELEASE: &str = "name the release with --coredns-version; CoreDNS logs it when it starts";
+
+/// What the user says about the CoreDNS that will read the Corefile.
+#[derive(Clone, Copy)]
+pub struct FileRequest<'a> {
+    pub knowledge: &'a Knowledge,
+    /// The release to check for or migrate from, in place of the image's.
+    pub version: Option<Version>,
+    pub kubernetes: Option<Version>,
+    pub extra_plugins: &'a [String],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum VersionSource {
+    Argument,
+    Image,
+    Newest,
+}
+
+impl<'a> FileRequest<'a> {
+    pub fn context(&self, version: Version, path: &'a str, surroundings: &'a dyn Surroundings) -> Context<'a> {
+        Context { path, surroundings, extra_plugins: self.extra_plugins, ..Context::new(self.knowledge, version) }
+    }
+
+    pub fn choose_version(&self, of_image: Option<Version>) -> (Version, VersionSource) {
+        match (self.version, of_image) {
+            (Some(version), _) => (version, VersionSource::Argument),
+            (_, Some(version)) => (version, VersionSource::Image),
+            _ => (self.knowledge.newest(), VersionSource::Newest),
+        }
+    }
+
+    /// The verdict on the Corefile `text`, which people know as `name`.
+    pub fn verdict(&self, name: &str, text: &str, of_image: Option<Version>, mut findings: Vec<Finding>) -> Plan {
+        let (version, source) = self.choose_version(of_image);
+        let unknown = unknown_release(self.knowledge, version, "checked");
+        findings.extend(unknown.map(|finding| Finding { severity: Severity::Warning, ..finding }));
+        let stock = match self.kubernetes {
+            Some(kubernetes) => stock_corefile::is_stock_corefile_of(text, kubernetes),
+            None => stock_corefile::is_stock_corefile(text),
+        };
+        let partly = version > self.knowledge.newest()
+            || findings.iter().any(|finding| finding.code == check::codes::NOT_CHECKED);
+        let outcome = match findings.iter().any(Finding::is_error) {
+            true => "will not run on",
+            false if partly => "has no known fault on",
+            false => "loads on",
+        };
+        let summary = format!(
+            "{name}{} {outcome} CoreDNS {version}{}",
+            if stock { ", kubeadm's stock Corefile," } else { "" },
+            match source {
+                VersionSource::Argument => "",
+                VersionSource::Image => " (from its image)",
+                VersionSource::Newest => " (the newest known; --coredns-version names another)",
+            }
+        );
+        let facts = json!({"version": version, "versionSource": source, "stock": stock});
+        Plan { facts, ..Plan::new(SUBJECT, summary, findings, Vec::new()) }
+    }
+
+    /// The verdict on a migration, which is `ready` if it has edits.
+    pub fn migration_verdict(&self, name: &str, from: Version, to: Version, migrated: &mut Migrated) -> Plan {
+        let mut findings = std::mem::take(&mut migrated.findings);
+        if from != to {
+            let ends = [(from, "starting"), (to, "target")];
+            findings.extend(ends.into_iter().filter_map(|(end, role)| unknown_release(self.knowledge, end, role)));
+        }
+        let (status, outcome) = match findings.iter().any(Finding::is_error) {
+            true => (Status::Blocked, "cannot be migrated"),
+            false if migrated.edits.is_empty() => (Status::UpToDate, "needs no edit"),
+            false => (Status::Ready, "migrates"),
+        };
+        if status == Status::Blocked {
+            // Nothing is edited, and the news of edits would bury the errors.
+            findings.retain(|finding| finding.is_error() || !migrate::codes::ALL.contains(&finding.code));
+        }
+        let summary = format!("{name} {outcome} from CoreDNS {from} to {to}");
+        Plan { status, facts: json!({"from": from, "to": to}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) }
+    }
+}
+
+/// The verdict where a guess at the release could give a false error.
+pub fn version_unknown(name: &str, image: &Image, workload: &ObjectRef) -> Plan {
+    let finding = VERSION_UNKNOWN.error(format!("the image {image} does not say which release it is"));
+    Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding.with_fix(NAME_THE_RELEASE).on(workload)])
+}

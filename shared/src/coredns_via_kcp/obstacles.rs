@@ -1,0 +1,104 @@
+//! What stands in the way of giving a KCP new `dns` fields.
+
+use serde_json::json;
+
+use super::{Management, codes, planner::Layer, reconcile::Reaction};
+use crate::{
+    cluster_api::{
+        Kcp,
+        dns::{DNS, SKIP_ANNOTATION, changed_fields},
+        objects::TOPOLOGY_MANAGER,
+    },
+    coredns::plan::Request,
+    kubeadm::DnsImage,
+    kubernetes::{Image, metadata::managers},
+    plan::Finding,
+    rollout::{self, Fate, Forecast},
+};
+
+impl Layer<'_> {
+    /// Blocks unless a KCP with `dns` would be content with the `target` image, or is kept away from it.
+    pub fn mismatch(&self, dns: &DnsImage, target: &Image) -> Option<Finding> {
+        let outcome = match self.reaction(self.settings.with_dns(dns), target) {
+            _ if self.annotation_stays() => return None,
+            Reaction::Nothing => return None,
+            Reaction::Installs(image) => format!("would replace {target} with {image}, and rewrite the ConfigMap"),
+            Reaction::Fails(cause) => format!("would fail on every reconcile: {cause}"),
+        };
+        let instead = match target.pin.digest {
+            Some(_) => "go to a tag without a digest",
+            None => "choose an image that it can compute",
+        };
+        let fix = format!("{instead}, or keep it away from CoreDNS for good with --keep-skip-annotation");
+        Some(codes::MISMATCH.error(format!("afterwards the KubeadmControlPlane {outcome}")).with_fix(fix))
+    }
+
+    /// The change to make in a ClusterClass, if one sets a field that `dns` changes.
+    pub fn cluster_class(&self, dns: &DnsImage) -> Option<Finding> {
+        let of_class = managers(self.kcp.raw).iter().find(|entry| entry["manager"] == TOPOLOGY_MANAGER);
+        let is_set_by_class = |field: &str, value: &str| match of_class {
+            Some(entry) => {
+                let path = DNS.split('.').chain([field]);
+                !path.fold(&entry["fieldsV1"], |owned, name| &owned[format!("f:{name}")]).is_null()
+            }
+            None => Kcp::is_topology_owned(self.kcp.raw) && !value.is_empty(),
+        };
+        let present = self.settings.dns();
+        let changes = changed_fields(&present, dns);
+        if !changes.iter().any(|change| is_set_by_class(change.field, change.old)) {
+            return None;
+        }
+        let message = "a ClusterClass sets the KubeadmControlPlane's `dns`, and would revert an edit. \
+                       Make its template or variable give:";
+        let (finding, first) = match self.annotation_stays() {
+            true => (codes::CLUSTER_CLASS.warning(message), "make that change after this apply"),
+            false => (codes::CLUSTER_CLASS.error(message), "apply with --keep-skip-annotation, then make that change"),
+        };
+        let fix = format!("{first}, and only then remove {SKIP_ANNOTATION}");
+        Some(finding.with_details(changes.iter().map(ToString::to_string)).with_fix(fix))
+    }
+
+    /// Whether setting `dns` replaces Machines.
+    pub fn machines(&self, request: &Request, dns: &DnsImage) -> Vec<Finding> {
+        let Management { control_plane, releases, now, .. } = self.management;
+        let harmless =
+            || vec![codes::MACHINES.info(format!("editing `dns` replaces no Machine on Cluster API {releases}"))];
+        if !releases.rules().any(|(_, rules)| rules.compares_dns) {
+            return harmless();
+        }
+        let mut edited = self.kcp.raw.clone();
+        let fields = json!({"imageRepository": dns.image_repository, "imageTag": dns.image_tag});
+        json_patch::merge(
+            &mut edited,
+            &json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"dns": fields}}}}),
+        );
+        let members = control_plane.members.present().filter(|members| control_plane.is_live || !members.is_empty());
+        let forecast = members
+            .zip(Kcp::read(&edited).ok())
+            .map(|(members, edited)| (members, Forecast::of_edit(&self.kcp, &edited, members, releases, now)));
+        let (mut findings, mut is_certain) = (Vec::new(), false);
+        if let Some((members, forecast)) = &forecast {
+            if forecast.count(Fate::Kept) == forecast.total() {
+                return harmless();
+            }
+            findings = rollout::machine_findings(forecast, members);
+            // A Machine that this edit spares may be going for another reason.
+            findings.retain(|finding| finding.code != rollout::codes::MACHINE_KEPT);
+            is_certain = forecast.count(Fate::Replaced) > 0;
+        }
+        let (message, fix) = match is_certain {
+            true => (
+                format!("on Cluster API {releases}, editing `dns` replaces Machines"),
+                "upgrade Cluster API to v1.6.4 or later",
+            ),
+            false => (
+                "editing `dns` may replace every Machine, as it does up to Cluster API v1.6.3".to_owned(),
+                "state the release with --capi-version",
+            ),
+        };
+        findings.push(
+            codes::MACHINES.finding(request.unless_forced(), message).with_fix(format!("{fix}, or apply with --force")),
+        );
+        findings
+    }
+}

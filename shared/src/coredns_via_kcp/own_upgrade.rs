@@ -1,0 +1,61 @@
+//! What KCP would do if it were left to itself: as it stands, or with the new `dns`.
+
+use super::{
+    codes,
+    planner::{Layer, Move},
+    reconcile::{Reaction, disagreement},
+};
+use crate::{
+    cluster_api::dns::{DnsSettings, Skip},
+    kubeadm::DnsImage,
+    plan::Finding,
+};
+
+impl Layer<'_> {
+    pub fn own_upgrade(&self, change: &Move, dns: &DnsImage) -> Vec<Finding> {
+        if self.settings.skip == Skip::Set {
+            return vec![
+                codes::SKIPPED.info("the KubeadmControlPlane's skip annotation stays, so it leaves CoreDNS alone"),
+            ];
+        }
+        let mut findings = Vec::new();
+        match self.reaction(self.settings, &change.running) {
+            Reaction::Installs(image) => {
+                let claim = format!("the KubeadmControlPlane will install {image} by itself");
+                let certain = codes::DRIFT.warning(format!("{claim}, once it is neither paused nor rolling"));
+                return vec![self.installation(certain, &claim, self.settings, change)];
+            }
+            Reaction::Fails(cause) if self.settings.skip == Skip::Unset => {
+                findings
+                    .push(codes::DRIFT.warning(format!("the KubeadmControlPlane fails on every reconcile: {cause}")));
+            }
+            _ => {}
+        }
+        let edited = self.settings.with_dns(dns);
+        match self.reaction(edited, &change.running) {
+            _ if !change.changes_image() => {}
+            Reaction::Installs(image) => {
+                let claim = format!("the new `dns` alone would make the KubeadmControlPlane install {image}");
+                findings.push(self.installation(codes::OWN_UPGRADE.info(&claim), &claim, edited, change));
+            }
+            Reaction::Fails(cause) => {
+                let message = format!("the KubeadmControlPlane could not make this change by itself: {cause}");
+                findings.push(crate::coredns::codes::KCP_CANNOT_MIGRATE.info(message));
+            }
+            Reaction::Nothing => {}
+        }
+        findings
+    }
+
+    /// Adds the losses to a finding that makes this `claim`, and hedges it if only some releases bear it out.
+    fn installation(&self, mut finding: Finding, claim: &str, settings: DnsSettings, change: &Move) -> Finding {
+        let runs = disagreement(settings, &change.running, self.kcp.kubernetes, self.management.releases);
+        if !runs.is_empty() {
+            finding.message = format!("whether {claim} depends on the Cluster API release");
+            finding = finding.with_details(runs).with_fix("state the release with --capi-version vX.Y.Z");
+        }
+        finding
+            .with_details(self.losses(change).into_iter().map(|loss| format!("it would lose {loss}")))
+            .with_details(["it would not wait for the new pods, nor go back if they fail".to_owned()])
+    }
+}

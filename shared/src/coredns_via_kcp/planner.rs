@@ -1,0 +1,253 @@
+//! Plans a CoreDNS upgrade or rollback for a KCP's workload cluster.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    codes,
+    reconcile::{Reaction, reaction},
+    steps::Frame,
+};
+use crate::{
+    cluster_api::{
+        ControlPlane, Kcp, Releases,
+        dns::{DNS, DnsSettings, SKIP_ANNOTATION, Skip},
+        objects::arguments,
+    },
+    coredns::{
+        self, NAME, kcp_owner,
+        plan::{Declared, Operation, Request, SUBJECT, Wanted, owned_by_another},
+    },
+    kubeadm::{DnsImage, KubeadmConfig, NAMESPACE},
+    kubernetes::{Image, Input, Kind, Snapshot},
+    plan::{Finding, Plan, Status},
+    text::shell_word,
+    version::Version,
+};
+
+/// What is known and wanted on the management cluster's side.
+#[derive(Clone, Copy)]
+pub struct Management<'a> {
+    pub control_plane: &'a ControlPlane<'a>,
+    pub releases: Releases,
+    pub now: Timestamp,
+    /// Leave the skip annotation on for good, so that KCP need not compute our image.
+    pub keeps_annotation: bool,
+}
+
+/// The workload cluster's steps name it as the plan's `cluster` does. The others are for the management cluster.
+pub fn plan(operation: Operation, management: Management, workload: &Snapshot, request: &Request) -> Plan {
+    let control_plane = management.control_plane;
+    let mut plan = match Kcp::read(control_plane.raw) {
+        Ok(kcp) => Layer { management, workload, settings: DnsSettings::of(kcp.raw), kcp }.plan(operation, request),
+        Err(cause) => {
+            let finding =
+                coredns::codes::NOT_CHECKED.error(format!("{} cannot be read: {cause}", control_plane.reference));
+            Plan::unknown(SUBJECT, "Cannot tell what the KubeadmControlPlane declares", vec![finding])
+        }
+    };
+    // The CoreDNS planner's commands are for someone who is connected to the workload cluster.
+    for finding in plan.findings.iter_mut().filter(|finding| finding.code != codes::HELD) {
+        let Some(fix) = &mut finding.fix else { continue };
+        for command in ["kubectl kcp coredns-plan", "kubectl kcp coredns-apply"] {
+            *fix = fix.replace(command, &format!("{command} {}", arguments(&control_plane.reference)));
+        }
+        *fix = fix.replace("kubectl -n ", &format!("kubectl {} -n ", super::WORKLOAD_CONTEXT));
+    }
+    plan.cluster = control_plane.name_of_cluster().to_owned();
+    plan.facts["controlPlane"] = json!(control_plane.reference);
+    plan
+}
+
+/// One KCP and its workload cluster.
+pub struct Layer<'a> {
+    pub management: Management<'a>,
+    pub workload: &'a Snapshot,
+    pub kcp: Kcp<'a>,
+    pub settings: DnsSettings<'a>,
+}
+
+/// From which image to which, as the CoreDNS planner decided.
+pub struct Move {
+    pub running: Image,
+    pub target: Image,
+    pub from: Version,
+    pub to: Version,
+}
+
+impl Move {
+    fn of(plan: &Plan) -> Option<Self> {
+        let fact = |name: &str| plan.facts[name].as_str();
+        Some(Self {
+            running: fact("runningImage")?.parse().ok()?,
+            target: fact("targetImage")?.parse().ok()?,
+            from: fact("runningVersion")?.parse().ok()?,
+            to: fact("targetVersion")?.parse().ok()?,
+        })
+    }
+
+    pub fn changes_image(&self) -> bool {
+        self.running != self.target
+    }
+}
+
+impl Layer<'_> {
+    fn plan(&self, operation: Operation, request: &Request) -> Plan {
+        let (reference, settings) = (&self.management.control_plane.reference, self.settings);
+        let mut request = self.completed(request);
+        let wrong_cluster = kcp_owner::other_owner(self.workload, reference, request.unless_forced());
+        let mut plan = operation.plan(self.workload, &request);
+
+        if operation == Operation::Upgrade && request.to.is_none() {
+            if settings.skip == Skip::Set && request.image_repository.is_none() {
+                return Plan { facts: plan.facts, ..self.skipped() };
+            }
+            // The run that left the annotation had upgraded the cluster, and not yet said so in the KCP.
+            if let Some(Move { running, target, .. }) =
+                Move::of(&plan).filter(|change| settings.skip == Skip::Held && self.is_ahead(change))
+            {
+                if running.repository != target.repository {
+                    request.image_repository.get_or_insert(running.repository);
+                }
+                request.to = (running.pin != target.pin).then_some(Wanted::Tag(running.pin));
+                plan = operation.plan(self.workload, &request);
+            }
+        }
+        let mut findings = Vec::from_iter(wrong_cluster.into_iter().chain(self.leftover()));
+        let Some(change) = Move::of(&plan).filter(|_| matches!(plan.status, Status::Ready | Status::UpToDate)) else {
+            plan.findings.extend(findings.into_iter().chain(self.workload_missing(&request)));
+            return plan;
+        };
+
+        let is_in_reach = self.is_in_reach(&request);
+        let mut dns = settings.dns();
+        if is_in_reach {
+            dns = self.dns_for(operation, &request, &change);
+            if operation == Operation::Upgrade
+                && (change.changes_image() || dns != settings.dns() || settings.skip == Skip::Held)
+            {
+                request.kubeadm_dns = Some(dns.clone());
+                request.declared =
+                    request.declared.map(|declared| Declared { next_dns: Some(dns.clone()), ..declared });
+                plan = operation.plan(self.workload, &request);
+            }
+            findings.extend(self.own_upgrade(&change, &dns));
+            let is_edit = dns != settings.dns();
+            if is_edit || change.changes_image() || self.reaction(settings, &change.running) != Reaction::Nothing {
+                findings.extend(self.unverified());
+            }
+            if is_edit {
+                findings.extend(self.machines(&request, &dns));
+            }
+            if let Some(finding) = self.cluster_class(&dns) {
+                findings.push(finding);
+                dns = settings.dns();
+            } else if is_edit || !plan.steps.is_empty() {
+                findings.extend(owned_by_another(&request, reference, self.kcp.raw).filter(|_| is_edit));
+                findings.extend(self.mismatch(&dns, &change.target));
+            }
+        } else {
+            findings.push(
+                codes::SKIPPED.info(format!("{reference} manages only a Deployment and a ConfigMap named {NAME}")),
+            );
+        }
+        let needs_hold = is_in_reach && (change.changes_image() || dns != settings.dns());
+        self.framed(plan, &change, &dns, needs_hold, findings)
+    }
+
+    /// The request, with what the KCP declares.
+    fn completed<'r>(&self, request: &Request<'r>) -> Request<'r> {
+        let declared = Declared {
+            source: self.management.control_plane.reference.to_string(),
+            image_repository: self.settings.cluster_repository.unwrap_or_default().to_owned(),
+            dns: self.settings.dns(),
+            next_dns: None,
+        };
+        Request {
+            kubernetes: request.kubernetes.or(Some(self.kcp.kubernetes)),
+            declared: Some(declared),
+            // KCP writes kubeadm-config only along with an image, and so do we.
+            kubeadm_dns: KubeadmConfig::read(self.workload).into_present().map(|config| config.settings.dns.image),
+            ..request.clone()
+        }
+    }
+
+    /// Puts the steps on the KCP, and the `findings` about it, into the workload cluster's plan.
+    fn framed(&self, mut plan: Plan, change: &Move, dns: &DnsImage, needs_hold: bool, findings: Vec<Finding>) -> Plan {
+        let reference = &self.management.control_plane.reference;
+        let would_write = |image| matches!(self.reaction(self.settings, image), Reaction::Installs(_));
+        let frame = Frame {
+            reference,
+            kcp: self.kcp.raw,
+            dns,
+            needs_hold,
+            keeps_annotation: self.management.keeps_annotation,
+            clears_tag_first: self.refuses_in_one_write(dns),
+            is_safe_midway: !would_write(&change.running) && !would_write(&change.target),
+        };
+        let steps = frame.around(plan.steps, self.management.control_plane.name_of_cluster());
+        if plan.status == Status::UpToDate && !steps.is_empty() {
+            plan.summary += ", and its KubeadmControlPlane is brought in step";
+        }
+        if let Some(behind) = plan.findings.iter_mut().find(|finding| finding.code == coredns::codes::BEHIND)
+            && let Some(version) = plan.facts["kubeadmVersion"].as_str()
+        {
+            let advice = "a KubeadmControlPlane never upgrades CoreDNS unasked; to declare it";
+            behind.details.push(format!("{advice}: {DNS}.imageTag: v{version}"));
+        }
+        for mut finding in findings {
+            finding.object.get_or_insert_with(|| reference.clone());
+            plan.findings.push(finding);
+        }
+        plan.facts["controlPlaneDns"] = json!(dns);
+        Plan { facts: plan.facts, ..Plan::new(SUBJECT, plan.summary, plan.findings, steps) }
+    }
+
+    fn skipped(&self) -> Plan {
+        let finding = codes::SKIPPED
+            .info(format!("{} has the annotation {SKIP_ANNOTATION}", self.management.control_plane.reference))
+            .with_fix("to upgrade or repair CoreDNS all the same, name a tag with --to");
+        Plan::skipped(SUBJECT, "CoreDNS is not managed by its KubeadmControlPlane", vec![finding])
+    }
+
+    /// A dump of the management cluster holds nothing of the workload cluster.
+    fn workload_missing(&self, request: &Request) -> Option<Finding> {
+        let deployment = self.workload.raw(&Kind::DEPLOYMENT.within(NAMESPACE, &request.deployment));
+        (!self.workload.is_live() && deployment == Input::NotSupplied).then(|| {
+            coredns::codes::NOT_CHECKED
+                .info("CoreDNS runs in the workload cluster, so the management cluster's objects are not enough")
+                .with_fix("add the workload cluster's objects with -f, or read them with --workload-kubeconfig FILE")
+        })
+    }
+
+    /// KCP knows CoreDNS only by kubeadm's names.
+    fn is_in_reach(&self, request: &Request) -> bool {
+        let exists = |kind: &Kind| self.workload.raw(&kind.within(NAMESPACE, NAME)) != Input::Absent;
+        [Kind::DEPLOYMENT, Kind::CONFIG_MAP].iter().all(exists) && request.deployment == NAME
+    }
+
+    pub fn annotation_stays(&self) -> bool {
+        self.management.keeps_annotation || self.settings.skip == Skip::Set
+    }
+
+    pub fn reaction(&self, settings: DnsSettings, live: &Image) -> Reaction {
+        reaction(settings, live, self.kcp.kubernetes, self.management.releases)
+    }
+
+    fn unverified(&self) -> Option<Finding> {
+        let unverified = self.management.releases.unverified()?;
+        let message = format!("{unverified}, so the KubeadmControlPlane may treat CoreDNS otherwise than planned");
+        Some(coredns::codes::KCP_UNVERIFIED.warning(message).with_fix("update kubectl-kcp"))
+    }
+
+    fn leftover(&self) -> Option<Finding> {
+        let (namespace, name) =
+            (shell_word(self.management.control_plane.namespace()), shell_word(&self.kcp.reference.name));
+        (self.settings.skip == Skip::Held).then(|| {
+            let undo = format!("kubectl -n {namespace} annotate kubeadmcontrolplane {name} {SKIP_ANNOTATION}-");
+            codes::HELD
+                .warning("another run is under way, or was cut short and left the skip annotation on")
+                .with_fix(format!("run the same command again; or, to give up: {undo}"))
+        })
+    }
+}

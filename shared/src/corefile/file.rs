@@ -1,0 +1,61 @@
+//! Checks or migrates one file, which is a Corefile or is meant for one to import.
+
+use std::collections::HashSet;
+
+use super::{
+    check::{self, Context},
+    fragment::as_whole,
+    migrate::{Edit, migrate_with_imports},
+};
+use crate::{plan::Finding, version::Version};
+
+/// Checks a Corefile, or a file for one to import.
+pub fn check(text: &str, context: &Context) -> Vec<Finding> {
+    as_whole(text, context, |text, context| check::check(text, context).findings)
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Migrated {
+    pub edits: Vec<Edit>,
+    /// Located in the files as they were. An error means that the result would not load.
+    pub findings: Vec<Finding>,
+}
+
+/// Migrates a Corefile, or a file for one to import. Its own edit comes first, then those of its imports.
+pub fn migrate(text: &str, target: &Context, from: Version, new_defaults: bool) -> Migrated {
+    let mut edits = Vec::new();
+    let findings = as_whole(text, target, |text, target| {
+        let main;
+        (main, edits) = migrate_with_imports(text, target, from, new_defaults);
+        let mut findings = main.findings;
+        findings.extend(main.earlier_faults.into_iter().map(|fault| {
+            let doubt = format!("{from} refuses this line too: is the Corefile for an older release?");
+            let details = (fault.code == check::codes::REMOVED).then_some(doubt);
+            fault.with_details(details)
+        }));
+        if text.contains("import") && !findings.iter().any(Finding::is_error) {
+            let remaining = Edit::suppose(&edits, target, |target| check::check(&main.text, target).findings);
+            findings.extend(at_their_old_lines(remaining, || check::check(text, target).findings));
+        }
+        if main.text != text {
+            edits.insert(0, Edit { path: target.path.to_owned(), before: text.to_owned(), after: main.text });
+        }
+        findings
+    });
+    Migrated { edits, findings }
+}
+
+/// What is wrong or unchecked after a migration, placed as it was `before` if it was there.
+fn at_their_old_lines(mut remaining: Vec<Finding>, before: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+    remaining.retain(|finding| finding.is_error() || finding.code == check::codes::NOT_CHECKED);
+    if remaining.is_empty() {
+        return remaining;
+    }
+    let identity =
+        |finding: &Finding| (finding.location.as_ref().map(|location| location.file.clone()), finding.message.clone());
+    let wanted: HashSet<_> = remaining.iter().map(identity).collect();
+    let mut placed: Vec<_> = before().into_iter().filter(|finding| wanted.contains(&identity(finding))).collect();
+    let found: HashSet<_> = placed.iter().map(identity).collect();
+    placed.extend(remaining.into_iter().filter(|finding| !found.contains(&identity(finding))));
+    placed
+}

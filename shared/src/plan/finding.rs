@@ -1,0 +1,153 @@
+//! What a rule has to say: one fault or fact, where it is, and what to do about it.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::kubernetes::ObjectRef;
+
+/// The stable name of a kind of finding, with the explanation that the docs give for it.
+#[derive(Clone, Copy, Debug, Eq)]
+pub struct Code {
+    pub name: &'static str,
+    pub explanation: &'static str,
+}
+
+/// Declares a subject's codes and `ALL`, the list of them. Each doc comment is the explanation
+/// that users read.
+macro_rules! codes {
+    ($($(#[doc = $line:literal])+ $constant:ident = $name:literal;)+) => {
+        $(
+            $(#[doc = $line])+
+            pub const $constant: $crate::plan::Code =
+                $crate::plan::Code { name: $name, explanation: concat!($($line),+).trim_ascii() };
+        )+
+        pub const ALL: &[$crate::plan::Code] = &[$($constant),+];
+    };
+}
+pub(crate) use codes;
+
+impl PartialEq for Code {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl Code {
+    pub fn error(self, message: impl Into<String>) -> Finding {
+        self.finding(Severity::Error, message)
+    }
+
+    pub fn warning(self, message: impl Into<String>) -> Finding {
+        self.finding(Severity::Warning, message)
+    }
+
+    pub fn info(self, message: impl Into<String>) -> Finding {
+        self.finding(Severity::Info, message)
+    }
+
+    pub fn finding(self, severity: Severity, message: impl Into<String>) -> Finding {
+        Finding {
+            code: self,
+            severity,
+            message: message.into(),
+            details: Vec::new(),
+            fix: None,
+            object: None,
+            location: None,
+            excerpt: None,
+        }
+    }
+}
+
+/// Ordered from most to least serious. An error blocks a plan and denies a review.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    /// One line, which stands on its own.
+    pub message: String,
+    /// Lines that back the message up, such as differing fields.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    #[serde(skip)]
+    pub excerpt: Option<Excerpt>,
+}
+
+/// A place in a file. Lines and columns count from 1, columns in characters.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+/// The offending line, with credentials masked, and the characters of it to underline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: String,
+    pub underline: std::ops::Range<usize>,
+}
+
+impl Finding {
+    pub fn with_fix(mut self, fix: impl Into<String>) -> Self {
+        self.fix = Some(fix.into());
+        self
+    }
+
+    pub fn with_details(mut self, details: impl IntoIterator<Item = String>) -> Self {
+        self.details.extend(details);
+        self
+    }
+
+    pub fn on(mut self, object: &ObjectRef) -> Self {
+        self.object = Some(object.clone());
+        self
+    }
+
+    pub fn at(mut self, (location, excerpt): (Location, Excerpt)) -> Self {
+        self.location = Some(location);
+        self.excerpt = Some(excerpt);
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}

@@ -1,0 +1,264 @@
+//! One write or wait of a plan. It carries all that the executor needs, so the executor knows no subject.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    kubernetes::{ConditionalPatch, Edit, ObjectRef},
+    secrets,
+    text::without_values,
+};
+
+/// Marks the pod of a [`Wait::Starts`].
+pub const IMAGE_CHECK_LABEL: &str = "kubectl-kcp/image-check";
+
+/// Steps run in order. The first that fails ends the run, but for those marked `always`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    #[serde(flatten)]
+    pub action: Action,
+    pub description: String,
+    /// Lines that say what changes, where no diff is shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    pub object: ObjectRef,
+    /// Set when the step is for another cluster than the one that the command connects to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// Numbers, from 1, of the steps without which the server would refuse this one. A step with
+    /// none goes through a dry run before the first write.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<usize>,
+    /// Tried in that dry run in place of a step that depends on others.
+    #[serde(skip)]
+    pub rehearsal: Option<Box<Step>>,
+    /// It creates what an earlier step deletes. It is tried in that dry run all the same, where the
+    /// server finds that the name is taken only after it has found the object valid.
+    #[serde(skip)]
+    pub replaces: bool,
+    /// Steps that undo the damage if this one fails.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub on_failure: Vec<Step>,
+    #[serde(skip)]
+    pub undo: Undo,
+    /// It takes something down, so first every later write that can be goes through a dry run, unless it has.
+    #[serde(skip)]
+    pub stops: bool,
+    /// Runs even after an earlier step failed, provided that the steps it depends on were done.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    /// It need not wait for the step before it to end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub concurrent: bool,
+    /// A dry run would cost as much as the write and show next to nothing, so only `--dry-run` makes one.
+    #[serde(skip)]
+    pub needs_no_trial: bool,
+    /// The part of the object that a patch goes to, such as `status`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subresource: Option<&'static str>,
+    #[serde(skip)]
+    pub disclosure: Disclosure,
+    /// What is printed in place of a manifest that holds the user's own values.
+    #[serde(skip)]
+    pub stand_in: Option<Value>,
+    /// Values to keep out of the server's errors and warnings, which may quote them.
+    #[serde(skip)]
+    pub hides: Vec<String>,
+    /// The object before and after the step, for diffs and `-o manifests`.
+    #[serde(skip)]
+    pub before: Option<Value>,
+    #[serde(skip)]
+    pub after: Option<Value>,
+    /// The object is our own bookkeeping, which belongs in no diff and no Git repository.
+    #[serde(skip)]
+    pub bookkeeping: bool,
+}
+
+/// How a step of an [`Outage`] is taken back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Undo {
+    #[default]
+    Needless,
+    By(Box<Step>),
+    /// After it, what was stopped must not run again.
+    Impossible,
+}
+
+/// What a planner knows about a step's patch or manifest that its content does not show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Disclosure {
+    /// Nothing: it is shown, less any credentials that are found in it.
+    #[default]
+    Public,
+    /// It has a stand-in.
+    Masked,
+    Secret,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Action {
+    Create {
+        manifest: Value,
+    },
+    Patch(ConditionalPatch),
+    /// Server-side apply.
+    Apply {
+        manifest: Value,
+        /// Applies to the object that was read, and not to a later one of the same name.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uid: Option<String>,
+        /// Field managers whose fields become ours first, so that those the manifest lacks are removed.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        takes_over: Vec<String>,
+    },
+    /// Deletes the object that was read, and not a later one of the same name.
+    Delete {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        uid: Option<String>,
+        /// Set where a later edit of the object would be lost with it.
+        #[serde(rename = "resourceVersion", skip_serializing_if = "Option::is_none")]
+        resource_version: Option<String>,
+    },
+    /// Writes every object of the step's kind back unchanged, to store it in the current version.
+    RewriteAll,
+    Wait {
+        #[serde(flatten)]
+        until: Wait,
+        /// Later steps are unsafe without it, so `--wait=false` does not skip it.
+        required: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "for", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Wait {
+    /// Every pod of the Deployment is of its latest template and available. With `steady`, they
+    /// must also run on for a while without a restart.
+    Rollout { steady: bool },
+    /// The Deployment counts no pods.
+    Stopped,
+    /// The object reports this condition as `True`.
+    Condition { condition: String },
+    /// The server admits this object in a dry run, which proves that its API and webhooks answer.
+    Admitted { manifest: Value },
+    /// Each container of this pod starts. The pod exists only during the wait.
+    Starts {
+        images: Vec<String>,
+        /// It may hold the user's own values.
+        #[serde(skip)]
+        manifest: Value,
+        /// The container that must also print its help. Others may not know the flag.
+        #[serde(skip)]
+        controller: &'static str,
+    },
+}
+
+impl Step {
+    pub fn new(description: impl Into<String>, object: &ObjectRef, action: Action) -> Self {
+        Self {
+            action,
+            description: description.into(),
+            details: Vec::new(),
+            object: object.clone(),
+            cluster: None,
+            depends_on: Vec::new(),
+            rehearsal: None,
+            replaces: false,
+            on_failure: Vec::new(),
+            undo: Undo::Needless,
+            stops: false,
+            always: false,
+            concurrent: false,
+            needs_no_trial: false,
+            subresource: None,
+            disclosure: Disclosure::Public,
+            stand_in: None,
+            hides: Vec::new(),
+            before: None,
+            after: None,
+            bookkeeping: false,
+        }
+    }
+
+    pub fn create(description: impl Into<String>, object: &ObjectRef, manifest: Value) -> Self {
+        Self { after: Some(manifest.clone()), ..Self::new(description, object, Action::Create { manifest }) }
+    }
+
+    /// The step that makes `edit`, unless that changes nothing.
+    pub fn patch(description: impl Into<String>, object: &ObjectRef, edit: Edit) -> Option<Self> {
+        if edit.is_empty() {
+            return None;
+        }
+        let (patch, before, after) = edit.finish();
+        Some(Self { before: Some(before), after: Some(after), ..Self::new(description, object, Action::Patch(patch)) })
+    }
+
+    /// Deletes `read`, on condition that it has not changed.
+    pub fn delete(description: impl Into<String>, object: &ObjectRef, read: &Value) -> Self {
+        let [uid, resource_version] =
+            ["uid", "resourceVersion"].map(|key| read["metadata"][key].as_str().map(str::to_owned));
+        Self { before: Some(read.clone()), ..Self::new(description, object, Action::Delete { uid, resource_version }) }
+    }
+
+    pub fn wait(description: impl Into<String>, object: &ObjectRef, until: Wait, required: bool) -> Self {
+        Self::new(description, object, Action::Wait { until, required })
+    }
+
+    /// The object as the step leaves it, where that is known.
+    pub fn result(&self) -> Option<&Value> {
+        match &self.action {
+            Action::Create { manifest } | Action::Apply { manifest, .. } => self.after.as_ref().or(Some(manifest)),
+            _ => self.after.as_ref(),
+        }
+    }
+
+    /// The pod that the step runs, if it runs one.
+    pub fn pod(&self) -> Option<&Value> {
+        match &self.action {
+            Action::Wait { until: Wait::Starts { manifest, .. }, .. } => Some(manifest),
+            _ => None,
+        }
+    }
+
+    /// What is printed in place of the patch or manifest, if that holds a credential: the same with
+    /// masks, or `true` where all of it is secret.
+    pub fn withheld(&self) -> Option<Value> {
+        let (content, masked) = match &self.action {
+            Action::Delete { .. } | Action::RewriteAll | Action::Wait { .. } => return None,
+            _ if self.disclosure == Disclosure::Secret => return Some(true.into()),
+            Action::Patch(ConditionalPatch { patch, .. }) => {
+                let patch = json!(patch);
+                let masked = secrets::masked_patch(&patch);
+                (Cow::Owned(patch), Cow::Owned(masked))
+            }
+            Action::Create { manifest } | Action::Apply { manifest, .. } => {
+                (Cow::Borrowed(manifest), secrets::masked(self.stand_in.as_ref().unwrap_or(manifest)))
+            }
+        };
+        (self.disclosure == Disclosure::Masked || content != masked).then(|| masked.into_owned())
+    }
+
+    /// A server's words about this step, which may quote any value of the object.
+    pub fn without_secrets(&self, text: &str) -> String {
+        let found = self.before.iter().chain(self.result()).flat_map(secrets::values_in);
+        without_values(text, &found.chain(self.hides.iter().cloned()).collect::<Vec<_>>())
+    }
+
+    pub fn is_wait(&self) -> bool {
+        matches!(self.action, Action::Wait { .. })
+    }
+}
+
+/// Makes each step depend on the last earlier one that writes the same object.
+pub fn chain_by_object(steps: &mut [Step]) {
+    let mut last_write = std::collections::HashMap::new();
+    for (index, step) in steps.iter_mut().enumerate() {
+        let key = (step.cluster.clone(), step.object.clone());
+        let earlier = if step.is_wait() { last_write.get(&key).copied() } else { last_write.insert(key, index + 1) };
+        step.depends_on.extend(earlier.filter(|number| !step.depends_on.contains(number)));
+    }
+}
