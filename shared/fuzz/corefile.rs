@@ -2,13 +2,13 @@
 
 #![no_main]
 
-use kcp_shared::corefile::{Scope, check::{Context, Imported, Surroundings, check, glob_matches, outline}, knowledge::Knowledge, migrate::{Options, migrate}, syntax::Document, file};
+use kcp_shared::corefile::{Scope, check::{Context, Imported, Environment, check, glob_matches, outline}, knowledge::Knowledge, migrate::{Options, migrate}, syntax::Document, file};
 
 
 /// What follows a form feed in the input is the file `a`, and the value of the variable `A`.
 struct Second<'a>(&'a str);
 
-impl Surroundings for Second<'_> {
+impl Environment for Second<'_> {
     fn import(&self, pattern: &str) -> Imported {
         if pattern.starts_with('/') {
             return Imported::Unknown;
@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (text, second) = text.split_once('\x0c').unwrap_or((text, ""));
     let knowledge = Knowledge::builtin();
     let release = |byte: &u8| knowledge.releases()[usize::from(*byte) % knowledge.releases().len()];
-    let context = Context { surroundings: &Second(second), ..Context::new(knowledge, release(to)) };
+    let context = Context { environment: &Second(second), ..Context::new(knowledge, release(to)) };
 
     let report = check(text, &context);
     assert!(report.findings.iter().all(|finding| finding.location.is_some() && !finding.message.contains('\n')));

@@ -49,7 +49,7 @@ impl Budget {
 pub struct Meter<'a>(Option<&'a Budget>);
 
 /// What a step came to.
-pub struct Step<T> {
+pub struct Attempt<T> {
     pub value: T,
     pub fell_short: bool,
 }
@@ -104,8 +104,8 @@ impl Meter<'_> {
 
     /// Runs `step` on `percent` of the work that is left, so that it cannot starve what follows it.
     /// The memory that it held is free again afterwards.
-    pub fn step<T>(self, percent: usize, step: impl FnOnce() -> T) -> Step<T> {
-        let Some(budget) = self.0 else { return Step { value: step(), fell_short: false } };
+    pub fn step<T>(self, percent: usize, step: impl FnOnce() -> T) -> Attempt<T> {
+        let Some(budget) = self.0 else { return Attempt { value: step(), fell_short: false } };
         let (before, was_spent, had_fallen_short) = (budget.left.get(), self.is_spent(), budget.fell_short());
         let share = before.work / 100 * percent;
         budget.left.set(Allowance { work: share, ..before });
@@ -115,7 +115,7 @@ impl Meter<'_> {
         budget.left.set(Allowance { work: before.work - used, ..before });
         budget.is_spent.set(was_spent);
         budget.fell_short.set(had_fallen_short || fell_short);
-        Step { value, fell_short }
+        Attempt { value, fell_short }
     }
 }
 

@@ -2,13 +2,13 @@
 
 use kcp_shared::corefile::{
     MAX_BYTES, Scope,
-    check::{Build, Context, Imported, Surroundings, check, codes, glob_matches, outline},
+    check::{Build, Context, Environment, Imported, check, codes, glob_matches, outline},
     knowledge::Knowledge,
 };
 
 struct Pod(Vec<(&'static str, String)>);
 
-impl Surroundings for Pod {
+impl Environment for Pod {
     fn import(&self, pattern: &str) -> Imported {
         if pattern.starts_with("/unseen/") {
             return Imported::Unknown;
@@ -66,7 +66,7 @@ fn each_case_gets_its_findings() {
             setting.strip_suffix(" custom").map_or((setting, Build::Upstream), |v| (v, Build::Custom));
         let context = Context {
             build,
-            surroundings: &pod,
+            environment: &pod,
             extra_plugins: &extra_plugins,
             cluster_dns: &cluster_dns,
             ..on(version)
@@ -94,7 +94,7 @@ fn no_credential_reaches_a_finding() {
         "{$PASSWORD}",
         "secret key. hunter2",
     ] {
-        let report = check(&format!(". {{\n{lines}\n}}\n"), &Context { surroundings: &pod, ..on("1.14.7") });
+        let report = check(&format!(". {{\n{lines}\n}}\n"), &Context { environment: &pod, ..on("1.14.7") });
         assert!(!report.findings.is_empty() && !format!("{report:?}").contains("hunter2"), "{report:?}");
     }
 }
@@ -102,7 +102,7 @@ fn no_credential_reaches_a_finding() {
 #[test]
 fn the_outline_has_imports_and_variables_resolved() {
     let corefile = "import custom/a*\nx.example, y.example {\n  forward . {$DNS} {\n    policy random\n  }\n}\n";
-    let loaded = outline(corefile, &Context { surroundings: &pod(), ..on("1.12.1") });
+    let loaded = outline(corefile, &Context { environment: &pod(), ..on("1.12.1") });
     let [imported, own] = &loaded.servers[..] else { panic!("{loaded:?}") };
     assert!(loaded.complete);
     assert_eq!(imported.plugins[0].options, [["success", "100", "30"]]);
@@ -137,7 +137,7 @@ fn input_past_a_limit_gets_one_refusal() {
         format!("{bomb}. {{\nimport s60\n}}\n"),
         format!("{chain}. {{\nimport s199\n}}\n"),
     ] {
-        let findings = check(&corefile, &Context { surroundings: &pod, ..on("1.12.1") }).findings;
+        let findings = check(&corefile, &Context { environment: &pod, ..on("1.12.1") }).findings;
         assert!(matches!(&findings[..], [only] if only.code == codes::LIMIT && only.is_error()), "{findings:?}");
     }
 }

@@ -1,7 +1,7 @@
 //! What must hold for any text at all.
 
 use kcp_shared::corefile::{
-    check::{Build, Context, Imported, Surroundings, check, outline},
+    check::{Build, Context, Environment, Imported, check, outline},
     knowledge::Knowledge,
 };
 use kcp_shared::version::Version;
@@ -13,7 +13,7 @@ use proptest::{
 /// Every import finds the Corefile's second half, and every variable is a brace or empty.
 struct Echo<'a>(&'a str);
 
-impl Surroundings for Echo<'_> {
+impl Environment for Echo<'_> {
     fn import(&self, pattern: &str) -> Imported {
         Imported::Files(vec![(pattern.into(), self.0[self.0.floor_char_boundary(self.0.len() / 2)..].into())])
     }
@@ -53,7 +53,7 @@ proptest! {
     #[test]
     fn every_finding_is_one_line_and_has_a_place(text in corefile(), version in release()) {
         let echo = Echo(&text);
-        let context = Context { surroundings: &echo, ..Context::new(Knowledge::builtin(), version) };
+        let context = Context { environment: &echo, ..Context::new(Knowledge::builtin(), version) };
         for finding in check(&text, &context).findings {
             prop_assert!(!finding.message.contains('\n') && !finding.fix.unwrap_or_default().contains('\n'));
             let (location, excerpt) = (finding.location.unwrap(), finding.excerpt.unwrap());

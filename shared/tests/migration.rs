@@ -3,7 +3,7 @@
 use kcp_shared::{
     corefile::{
         MAX_BYTES, Scope,
-        check::{Context, Imported, Surroundings, check, outline},
+        check::{Context, Environment, Imported, check, outline},
         knowledge::Knowledge,
         migrate::{Edit, Migration, Options, codes, migrate, migrate_with_imports},
         syntax::{Document, LimitError},
@@ -171,7 +171,7 @@ fn release() -> impl Strategy<Value = Version> {
 /// Whatever is imported is this text.
 struct OneFile(String);
 
-impl Surroundings for OneFile {
+impl Environment for OneFile {
     fn import(&self, pattern: &str) -> Imported {
         Imported::Files(vec![(pattern.to_owned(), self.0.clone())])
     }
@@ -225,7 +225,7 @@ proptest! {
         let mut lines: Vec<_> = zones.iter().enumerate().map(line).collect();
         let part = lines.get_mut(imported).map(|line| std::mem::replace(line, "import part\n".to_owned()));
         let (text, part) = (format!(". {{\n{}}}\n", lines.concat()), OneFile(part.unwrap_or_default()));
-        let [from, to] = [3, 12].map(|minor| Context { surroundings: &part, ..on(Version::new(1, minor, 1)) });
+        let [from, to] = [3, 12].map(|minor| Context { environment: &part, ..on(Version::new(1, minor, 1)) });
         let (migration, edits) = migrate_with_imports(&text, &to, from.version, false);
         prop_assert!(!migration.stopped() || !part.0.is_empty(), "lines of one file can always be put in order");
         if !migration.stopped() {

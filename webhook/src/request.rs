@@ -52,7 +52,7 @@ impl Header<'_> {
     }
 }
 
-pub enum Subject {
+pub enum Reviewed {
     Deployment(Box<Write<Deployment>>),
     ConfigMap(Box<Write<ConfigMap>>),
     ControlPlane(Box<Write<Value>>),
@@ -148,7 +148,7 @@ pub fn decode<'a>(
     body: &'a [u8],
     scratch: &'a mut String,
     guarded: &Guarded,
-) -> (Header<'a>, Result<Subject, Unreadable>) {
+) -> (Header<'a>, Result<Reviewed, Unreadable>) {
     let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
     let is_small = text.len() <= 2 * MOST_VALUES;
     // Reading the text is most of a review's cost. The kind comes first in what an API server
@@ -159,21 +159,21 @@ pub fn decode<'a>(
         && request.guarded_kind(guarded) == Some(GuardedKind::Deployment)
         && let (header, Ok(write)) = request.split()
     {
-        return (header, Ok(Subject::Deployment(write)));
+        return (header, Ok(Reviewed::Deployment(write)));
     }
     let request = match Request::<IgnoredAny>::parse(text) {
         Ok(request) => request,
         Err(cause) => return (Header { uid: salvage_uid(text), ..Header::default() }, Err(cause)),
     };
     let subject = match request.guarded_kind(guarded) {
-        None => Ok(Subject::Other),
+        None => Ok(Reviewed::Other),
         Some(_) if has_more_values_than(MOST_VALUES, body) => Err(Unreadable::TooLarge),
-        Some(GuardedKind::Deployment) => write_of(text).map(Subject::Deployment),
-        Some(GuardedKind::ControlPlane) => write_of(text).map(Subject::ControlPlane),
+        Some(GuardedKind::Deployment) => write_of(text).map(Reviewed::Deployment),
+        Some(GuardedKind::ControlPlane) => write_of(text).map(Reviewed::ControlPlane),
         Some(GuardedKind::ConfigMap) => write_of(text).and_then(|write: Box<Write<ConfigMap>>| {
             let fits = |object: &ConfigMap| object.data.values().map(String::len).sum::<usize>() <= LARGEST_CONFIG_MAP;
             let both_fit = write.old.iter().chain([&write.new]).all(fits);
-            if both_fit { Ok(Subject::ConfigMap(write)) } else { Err(Unreadable::TooLarge) }
+            if both_fit { Ok(Reviewed::ConfigMap(write)) } else { Err(Unreadable::TooLarge) }
         }),
     };
     (request.split().0, subject)
@@ -271,7 +271,7 @@ mod tests {
             } })
             .to_string();
             let whole = write_of::<Deployment>(&review).unwrap();
-            let Ok(Subject::Deployment(read)) = decode(review.as_bytes(), &mut String::new(), &guarded).1 else {
+            let Ok(Reviewed::Deployment(read)) = decode(review.as_bytes(), &mut String::new(), &guarded).1 else {
                 panic!("{review}")
             };
             assert_eq!((read.old, read.new), (whole.old, whole.new), "{review}");

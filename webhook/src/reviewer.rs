@@ -27,7 +27,7 @@ use crate::{
     lookup::Lookup,
     metrics::Metrics,
     options::{Mode, Options},
-    request::{self, Header, Subject},
+    request::{self, Header, Reviewed},
     response::{self, Audit},
     server::body::Body,
 };
@@ -194,12 +194,12 @@ impl Rules {
         let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster, meter: budget.meter() };
         let verdict = || match (stage, &subject) {
             (_, Err(cause)) => Verdict::unchecked(cause),
-            (Stage::Validate, Ok(Subject::Deployment(write))) => judge.deployment(write),
-            (Stage::Validate, Ok(Subject::ConfigMap(write))) => judge.config_map(&header.name, write),
-            (Stage::Validate, Ok(Subject::ControlPlane(write))) => {
+            (Stage::Validate, Ok(Reviewed::Deployment(write))) => judge.deployment(write),
+            (Stage::Validate, Ok(Reviewed::ConfigMap(write))) => judge.config_map(&header.name, write),
+            (Stage::Validate, Ok(Reviewed::ControlPlane(write))) => {
                 judge_control_plane(self.knowledge, write, snapshot, Timestamp::now(), budget.meter())
             }
-            (Stage::Mutate, Ok(Subject::Deployment(write))) => {
+            (Stage::Mutate, Ok(Reviewed::Deployment(write))) => {
                 let tolerations = self.patch_tolerations.then(|| judge.tolerations(write, || request::templates(body)));
                 judge.spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED), || request::objects(body))
             }
@@ -213,7 +213,7 @@ impl Rules {
         };
         let ruling = self.ruling(&header, verdict);
         match subject {
-            Ok(Subject::Other) => Ruling { verdict: "ignored", ..ruling },
+            Ok(Reviewed::Other) => Ruling { verdict: "ignored", ..ruling },
             _ => ruling,
         }
     }

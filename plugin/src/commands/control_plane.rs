@@ -6,7 +6,7 @@ use clap::Args;
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{Releases, Scope},
-    coredns::plan::{Operation, Request},
+    coredns::plan::{CorednsRequest, Operation},
     coredns_via_kcp,
     kubernetes::Snapshot,
     plan::Plan,
@@ -43,7 +43,7 @@ impl ControlPlaneArgs {
         self.control_plane.is_some()
     }
 
-    pub async fn plan(&self, global: &Global, files: &ManifestArgs, request: &Request<'_>) -> Result<Plan> {
+    pub async fn plan(&self, global: &Global, files: &ManifestArgs, request: &CorednsRequest<'_>) -> Result<Plan> {
         let management = self.open(global, files).await?;
         let workload = self.connect(global, &management).await?;
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
@@ -54,7 +54,7 @@ impl ControlPlaneArgs {
         operation: Operation,
         global: &Global,
         arguments: &ApplyArgs,
-        request: &Request<'_>,
+        request: &CorednsRequest<'_>,
     ) -> Result<Exit> {
         let management = self.open(global, &ManifestArgs::default()).await?;
         let clusters = management.cluster.clone().zip(self.connect(global, &management).await?);
@@ -87,10 +87,10 @@ impl ControlPlaneArgs {
         operation: Operation,
         management: &ManagementCluster,
         workload: Option<&Cluster>,
-        request: &Request<'_>,
+        request: &CorednsRequest<'_>,
     ) -> Result<Plan> {
         let (controller, control_plane) = management.control_plane()?;
-        let side = coredns_via_kcp::Management {
+        let side = coredns_via_kcp::KcpSide {
             control_plane: &control_plane,
             releases: controller.assuming(self.capi_version).releases,
             now: Timestamp::now(),

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use kcp_shared::{
     coredns::{
         NAME,
-        plan::{self, Keep, Operation, Request, Wanted},
+        plan::{self, CorednsRequest, Keep, Operation, Wanted},
     },
     kubeadm::KubeadmConfig,
     kubernetes::{Input, Kind, Pin, Snapshot, image::parse_repository},
@@ -83,11 +83,11 @@ fn wanted(text: &str) -> Result<Wanted, String> {
 }
 
 impl SubjectArgs {
-    fn request(&self, global: &Global) -> Result<Request<'static>> {
-        let usual = Request::new(global.knowledge()?);
+    fn request(&self, global: &Global) -> Result<CorednsRequest<'static>> {
+        let usual = CorednsRequest::new(global.knowledge()?);
         // With a KCP, -n says where that is.
         let namespace = global.connection.namespace.clone().filter(|_| !self.control_plane.is_named());
-        Ok(Request {
+        Ok(CorednsRequest {
             namespace: namespace.unwrap_or(usual.namespace),
             deployment: self.deployment.clone(),
             kubernetes: global.kubernetes_version,
@@ -102,8 +102,8 @@ impl SubjectArgs {
 }
 
 impl TargetArgs {
-    fn request(&self, global: &Global) -> Result<Request<'static>> {
-        Ok(Request {
+    fn request(&self, global: &Global) -> Result<CorednsRequest<'static>> {
+        Ok(CorednsRequest {
             to: self.to.clone(),
             image_repository: self.image_repository.clone(),
             from: self.from,
@@ -137,7 +137,7 @@ pub struct PlanCommand {
 
 impl PlanCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
-        let request = Request { accepts_unchecked: self.force, ..self.target.request(global)? };
+        let request = CorednsRequest { accepts_unchecked: self.force, ..self.target.request(global)? };
         if self.target.subject.control_plane.is_named() {
             let plan = self.target.subject.control_plane.plan(global, &self.plan.files, &request).await?;
             return render::finish_plan_command(&[plan], &self.plan, plan::SUBJECT);
@@ -154,7 +154,7 @@ impl PlanCommand {
 }
 
 /// Files with none of CoreDNS's objects are the wrong files, not a cluster that we cannot judge.
-fn require_some_object(snapshot: &Snapshot, request: &Request) -> Result<()> {
+fn require_some_object(snapshot: &Snapshot, request: &CorednsRequest) -> Result<()> {
     let deployment = Kind::DEPLOYMENT.within(&request.namespace, &request.deployment);
     let objects = [deployment.clone(), Kind::CONFIG_MAP.within(&request.namespace, NAME), KubeadmConfig::reference()];
     if objects.iter().any(|object| snapshot.raw(object) != Input::NotSupplied) {
@@ -220,10 +220,10 @@ impl WriteArgs {
         &self,
         global: &Global,
         subject: &SubjectArgs,
-        request: Request<'_>,
+        request: CorednsRequest<'_>,
         operation: Operation,
     ) -> Result<Exit> {
-        let request = Request { strict: !self.force, accepts_unchecked: self.force, ..request };
+        let request = CorednsRequest { strict: !self.force, accepts_unchecked: self.force, ..request };
         if subject.control_plane.is_named() {
             return subject.control_plane.apply(operation, global, &self.apply, &request).await;
         }

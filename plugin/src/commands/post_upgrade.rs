@@ -7,7 +7,7 @@ use kcp_shared::{
     cluster_api::{Scope, objects::arguments},
     kubernetes::ObjectRef,
     plan::Plan,
-    post_upgrade::{self, MIGRATIONS, Migration, Request},
+    post_upgrade::{self, MIGRATIONS, Migration, RepairRequest},
 };
 use serde_json::Value;
 
@@ -42,30 +42,34 @@ struct ChoiceArgs {
 }
 
 /// The cluster to repair.
-struct Subject {
+struct RepairedCluster {
     source: Source,
     name: String,
     control_plane: Option<(ObjectRef, Value)>,
 }
 
 impl ChoiceArgs {
-    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<Subject> {
+    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<RepairedCluster> {
         if let Some(name) = self.only.iter().find(|name| self.skip.contains(name)) {
             return Err(Failure::new(format!("{name} is in both --only and --skip")).with_fix("remove it from one"));
         }
         if self.control_plane.is_none() {
             let source = Source::open(files, &global.connection).await?;
-            return Ok(Subject { name: source.name().to_owned(), source, control_plane: None });
+            return Ok(RepairedCluster { name: source.name().to_owned(), source, control_plane: None });
         }
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         let management = ManagementCluster::open(files, &global.connection, scope, false).await?;
         let (_, found) = management.control_plane()?;
         let cluster = workload::connect(self.workload_kubeconfig.as_deref(), global, &management, &found).await?;
         let (name, control_plane) = (found.name_of_cluster().to_owned(), Some((found.reference, found.raw.clone())));
-        Ok(Subject { source: cluster.map_or(Source::Files(management.snapshot), Source::Cluster), name, control_plane })
+        Ok(RepairedCluster {
+            source: cluster.map_or(Source::Files(management.snapshot), Source::Cluster),
+            name,
+            control_plane,
+        })
     }
 
-    async fn plan(&self, global: &Global, subject: &Subject) -> Result<Plan> {
+    async fn plan(&self, global: &Global, subject: &RepairedCluster) -> Result<Plan> {
         let control_plane = subject.control_plane.as_ref().map(|(reference, kcp)| (reference, kcp));
         let kubeconfig = self
             .workload_kubeconfig
@@ -73,7 +77,7 @@ impl ChoiceArgs {
             .map(|path| format!("--workload-kubeconfig {}", kcp_shared::text::shell_word(&path.to_string_lossy())));
         let words = control_plane.map(|(reference, _)| arguments(reference)).into_iter().chain(kubeconfig);
         let words: Vec<_> = words.chain([global.connection.as_flags()]).collect();
-        let request = Request {
+        let request = RepairRequest {
             kubernetes: global
                 .kubernetes_version
                 .or_else(|| control_plane?.1["spec"]["version"].as_str()?.parse().ok()),

@@ -11,7 +11,7 @@ use kcp_shared::{
     kubernetes::Snapshot,
     plan::{Plan, Severity, Status},
     rollout::{
-        self, Request,
+        self, RolloutRequest,
         proposal::{self, DryRun, Edit, Proposal},
     },
 };
@@ -80,7 +80,7 @@ impl PlanCommand {
         };
 
         let (controller, control_planes) = management.control_planes()?;
-        let request = Request {
+        let request = RolloutRequest {
             knowledge: global.knowledge()?,
             now: Timestamp::now(),
             controller,

@@ -32,7 +32,7 @@ async fn carry_out(run: &mut Run<'_, '_>, steps: &[Step]) -> Result<(), Stop> {
 }
 
 /// How far the run got with one outage.
-struct Course<'a> {
+struct OutageState<'a> {
     /// The steps that were begun, in order.
     begun: Vec<(&'a Step, Outcome)>,
     /// How the waits for the new Deployments went.
@@ -40,7 +40,7 @@ struct Course<'a> {
     is_written: bool,
 }
 
-impl<'a> Course<'a> {
+impl<'a> OutageState<'a> {
     fn of(run: &Run, plan: &'a Plan, outage: &Outage) -> Self {
         let numbered = |number: usize| (&plan.steps[number - 1], run.progress.outcome(number));
         let steps = || outage.steps.iter().copied().map(numbered);
@@ -77,21 +77,21 @@ pub async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> Ending {
     }
     let (mut is_going_back, mut second) = (false, None);
     for outage in &plan.outages {
-        let course = Course::of(run, plan, outage);
-        let is_up = !course.waits.is_empty() && course.waits.iter().all(|outcome| *outcome == Outcome::Done);
+        let state = OutageState::of(run, plan, outage);
+        let is_up = !state.waits.is_empty() && state.waits.iter().all(|outcome| *outcome == Outcome::Done);
         let has_failed = |(step, outcome): &(&Step, Outcome)| *outcome == Outcome::Failed && !step.stops;
-        let is_culprit = course.waits.contains(&Outcome::Failed) || course.begun.iter().any(has_failed);
-        if course.begun.is_empty() || is_up || is_culprit && fault.cause == Cause::Overruled {
+        let is_culprit = state.waits.contains(&Outcome::Failed) || state.begun.iter().any(has_failed);
+        if state.begun.is_empty() || is_up || is_culprit && fault.cause == Cause::Overruled {
             continue;
         }
-        if course.is_written && !is_culprit && !(is_going_back && course.can_be_undone()) {
+        if state.is_written && !is_culprit && !(is_going_back && state.can_be_undone()) {
             match carry_out(run, &Vec::from_iter(waits(&outage.after))).await {
                 Ok(()) => continue,
                 Err(Stop::Interrupted) => break,
                 Err(Stop::Fault(_)) => {}
             }
         }
-        if !course.can_be_undone() {
+        if !state.can_be_undone() {
             continue;
         }
         if !std::mem::replace(&mut is_going_back, true) {
@@ -99,10 +99,10 @@ pub async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> Ending {
         }
         // These get one try: most likely there is nothing to undo, and what refused the write refuses this too.
         run.deadline = Instant::now();
-        for undo in course.undoing(Outcome::Failed) {
+        for undo in state.undoing(Outcome::Failed) {
             let _ = run.write(undo).await;
         }
-        let steps: Vec<_> = course.undoing(Outcome::Done).cloned().chain(waits(&outage.before)).collect();
+        let steps: Vec<_> = state.undoing(Outcome::Done).cloned().chain(waits(&outage.before)).collect();
         match carry_out(run, &steps).await {
             Ok(()) => run.progress.restored.push(outage.old.clone()),
             Err(Stop::Interrupted) => return Ending::RollbackFailed(fault, Fault::new("interrupted")),

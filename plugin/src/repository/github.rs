@@ -1,6 +1,6 @@
 //! Releases on GitHub, or on the GitHub Enterprise server that `GITHUB_SERVER_URL` names.
 
-use kcp_shared::clusterctl::{catalog::Failure, config::Config, release::Tag};
+use kcp_shared::clusterctl::{catalog::FetchFailure, config::Config, release::Tag};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::http::{Client, Reply, Token, failure};
@@ -37,7 +37,7 @@ struct Asset {
 }
 
 impl<'a> Project<'a> {
-    pub fn new(client: &'a Client, config: &Config, host: &'a str, name: &'a str) -> Result<Self, Failure> {
+    pub fn new(client: &'a Client, config: &Config, host: &'a str, name: &'a str) -> Result<Self, FetchFailure> {
         let setting =
             |name| config.environment(name).map(|url| url.trim_end_matches('/')).filter(|url| !url.is_empty());
         // As in GitHub Actions, the token was issued by the server that this variable names.
@@ -50,7 +50,7 @@ impl<'a> Project<'a> {
             None if is_home => format!("https://{host}/api/v3"),
             None => {
                 let fix = format!("if it is a GitHub Enterprise server, set GITHUB_SERVER_URL=https://{host}");
-                return Err(Failure::Other { cause: format!("{host} is not GitHub"), fix: Some(fix) });
+                return Err(FetchFailure::Other { cause: format!("{host} is not GitHub"), fix: Some(fix) });
             }
         };
         let token = Token::new("GITHUB_TOKEN", config.variable("github-token").filter(|_| is_home), &api)?;
@@ -61,7 +61,7 @@ impl<'a> Project<'a> {
     }
 
     /// The Go proxy knows the tags of public projects, and has no rate limit.
-    pub async fn versions(&self) -> Result<Vec<String>, Failure> {
+    pub async fn versions(&self) -> Result<Vec<String>, FetchFailure> {
         if let Some(proxy) = &self.go_proxy
             && let Ok(versions) = self.module_versions(proxy).await
             && !versions.is_empty()
@@ -83,7 +83,7 @@ impl<'a> Project<'a> {
     }
 
     /// Each major version from 2 on is a module of its own.
-    async fn module_versions(&self, proxy: &str) -> Result<Vec<String>, Failure> {
+    async fn module_versions(&self, proxy: &str) -> Result<Vec<String>, FetchFailure> {
         let escape =
             |c: char| if c.is_ascii_uppercase() { format!("!{}", c.to_ascii_lowercase()) } else { c.to_string() };
         let module: String = format!("{}/{}", self.host, self.name).chars().map(escape).collect();
@@ -92,7 +92,7 @@ impl<'a> Project<'a> {
             let suffix = if major == 1 { String::new() } else { format!("/v{major}") };
             let list = match self.client.get(&format!("{proxy}/{module}{suffix}/@v/list"), "text/plain", None).await {
                 Ok(reply) if !reply.body.is_empty() => reply.body,
-                Ok(_) | Err(Failure::NotFound) => break,
+                Ok(_) | Err(FetchFailure::NotFound) => break,
                 Err(failure) => return Err(failure),
             };
             let list = String::from_utf8_lossy(&list);
@@ -102,24 +102,24 @@ impl<'a> Project<'a> {
     }
 
     /// The download link costs nothing against the API's limit, but serves only public projects.
-    pub async fn file(&self, tag: &Tag, file: &str) -> Result<Vec<u8>, Failure> {
+    pub async fn file(&self, tag: &Tag, file: &str) -> Result<Vec<u8>, FetchFailure> {
         let link = format!("https://{}/{}/releases/download/{tag}/{file}", self.host, self.name);
         let (direct, token) = (self.client.get(&link, BYTES, None).await, self.token.as_ref());
         // A private Enterprise server answers the link with its sign-in page.
         let is_page = |reply: &Reply| reply.header("content-type").is_some_and(|kind| kind.starts_with("text/html"));
         match direct {
             Ok(reply) if !is_page(&reply) => return Ok(reply.body),
-            Ok(_) if token.is_none() => return Err(Failure::NotFound),
+            Ok(_) if token.is_none() => return Err(FetchFailure::NotFound),
             Err(failure) if token.is_none() => return Err(failure),
             _ => {}
         }
         let release: Release = decode(&self.client.get(&format!("{}/tags/{tag}", self.releases), JSON, token).await?)?;
-        let asset = release.assets.iter().find(|asset| asset.name == file).ok_or(Failure::NotFound)?;
+        let asset = release.assets.iter().find(|asset| asset.name == file).ok_or(FetchFailure::NotFound)?;
         Ok(self.client.get(&format!("{}/assets/{}", self.releases, asset.id), BYTES, token).await?.body)
     }
 }
 
-fn decode<T: DeserializeOwned>(reply: &Reply) -> Result<T, Failure> {
+fn decode<T: DeserializeOwned>(reply: &Reply) -> Result<T, FetchFailure> {
     serde_json::from_slice(&reply.body).map_err(|_| failure("the answer is not that of GitHub's API"))
 }
 

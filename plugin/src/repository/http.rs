@@ -16,7 +16,7 @@ use hyper_util::{
     },
     rt::TokioExecutor,
 };
-use kcp_shared::{clusterctl::catalog::Failure, yaml};
+use kcp_shared::{clusterctl::catalog::FetchFailure, yaml};
 use rustls::ClientConfig;
 use tokio::time::{sleep, timeout};
 
@@ -33,7 +33,7 @@ pub struct Token {
 
 impl Token {
     /// A value that was read from a file often ends in a line break.
-    pub fn new(variable: &'static str, value: Option<&str>, server: &str) -> Result<Option<Self>, Failure> {
+    pub fn new(variable: &'static str, value: Option<&str>, server: &str) -> Result<Option<Self>, FetchFailure> {
         let Some(value) = value.map(str::trim).filter(|value| !value.is_empty()) else { return Ok(None) };
         let mut header = HeaderValue::try_from(format!("Bearer {value}"))
             .map_err(|_| failure(format!("{variable} holds characters that no token has")))?;
@@ -72,11 +72,11 @@ enum Fault {
     Lasting(String),
 }
 
-pub fn failure(cause: impl Into<String>) -> Failure {
-    Failure::Other { cause: cause.into(), fix: None }
+pub fn failure(cause: impl Into<String>) -> FetchFailure {
+    FetchFailure::Other { cause: cause.into(), fix: None }
 }
 
-fn parse(url: &str) -> Result<Uri, Failure> {
+fn parse(url: &str) -> Result<Uri, FetchFailure> {
     url.parse().ok().filter(|url: &Uri| url.host().is_some()).ok_or_else(|| failure("the URL is not valid"))
 }
 
@@ -105,7 +105,7 @@ impl Client {
     }
 
     /// Errors name hosts but never URLs, whose queries carry signatures.
-    pub async fn get(&self, url: &str, accept: &'static str, token: Option<&Token>) -> Result<Reply, Failure> {
+    pub async fn get(&self, url: &str, accept: &'static str, token: Option<&Token>) -> Result<Reply, FetchFailure> {
         let mut url = parse(url)?;
         for _ in 0..=MAX_REDIRECTS {
             let token = token.filter(|token| token.is_for(&url));
@@ -118,7 +118,7 @@ impl Client {
         Err(failure(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
-    async fn retry(&self, url: &Uri, accept: &'static str, token: Option<&Token>) -> Result<Reply, Failure> {
+    async fn retry(&self, url: &Uri, accept: &'static str, token: Option<&Token>) -> Result<Reply, FetchFailure> {
         let mut delays = RETRY_DELAYS.into_iter();
         loop {
             let outcome = self.send(url, accept, token).await;
@@ -127,7 +127,7 @@ impl Client {
             match delays.next().filter(|_| may_pass) {
                 Some(delay) => sleep(delay).await,
                 None => {
-                    return outcome.map_err(|(Fault::Passing(cause) | Fault::Lasting(cause))| Failure::Other {
+                    return outcome.map_err(|(Fault::Passing(cause) | Fault::Lasting(cause))| FetchFailure::Other {
                         cause: format!("{}: {cause}", url.host().unwrap_or_default()),
                         fix: Some(
                             "check the network and HTTPS_PROXY, or name a local repository in clusterctl.yaml".into(),
@@ -179,7 +179,7 @@ fn broken(error: impl Error + 'static) -> Fault {
 }
 
 /// Where a redirect from `from` leads.
-fn follow(from: &Uri, location: &str) -> Result<Uri, Failure> {
+fn follow(from: &Uri, location: &str) -> Result<Uri, FetchFailure> {
     let (scheme, host) = (from.scheme_str().unwrap_or_default(), from.authority().map_or("", |host| host.as_str()));
     let url = parse(&match location {
         _ if location.starts_with("https://") || location.starts_with("http://") => location.to_owned(),
@@ -198,11 +198,11 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
-    fn judge(self, url: &Uri, token: Option<&Token>) -> Result<Self, Failure> {
+    fn judge(self, url: &Uri, token: Option<&Token>) -> Result<Self, FetchFailure> {
         let answer = format!("{} answers {}", url.host().unwrap_or_default(), self.status);
         match self.status {
             StatusCode::OK => Ok(self),
-            StatusCode::NOT_FOUND | StatusCode::GONE => Err(Failure::NotFound),
+            StatusCode::NOT_FOUND | StatusCode::GONE => Err(FetchFailure::NotFound),
             _ if self.is_rate_limit() => {
                 let when = self.reset().map_or("later".to_owned(), |minutes| format!("in {minutes} min"));
                 let raise = if token.is_some() {
@@ -211,13 +211,13 @@ impl Reply {
                     ", or set GITHUB_TOKEN or GITLAB_ACCESS_TOKEN for a higher limit"
                 };
                 let cause = format!("the rate limit of {} is used up", url.host().unwrap_or_default());
-                Err(Failure::Other { cause, fix: Some(format!("try again {when}{raise}")) })
+                Err(FetchFailure::Other { cause, fix: Some(format!("try again {when}{raise}")) })
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 let fix = token.map_or("set GITHUB_TOKEN or GITLAB_ACCESS_TOKEN".to_owned(), |token| {
                     format!("check that {} has not expired, and may read this project", token.variable)
                 });
-                Err(Failure::Other { cause: answer, fix: Some(fix) })
+                Err(FetchFailure::Other { cause: answer, fix: Some(fix) })
             }
             _ => Err(failure(answer)),
         }

@@ -14,7 +14,7 @@ use std::{
 use futures::{StreamExt, future::Either, stream};
 use kcp_shared::{
     clusterctl::{
-        catalog::{Catalog, Failure, Request},
+        catalog::{Catalog, CatalogQuery, FetchFailure},
         config::Config,
         release::Wanted,
         repository::Place,
@@ -64,8 +64,8 @@ impl Repositories {
             },
         };
         let text = text.map_err(|failure| match failure {
-            Failure::NotFound => format!("cannot read {name}: it does not exist"),
-            Failure::Other { cause, .. } => format!("cannot read {name}: {cause}"),
+            FetchFailure::NotFound => format!("cannot read {name}: it does not exist"),
+            FetchFailure::Other { cause, .. } => format!("cannot read {name}: {cause}"),
         })?;
         let environment =
             env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
@@ -128,7 +128,7 @@ impl Repositories {
         any
     }
 
-    async fn fetch(&self, request: &Request) -> Result<String, Failure> {
+    async fn fetch(&self, request: &CatalogQuery) -> Result<String, FetchFailure> {
         let repository = &request.source.repository;
         if self.stays_local && !matches!(repository.place, Place::Local { .. }) {
             return Err(failure(kcp_shared::readiness::NOT_FETCHED));
@@ -146,8 +146,8 @@ impl Repositories {
         if let Some(overrides) = &self.overrides {
             let path = within(&overrides.join(request.source.package.to_string()));
             match read(&path) {
-                Err(Failure::NotFound) => {}
-                Err(Failure::Other { cause, .. }) => {
+                Err(FetchFailure::NotFound) => {}
+                Err(FetchFailure::Other { cause, .. }) => {
                     return Err(failure(format!("its override {}: {cause}", path.display())));
                 }
                 found => return found,
@@ -163,7 +163,7 @@ impl Repositories {
         }
     }
 
-    fn github<'a>(&'a self, host: &'a str, project: &'a str) -> Result<github::Project<'a>, Failure> {
+    fn github<'a>(&'a self, host: &'a str, project: &'a str) -> Result<github::Project<'a>, FetchFailure> {
         github::Project::new(&self.client, &self.config, host, project)
     }
 }
@@ -190,24 +190,24 @@ fn find_config(folders: &[PathBuf]) -> Option<PathBuf> {
     folders.iter().flat_map(|folder| names().map(|name| folder.join(name))).find(|path| path.exists())
 }
 
-fn read_config(path: &Path) -> Result<String, Failure> {
+fn read_config(path: &Path) -> Result<String, FetchFailure> {
     if path.extension().is_some_and(|format| OTHER_FORMATS.iter().any(|other| format == *other)) {
         return Err(failure("only YAML and JSON are read; write the same keys in clusterctl.yaml"));
     }
     read(path)
 }
 
-fn read(path: &Path) -> Result<String, Failure> {
+fn read(path: &Path) -> Result<String, FetchFailure> {
     fs::metadata(path).map_err(io_failure)?;
-    files::read_text(path).map_err(|unread| Failure::Other { cause: unread.message, fix: unread.fix })
+    files::read_text(path).map_err(|unread| FetchFailure::Other { cause: unread.message, fix: unread.fix })
 }
 
-fn decode(bytes: &[u8]) -> Result<String, Failure> {
+fn decode(bytes: &[u8]) -> Result<String, FetchFailure> {
     files::decode(bytes).ok_or_else(|| failure("it is not text"))
 }
 
-fn io_failure(error: io::Error) -> Failure {
-    if error.kind() == io::ErrorKind::NotFound { Failure::NotFound } else { failure(error.to_string()) }
+fn io_failure(error: io::Error) -> FetchFailure {
+    if error.kind() == io::ErrorKind::NotFound { FetchFailure::NotFound } else { failure(error.to_string()) }
 }
 
 fn subfolders(folder: &Path) -> io::Result<Vec<String>> {

@@ -40,11 +40,11 @@ pub fn judge_control_plane(
         }
     };
     let scope = Scope { namespace: new.reference.namespace.clone(), name: Some(new.reference.name.clone()) };
-    let fleet = ControlPlanes::read(snapshot, &scope);
-    let findings = kcp_tag::judge(knowledge, &old, &new, &arguments(&new.reference), fleet.controller.releases);
+    let found = ControlPlanes::read(snapshot, &scope);
+    let findings = kcp_tag::judge(knowledge, &old, &new, &arguments(&new.reference), found.controller.releases);
     let (errors, mut warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
-    if weight::pay_for_the_forecast(&fleet, old.raw, new.raw, meter) {
-        warnings.splice(0..0, edit::warning(&fleet, &old, &new, now));
+    if weight::pay_for_the_forecast(&found, old.raw, new.raw, meter) {
+        warnings.splice(0..0, edit::warning(&found, &old, &new, now));
     } else {
         let message =
             format!("this edit may replace Machines; see kubectl kcp rollout-plan {}", arguments(&new.reference));

@@ -7,7 +7,7 @@ use super::{Judge, Outcome, Reliance, Revision, Verdict, Write, codes::OVERRIDE_
 use crate::{
     coredns::{
         overrides,
-        tolerations::{self, Change},
+        tolerations::{self, TolerationChange},
     },
     kubeadm::taints::{CONTROL_PLANE, MASTER},
     kubernetes::{
@@ -69,7 +69,7 @@ impl Judge<'_> {
             return Verdict::UNTOUCHED;
         }
         let (present, kubernetes) = (&new.pod().tolerations, self.cluster.kubernetes);
-        let change = Change {
+        let change = TolerationChange {
             add: tolerations::missing(present, kubernetes),
             remove: tolerations::obsolete(present, kubernetes, || {
                 let [new, old] = self.cluster.master_taint_in_use;
@@ -96,7 +96,7 @@ impl Judge<'_> {
             // happened to the Kubernetes version or the Nodes since.
             Some(old) if !change.add.is_empty() => {
                 edit.set(&path!["spec", "template", "spec", "tolerations"], old["spec"]["tolerations"].clone());
-                findings = Change { remove: Vec::new(), ..change }.findings();
+                findings = TolerationChange { remove: Vec::new(), ..change }.findings();
             }
             _ => change.apply_to(&mut edit),
         }

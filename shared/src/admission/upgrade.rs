@@ -12,7 +12,7 @@ use crate::{
     corefile::{
         Scope,
         check::{
-            Build, Context, Imported, Surroundings,
+            Build, Context, Environment, Imported,
             codes::{IMPORT, TOO_NEW, UNKNOWN_OPTION, UNKNOWN_PLUGIN},
         },
         lexer,
@@ -107,7 +107,7 @@ impl Case<'_> {
             return false;
         }
         let target =
-            Context { build: Build::Custom, surroundings: &Unseen(meter), ..Context::new(self.judge.knowledge, to) };
+            Context { build: Build::Custom, environment: &Unseen(meter), ..Context::new(self.judge.knowledge, to) };
         let migrated = migrate(old, &target, &Options { from, new_defaults: true, scope: Scope::File }).text;
         let known: HashSet<_> = lexer::tokens(old).chain(lexer::tokens(&migrated)).map(|token| token.text).collect();
         lexer::tokens(new).all(|token| known.contains(&token.text))
@@ -117,7 +117,7 @@ impl Case<'_> {
 /// Upstream's library sees neither imports nor variables.
 struct Unseen<'a>(Meter<'a>);
 
-impl Surroundings for Unseen<'_> {
+impl Environment for Unseen<'_> {
     fn import(&self, _pattern: &str) -> Imported {
         Imported::Unknown
     }

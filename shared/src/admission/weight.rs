@@ -59,9 +59,9 @@ pub(super) fn pay_for_reading(old: &Value, new: &Value, meter: Meter) -> bool {
 }
 
 /// Each Machine's record is compared with both specs, under the rules of each release that may be running.
-pub(super) fn pay_for_the_forecast(fleet: &ControlPlanes, old: &Value, new: &Value, meter: Meter) -> bool {
-    let (specs, rule_sets) = (Weight::of(&[old, new]), fleet.controller.releases.rules().count());
-    let control_planes = fleet.control_planes.present().into_iter().flatten();
+pub(super) fn pay_for_the_forecast(found: &ControlPlanes, old: &Value, new: &Value, meter: Meter) -> bool {
+    let (specs, rule_sets) = (Weight::of(&[old, new]), found.controller.releases.rules().count());
+    let control_planes = found.control_planes.present().into_iter().flatten();
     let mut members = control_planes.filter_map(|control_plane| control_plane.members.present()).flatten();
     let paid = meter.step(100, || {
         members.all(|member| {

@@ -67,21 +67,21 @@ impl<'a> DnsSettings<'a> {
 }
 
 /// One field of `dns` that changes. An empty value is unset.
-pub struct FieldChange<'a> {
+pub struct DnsFieldChange<'a> {
     pub field: &'static str,
     pub old: &'a str,
     pub new: &'a str,
 }
 
-pub fn changed_fields<'a>(old: &'a DnsImage, new: &'a DnsImage) -> Vec<FieldChange<'a>> {
+pub fn changed_fields<'a>(old: &'a DnsImage, new: &'a DnsImage) -> Vec<DnsFieldChange<'a>> {
     let fields = [
-        FieldChange { field: "imageRepository", old: &old.image_repository, new: &new.image_repository },
-        FieldChange { field: "imageTag", old: &old.image_tag, new: &new.image_tag },
+        DnsFieldChange { field: "imageRepository", old: &old.image_repository, new: &new.image_repository },
+        DnsFieldChange { field: "imageTag", old: &old.image_tag, new: &new.image_tag },
     ];
     fields.into_iter().filter(|change| change.old != change.new).collect()
 }
 
-impl fmt::Display for FieldChange<'_> {
+impl fmt::Display for DnsFieldChange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{DNS}.{}: {}", self.field, stated(self.new).unwrap_or("(unset)"))
     }

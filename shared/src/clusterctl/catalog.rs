@@ -28,7 +28,7 @@ pub struct Source {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Request {
+pub struct CatalogQuery {
     pub source: Source,
     pub item: Item,
 }
@@ -43,7 +43,7 @@ pub enum Item {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub enum FetchFailure {
     NotFound,
     Other { cause: String, fix: Option<String> },
 }
@@ -80,7 +80,7 @@ impl From<Finding> for Halt {
     }
 }
 
-impl Request {
+impl CatalogQuery {
     /// The release and the name of the file in it, unless it asks for the list of releases.
     pub fn file(&self) -> Option<(&Tag, &str)> {
         match &self.item {
@@ -96,10 +96,10 @@ impl Request {
     }
 
     /// Parses what was fetched. It is the costly part of planning, so callers run several at once.
-    pub fn digest(&self, fetched: Result<String, Failure>, config: &Config) -> Answer {
+    pub fn digest(&self, fetched: Result<String, FetchFailure>, config: &Config) -> Answer {
         let content = match (fetched, &self.item) {
-            (Err(Failure::NotFound), _) => Ok(Content::Missing),
-            (Err(Failure::Other { cause, fix }), _) => {
+            (Err(FetchFailure::NotFound), _) => Ok(Content::Missing),
+            (Err(FetchFailure::Other { cause, fix }), _) => {
                 let message = format!("cannot get {} from {}: {cause}", self.title(), self.source.repository.place);
                 return Answer(Err(Finding { fix, ..codes::UNAVAILABLE.error(message) }));
             }
@@ -132,21 +132,21 @@ impl Request {
 
 #[derive(Default)]
 pub struct Catalog {
-    known: BTreeMap<Request, Answer>,
-    asked: Mutex<BTreeSet<Request>>,
+    known: BTreeMap<CatalogQuery, Answer>,
+    asked: Mutex<BTreeSet<CatalogQuery>>,
 }
 
 impl Catalog {
     /// What was asked since the last call and has no answer yet.
-    pub fn take_requests(&mut self) -> BTreeSet<Request> {
+    pub fn take_requests(&mut self) -> BTreeSet<CatalogQuery> {
         std::mem::take(self.asked.get_mut().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn answer(&mut self, request: Request, answer: Answer) {
+    pub fn answer(&mut self, request: CatalogQuery, answer: Answer) {
         self.known.insert(request, answer);
     }
 
-    fn get(&self, request: &Request) -> Result<&Content, Halt> {
+    fn get(&self, request: &CatalogQuery) -> Result<&Content, Halt> {
         let Some(Answer(answer)) = self.known.get(request) else {
             self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(request.clone());
             return Err(Halt::Pending);
@@ -155,7 +155,7 @@ impl Catalog {
     }
 
     /// A folder is cheap to list, so a release that it lacks is reported as such, beside those it has.
-    fn not_found(&self, request: &Request) -> Halt {
+    fn not_found(&self, request: &CatalogQuery) -> Halt {
         let Source { package, repository } = &request.source;
         let Some((tag, _)) = request.file().filter(|_| repository.is_local()) else { return request.not_found() };
         match self.versions(&request.source) {
@@ -171,7 +171,7 @@ impl Catalog {
 
     /// Stable releases from the newest down, then pre-releases.
     pub fn versions(&self, source: &Source) -> Result<&[Tag], Halt> {
-        let request = Request { source: source.clone(), item: Item::Versions };
+        let request = CatalogQuery { source: source.clone(), item: Item::Versions };
         match self.get(&request)? {
             Content::Versions(tags) if !tags.is_empty() => Ok(tags),
             _ => Err(request.not_found()),
@@ -180,7 +180,7 @@ impl Catalog {
 
     pub fn components(&self, source: &Source, tag: &Tag, namespace: Option<&str>) -> Result<&Components, Halt> {
         let item = Item::Components(tag.clone(), namespace.map(str::to_owned));
-        let request = Request { source: source.clone(), item };
+        let request = CatalogQuery { source: source.clone(), item };
         match self.get(&request)? {
             Content::Components(components) => Ok(components),
             _ => Err(self.not_found(&request)),
@@ -189,7 +189,7 @@ impl Catalog {
 
     /// The contract that a release implements, by its own `metadata.yaml`.
     pub fn contract(&self, source: &Source, tag: &Tag) -> Result<&str, Halt> {
-        let request = Request { source: source.clone(), item: Item::Metadata(tag.clone()) };
+        let request = CatalogQuery { source: source.clone(), item: Item::Metadata(tag.clone()) };
         let Content::Metadata(metadata) = self.get(&request)? else { return Err(self.not_found(&request)) };
         let (major, minor) = tag.series();
         let unlisted = || codes::INVALID.error(format!("{} lists no release series {major}.{minor}", request.title()));
@@ -204,7 +204,7 @@ impl Catalog {
         tags: impl IntoIterator<Item = &'t Tag>,
     ) -> Result<Option<(&'t Tag, &Metadata)>, Halt> {
         for tag in tags.into_iter().take(CANDIDATES) {
-            let request = Request { source: source.clone(), item: Item::Metadata(tag.clone()) };
+            let request = CatalogQuery { source: source.clone(), item: Item::Metadata(tag.clone()) };
             match self.get(&request)? {
                 Content::Metadata(metadata) => return Ok(Some((tag, metadata))),
                 _ if matches!(source.repository.place, Place::GitHub { .. }) => {}

@@ -15,24 +15,35 @@ pub fn mark(name: &str, default: Option<&str>) -> String {
     format!("{START}{}_{}_x", hex(name), default.map_or("set".to_owned(), hex))
 }
 
-pub struct Slot {
+pub struct Placeholder {
     pub name: String,
     pub default: Option<String>,
 }
 
 /// Whether the text is one mark and nothing else.
 pub fn is_mark(text: &str) -> bool {
-    text.starts_with(START) && matches!(&read(text).0[..], [slot] if text == mark(&slot.name, slot.default.as_deref()))
+    text.starts_with(START)
+        && matches!(&read(text).0[..], [placeholder] if text == mark(&placeholder.name, placeholder.default.as_deref()))
 }
 
 /// The names of the variables in a marked text that are not set.
 pub fn unset(marked: &str) -> BTreeSet<String> {
-    read(marked).0.into_iter().filter(|slot| slot.default.is_some()).map(|slot| slot.name).collect()
+    read(marked)
+        .0
+        .into_iter()
+        .filter(|placeholder| placeholder.default.is_some())
+        .map(|placeholder| placeholder.name)
+        .collect()
 }
 
 /// The names of those that are set.
 pub fn set(marked: &str) -> BTreeSet<String> {
-    read(marked).0.into_iter().filter(|slot| slot.default.is_none()).map(|slot| slot.name).collect()
+    read(marked)
+        .0
+        .into_iter()
+        .filter(|placeholder| placeholder.default.is_none())
+        .map(|placeholder| placeholder.name)
+        .collect()
 }
 
 /// The ways to read a marked document, for a variable that has a line to itself: as a value, as an
@@ -48,9 +59,12 @@ pub fn readings(document: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// Whether some values of the slots that are `open` make the marked text `text`.
-pub fn fits(marked: &str, text: &str, open: impl Fn(&Slot) -> bool) -> bool {
-    let pattern = fill(marked, |slot| slot.default.clone().filter(|_| !open(slot)).unwrap_or("\0".to_owned())).1;
+/// Whether some values of the placeholders that are `open` make the marked text `text`.
+pub fn fits(marked: &str, text: &str, open: impl Fn(&Placeholder) -> bool) -> bool {
+    let pattern = fill(marked, |placeholder| {
+        placeholder.default.clone().filter(|_| !open(placeholder)).unwrap_or("\0".to_owned())
+    })
+    .1;
     let mut literals = pattern.split('\0');
     let Some(rest) = text.strip_prefix(literals.next().unwrap_or_default()) else { return false };
     let Some(last) = literals.next_back() else { return rest.is_empty() };
@@ -58,31 +72,31 @@ pub fn fits(marked: &str, text: &str, open: impl Fn(&Slot) -> bool) -> bool {
     rest.is_some_and(|rest| rest.ends_with(last))
 }
 
-/// The slots of a marked text, and the text with each as its default or else as `${NAME}`.
-pub fn read(marked: &str) -> (Vec<Slot>, String) {
-    fill(marked, |slot| slot.default.clone().unwrap_or_else(|| format!("${{{}}}", slot.name)))
+/// The placeholders of a marked text, and the text with each as its default or else as `${NAME}`.
+pub fn read(marked: &str) -> (Vec<Placeholder>, String) {
+    fill(marked, |placeholder| placeholder.default.clone().unwrap_or_else(|| format!("${{{}}}", placeholder.name)))
 }
 
-fn fill(marked: &str, text_of: impl Fn(&Slot) -> String) -> (Vec<Slot>, String) {
+fn fill(marked: &str, text_of: impl Fn(&Placeholder) -> String) -> (Vec<Placeholder>, String) {
     let unhex = |hex: &str| {
         let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
         String::from_utf8(bytes.collect::<Option<_>>()?).ok()
     };
     let mut parts = marked.split(START);
-    let (mut slots, mut shown) = (Vec::new(), parts.next().unwrap_or_default().to_owned());
+    let (mut placeholders, mut shown) = (Vec::new(), parts.next().unwrap_or_default().to_owned());
     for part in parts {
         let Some(((name, default), rest)) =
-            part.split_once("_x").and_then(|(slot, rest)| Some((slot.split_once('_')?, rest)))
+            part.split_once("_x").and_then(|(placeholder, rest)| Some((placeholder.split_once('_')?, rest)))
         else {
             shown.extend([START, part]);
             continue;
         };
-        let slot = Slot { name: unhex(name).unwrap_or_default(), default: unhex(default) };
-        shown += &text_of(&slot);
+        let placeholder = Placeholder { name: unhex(name).unwrap_or_default(), default: unhex(default) };
+        shown += &text_of(&placeholder);
         shown += rest;
-        slots.push(slot);
+        placeholders.push(placeholder);
     }
-    (slots, shown)
+    (placeholders, shown)
 }
 
 /// Whether a variable that is set went into the object, other than these `switches`.
@@ -94,7 +108,11 @@ pub fn holds_values(marked: &Value, switches: &BTreeSet<String>) -> bool {
 pub fn conceal(marked: &Value, object: &Value) -> Value {
     match marked {
         Value::String(text) => match read(text) {
-            (slots, _) if !slots.is_empty() && !object.is_null() && slots.iter().all(|slot| slot.default.is_some()) => {
+            (placeholders, _)
+                if !placeholders.is_empty()
+                    && !object.is_null()
+                    && placeholders.iter().all(|placeholder| placeholder.default.is_some()) =>
+            {
                 object.clone()
             }
             (_, shown) => shown.into(),

@@ -8,7 +8,7 @@ use std::{
 use super::{container, image_features::ImageFeature};
 use crate::{
     budget::Meter,
-    corefile::check::{FileNames, Imported, Surroundings, glob_matches},
+    corefile::check::{Environment, FileNames, Imported, glob_matches},
     kubernetes::{
         Input,
         views::{ConfigMap, ConfigMapSource, Container, PodSpec, VolumeMount},
@@ -274,7 +274,7 @@ impl<'a> Mounts<'a> {
     }
 }
 
-impl Surroundings for Mounts<'_> {
+impl Environment for Mounts<'_> {
     fn meter(&self) -> Meter<'_> {
         self.meter
     }

@@ -22,8 +22,8 @@ pub struct Record {
     pub format_version: u32,
     /// The Deployment's generation after the upgrade's last write, which tells its rollout from a later one.
     pub generation: i64,
-    pub from: Image,
-    pub to: Image,
+    pub from: RecordedImage,
+    pub to: RecordedImage,
     /// Missing when the Corefile could not be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corefile: Option<File>,
@@ -42,7 +42,7 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Image {
+pub struct RecordedImage {
     pub image: String,
     pub version: Version,
 }

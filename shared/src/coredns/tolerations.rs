@@ -16,7 +16,7 @@ const ANNOTATION: &str = "kubectl-kcp/manage-tolerations";
 const MASTER_RETIRED: Version = Version::new(1, 26, 0);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Change {
+pub struct TolerationChange {
     /// Indexes into the present list, ascending.
     pub remove: Vec<usize>,
     /// For the end of the list.
@@ -51,7 +51,7 @@ pub fn obsolete(
     if retired && !indexes.is_empty() && master_taint_in_use() == Some(false) { indexes } else { Vec::new() }
 }
 
-impl Change {
+impl TolerationChange {
     pub fn is_empty(&self) -> bool {
         self.remove.is_empty() && self.add.is_empty()
     }

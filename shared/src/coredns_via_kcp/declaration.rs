@@ -1,24 +1,24 @@
 //! Which `dns` fields the KCP is given.
 
 use super::{
-    planner::{Layer, Move},
-    reconcile::Reaction,
+    planner::{KcpPlanner, Move},
+    reconcile::Reconcile,
 };
 use crate::{
     cluster_api::dns::Skip,
     coredns::{
         NAME,
         kcp_tag::migration_obstacle,
-        plan::{Operation, Request},
+        plan::{CorednsRequest, Operation},
         record::{self, Record},
     },
     kubeadm::{DnsImage, NAMESPACE},
     version::Version,
 };
 
-impl Layer<'_> {
+impl KcpPlanner<'_> {
     /// The fields that change least and make KCP compute the target, or else come closest.
-    pub fn dns_for(&self, operation: Operation, request: &Request, change: &Move) -> DnsImage {
+    pub fn dns_for(&self, operation: Operation, request: &CorednsRequest, change: &Move) -> DnsImage {
         let mut start = self.settings.dns();
         let tag = change.target.pin.tag.clone().unwrap_or_default();
         let mut keeps_repository = false;
@@ -45,7 +45,7 @@ impl Layer<'_> {
         let moved = DnsImage { image_repository: change.target.repository.clone(), ..start.clone() };
         let mut unpinned = change.target.clone();
         unpinned.pin.digest = None;
-        let fits = |dns: &DnsImage| self.reaction(self.settings.with_dns(dns), &unpinned) == Reaction::Nothing;
+        let fits = |dns: &DnsImage| self.reconcile(self.settings.with_dns(dns), &unpinned) == Reconcile::Nothing;
         if !keeps_repository && !fits(&start) && fits(&moved) { moved } else { start }
     }
 
@@ -70,7 +70,7 @@ impl Layer<'_> {
         let Some((old, new)) = old.zip(dns.image_tag.parse().ok()).filter(|(old, new)| old != new) else {
             return false;
         };
-        let mut checking = self.management.releases.coredns_rules().filter(|(_, rules)| !rules.skip_waives_check);
+        let mut checking = self.side.releases.coredns_rules().filter(|(_, rules)| !rules.skip_waives_check);
         checking.any(|(releases, _)| new < old || migration_obstacle(releases, Some(old), new).is_some())
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::planner::{Layer, Move};
+use super::planner::{KcpPlanner, Move};
 use crate::{
     coredns::{BACKUP_SUFFIX, COREFILE_KEY, KUBEADM_ROLE, NAME, image_features::ImageFeature},
     corefile::lexer,
@@ -23,7 +23,7 @@ fn listed<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Option<String
     (!names.is_empty()).then(|| format!("{what}: {names}"))
 }
 
-impl Layer<'_> {
+impl KcpPlanner<'_> {
     pub fn losses(&self, change: &Move) -> Vec<String> {
         let mut losses = Vec::new();
         if let Some(config_map) = self.workload.raw(&Kind::CONFIG_MAP.within(NAMESPACE, NAME)).into_present() {
@@ -53,7 +53,7 @@ impl Layer<'_> {
         let is_due = self.kcp.kubernetes >= Version::new(1, 22, 0)
             && ImageFeature::EndpointSlices.holds(change.to)
             && (self.kcp.kubernetes < Version::new(1, 23, 0) || !ImageFeature::EndpointSlices.holds(change.from));
-        if !is_due || !self.management.releases.coredns_rules().any(|(_, rules)| rules.is_legacy) {
+        if !is_due || !self.side.releases.coredns_rules().any(|(_, rules)| rules.is_legacy) {
             return None;
         }
         let role = self.workload.raw(&Kind::CLUSTER_ROLE.named(KUBEADM_ROLE)).into_present()?;

@@ -2,28 +2,28 @@
 
 use serde_json::json;
 
-use super::{Management, codes, planner::Layer, reconcile::Reaction};
+use super::{KcpSide, codes, planner::KcpPlanner, reconcile::Reconcile};
 use crate::{
     cluster_api::{
         Kcp,
         dns::{DNS, SKIP_ANNOTATION, changed_fields},
         objects::TOPOLOGY_MANAGER,
     },
-    coredns::plan::Request,
+    coredns::plan::CorednsRequest,
     kubeadm::DnsImage,
     kubernetes::{Image, metadata::managers},
     plan::Finding,
     rollout::{self, Fate, Forecast},
 };
 
-impl Layer<'_> {
+impl KcpPlanner<'_> {
     /// Blocks unless a KCP with `dns` would be content with the `target` image, or is kept away from it.
     pub fn mismatch(&self, dns: &DnsImage, target: &Image) -> Option<Finding> {
-        let outcome = match self.reaction(self.settings.with_dns(dns), target) {
+        let outcome = match self.reconcile(self.settings.with_dns(dns), target) {
             _ if self.annotation_stays() => return None,
-            Reaction::Nothing => return None,
-            Reaction::Installs(image) => format!("would replace {target} with {image}, and rewrite the ConfigMap"),
-            Reaction::Fails(cause) => format!("would fail on every reconcile: {cause}"),
+            Reconcile::Nothing => return None,
+            Reconcile::Installs(image) => format!("would replace {target} with {image}, and rewrite the ConfigMap"),
+            Reconcile::Fails(cause) => format!("would fail on every reconcile: {cause}"),
         };
         let instead = match target.pin.digest {
             Some(_) => "go to a tag without a digest",
@@ -59,8 +59,8 @@ impl Layer<'_> {
     }
 
     /// Whether setting `dns` replaces Machines.
-    pub fn machines(&self, request: &Request, dns: &DnsImage) -> Vec<Finding> {
-        let Management { control_plane, releases, now, .. } = self.management;
+    pub fn machines(&self, request: &CorednsRequest, dns: &DnsImage) -> Vec<Finding> {
+        let KcpSide { control_plane, releases, now, .. } = self.side;
         let harmless =
             || vec![codes::MACHINES.info(format!("editing `dns` replaces no Machine on Cluster API {releases}"))];
         if !releases.rules().any(|(_, rules)| rules.compares_dns) {

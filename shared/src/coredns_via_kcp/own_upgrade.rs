@@ -2,8 +2,8 @@
 
 use super::{
     codes,
-    planner::{Layer, Move},
-    reconcile::{Reaction, disagreement},
+    planner::{KcpPlanner, Move},
+    reconcile::{Reconcile, disagreement},
 };
 use crate::{
     cluster_api::dns::{DnsSettings, Skip},
@@ -11,7 +11,7 @@ use crate::{
     plan::Finding,
 };
 
-impl Layer<'_> {
+impl KcpPlanner<'_> {
     pub fn own_upgrade(&self, change: &Move, dns: &DnsImage) -> Vec<Finding> {
         if self.settings.skip == Skip::Set {
             return vec![
@@ -19,37 +19,37 @@ impl Layer<'_> {
             ];
         }
         let mut findings = Vec::new();
-        match self.reaction(self.settings, &change.running) {
-            Reaction::Installs(image) => {
+        match self.reconcile(self.settings, &change.running) {
+            Reconcile::Installs(image) => {
                 let claim = format!("the KubeadmControlPlane will install {image} by itself");
                 let certain = codes::DRIFT.warning(format!("{claim}, once it is neither paused nor rolling"));
                 return vec![self.installation(certain, &claim, self.settings, change)];
             }
-            Reaction::Fails(cause) if self.settings.skip == Skip::Unset => {
+            Reconcile::Fails(cause) if self.settings.skip == Skip::Unset => {
                 findings
                     .push(codes::DRIFT.warning(format!("the KubeadmControlPlane fails on every reconcile: {cause}")));
             }
             _ => {}
         }
         let edited = self.settings.with_dns(dns);
-        match self.reaction(edited, &change.running) {
+        match self.reconcile(edited, &change.running) {
             _ if !change.changes_image() => {}
-            Reaction::Installs(image) => {
+            Reconcile::Installs(image) => {
                 let claim = format!("the new `dns` alone would make the KubeadmControlPlane install {image}");
                 findings.push(self.installation(codes::OWN_UPGRADE.info(&claim), &claim, edited, change));
             }
-            Reaction::Fails(cause) => {
+            Reconcile::Fails(cause) => {
                 let message = format!("the KubeadmControlPlane could not make this change by itself: {cause}");
                 findings.push(crate::coredns::codes::KCP_CANNOT_MIGRATE.info(message));
             }
-            Reaction::Nothing => {}
+            Reconcile::Nothing => {}
         }
         findings
     }
 
     /// Adds the losses to a finding that makes this `claim`, and hedges it if only some releases bear it out.
     fn installation(&self, mut finding: Finding, claim: &str, settings: DnsSettings, change: &Move) -> Finding {
-        let runs = disagreement(settings, &change.running, self.kcp.kubernetes, self.management.releases);
+        let runs = disagreement(settings, &change.running, self.kcp.kubernetes, self.side.releases);
         if !runs.is_empty() {
             finding.message = format!("whether {claim} depends on the Cluster API release");
             finding = finding.with_details(runs).with_fix("state the release with --capi-version vX.Y.Z");

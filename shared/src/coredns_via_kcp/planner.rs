@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     codes,
-    reconcile::{Reaction, reaction},
+    reconcile::{Reconcile, reconcile},
     steps::Frame,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     },
     coredns::{
         self, NAME, kcp_owner,
-        plan::{Declared, Operation, Request, SUBJECT, Wanted, owned_by_another},
+        plan::{CorednsRequest, Declared, Operation, SUBJECT, Wanted, owned_by_another},
     },
     kubeadm::{DnsImage, KubeadmConfig, NAMESPACE},
     kubernetes::{Image, Input, Kind, Snapshot},
@@ -27,7 +27,7 @@ use crate::{
 
 /// What is known and wanted on the management cluster's side.
 #[derive(Clone, Copy)]
-pub struct Management<'a> {
+pub struct KcpSide<'a> {
     pub control_plane: &'a ControlPlane<'a>,
     pub releases: Releases,
     pub now: Timestamp,
@@ -36,10 +36,10 @@ pub struct Management<'a> {
 }
 
 /// The workload cluster's steps name it as the plan's `cluster` does. The others are for the management cluster.
-pub fn plan(operation: Operation, management: Management, workload: &Snapshot, request: &Request) -> Plan {
-    let control_plane = management.control_plane;
+pub fn plan(operation: Operation, side: KcpSide, workload: &Snapshot, request: &CorednsRequest) -> Plan {
+    let control_plane = side.control_plane;
     let mut plan = match Kcp::read(control_plane.raw) {
-        Ok(kcp) => Layer { management, workload, settings: DnsSettings::of(kcp.raw), kcp }.plan(operation, request),
+        Ok(kcp) => KcpPlanner { side, workload, settings: DnsSettings::of(kcp.raw), kcp }.plan(operation, request),
         Err(cause) => {
             let finding =
                 coredns::codes::NOT_CHECKED.error(format!("{} cannot be read: {cause}", control_plane.reference));
@@ -60,8 +60,8 @@ pub fn plan(operation: Operation, management: Management, workload: &Snapshot, r
 }
 
 /// One KCP and its workload cluster.
-pub struct Layer<'a> {
-    pub management: Management<'a>,
+pub struct KcpPlanner<'a> {
+    pub side: KcpSide<'a>,
     pub workload: &'a Snapshot,
     pub kcp: Kcp<'a>,
     pub settings: DnsSettings<'a>,
@@ -91,9 +91,9 @@ impl Move {
     }
 }
 
-impl Layer<'_> {
-    fn plan(&self, operation: Operation, request: &Request) -> Plan {
-        let (reference, settings) = (&self.management.control_plane.reference, self.settings);
+impl KcpPlanner<'_> {
+    fn plan(&self, operation: Operation, request: &CorednsRequest) -> Plan {
+        let (reference, settings) = (&self.side.control_plane.reference, self.settings);
         let mut request = self.completed(request);
         let wrong_cluster = kcp_owner::other_owner(self.workload, reference, request.unless_forced());
         let mut plan = operation.plan(self.workload, &request);
@@ -133,7 +133,7 @@ impl Layer<'_> {
             }
             findings.extend(self.own_upgrade(&change, &dns));
             let is_edit = dns != settings.dns();
-            if is_edit || change.changes_image() || self.reaction(settings, &change.running) != Reaction::Nothing {
+            if is_edit || change.changes_image() || self.reconcile(settings, &change.running) != Reconcile::Nothing {
                 findings.extend(self.unverified());
             }
             if is_edit {
@@ -156,14 +156,14 @@ impl Layer<'_> {
     }
 
     /// The request, with what the KCP declares.
-    fn completed<'r>(&self, request: &Request<'r>) -> Request<'r> {
+    fn completed<'r>(&self, request: &CorednsRequest<'r>) -> CorednsRequest<'r> {
         let declared = Declared {
-            source: self.management.control_plane.reference.to_string(),
+            source: self.side.control_plane.reference.to_string(),
             image_repository: self.settings.cluster_repository.unwrap_or_default().to_owned(),
             dns: self.settings.dns(),
             next_dns: None,
         };
-        Request {
+        CorednsRequest {
             kubernetes: request.kubernetes.or(Some(self.kcp.kubernetes)),
             declared: Some(declared),
             // KCP writes kubeadm-config only along with an image, and so do we.
@@ -174,18 +174,18 @@ impl Layer<'_> {
 
     /// Puts the steps on the KCP, and the `findings` about it, into the workload cluster's plan.
     fn framed(&self, mut plan: Plan, change: &Move, dns: &DnsImage, needs_hold: bool, findings: Vec<Finding>) -> Plan {
-        let reference = &self.management.control_plane.reference;
-        let would_write = |image| matches!(self.reaction(self.settings, image), Reaction::Installs(_));
+        let reference = &self.side.control_plane.reference;
+        let would_write = |image| matches!(self.reconcile(self.settings, image), Reconcile::Installs(_));
         let frame = Frame {
             reference,
             kcp: self.kcp.raw,
             dns,
             needs_hold,
-            keeps_annotation: self.management.keeps_annotation,
+            keeps_annotation: self.side.keeps_annotation,
             clears_tag_first: self.refuses_in_one_write(dns),
             is_safe_midway: !would_write(&change.running) && !would_write(&change.target),
         };
-        let steps = frame.around(plan.steps, self.management.control_plane.name_of_cluster());
+        let steps = frame.around(plan.steps, self.side.control_plane.name_of_cluster());
         if plan.status == Status::UpToDate && !steps.is_empty() {
             plan.summary += ", and its KubeadmControlPlane is brought in step";
         }
@@ -205,13 +205,13 @@ impl Layer<'_> {
 
     fn skipped(&self) -> Plan {
         let finding = codes::SKIPPED
-            .info(format!("{} has the annotation {SKIP_ANNOTATION}", self.management.control_plane.reference))
+            .info(format!("{} has the annotation {SKIP_ANNOTATION}", self.side.control_plane.reference))
             .with_fix("to upgrade or repair CoreDNS all the same, name a tag with --to");
         Plan::skipped(SUBJECT, "CoreDNS is not managed by its KubeadmControlPlane", vec![finding])
     }
 
     /// A dump of the management cluster holds nothing of the workload cluster.
-    fn workload_missing(&self, request: &Request) -> Option<Finding> {
+    fn workload_missing(&self, request: &CorednsRequest) -> Option<Finding> {
         let deployment = self.workload.raw(&Kind::DEPLOYMENT.within(NAMESPACE, &request.deployment));
         (!self.workload.is_live() && deployment == Input::NotSupplied).then(|| {
             coredns::codes::NOT_CHECKED
@@ -221,28 +221,27 @@ impl Layer<'_> {
     }
 
     /// KCP knows CoreDNS only by kubeadm's names.
-    fn is_in_reach(&self, request: &Request) -> bool {
+    fn is_in_reach(&self, request: &CorednsRequest) -> bool {
         let exists = |kind: &Kind| self.workload.raw(&kind.within(NAMESPACE, NAME)) != Input::Absent;
         [Kind::DEPLOYMENT, Kind::CONFIG_MAP].iter().all(exists) && request.deployment == NAME
     }
 
     pub fn annotation_stays(&self) -> bool {
-        self.management.keeps_annotation || self.settings.skip == Skip::Set
+        self.side.keeps_annotation || self.settings.skip == Skip::Set
     }
 
-    pub fn reaction(&self, settings: DnsSettings, live: &Image) -> Reaction {
-        reaction(settings, live, self.kcp.kubernetes, self.management.releases)
+    pub fn reconcile(&self, settings: DnsSettings, live: &Image) -> Reconcile {
+        reconcile(settings, live, self.kcp.kubernetes, self.side.releases)
     }
 
     fn unverified(&self) -> Option<Finding> {
-        let unverified = self.management.releases.unverified()?;
+        let unverified = self.side.releases.unverified()?;
         let message = format!("{unverified}, so the KubeadmControlPlane may treat CoreDNS otherwise than planned");
         Some(coredns::codes::KCP_UNVERIFIED.warning(message).with_fix("update kubectl-kcp"))
     }
 
     fn leftover(&self) -> Option<Finding> {
-        let (namespace, name) =
-            (shell_word(self.management.control_plane.namespace()), shell_word(&self.kcp.reference.name));
+        let (namespace, name) = (shell_word(self.side.control_plane.namespace()), shell_word(&self.kcp.reference.name));
         (self.settings.skip == Skip::Held).then(|| {
             let undo = format!("kubectl -n {namespace} annotate kubeadmcontrolplane {name} {SKIP_ANNOTATION}-");
             codes::HELD

@@ -13,7 +13,7 @@ const REGISTRY_MOVE: std::ops::Range<Version> = Version::new(1, 22, 0)..Version:
 
 /// Ordered from most to least harmful.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reaction {
+pub enum Reconcile {
     /// It replaces the ConfigMap and installs this image.
     Installs(String),
     /// It writes nothing to CoreDNS, and ends each reconcile with this error.
@@ -22,19 +22,19 @@ pub enum Reaction {
 }
 
 /// The worst that any of the `releases` does.
-pub fn reaction(settings: DnsSettings, live: &Image, kubernetes: Version, releases: Releases) -> Reaction {
+pub fn reconcile(settings: DnsSettings, live: &Image, kubernetes: Version, releases: Releases) -> Reconcile {
     if !settings.is_configured {
-        return Reaction::Nothing;
+        return Reconcile::Nothing;
     }
     let of_release = |(releases, rules)| match computed(settings, live, kubernetes, rules) {
-        Err(cause) => Reaction::Fails(cause),
-        Ok((image, ..)) if image == live.to_string() => Reaction::Nothing,
-        Ok((image, from, to)) if to < from => Reaction::Fails(format!("it computes {image}, and does not downgrade")),
+        Err(cause) => Reconcile::Fails(cause),
+        Ok((image, ..)) if image == live.to_string() => Reconcile::Nothing,
+        Ok((image, from, to)) if to < from => Reconcile::Fails(format!("it computes {image}, and does not downgrade")),
         Ok((image, from, to)) => {
-            migration_obstacle(releases, Some(from), to).map_or(Reaction::Installs(image), Reaction::Fails)
+            migration_obstacle(releases, Some(from), to).map_or(Reconcile::Installs(image), Reconcile::Fails)
         }
     };
-    let unknown = || Reaction::Fails(format!("what Cluster API {releases} computes is not known"));
+    let unknown = || Reconcile::Fails(format!("what Cluster API {releases} computes is not known"));
     releases.coredns_rules().map(of_release).min().unwrap_or_else(unknown)
 }
 
@@ -42,10 +42,10 @@ pub fn reaction(settings: DnsSettings, live: &Image, kubernetes: Version, releas
 pub fn disagreement(settings: DnsSettings, live: &Image, kubernetes: Version, releases: Releases) -> Vec<String> {
     let mut runs: Vec<(Releases, String)> = Vec::new();
     for (run, _) in releases.coredns_rules() {
-        let outcome = match reaction(settings, live, kubernetes, run) {
-            Reaction::Installs(image) => format!("installs {image}"),
-            Reaction::Fails(_) => "fails, and leaves CoreDNS as it is".to_owned(),
-            Reaction::Nothing => "does nothing".to_owned(),
+        let outcome = match reconcile(settings, live, kubernetes, run) {
+            Reconcile::Installs(image) => format!("installs {image}"),
+            Reconcile::Fails(_) => "fails, and leaves CoreDNS as it is".to_owned(),
+            Reconcile::Nothing => "does nothing".to_owned(),
         };
         match runs.last_mut() {
             Some((earlier, same)) if *same == outcome => *earlier = earlier.through(run),
@@ -104,15 +104,15 @@ mod tests {
     fn reactions(configuration: Value, live: &str, kubernetes: &str) -> [String; 2] {
         let kcp = json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": configuration}}});
         ["v1.10.10", "v1.11.11"].map(|release| {
-            match reaction(
+            match reconcile(
                 DnsSettings::of(&kcp),
                 &live.parse().unwrap(),
                 kubernetes.parse().unwrap(),
                 release.parse().unwrap(),
             ) {
-                Reaction::Installs(image) => image,
-                Reaction::Fails(_) => "fails".to_owned(),
-                Reaction::Nothing => "nothing".to_owned(),
+                Reconcile::Installs(image) => image,
+                Reconcile::Fails(_) => "fails".to_owned(),
+                Reconcile::Nothing => "nothing".to_owned(),
             }
         })
     }

@@ -30,10 +30,10 @@ pub fn as_whole(text: &str, context: &Context, judge: impl FnOnce(&str, &Context
     let import = &|pattern: &str| match pattern {
         UNSEEN => Imported::Unknown,
         FRAGMENT => Imported::Files(vec![(context.path.to_owned(), text.to_owned())]),
-        _ => context.surroundings.import(pattern),
+        _ => context.environment.import(pattern),
     };
-    let surroundings = &WithImports { base: context.surroundings, import };
-    let mut findings = judge(&importer, &Context { path: IMPORTER, surroundings, ..*context });
+    let environment = &WithImports { base: context.environment, import };
+    let mut findings = judge(&importer, &Context { path: IMPORTER, environment, ..*context });
     findings.retain_mut(|finding| {
         let Some(location) = finding.location.as_mut().filter(|location| location.file == IMPORTER) else {
             return true;

@@ -41,7 +41,9 @@ pub fn check<'a>(
             let repository =
                 marked.and_then(at_same_place).and_then(|image| image.rsplit_once('/').unzip().0.or(Some(image)));
             let is_chosen = components.chosen_repositories.contains(&wanted.repository)
-                || repository.is_some_and(|text| placeholders::read(text).0.iter().any(|slot| slot.default.is_none()));
+                || repository.is_some_and(|text| {
+                    placeholders::read(text).0.iter().any(|placeholder| placeholder.default.is_none())
+                });
             if live.repository == wanted.repository || is_chosen {
                 continue;
             }

@@ -10,7 +10,7 @@ use super::{codes, flags};
 use crate::{
     clusterctl::{
         components::Component,
-        placeholders::{self, Slot},
+        placeholders::{self, Placeholder},
     },
     kubernetes::{compare, metadata},
     plan::Finding,
@@ -110,11 +110,12 @@ pub fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&
 fn weigh(marked: &str, live: &str, holder: &Value) -> Option<Evidence> {
     let decoded = BASE64_STANDARD.decode(live).ok().filter(|_| metadata::kind(holder) == "Secret");
     let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok());
-    let fits = |open: fn(&Slot) -> bool| {
+    let fits = |open: fn(&Placeholder) -> bool| {
         decoded.as_deref().into_iter().chain([live]).any(|it| placeholders::fits(marked, it, open))
     };
     // An empty default is found in any text.
-    let has_empty_default = placeholders::read(marked).0.iter().any(|slot| slot.default.as_deref() == Some(""));
+    let has_empty_default =
+        placeholders::read(marked).0.iter().any(|placeholder| placeholder.default.as_deref() == Some(""));
     if !has_empty_default && fits(|_| false) {
         return None;
     }
@@ -129,11 +130,11 @@ impl Reset<'_> {
         let (title, variable) = (metadata::title(self.holder), listed(&self.variables));
         let is_switch = [live, new].iter().all(|value| value.parse::<bool>().is_ok());
         let change = match self.path.split_once(GATE) {
-            Some((_, gate)) if is_switch => Change {
+            Some((_, gate)) if is_switch => ValueChange {
                 what: format!("feature gate {gate} of {title} would go from {live} to {new}"),
                 fix: format!("set {variable}={live} to keep it, or {variable}={new} to change it"),
             },
-            _ => Change::of_field(self.path.trim_start_matches('.'), &title, &self.variables),
+            _ => ValueChange::of_field(self.path.trim_start_matches('.'), &title, &self.variables),
         };
         match previous.and_then(|previous| settings(previous).remove(&self.path)) {
             Some(default) if default == *live => (self.evidence == Evidence::Certain).then(|| {
@@ -151,12 +152,12 @@ pub(super) fn listed(variables: &BTreeSet<String>) -> String {
 }
 
 /// A change in words, and how to decide it.
-pub struct Change {
+pub struct ValueChange {
     what: String,
     fix: String,
 }
 
-impl Change {
+impl ValueChange {
     pub fn of_field(field: &str, object: &str, variables: &BTreeSet<String>) -> Self {
         let variables = listed(variables);
         Self {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     authorship, codes, flags,
-    resets::{self, Change},
+    resets::{self, ValueChange},
     structure, undo, values,
 };
 use crate::{
@@ -167,7 +167,8 @@ impl<'c> Context<'_, 'c> {
             if !suspect.variables.is_subset(&reported)
                 && suspect.is_reset(self.previous_of(reference)?.map(|old| &old.object))
             {
-                let change = Change::of_field(&self.name(suspect.path), &reference.to_string(), &suspect.variables);
+                let change =
+                    ValueChange::of_field(&self.name(suspect.path), &reference.to_string(), &suspect.variables);
                 findings.push(change.for_lack_of(&suspect.variables).on(reference));
                 reported.extend(suspect.variables);
             }

@@ -105,8 +105,8 @@ views! {
     }
     struct ClusterRole { metadata: Metadata, rules: Vec<PolicyRule>, aggregation_rule: Option<IgnoredAny>, }
     struct PolicyRule { api_groups: Vec<String>, resources: Vec<String>, verbs: Vec<String>, resource_names: Vec<String>, }
-    struct ClusterRoleBinding { role_ref: Subject, subjects: Vec<Subject>, }
-    struct Subject { kind: String, name: String, namespace: String, }
+    struct ClusterRoleBinding { role_ref: RbacSubject, subjects: Vec<RbacSubject>, }
+    struct RbacSubject { kind: String, name: String, namespace: String, }
 }
 
 #[derive(Clone, Debug, PartialEq)]

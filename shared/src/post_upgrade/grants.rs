@@ -7,7 +7,7 @@ use crate::{
     kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::{
         Edit, Kind, ObjectRef, path,
-        views::{ClusterRoleBinding as Binding, Subject},
+        views::{ClusterRoleBinding as Binding, RbacSubject},
     },
     plan::Step,
     version::Version,
@@ -150,7 +150,7 @@ pub fn manifest(reference: &ObjectRef, content: Value) -> Value {
     whole
 }
 
-pub fn is_group(subject: &Subject, name: &str) -> bool {
+pub fn is_group(subject: &RbacSubject, name: &str) -> bool {
     subject.kind == "Group" && subject.name == name
 }
 
@@ -190,7 +190,7 @@ impl Grant {
         let binding = state.get::<Binding>(&reference)?;
         let present = binding.as_ref().map_or(&[][..], |binding| &binding.view.subjects);
         let is_bound = |&(kind, name): &(&str, &str)| {
-            let covers = |subject: &Subject| {
+            let covers = |subject: &RbacSubject| {
                 subject.kind == kind && subject.name == name || name == NODE_TOKENS && is_group(subject, ALL_TOKENS)
             };
             present.iter().any(covers)

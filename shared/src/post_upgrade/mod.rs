@@ -26,7 +26,7 @@ pub use self::{
 pub const SUBJECT: &str = "post-upgrade";
 
 #[derive(Clone, Debug, Default)]
-pub struct Request<'a> {
+pub struct RepairRequest<'a> {
     /// The Kubernetes version to plan for, if not the running one.
     pub kubernetes: Option<Version>,
     /// If any, only these migrations run, and also those that need to be named.

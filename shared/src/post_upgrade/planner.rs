@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Gate, MIGRATIONS, Migration, Request, SUBJECT, codes, configuration,
+    Gate, MIGRATIONS, Migration, RepairRequest, SUBJECT, codes, configuration,
     grants::{CSR_APPROVAL, KUBELET_BOOTSTRAP},
     state::{Consent, Repair, State},
 };
@@ -58,12 +58,12 @@ pub fn running_version(snapshot: &Snapshot) -> Option<Version> {
     snapshot.server_version().or_else(|| KubeadmConfig::read(snapshot).present()?.kubernetes())
 }
 
-pub fn plan(snapshot: &Snapshot, request: &Request) -> Plan {
+pub fn plan(snapshot: &Snapshot, request: &RepairRequest) -> Plan {
     survey(snapshot, request).0
 }
 
 /// The plan, and how each migration that is not done stands.
-pub fn survey(snapshot: &Snapshot, request: &Request) -> (Plan, Vec<Entry>) {
+pub fn survey(snapshot: &Snapshot, request: &RepairRequest) -> (Plan, Vec<Entry>) {
     let running = running_version(snapshot).or(request.kubernetes.filter(|_| !snapshot.is_live()));
     let version = running.unwrap_or(Version::new(1, 99, 0));
     let target = request.kubernetes.map_or(version, |wanted| wanted.max(version));
@@ -151,7 +151,7 @@ impl Draft {
         if let Some(owner) = stored.into_iter().find_map(owner::of) {
             repair = repair.only_when_named(format!("{} would undo it; change {} instead", owner.tool, owner.source));
         }
-        let Request { only, arguments, .. } = as_stored.request;
+        let RepairRequest { only, arguments, .. } = as_stored.request;
         let is_named = !only.is_empty();
         let mut finding = migration.code.finding(migration.severity, repair.message).with_details(repair.details);
         finding.object = repair.object;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Request;
+use super::RepairRequest;
 use crate::{
     kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::{Gap, Input, Kind, Object, ObjectRef, Selection, Snapshot, view_of},
@@ -72,7 +72,7 @@ impl Repair {
 #[derive(Clone, Copy)]
 pub struct State<'a> {
     pub snapshot: &'a Snapshot,
-    pub request: &'a Request<'a>,
+    pub request: &'a RepairRequest<'a>,
     /// `None` is deleted.
     pub planned: &'a BTreeMap<ObjectRef, Option<Value>>,
     pub running: Version,

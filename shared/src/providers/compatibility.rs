@@ -1,7 +1,7 @@
 //! Which releases may run together, and which may follow which: contracts, downgrades and skew.
 
 use super::{
-    Report, codes,
+    Faults, codes,
     inventory::{Entry, Inventory},
     queue::{Item, Move, source},
 };
@@ -39,19 +39,19 @@ pub fn core_contract<'a>(inputs: Inputs<'a>, inventory: &Inventory, items: &[Ite
     }
 }
 
-pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], report: &mut Report) {
+pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], faults: &mut Faults) {
     let moving: Vec<_> = items.iter().filter(|item| item.action() != Move::Keep).collect();
     let contracts: Vec<_> =
-        moving.iter().map(|item| report.take(inputs.catalog.contract(&item.source, &item.tag))).collect();
+        moving.iter().map(|item| faults.take(inputs.catalog.contract(&item.source, &item.tag))).collect();
     if moving.is_empty() {
         return;
     }
-    let Some(core) = report.take(core_contract(inputs, inventory, items)).flatten() else { return };
+    let Some(core) = faults.take(core_contract(inputs, inventory, items)).flatten() else { return };
     let accepted = release::accepted_by(core);
     if accepted.is_empty() {
         let supported = release::core_contracts().join(" and ");
         let message = format!("the core provider would implement contract {core}, and only {supported} are supported");
-        return report
+        return faults
             .add(codes::CONTRACT.error(message).with_fix("name another release with --core cluster-api:VERSION"));
     }
     let conflict = |provider: &Provider, tag: &Tag, contract: &str| {
@@ -60,12 +60,12 @@ pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], re
         (!accepted.contains(&contract)).then(|| codes::CONTRACT.error(message).with_fix(fix))
     };
     for (item, contract) in moving.iter().zip(contracts) {
-        report.findings.extend(contract.and_then(|contract| conflict(&item.provider, &item.tag, contract)));
+        faults.findings.extend(contract.and_then(|contract| conflict(&item.provider, &item.tag, contract)));
     }
 
     // A new core must also accept the providers that stay. It does if it accepts all that the old one did.
     let Some(old_core) = moving[0].installed.filter(|entry| entry.provider.kind == Type::Core) else { return };
-    let Some(old_contract) = report.take(Halt::optional(installed_contract(inputs, old_core))) else { return };
+    let Some(old_contract) = faults.take(Halt::optional(installed_contract(inputs, old_core))) else { return };
     let formerly = release::accepted_by(old_contract.unwrap_or_default());
     let is_implied = !formerly.is_empty() && formerly.iter().all(|contract| accepted.contains(contract));
     for entry in inventory.entries.iter().filter(|entry| moving.iter().all(|item| item.provider != entry.provider)) {
@@ -74,9 +74,9 @@ pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], re
             continue;
         }
         match source.and_then(|source| inputs.catalog.contract(&source, &entry.version)) {
-            Ok(contract) => report.findings.extend(conflict(&entry.provider, &entry.version, contract)),
+            Ok(contract) => faults.findings.extend(conflict(&entry.provider, &entry.version, contract)),
             Err(Halt::Failed(_)) if is_implied => {}
-            Err(halt) => report.halt(halt),
+            Err(halt) => faults.halt(halt),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::{
-    Options, Report, codes, image_check,
+    Faults, Options, codes, image_check,
     inventory::Inventory,
     names, obstacles,
     queue::{Item, Move},
@@ -44,7 +44,7 @@ impl<'a> Job<'a> {
         inventory: &Inventory,
         item: &'a Item<'a>,
         claimed: &mut HashSet<Identity>,
-        report: &mut Report,
+        faults: &mut Faults,
     ) -> Result<Option<Self>, Halt> {
         let Item { provider, tag, source, .. } = item;
         let components = item.components(inputs)?;
@@ -52,14 +52,14 @@ impl<'a> Job<'a> {
             let missing = components.missing.join(", ");
             if item.action() == Move::Keep {
                 let message = format!("{provider} {tag} is installed; to compare its objects too, set {missing}");
-                report.add(codes::INSTALLED.info(message));
+                faults.add(codes::INSTALLED.info(message));
                 return Ok(None);
             }
             let finding = clusterctl::codes::VARIABLES_MISSING.error(format!("{provider} {tag} needs {missing}"));
-            report.add(finding.with_fix("set each in the environment or in clusterctl.yaml"));
+            faults.add(finding.with_fix("set each in the environment or in clusterctl.yaml"));
         }
         if item.action() != Move::Keep {
-            report.findings.extend(components.definitions().filter_map(|crd| names::check(&crd.object)));
+            faults.findings.extend(components.definitions().filter_map(|crd| names::check(&crd.object)));
         }
 
         let upgrading = item.action() == Move::Upgrade;
@@ -83,14 +83,14 @@ impl<'a> Job<'a> {
                 components,
                 options.for_owner,
                 was_released,
-                &mut report.findings,
+                &mut faults.findings,
             )
         });
         let retired = retired.transpose()?.unwrap_or_default();
         let release = Release { package: source.package.clone(), components, live: live?, retired, diff: inputs.diff };
         let obstacles = obstacles::find(options, inventory, item, &release);
         let is_blocked = !components.missing.is_empty() || obstacles.iter().any(Finding::is_error);
-        report.findings.extend(obstacles);
+        faults.findings.extend(obstacles);
         if is_blocked {
             return Ok(None);
         }
@@ -99,7 +99,7 @@ impl<'a> Job<'a> {
         let retired = release.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT).cloned();
         let stopped: Vec<_> = outdated.chain(retired).filter(|_| upgrading).collect();
         let pauses: BTreeMap<_, _> = stopped.iter().map(|(reference, live)| (reference, pause(live, item))).collect();
-        let changes = release.changes(upgrading, &previous, &pauses, claimed, &mut report.findings)?;
+        let changes = release.changes(upgrading, &previous, &pauses, claimed, &mut faults.findings)?;
         let is_reversible = changes.one_way().next().is_none() && !inventory.has_failed(provider);
         let mut job = Self {
             is_reversible,
@@ -116,7 +116,7 @@ impl<'a> Job<'a> {
                 job.image_checks = job.plan_image_checks();
             }
             job.leftovers = job.find_leftovers(inputs)?;
-            report.findings.extend(job.paused().chain(job.one_way()));
+            faults.findings.extend(job.paused().chain(job.one_way()));
         }
         Ok(Some(job))
     }

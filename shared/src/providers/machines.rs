@@ -14,7 +14,7 @@ use crate::{
     install::write::PAUSED,
     kubernetes::{Input, Snapshot, metadata},
     plan::Finding,
-    rollout::{self, Request, codes::MACHINE_ROLLOUT},
+    rollout::{self, RolloutRequest, codes::MACHINE_ROLLOUT},
 };
 
 pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Timestamp) -> Vec<Finding> {
@@ -34,23 +34,24 @@ pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Ti
         return vec![unknown("the controllers are stopped for this upgrade")];
     }
     let everywhere = Scope::default();
-    let fleet = ControlPlanes::read(snapshot, &everywhere);
-    let Input::Present(control_planes) = &fleet.control_planes else {
-        let gap = fleet.control_planes.gap("the list of KubeadmControlPlanes");
+    let found = ControlPlanes::read(snapshot, &everywhere);
+    let Input::Present(control_planes) = &found.control_planes else {
+        let gap = found.control_planes.gap("the list of KubeadmControlPlanes");
         return Vec::from_iter(gap.map(|gap| unknown(&gap.reason).with_fix(gap.remedy)));
     };
 
-    let today = Request {
+    let today = RolloutRequest {
         knowledge: Knowledge::builtin(),
         now,
-        controller: fleet.controller,
+        controller: found.controller,
         capi_version: None,
         kubernetes_version: None,
     };
     let doubts = [rollout::codes::MACHINE_UNKNOWN, rollout::codes::NOT_CHECKED, rollout::codes::RELEASE_UNVERIFIED];
     let mut findings: Vec<Finding> = Vec::new();
     for control_plane in control_planes {
-        let after = rollout::plan(control_plane, None, &Request { capi_version: Some(release), ..today }).findings;
+        let after =
+            rollout::plan(control_plane, None, &RolloutRequest { capi_version: Some(release), ..today }).findings;
         let is_replacement = |finding: &Finding| finding.code == MACHINE_ROLLOUT;
         let before = after.iter().any(is_replacement).then(|| rollout::plan(control_plane, None, &today).findings);
         for mut finding in

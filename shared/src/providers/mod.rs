@@ -61,12 +61,12 @@ impl Options {
 
 /// Collects every fault, so that one run shows them all.
 #[derive(Default)]
-struct Report {
+struct Faults {
     findings: Vec<Finding>,
     pending: bool,
 }
 
-impl Report {
+impl Faults {
     fn add(&mut self, finding: Finding) {
         if !self.findings.contains(&finding) {
             self.findings.push(finding);
@@ -95,28 +95,28 @@ pub fn plan(inputs: Inputs, options: &Options) -> Plan {
 }
 
 fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: Option<Version>) -> Result<Plan, Halt> {
-    let mut report = Report::default();
+    let mut faults = Faults::default();
     let oldest: Version = clusterctl::fact("kubernetes")[0].parse().expect("a version that the tests read");
     if let Some(running) = kubernetes.filter(|running| *running < oldest) {
-        report
+        faults
             .add(codes::KUBERNETES.error(format!("Kubernetes is {running}, and Cluster API needs {oldest} or later")));
     }
-    let wanted = queue::wanted(options, inventory, &mut report);
-    report.findings.extend(inventory.check(&Vec::from_iter(wanted.iter().map(|named| &named.provider))));
-    let items = queue::resolve(inputs, options, inventory, &wanted, &mut report);
-    report.findings.extend(compatibility::check_versions(inventory, &items));
-    compatibility::check_contracts(inputs, inventory, &items, &mut report);
+    let wanted = queue::wanted(options, inventory, &mut faults);
+    faults.findings.extend(inventory.check(&Vec::from_iter(wanted.iter().map(|named| &named.provider))));
+    let items = queue::resolve(inputs, options, inventory, &wanted, &mut faults);
+    faults.findings.extend(compatibility::check_versions(inventory, &items));
+    compatibility::check_contracts(inputs, inventory, &items, &mut faults);
 
     let mut claimed = HashSet::new();
     let mut jobs = Vec::new();
     for item in &items {
-        let job = Job::prepare(inputs, options, inventory, item, &mut claimed, &mut report);
-        match report.take(job) {
+        let job = Job::prepare(inputs, options, inventory, item, &mut claimed, &mut faults);
+        match faults.take(job) {
             Some(Some(job)) => jobs.push(job),
-            Some(None) if item.action() == Move::Keep => report.findings.extend(inventory.health(&item.provider)),
+            Some(None) if item.action() == Move::Keep => faults.findings.extend(inventory.health(&item.provider)),
             _ => {}
         }
-        report.findings.extend(machines::replaced(inputs.snapshot, inventory, item, options.now));
+        faults.findings.extend(machines::replaced(inputs.snapshot, inventory, item, options.now));
     }
     // An object may move from one provider to another.
     for job in &mut jobs {
@@ -127,13 +127,13 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     let upgrading = items.iter().any(|item| item.action() == Move::Upgrade);
     let writing = items.iter().any(|item| item.action() != Move::Keep) || jobs.iter().any(Job::writes);
     let need = if upgrading { Need::WantedRelease } else { Need::AnyRelease };
-    let mut cert_manager = writing.then(|| report.take(cert_manager::assess(inputs, None, need))).flatten();
-    if report.pending {
+    let mut cert_manager = writing.then(|| faults.take(cert_manager::assess(inputs, None, need))).flatten();
+    if faults.pending {
         return Err(Halt::Pending);
     }
     if let Some(cert_manager) = &mut cert_manager {
-        report.findings.extend(cert_manager.missing());
-        report.findings.append(&mut cert_manager.findings);
+        faults.findings.extend(cert_manager.missing());
+        faults.findings.append(&mut cert_manager.findings);
     }
 
     let first = cert_manager.iter().filter(|it| it.writes()).map(|it| it.summary());
@@ -164,11 +164,11 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     if writing || options.await_ready && !not_ready.is_empty() {
         sequence.await_rollouts(jobs.iter().flat_map(Job::managers), false);
     } else {
-        report.findings.extend(not_ready);
+        faults.findings.extend(not_ready);
     }
     let summary = if summary.is_empty() { format!("{SUBJECT} cannot be planned") } else { summary };
     let (outages, environment) = (jobs.iter().filter_map(Job::outage).collect(), environment(inputs, &jobs));
-    Ok(Plan { facts, outages, environment, ..Plan::new(SUBJECT, summary, report.findings, sequence.into_steps()) })
+    Ok(Plan { facts, outages, environment, ..Plan::new(SUBJECT, summary, faults.findings, sequence.into_steps()) })
 }
 
 /// A variable that was given for one command alone is gone for the next. Where its value cannot be
@@ -220,28 +220,28 @@ fn summarize(items: &[Item], jobs: &[Job]) -> Vec<String> {
 /// Every image that the plan's releases use, cert-manager's too unless it is someone else's. With no
 /// provider named, those are the installed ones, or else a new cluster's.
 pub fn images(inputs: Inputs, options: &Options) -> Result<BTreeSet<String>, Vec<Finding>> {
-    let mut report = Report::default();
+    let mut faults = Faults::default();
     let mut images = BTreeSet::new();
-    if let Some(inventory) = report.take(Inventory::read(inputs.snapshot)) {
-        let mut wanted = queue::wanted(options, &inventory, &mut report);
+    if let Some(inventory) = faults.take(Inventory::read(inputs.snapshot)) {
+        let mut wanted = queue::wanted(options, &inventory, &mut faults);
         if options.names_nothing() {
             let installed = inventory.entries.iter();
             wanted.extend(installed.map(|entry| Named { provider: entry.provider.clone(), version: None }));
         }
-        for item in queue::resolve(inputs, options, &inventory, &wanted, &mut report) {
-            let Some(components) = report.take(item.components(inputs)) else { continue };
+        for item in queue::resolve(inputs, options, &inventory, &wanted, &mut faults) {
+            let Some(components) = faults.take(item.components(inputs)) else { continue };
             let unknown = components.missing_in_images();
             if !unknown.is_empty() {
                 let message = format!("the images of {} depend on {}", item.provider, unknown.join(", "));
-                report.add(clusterctl::codes::VARIABLES_MISSING.error(message));
+                faults.add(clusterctl::codes::VARIABLES_MISSING.error(message));
             }
             images.extend(components.images());
         }
     }
-    if report.take(cert_manager::is_external(inputs)) == Some(false) {
-        images.extend(report.take(cert_manager::images(inputs, None)).unwrap_or_default());
+    if faults.take(cert_manager::is_external(inputs)) == Some(false) {
+        images.extend(faults.take(cert_manager::images(inputs, None)).unwrap_or_default());
     }
-    if report.findings.is_empty() { Ok(images) } else { Err(report.findings) }
+    if faults.findings.is_empty() { Ok(images) } else { Err(faults.findings) }
 }
 
 /// Makes the commands that a plan's findings suggest use the same repositories as the plan.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    Options, Report, codes,
+    Faults, Options, codes,
     compatibility::core_contract,
     inventory::{Entry, Inventory},
 };
@@ -55,13 +55,13 @@ pub fn source(inputs: Inputs, provider: &Provider) -> Result<Source, Halt> {
 }
 
 /// The named providers in the order of their types, with the defaults that a new cluster gets.
-pub fn wanted(options: &Options, inventory: &Inventory, report: &mut Report) -> Vec<Named> {
+pub fn wanted(options: &Options, inventory: &Inventory, faults: &mut Faults) -> Vec<Named> {
     let mut queue: Vec<Named> = Vec::new();
     for named in &options.named {
         match queue.iter().find(|earlier| earlier.provider == named.provider) {
             None => queue.push(named.clone()),
             Some(earlier) if earlier == named => {}
-            Some(_) => report.add(codes::DUPLICATE.error(format!("{} is named twice", named.provider))),
+            Some(_) => faults.add(codes::DUPLICATE.error(format!("{} is named twice", named.provider))),
         }
     }
     if inventory.core().is_none() {
@@ -70,7 +70,7 @@ pub fn wanted(options: &Options, inventory: &Inventory, report: &mut Report) -> 
         queue.extend(defaults.into_iter().map(|provider| Named { provider, version: None }));
         if queue.iter().all(|named| named.provider.kind != Type::Core) {
             let finding = codes::CORE.error("the cluster would have no core provider");
-            report.add(finding.with_fix("add --core cluster-api"));
+            faults.add(finding.with_fix("add --core cluster-api"));
         }
     }
     queue.sort_by_key(|named| named.provider.kind);
@@ -83,11 +83,11 @@ pub fn resolve<'a>(
     options: &'a Options,
     inventory: &'a Inventory,
     wanted: &[Named],
-    report: &mut Report,
+    faults: &mut Faults,
 ) -> Vec<Item<'a>> {
     let mut items: Vec<Item> = Vec::new();
     for Named { provider, version } in wanted {
-        let Some(source) = report.take(source(inputs, provider)) else { continue };
+        let Some(source) = faults.take(source(inputs, provider)) else { continue };
         let installed = inventory.entry(provider);
         // A bare name never upgrades, so that running an install again is harmless.
         let unnamed =
@@ -108,19 +108,19 @@ pub fn resolve<'a>(
                 // Asked for now, so that it is fetched together with what decides the core's contract.
                 let _ = inputs.catalog.versions(&source);
                 Halt::optional(core_contract(inputs, inventory, &items)).and_then(|contract| match contract.flatten() {
-                    None if report.pending => Err(Halt::Pending),
+                    None if faults.pending => Err(Halt::Pending),
                     core => inputs.catalog.resolve(&source, &latest, &release::accepted_by(core.unwrap_or_default())),
                 })
             }
         };
-        let Some(tag) = report.take(tag) else { continue };
+        let Some(tag) = faults.take(tag) else { continue };
         let tag = installed.map(|entry| &entry.version).filter(|own| own.is_same(&tag)).cloned().unwrap_or(tag);
         let namespace = installed.map(|entry| entry.namespace).or(options.target_namespace.as_deref());
         if let Some((entry, target)) = installed.zip(options.target_namespace.as_deref())
             && entry.namespace != target
         {
             let message = format!("{provider} is installed in {}, and cannot also run in {target}", entry.namespace);
-            report.add(
+            faults.add(
                 codes::DUPLICATE
                     .error(message)
                     .with_fix("leave out -n and --target-namespace, which both say where to install"),

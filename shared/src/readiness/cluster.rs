@@ -1,7 +1,7 @@
 //! One cluster's part of the report.
 
 use super::{
-    Report, Request, Row, codes,
+    ReadinessRequest, Report, Row, codes,
     commands::{Commands, joined},
     obstacles,
 };
@@ -29,7 +29,7 @@ pub struct Managed<'a> {
 /// What is known of a cluster before it is contacted.
 pub struct Survey<'a> {
     name: &'a str,
-    request: Request<'a>,
+    request: ReadinessRequest<'a>,
     managed: Option<Managed<'a>>,
     /// The KCP's version.
     declared: Option<Version>,
@@ -39,12 +39,13 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(name: &'a str, managed: Option<Managed<'a>>, request: Request<'a>) -> Self {
+    pub fn new(name: &'a str, managed: Option<Managed<'a>>, request: ReadinessRequest<'a>) -> Self {
         let declared = managed.and_then(|it| it.control_plane.raw["spec"]["version"].as_str()?.parse().ok());
         let rollout = managed.map(|Managed { control_plane, controller }| {
             let ahead = request.kubernetes.filter(|(target, _)| Some(*target) > declared);
             let (knowledge, now, kubernetes_version) = (request.knowledge, request.now, ahead.map(|(_, text)| text));
-            let request = rollout::Request { knowledge, now, controller, capi_version: None, kubernetes_version };
+            let request =
+                rollout::RolloutRequest { knowledge, now, controller, capi_version: None, kubernetes_version };
             rollout::plan(control_plane, None, &request)
         });
         let kcp = managed.map(|it| arguments(&it.control_plane.reference)).unwrap_or_default();
@@ -85,7 +86,7 @@ impl<'a> Survey<'a> {
         let target = wanted.max(present);
         let upgrade = wanted.filter(|_| wanted > present && present.is_some());
 
-        let request = post_upgrade::Request {
+        let request = post_upgrade::RepairRequest {
             kubernetes: target,
             control_plane: self.managed.map(|it| (&it.control_plane.reference, it.control_plane.raw)),
             arguments: &self.arguments,
@@ -95,8 +96,9 @@ impl<'a> Survey<'a> {
         // Whoever else made the cluster also chooses its versions.
         let is_ours = self.managed.is_some() || repairs.status != Status::Skipped;
         let (target, upgrade) = if is_ours { (target, upgrade) } else { (running, None) };
-        let coredns_request = coredns::plan::Request::new(self.request.knowledge);
-        let dns = self.coredns(snapshot, &coredns::plan::Request { kubernetes: target, ..coredns_request.clone() });
+        let coredns_request = coredns::plan::CorednsRequest::new(self.request.knowledge);
+        let dns =
+            self.coredns(snapshot, &coredns::plan::CorednsRequest { kubernetes: target, ..coredns_request.clone() });
 
         let mut findings = Vec::new();
         if let Some((wanted, present)) = wanted.zip(present).filter(|(wanted, present)| wanted < present) {
@@ -149,12 +151,12 @@ impl<'a> Survey<'a> {
         report
     }
 
-    fn coredns(&self, snapshot: &Snapshot, request: &coredns::plan::Request) -> Plan {
+    fn coredns(&self, snapshot: &Snapshot, request: &coredns::plan::CorednsRequest) -> Plan {
         let mut plan = match self.managed {
             None => coredns::plan::upgrade(snapshot, request),
             Some(Managed { control_plane, controller }) => {
                 let (releases, now) = (controller.releases, self.request.now);
-                let side = coredns_via_kcp::Management { control_plane, releases, now, keeps_annotation: false };
+                let side = coredns_via_kcp::KcpSide { control_plane, releases, now, keeps_annotation: false };
                 coredns_via_kcp::plan(Operation::Upgrade, side, snapshot, request)
             }
         };

@@ -1,6 +1,6 @@
 //! A management cluster's own part of the report.
 
-use super::{Report, Request, codes, commands::joined};
+use super::{ReadinessRequest, Report, codes, commands::joined};
 use crate::{
     cert_manager,
     install::Inputs,
@@ -12,7 +12,7 @@ use crate::{
 pub const NOT_FETCHED: &str = "it is not on this machine";
 
 /// `config` is the value of `--config`.
-pub fn of_management_cluster(name: &str, inputs: Inputs, config: Option<&str>, request: &Request) -> Report {
+pub fn of_management_cluster(name: &str, inputs: Inputs, config: Option<&str>, request: &ReadinessRequest) -> Report {
     let options = providers::Options { now: request.now, ..Default::default() };
     let mut plans = vec![cert_manager::overview(inputs), providers::plan(inputs, &options)];
     // Files are exported for one subject or another.

@@ -26,7 +26,7 @@ pub use self::{
 pub const SUBJECT: &str = "upgrade";
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct ReadinessRequest<'a> {
     pub knowledge: &'a Knowledge,
     pub now: Timestamp,
     /// The target, and its text as a KCP is to have it.

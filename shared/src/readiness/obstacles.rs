@@ -66,7 +66,7 @@ pub fn stock_corefile(
 }
 
 /// The CoreDNS plan only warns of these, as long as it restarts no pod itself.
-pub fn broken_corefile(snapshot: &Snapshot, request: &coredns::plan::Request) -> Option<Finding> {
+pub fn broken_corefile(snapshot: &Snapshot, request: &coredns::plan::CorednsRequest) -> Option<Finding> {
     let stored = coredns::plan::check(snapshot, request);
     let fault =
         stored.findings.iter().find(|finding| finding.is_error() && finding.code != coredns::codes::NOT_CHECKED)?;

@@ -21,19 +21,19 @@ pub fn may_roll(old: &Kcp, new: &Kcp) -> bool {
 
 /// `fleet` holds the one KCP. Names field paths and no values. A Machine counts only if the edit gives it
 /// a new reason to go.
-pub fn warning(fleet: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
+pub fn warning(found: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
     let command = format!("kubectl kcp rollout-plan {}", arguments(&new.reference));
     let unknown = |reason: &str| {
         Some(codes::MACHINE_UNKNOWN.warning(format!("this edit may replace Machines, but {reason}; see {command}")))
     };
     let control_plane =
-        fleet.control_planes.as_ref().and_then(|found| found.first().map_or(Input::Absent, Input::Present));
+        found.control_planes.as_ref().and_then(|found| found.first().map_or(Input::Absent, Input::Present));
     let members = match control_plane.and_then(|control_plane| control_plane.members.as_ref()) {
         Input::Present(members) => members,
         Input::Unreadable(reason) => return unknown(&reason),
         _ => return unknown("the webhook cannot list them"),
     };
-    let forecast = Forecast::of_edit(old, new, members, fleet.controller.releases, now);
+    let forecast = Forecast::of_edit(old, new, members, found.controller.releases, now);
     let (count, total) = (forecast.count(Fate::Replaced), forecast.total());
     let machines = counted(total, "Machine");
     // Releases differ only in how they compare configuration, so no other reason is in doubt.
@@ -41,7 +41,7 @@ pub fn warning(fleet: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> O
     let is_settled =
         |outlook: &Outlook| outlook.fate == Fate::Deleting || !outlook.reasons.iter().all(is_configuration);
     let rests_on_release = old.config != new.config && !forecast.outlooks.iter().all(is_settled);
-    let unverified = if rests_on_release { fleet.controller.releases.unverified() } else { None };
+    let unverified = if rests_on_release { found.controller.releases.unverified() } else { None };
     if count == 0 {
         let is_new_deadline = |after: &Timestamp| *after >= now && old.rollout_after != Some(*after) && total > 0;
         if let Some(after) = new.rollout_after.filter(is_new_deadline) {

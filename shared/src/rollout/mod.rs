@@ -12,5 +12,5 @@ mod target;
 pub use self::{
     findings::machine_findings,
     forecast::{Fate, Forecast, Outlook, Reason},
-    report::{Request, SUBJECT, plan},
+    report::{RolloutRequest, SUBJECT, plan},
 };

@@ -22,7 +22,7 @@ use crate::{
 pub const SUBJECT: &str = "rollout";
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct RolloutRequest<'a> {
     pub knowledge: &'a Knowledge,
     pub now: Timestamp,
     /// The controller that is installed.
@@ -34,7 +34,7 @@ pub struct Request<'a> {
 }
 
 /// A plan with no steps: `ready` means that Machines will be replaced.
-pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: &Request) -> Plan {
+pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: &RolloutRequest) -> Plan {
     let mut plan = forecast_plan(control_plane, proposal, request).unwrap_or_else(|Gap { reason, remedy }| {
         let finding = codes::NOT_CHECKED.warning(reason).with_fix(remedy);
         Plan::unknown(SUBJECT, format!("cannot tell what {} will replace", control_plane.reference), vec![finding])
@@ -47,7 +47,11 @@ pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: 
     plan
 }
 
-fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: &Request) -> Result<Plan, Gap> {
+fn forecast_plan(
+    control_plane: &ControlPlane,
+    proposal: Option<&Proposal>,
+    request: &RolloutRequest,
+) -> Result<Plan, Gap> {
     let name = &control_plane.reference;
     let stored = Kcp::read(control_plane.raw).map_err(|cause| unreadable(name, cause))?;
     let skipped = |what: String| {
@@ -92,7 +96,7 @@ fn forecast_plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, requ
 }
 
 /// Every finding, in the order to read them. Some of them put Machines of the `forecast` in doubt.
-fn explain(notes: &Notes, request: &Request, forecast: &mut Forecast) -> Vec<Finding> {
+fn explain(notes: &Notes, request: &RolloutRequest, forecast: &mut Forecast) -> Vec<Finding> {
     let &Notes { control_plane, members, proposal, stored, kcp, controller, now } = notes;
     let installed = |kcp| Forecast::new(kcp, members, request.controller.releases, now);
     let is_as_stored = proposal.is_none()
@@ -116,7 +120,7 @@ fn explain(notes: &Notes, request: &Request, forecast: &mut Forecast) -> Vec<Fin
     findings.extend(needless(forecast));
     findings.extend(notes.endless(&today));
     findings.extend(notes.obstacles());
-    findings.extend(notes.course(forecast));
+    findings.extend(notes.schedule(forecast));
     if request.capi_version.is_some() && request.controller.evidence != Evidence::Schema {
         let message = format!("with the installed {}, {}", request.controller, tally(&installed(kcp).outlooks));
         findings.push(codes::CONTROLLER_UPGRADE.info(message));

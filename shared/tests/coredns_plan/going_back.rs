@@ -1,7 +1,7 @@
 //! What a rollback, or a failed upgrade's way back, restores and what it leaves.
 
 use kcp_shared::{
-    coredns::plan::Request,
+    coredns::plan::CorednsRequest,
     plan::{Plan, Step},
 };
 use serde_json::json;
@@ -78,7 +78,7 @@ fn restoring_the_original_reports_no_migration() {
 #[test]
 fn no_write_to_the_pod_template_carries_a_token_over() {
     let token = |world: &mut World| world.deployment()["metadata"]["annotations"]["kubectl-kcp/override"].clone();
-    let downgrade = Request { allow_downgrade: true, ..to("v1.11.3") };
+    let downgrade = CorednsRequest { allow_downgrade: true, ..to("v1.11.3") };
     let mut world = running("v1.12.1");
     world.apply(&downgrade);
     let own = token(&mut world);

@@ -1,7 +1,7 @@
 //! The target image, the version rules and `kubeadm-config`.
 
 use kcp_shared::{
-    coredns::plan::{Request, Wanted},
+    coredns::plan::{CorednsRequest, Wanted},
     plan::{Severity, Status},
     version::Version,
 };
@@ -73,7 +73,7 @@ fn a_vendor_suffix_is_written_as_given_and_never_invented() {
     for suffix in ["-eks-1-28-4", "-eksbuild.4", "_vmware.1", "-hotfix.20240101", "-1", "-build20240305", "-fips"] {
         let mut world = World::new("1.29.4", &format!("mirror.example/coredns:v1.10.1{suffix}"));
         assert_eq!(world.plan(&request()).facts["targetSource"], "the running image");
-        let latest = world.plan(&Request { to: Some(Wanted::Latest), ..request() });
+        let latest = world.plan(&CorednsRequest { to: Some(Wanted::Latest), ..request() });
         assert_eq!(latest.facts["targetImage"], "mirror.example/coredns:v1.15.0");
         finding(&latest, "coredns-tag-suffix");
         for tag in [format!("v1.10.1{suffix}9"), format!("v1.11.1{suffix}")] {
@@ -109,7 +109,7 @@ fn a_digest_is_kept_with_its_tag_and_never_dropped_silently() {
     let mut world = World::new("1.27.1", &format!("mirror.example:5000/dns/coredns@{old}"));
     let unknown = world.plan(&to("v1.11.1"));
     assert_eq!((unknown.status, finding(&unknown, "coredns-version-unknown").is_error()), (Status::Unknown, true));
-    world.apply(&Request { from: Some(Version::new(1, 10, 1)), ..to("v1.11.1") });
+    world.apply(&CorednsRequest { from: Some(Version::new(1, 10, 1)), ..to("v1.11.1") });
     world.plan_rollback().steps.iter().for_each(|step| world.run(step));
     assert_eq!(world.image(), format!("mirror.example:5000/dns/coredns@{old}"));
 }
@@ -143,7 +143,7 @@ fn version_rules() {
 fn the_target_is_resolved_once_and_its_source_is_shown() {
     let mut world = upstream("1.33.4", "v1.9.3");
     assert_eq!(world.plan(&request()).summary, "CoreDNS v1.9.3 → v1.12.0 (from what kubeadm 1.33.4 ships)");
-    let next = Request { kubernetes: Some(Version::new(1, 34, 0)), ..request() };
+    let next = CorednsRequest { kubernetes: Some(Version::new(1, 34, 0)), ..request() };
     assert_eq!(world.plan(&next).facts["targetVersion"], "1.12.1");
 
     world.set_dns("imageTag: v1.10.1");
@@ -172,17 +172,17 @@ fn only_a_tag_that_kubeadm_would_not_choose_is_pinned() {
     assert!(finding(&plan, "coredns-pinned").fix.as_ref().unwrap().contains("--unpin"));
     assert!(finding(&plan, "coredns-kubeadm-cannot-migrate").message.contains("up to 1.12.1"));
 
-    let plan = world.apply(&Request { unpin: true, ..request() });
+    let plan = world.apply(&CorednsRequest { unpin: true, ..request() });
     assert_eq!((world.dns(), world.image()), (json!({}), format!("{UPSTREAM}:v1.13.1")));
     assert!(
         finding(&plan, "coredns-kubeadm-drift").message.contains("would replace v1.13.1 with v1.12.1, which it ships")
     );
     finding(&world.apply(&request()), "coredns-kubeadm-drift");
 
-    world.apply(&Request { allow_downgrade: true, ..to("v1.12.1") });
+    world.apply(&CorednsRequest { allow_downgrade: true, ..to("v1.12.1") });
     assert_eq!(world.dns(), json!({}));
 
-    world.apply(&Request { kubernetes: Some(Version::new(1, 35, 0)), ..request() });
+    world.apply(&CorednsRequest { kubernetes: Some(Version::new(1, 35, 0)), ..request() });
     assert_eq!((world.dns(), world.image()), (json!({}), format!("{UPSTREAM}:v1.13.1")));
 
     // A mirror that is merely behind is not held there.
@@ -203,12 +203,12 @@ fn a_disabled_add_on_is_skipped() {
 
 #[test]
 fn a_name_or_tag_that_we_choose_is_spelled_as_its_registry_has_it() {
-    let plan = upstream("1.22.4", "v1.8.4").plan(&Request { allow_downgrade: true, ..to("1.7.0") });
+    let plan = upstream("1.22.4", "v1.8.4").plan(&CorednsRequest { allow_downgrade: true, ..to("1.7.0") });
     assert_eq!(
         (&plan.facts["targetImage"], find(&plan, "coredns-tag-prefix")),
         (&json!("registry.k8s.io/coredns:1.7.0"), None)
     );
-    let moved = Request { image_repository: Some("registry.k8s.io".to_owned()), ..request() };
+    let moved = CorednsRequest { image_repository: Some("registry.k8s.io".to_owned()), ..request() };
     assert_eq!(
         World::new("1.34.3", "coredns/coredns:1.12.1").plan(&moved).facts["targetImage"],
         format!("{UPSTREAM}:v1.12.1")

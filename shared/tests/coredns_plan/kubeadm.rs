@@ -1,7 +1,7 @@
 //! What a plan says about kubeadm's releases, known and not.
 
 use kcp_shared::{
-    coredns::plan::Request,
+    coredns::plan::CorednsRequest,
     kubernetes::Snapshot,
     plan::{Plan, Status},
     post_upgrade,
@@ -39,7 +39,7 @@ fn a_later_patch_or_a_pre_release_is_warned_of_and_never_said_to_fail() {
         assert_eq!((plan.status, find(&plan, CANNOT_MIGRATE)), (Status::Ready, None));
     }
     finding(&running("1.34.3", "1.12.1").plan(&to("v1.15.0")), CANNOT_MIGRATE);
-    let ahead = Request { kubernetes: Some("1.35.99".parse().unwrap()), ..request() };
+    let ahead = CorednsRequest { kubernetes: Some("1.35.99".parse().unwrap()), ..request() };
     let plan = running("1.34.3", "1.12.1").plan(&ahead);
     assert!(plan.summary.ends_with("(from what kubeadm 1.35.99 most likely ships)"), "{}", plan.summary);
     finding(&plan, UNVERIFIED);
@@ -62,7 +62,10 @@ fn no_kubeadm_migrates_from_a_release_that_its_library_skipped() {
 #[test]
 fn post_upgrade_migrations_are_unverified_on_a_later_patch() {
     let plan_on = |kubernetes| -> Plan {
-        post_upgrade::plan(&Snapshot::of_files(running(kubernetes, "1.12.1").0), &post_upgrade::Request::default())
+        post_upgrade::plan(
+            &Snapshot::of_files(running(kubernetes, "1.12.1").0),
+            &post_upgrade::RepairRequest::default(),
+        )
     };
     assert!(finding(&plan_on("1.34.99"), "post-upgrade-unverified").message.contains("the newest known patch"));
     assert_eq!(find(&plan_on("1.34.3"), "post-upgrade-unverified"), None);

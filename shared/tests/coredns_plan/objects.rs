@@ -1,7 +1,7 @@
 //! The Corefile against its pod, RBAC, tolerations, owners, and objects that are missing.
 
 use kcp_shared::{
-    coredns::plan::{Keep, Request},
+    coredns::plan::{CorednsRequest, Keep},
     kubeadm::taints::{CONTROL_PLANE, MASTER},
     plan::{Severity, Status},
     version::Version,
@@ -78,8 +78,8 @@ fn an_owner_of_the_config_map_alone_blocks_only_a_migration() {
     let mut world = old();
     world.object("ConfigMap", "coredns")["metadata"]["labels"] =
         json!({"addonmanager.kubernetes.io/mode": "Reconcile"});
-    assert_eq!(world.plan(&Request { strict: true, ..to("v1.8.4") }).status, Status::Ready);
-    let plan = world.plan(&Request { strict: true, new_defaults: true, ..to("v1.8.4") });
+    assert_eq!(world.plan(&CorednsRequest { strict: true, ..to("v1.8.4") }).status, Status::Ready);
+    let plan = world.plan(&CorednsRequest { strict: true, new_defaults: true, ..to("v1.8.4") });
     let owned = finding(&plan, "coredns-owned");
     assert!(
         owned.is_error() && owned.message.starts_with("ConfigMap kube-system/coredns belongs to the add-on manager")
@@ -170,7 +170,7 @@ fn an_unknown_plugin_is_an_error_only_on_an_upstream_image() {
         COREFILE.replace("    ready\n", "    ready\n    multicluster clusterset.local\n").into();
     assert_eq!(world.plan(&to("v1.12.4")).status, Status::Blocked);
     assert_eq!(
-        world.plan(&Request { image_repository: Some("own.example".to_owned()), ..to("v1.12.4") }).status,
+        world.plan(&CorednsRequest { image_repository: Some("own.example".to_owned()), ..to("v1.12.4") }).status,
         Status::Ready
     );
     world.deployment()["metadata"]["annotations"] = json!({"kubectl-kcp/extra-plugins": "other, multicluster"});
@@ -188,7 +188,7 @@ fn the_endpoint_slice_rule_goes_first_into_the_accounts_own_role() {
     assert!(
         finding(&world.plan(&to("v1.8.4")), "coredns-not-checked").message.contains("ServiceAccount kube-system/dns")
     );
-    assert_eq!(world.plan(&Request { strict: true, ..to("v1.8.4") }).status, Status::Blocked);
+    assert_eq!(world.plan(&CorednsRequest { strict: true, ..to("v1.8.4") }).status, Status::Blocked);
     let rbac = "rbac.authorization.k8s.io/v1";
     world.0.extend([
         json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"name": "dns-reader"}, "rules": custom}),
@@ -212,7 +212,7 @@ fn repairs_are_due_even_when_the_image_is_current() {
     let mut world = current();
     world.rules().pop();
     world.pod()["tolerations"] = json!([toleration(MASTER), toleration("gpu")]);
-    let after = |node: Option<Value>, request: &Request| {
+    let after = |node: Option<Value>, request: &CorednsRequest| {
         let mut world = World(world.0.iter().cloned().chain(node).collect());
         assert!(world.apply(request).summary.ends_with("with repairs"));
         assert_eq!(world.rules().len(), 2);
@@ -226,13 +226,16 @@ fn repairs_are_due_even_when_the_image_is_current() {
     assert_eq!(after(None, &request()), [MASTER, "gpu", CONTROL_PLANE]);
     assert_eq!(after(Some(node(MASTER)), &request()), [MASTER, "gpu", CONTROL_PLANE]);
     assert_eq!(after(Some(node(CONTROL_PLANE)), &request()), ["gpu", CONTROL_PLANE]);
-    assert_eq!(after(Some(node(CONTROL_PLANE)), &Request { manage_tolerations: false, ..request() }), [MASTER, "gpu"]);
+    assert_eq!(
+        after(Some(node(CONTROL_PLANE)), &CorednsRequest { manage_tolerations: false, ..request() }),
+        [MASTER, "gpu"]
+    );
 
     // Whatever the target, the writes suit the running version.
     let mut world = World::new("1.25.3", "registry.k8s.io/coredns/coredns:v1.9.3");
     world.pod()["tolerations"] = json!([toleration(MASTER), toleration(CONTROL_PLANE)]);
     world.0.push(node(CONTROL_PLANE));
-    world.apply(&Request { kubernetes: Some(Version::new(1, 27, 0)), ..request() });
+    world.apply(&CorednsRequest { kubernetes: Some(Version::new(1, 27, 0)), ..request() });
     assert_eq!(world.pod()["tolerations"][0]["key"], MASTER);
 }
 
@@ -254,7 +257,10 @@ fn another_owner_is_named_and_blocks_an_apply() {
             named.map(|_| true)
         );
         assert_eq!(plan.status, Status::Ready);
-        assert_eq!(world.plan(&Request { strict: true, ..to("v1.12.4") }).status == Status::Blocked, named.is_some());
+        assert_eq!(
+            world.plan(&CorednsRequest { strict: true, ..to("v1.12.4") }).status == Status::Blocked,
+            named.is_some()
+        );
     }
 }
 
@@ -265,7 +271,7 @@ fn a_change_that_could_not_take_effect_is_blocked() {
     assert!(finding(&world.plan(&to("v1.12.4")), "coredns-frozen").is_error());
     let mut world = old();
     world.object("ConfigMap", "coredns")["immutable"] = true.into();
-    assert!(finding(&world.plan(&Request { new_defaults: true, ..to("v1.8.4") }), "coredns-frozen").is_error());
+    assert!(finding(&world.plan(&CorednsRequest { new_defaults: true, ..to("v1.8.4") }), "coredns-frozen").is_error());
     let mut world = current();
     world.deployment()["spec"]["strategy"] = json!({"type": "Recreate"});
     finding(&world.plan(&to("v1.12.4")), "coredns-rollout-gap");
@@ -279,8 +285,11 @@ fn with_only_some_objects_the_rest_is_said_to_be_unchecked() {
         (plan.status, plan.findings.iter().filter(|finding| finding.code.name == "coredns-not-checked").count()),
         (Status::Unknown, 3)
     );
-    assert_eq!(only("Deployment").plan(&Request { accepts_unchecked: true, ..to("v1.12.4") }).status, Status::Ready);
-    assert_eq!(only("Deployment").plan(&Request { strict: true, ..to("v1.12.4") }).status, Status::Blocked);
+    assert_eq!(
+        only("Deployment").plan(&CorednsRequest { accepts_unchecked: true, ..to("v1.12.4") }).status,
+        Status::Ready
+    );
+    assert_eq!(only("Deployment").plan(&CorednsRequest { strict: true, ..to("v1.12.4") }).status, Status::Blocked);
 
     let plan = only("ConfigMap").plan(&to("1.3.1"));
     assert_eq!((plan.status, finding(&plan, "corefile-too-new").is_error()), (Status::Unknown, true));
@@ -300,7 +309,7 @@ fn an_edit_behind_a_mounted_backup_needs_a_choice_and_is_never_lost() {
         finding(&world.plan(&request()), "coredns-edited-since").details,
         ["-     ready", "+     ready # do not remove"]
     );
-    world.apply(&Request { keep: Some(Keep::Backup), ..request() });
+    world.apply(&CorednsRequest { keep: Some(Keep::Backup), ..request() });
     assert_eq!(*world.files(), json!({"Corefile": COREFILE, "Corefile-backup": COREFILE, "Corefile-edited": edited}));
 }
 
@@ -361,7 +370,7 @@ fn a_second_coredns_neither_reads_nor_writes_kubeadms_settings() {
     let mut world = World::new("1.34.3", "coredns/coredns:1.11.1");
     world.set_dns("disabled: true\n  imageRepository: mirror.example");
     world.deployment()["metadata"]["name"] = "edge".into();
-    let edge = |request| Request { deployment: "edge".to_owned(), ..request };
+    let edge = |request| CorednsRequest { deployment: "edge".to_owned(), ..request };
     assert_eq!(world.plan(&edge(request())).status, Status::UpToDate);
     let plan = world.apply(&edge(to("1.12.4")));
     assert_eq!(plan.facts["targetImage"], "coredns/coredns:1.12.4");

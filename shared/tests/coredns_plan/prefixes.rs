@@ -1,7 +1,7 @@
 //! Every prefix of a plan is safe, planning again from there finishes the job, and so does going back.
 
 use kcp_shared::{
-    coredns::plan::Request,
+    coredns::plan::CorednsRequest,
     corefile::{
         check::{Context, check},
         knowledge::Knowledge,
@@ -96,7 +96,7 @@ proptest! {
         if !has_items {
             world.pod()["volumes"][0]["configMap"] = json!({"name": "coredns"});
         }
-        let request = Request { allow_downgrade: true, new_defaults, ..to(target) };
+        let request = CorednsRequest { allow_downgrade: true, new_defaults, ..to(target) };
         let plan = world.plan(&request);
         prop_assert_eq!(plan.status, expected_status(from, target, &lines), "{:?}", plan.findings);
         if plan.status != Status::Ready {

@@ -1,7 +1,7 @@
 //! A cluster's CoreDNS objects, which tests adapt, plan for and carry plans out on.
 
 use kcp_shared::{
-    coredns::plan::{self, Request, Wanted},
+    coredns::plan::{self, CorednsRequest, Wanted},
     corefile::knowledge::Knowledge,
     kubernetes::{ObjectRef, Snapshot},
     plan::{Action, Finding, Plan, Step},
@@ -15,12 +15,12 @@ pub const COREFILE: &str =
 #[derive(Clone, Debug, PartialEq)]
 pub struct World(pub Vec<Value>);
 
-pub fn request() -> Request<'static> {
-    Request::new(Knowledge::builtin())
+pub fn request() -> CorednsRequest<'static> {
+    CorednsRequest::new(Knowledge::builtin())
 }
 
-pub fn to(tag: &str) -> Request<'static> {
-    Request { to: Some(Wanted::Tag(tag.parse().unwrap())), ..request() }
+pub fn to(tag: &str) -> CorednsRequest<'static> {
+    CorednsRequest { to: Some(Wanted::Tag(tag.parse().unwrap())), ..request() }
 }
 
 pub fn find<'a>(plan: &'a Plan, code: &str) -> Option<&'a Finding> {
@@ -100,7 +100,7 @@ impl World {
             .push(json!({"name": "custom", "mountPath": "/etc/coredns/custom"}));
     }
 
-    pub fn plan(&self, request: &Request) -> Plan {
+    pub fn plan(&self, request: &CorednsRequest) -> Plan {
         plan::upgrade(&Snapshot::of_files(self.0.clone()), request)
     }
 
@@ -123,7 +123,7 @@ impl World {
 
     /// Carries out the plan for `request`, after which there must be nothing left to do.
     #[track_caller]
-    pub fn apply(&mut self, request: &Request) -> Plan {
+    pub fn apply(&mut self, request: &CorednsRequest) -> Plan {
         let plan = self.plan(request);
         assert!(!plan.findings.iter().any(Finding::is_error), "{:#?}", plan.findings);
         plan.steps.iter().for_each(|step| self.run(step));

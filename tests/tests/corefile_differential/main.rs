@@ -35,7 +35,7 @@ fn cases() -> usize {
 }
 
 fn context(version: Version) -> Context<'static> {
-    Context { surroundings: &real::Folder, ..Context::new(Knowledge::builtin(), version) }
+    Context { environment: &real::Folder, ..Context::new(Knowledge::builtin(), version) }
 }
 
 /// Different mutants of the samples, in an order that the seed fixes.

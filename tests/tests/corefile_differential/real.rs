@@ -12,7 +12,7 @@ use std::{
 };
 
 use kcp_shared::corefile::{
-    check::{Imported, Surroundings, glob_matches},
+    check::{Environment, Imported, glob_matches},
     lexer,
 };
 use kcp_tests::{
@@ -70,7 +70,7 @@ const SCRIPT: &str = r#"ulimit -t 2; ulimit -d 1000000; exec "$0" -conf Corefile
 /// What the real one has around it, for the checker.
 pub struct Folder;
 
-impl Surroundings for Folder {
+impl Environment for Folder {
     fn import(&self, pattern: &str) -> Imported {
         let matching = FILES.iter().filter(|(path, _)| glob_matches(pattern, path));
         Imported::Files(matching.map(|&(path, text)| (path.into(), text.into())).collect())

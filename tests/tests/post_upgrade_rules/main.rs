@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use kcp_shared::{
     kubernetes::{Input, ObjectRef, Query, Snapshot},
     plan::{Action, Plan, Step},
-    post_upgrade::{self, Request},
+    post_upgrade::{self, RepairRequest},
     version::Version,
 };
 use kcp_tests::post_upgrade::{APPROVAL, CLUSTER_INFO, NODE_TOKENS, binding, config_map, role};
@@ -77,7 +77,7 @@ impl World {
         found.map_or(&Value::Null, |(_, object)| object)
     }
 
-    fn plan_with(&self, request: &Request) -> Plan {
+    fn plan_with(&self, request: &RepairRequest) -> Plan {
         let (stored, mut snapshot) = (Snapshot::of_files(self.objects.values().cloned()), Snapshot::of_cluster());
         loop {
             let plan = post_upgrade::plan(&snapshot, request);
@@ -104,7 +104,7 @@ impl World {
     fn plan(&self, target: &str, only: &str) -> Plan {
         let only: Vec<_> = only.split_terminator(',').map(str::to_owned).collect();
         let kubernetes = Version::parse_allowing_minor(target).ok();
-        self.plan_with(&Request { kubernetes, only: &only, lists_workloads: true, ..Request::default() })
+        self.plan_with(&RepairRequest { kubernetes, only: &only, lists_workloads: true, ..RepairRequest::default() })
     }
 
     fn perform(&mut self, step: &Step) {

@@ -3,7 +3,7 @@
 use kcp_shared::{
     kubernetes::{ObjectRef, Snapshot},
     plan::{Plan, Status},
-    post_upgrade::{self, MIGRATIONS, Request, codes},
+    post_upgrade::{self, MIGRATIONS, RepairRequest, codes},
 };
 use kcp_tests::{cluster_api::Site, post_upgrade::*, repository_path};
 use serde_json::{Value, json};
@@ -224,10 +224,10 @@ fn a_kcps_own_gates_are_reported_with_the_patch_and_never_changed() {
     let mut site = Site::usual("v1.14.0");
     site.edit_config(json!({"clusterConfiguration": {"featureGates": {"EtcdLearnerMode": true}}}));
     let reference = ObjectRef::of(&site.kcp).unwrap();
-    let request = Request {
+    let request = RepairRequest {
         kubernetes: "1.33.4".parse().ok(),
         control_plane: Some((&reference, &site.kcp)),
-        ..Request::default()
+        ..RepairRequest::default()
     };
     let plan = World::fresh("1.32.3").plan_with(&request);
     assert!(plan.steps.is_empty() && says(&plan, "kubectl -n fleet patch kubeadmcontrolplane prod-cp"));
@@ -257,7 +257,7 @@ fn what_cannot_be_seen_is_never_called_fine() {
     }
 
     let only = ["kubelet-client".to_owned()];
-    let request = Request { kubernetes: "1.35.5".parse().ok(), only: &only, ..Request::default() };
+    let request = RepairRequest { kubernetes: "1.35.5".parse().ok(), only: &only, ..RepairRequest::default() };
     let from_files = |more: Option<Value>| {
         post_upgrade::plan(&Snapshot::of_files(world.objects.values().cloned().chain(more)), &request)
     };

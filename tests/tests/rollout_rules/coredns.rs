@@ -4,9 +4,9 @@ use kcp_shared::{
     cluster_api::{ControlPlanes, Scope, dns::SKIP_ANNOTATION},
     coredns::{
         self,
-        plan::{Operation, Request, Wanted},
+        plan::{CorednsRequest, Operation, Wanted},
     },
-    coredns_via_kcp::{self, Management, codes, manual_steps},
+    coredns_via_kcp::{self, KcpSide, codes, manual_steps},
     corefile::knowledge::Knowledge,
     kubernetes::{ObjectRef, Snapshot},
     plan::{Plan, Status, Step},
@@ -24,7 +24,7 @@ const RUNNING: &str = "registry.k8s.io/coredns/coredns:v1.10.1";
 struct World {
     objects: Vec<Value>,
     release: &'static str,
-    request: Request<'static>,
+    request: CorednsRequest<'static>,
     keeps_annotation: bool,
 }
 
@@ -43,7 +43,7 @@ impl World {
             );
         let objects =
             [Site::new(release, "fleet", "prod", config).objects(), yaml::objects(&workload).unwrap()].concat();
-        let request = Request { strict: true, ..Request::new(Knowledge::builtin()) };
+        let request = CorednsRequest { strict: true, ..CorednsRequest::new(Knowledge::builtin()) };
         Self { objects, release, request, keeps_annotation: false }
     }
 
@@ -82,7 +82,7 @@ impl World {
     fn plan_to(&self, operation: Operation) -> Plan {
         let (snapshot, scope) = (Snapshot::of_files(self.objects.clone()), Scope::default());
         let control_planes = ControlPlanes::read(&snapshot, &scope).control_planes.into_present().unwrap();
-        let management = Management {
+        let management = KcpSide {
             control_plane: &control_planes[0],
             releases: self.release.parse().unwrap(),
             now: NOW.parse().unwrap(),

@@ -16,7 +16,7 @@ use kcp_shared::{
     kubernetes::Snapshot,
     plan::{Code, Finding, Plan},
     rollout::{
-        self, Request,
+        self, RolloutRequest,
         proposal::{DryRun, Proposal},
     },
 };
@@ -78,7 +78,7 @@ impl Question {
         if let Some((edit, message)) = proposal.as_mut().and_then(|it| it.edit.as_mut()).zip(self.refusal) {
             edit.dry_run = DryRun::refused(message);
         }
-        let request = Request {
+        let request = RolloutRequest {
             knowledge: Knowledge::builtin(),
             now: NOW.parse().unwrap(),
             controller: fleet.controller,

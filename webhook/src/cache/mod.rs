@@ -25,7 +25,7 @@ use kube::{
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use self::sources::{Object, Part, Source, Subject, store};
+use self::sources::{Object, Part, Source, WatchedSet, store};
 use crate::{api_server, metrics::Metrics, options::Options};
 
 const TRUST: Duration = Duration::from_secs(1);
@@ -50,9 +50,9 @@ struct Kept {
 struct Watched {
     state: Arc<ClusterState>,
     /// What `state` was made from. By name. A subject is missing until it has been listed.
-    objects: BTreeMap<Subject, BTreeMap<Option<String>, Kept>>,
+    objects: BTreeMap<WatchedSet, BTreeMap<Option<String>, Kept>>,
     /// Those whose watch is not running, so that what is known of them may be old.
-    interrupted: BTreeSet<Subject>,
+    interrupted: BTreeSet<WatchedSet>,
     /// When the latest fresh reading began, if it agreed with `state`.
     confirmed: Option<Instant>,
 }
@@ -147,9 +147,9 @@ impl Cache {
             ..ListParams::default()
         };
         let watched = |subject| self.watched().objects.get(subject).cloned().unwrap_or_default();
-        if source.subject == Subject::ReplicaSets
+        if source.subject == WatchedSet::ReplicaSets
             && let Some(Part::Deployment { selector, .. }) =
-                watched(&Subject::Deployment).into_values().next().map(|kept| kept.part)
+                watched(&WatchedSet::Deployment).into_values().next().map(|kept| kept.part)
         {
             params.label_selector = selector;
         }

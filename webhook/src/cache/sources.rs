@@ -27,7 +27,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum WatchedSet {
     Deployment,
     ConfigMap(String),
     ReplicaSets,
@@ -37,7 +37,7 @@ pub enum Subject {
 }
 
 pub struct Source {
-    pub subject: Subject,
+    pub subject: WatchedSet,
     pub api: Api<Object>,
     pub selection: watcher::Config,
 }
@@ -45,21 +45,25 @@ pub struct Source {
 pub fn all(client: &Client, options: &Options) -> Vec<Source> {
     let source = |subject, kind: ApiResource, selection| {
         let api = match subject {
-            Subject::Nodes(_) => Api::all_with(client.clone(), &kind),
+            WatchedSet::Nodes(_) => Api::all_with(client.clone(), &kind),
             _ => Api::namespaced_with(client.clone(), &options.coredns_namespace, &kind),
         };
         Source { subject, api, selection }
     };
     let service = &options.coredns_service;
     let mut sources = vec![
-        source(Subject::Deployment, ApiResource::erase::<apps::Deployment>(&()), named(&options.coredns_deployment)),
-        source(Subject::ReplicaSets, ApiResource::erase::<apps::ReplicaSet>(&()), every()),
-        source(Subject::Nodes(CONTROL_PLANE), ApiResource::erase::<core::Node>(&()), every().labels(CONTROL_PLANE)),
-        source(Subject::Nodes(MASTER), ApiResource::erase::<core::Node>(&()), every().labels(MASTER)),
-        source(Subject::Service(service.clone()), ApiResource::erase::<core::Service>(&()), named(service)),
+        source(WatchedSet::Deployment, ApiResource::erase::<apps::Deployment>(&()), named(&options.coredns_deployment)),
+        source(WatchedSet::ReplicaSets, ApiResource::erase::<apps::ReplicaSet>(&()), every()),
+        source(WatchedSet::Nodes(CONTROL_PLANE), ApiResource::erase::<core::Node>(&()), every().labels(CONTROL_PLANE)),
+        source(WatchedSet::Nodes(MASTER), ApiResource::erase::<core::Node>(&()), every().labels(MASTER)),
+        source(WatchedSet::Service(service.clone()), ApiResource::erase::<core::Service>(&()), named(service)),
     ];
     for name in &options.coredns_config_maps {
-        sources.push(source(Subject::ConfigMap(name.clone()), ApiResource::erase::<core::ConfigMap>(&()), named(name)));
+        sources.push(source(
+            WatchedSet::ConfigMap(name.clone()),
+            ApiResource::erase::<core::ConfigMap>(&()),
+            named(name),
+        ));
     }
     sources
 }
@@ -150,7 +154,7 @@ pub enum Part {
 
 impl Part {
     /// `None` for the ReplicaSets of other Deployments.
-    pub fn of(subject: &Subject, text: String, deployment: &str) -> Option<Self> {
+    pub fn of(subject: &WatchedSet, text: String, deployment: &str) -> Option<Self> {
         let read = || {
             if has_more_values_than(MOST_VALUES, text.as_bytes()) {
                 return Err("it is larger than any real object of its kind".to_owned());
@@ -158,15 +162,15 @@ impl Part {
             let object: Value = serde_json::from_str(&text).map_err(|_| "it nests too deeply")?;
             drop(text);
             Ok(match subject {
-                Subject::Deployment => {
+                WatchedSet::Deployment => {
                     Some(Self::Deployment { view: Arc::new(view_of(&object)?), selector: selector_of(&object) })
                 }
-                Subject::ConfigMap(_) => Some(Self::ConfigMap(Arc::new(view_of(&object)?))),
-                Subject::ReplicaSets => Revision::of(&object, deployment).map(Self::Revision),
-                Subject::Nodes(_) => Some(Self::Node {
+                WatchedSet::ConfigMap(_) => Some(Self::ConfigMap(Arc::new(view_of(&object)?))),
+                WatchedSet::ReplicaSets => Revision::of(&object, deployment).map(Self::Revision),
+                WatchedSet::Nodes(_) => Some(Self::Node {
                     has_master_taint: view_of::<Node>(&object)?.spec.taints.iter().any(is_master_taint),
                 }),
-                Subject::Service(_) => Some(Self::Service(view_of::<Service>(&object)?.addresses())),
+                WatchedSet::Service(_) => Some(Self::Service(view_of::<Service>(&object)?.addresses())),
             })
         };
         read().unwrap_or_else(|reason| Some(Self::Unreadable(reason)))
@@ -180,28 +184,28 @@ fn selector_of(deployment: &Value) -> Option<String> {
 }
 
 /// What cannot be read is forgotten, except for the revisions: an old list of them can only excuse a write.
-pub fn store(state: &mut ClusterState, subject: &Subject, parts: &[Part]) {
+pub fn store(state: &mut ClusterState, subject: &WatchedSet, parts: &[Part]) {
     let unreadable = parts.iter().find_map(|part| match part {
         Part::Unreadable(reason) => Some(reason.clone()),
         _ => None,
     });
     match (subject, parts) {
-        (Subject::Deployment, [Part::Deployment { view, .. }]) => state.deployment = Input::Present(view.clone()),
-        (Subject::Deployment, _) => state.deployment = unreadable.map_or(Input::Absent, Input::Unreadable),
-        (Subject::ConfigMap(name), [Part::ConfigMap(view)]) => {
+        (WatchedSet::Deployment, [Part::Deployment { view, .. }]) => state.deployment = Input::Present(view.clone()),
+        (WatchedSet::Deployment, _) => state.deployment = unreadable.map_or(Input::Absent, Input::Unreadable),
+        (WatchedSet::ConfigMap(name), [Part::ConfigMap(view)]) => {
             state.config_maps.insert(name.clone(), Input::Present(view.clone()));
         }
-        (Subject::ConfigMap(name), _) => {
+        (WatchedSet::ConfigMap(name), _) => {
             state.config_maps.insert(name.clone(), unreadable.map_or(Input::Absent, Input::Unreadable));
         }
-        (Subject::Service(_), [Part::Service(addresses)]) => state.cluster_dns.clone_from(addresses),
-        (Subject::Service(_), _) => state.cluster_dns.clear(),
-        (Subject::Nodes(label), _) => {
+        (WatchedSet::Service(_), [Part::Service(addresses)]) => state.cluster_dns.clone_from(addresses),
+        (WatchedSet::Service(_), _) => state.cluster_dns.clear(),
+        (WatchedSet::Nodes(label), _) => {
             let is_in_use = parts.iter().any(|part| matches!(part, Part::Node { has_master_taint: true }));
             state.master_taint_in_use[usize::from(*label == MASTER)] = unreadable.is_none().then_some(is_in_use);
         }
-        (Subject::ReplicaSets, [Part::Unreadable(_)]) => {}
-        (Subject::ReplicaSets, _) => {
+        (WatchedSet::ReplicaSets, [Part::Unreadable(_)]) => {}
+        (WatchedSet::ReplicaSets, _) => {
             let revision = |part: &Part| match part {
                 Part::Revision(revision) => Some(revision.clone()),
                 _ => None,

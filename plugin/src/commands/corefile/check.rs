@@ -21,9 +21,9 @@ use serde_json::json;
 
 use super::{
     ReaderArgs,
+    environment::Local,
     input::{self, Input},
     report::{self, Format},
-    surroundings::Local,
 };
 use crate::{
     arguments::{self, Global},
@@ -105,8 +105,8 @@ impl CheckCommand {
             return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
                 .with_fix("leave them out, or name a file"));
         }
-        let usual = plan::Request::new(request.knowledge);
-        let request = plan::Request {
+        let usual = plan::CorednsRequest::new(request.knowledge);
+        let request = plan::CorednsRequest {
             namespace: global.connection.namespace.clone().unwrap_or(usual.namespace),
             deployment: self.deployment.clone(),
             from: request.version,
@@ -143,9 +143,9 @@ impl CheckCommand {
                 Err(failure) => failures.push((files::name_of(path), failure)),
             }
         }
-        let (key, surroundings) = (self.reader.key.as_deref(), Local::of_config_map(&self.reader.variables));
+        let (key, environment) = (self.reader.key.as_deref(), Local::of_config_map(&self.reader.variables));
         match Inventory::of(&manifests, request) {
-            Ok(inventory) => plans.extend(inventory.subjects(key).iter().map(|subject| subject.check(&surroundings))),
+            Ok(inventory) => plans.extend(inventory.subjects(key).iter().map(|subject| subject.check(&environment))),
             Err(reason) => failures.push(("a manifest".to_owned(), Failure::new(reason))),
         }
         if plans.is_empty() && failures.is_empty() {
@@ -155,10 +155,10 @@ impl CheckCommand {
     }
 
     fn check_corefile(&self, request: FileRequest, path: &Path, text: &str) -> Plan {
-        let (name, surroundings) = (files::name_of(path), Local::of_file(path, &self.reader.variables));
+        let (name, environment) = (files::name_of(path), Local::of_file(path, &self.reader.variables));
         let (version, _) = request.choose_version(None);
-        let mut findings = file::check(text, &request.context(version, &name, &surroundings));
-        findings.extend(surroundings.take_faults());
+        let mut findings = file::check(text, &request.context(version, &name, &environment));
+        findings.extend(environment.take_faults());
         let mut plan = request.verdict(&name, text, None, findings);
         plan.facts["file"] = name.into();
         plan

@@ -13,7 +13,7 @@ use crate::{
 const CONTEXT_LINES: usize = 3;
 
 /// Only the Corefile is shown, because the rest of a manifest may hold secrets of any shape.
-pub struct Change {
+pub struct FileDiff {
     pub title: String,
     /// Added to line numbers, for a Corefile that starts further down in its file.
     pub lines_before: usize,
@@ -21,14 +21,14 @@ pub struct Change {
     pub after: String,
 }
 
-pub fn print(changes: &[Change]) -> Result<()> {
+pub fn print(changes: &[FileDiff]) -> Result<()> {
     let coloured = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
     let mut text = String::new();
     let mut add = |colour, line: &str, ending: &str| {
         text += &if coloured { style::paint(colour, line) } else { style::plain(line).into_owned() };
         text += ending;
     };
-    for Change { title, lines_before, before, after } in changes {
+    for FileDiff { title, lines_before, before, after } in changes {
         add(style::BOLD, &format!("--- {title}"), "\n");
         add(style::BOLD, &format!("+++ {title}"), "\n");
         let (before, after) = (&mask(before), &mask(after));

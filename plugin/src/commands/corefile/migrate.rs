@@ -13,11 +13,11 @@ use kcp_shared::{
 
 use super::{
     ReaderArgs,
-    diff::{self, Change},
+    diff::{self, FileDiff},
+    environment::Local,
     input::{self, Input},
     replace::{self, Replacement},
     report::{self, Format},
-    surroundings::Local,
     version_named,
 };
 use crate::{
@@ -70,7 +70,7 @@ pub struct MigrateCommand {
 #[derive(Default)]
 struct Outcome {
     plans: Vec<Plan>,
-    changes: Vec<Change>,
+    changes: Vec<FileDiff>,
     replacements: Vec<Replacement>,
 }
 
@@ -115,14 +115,14 @@ impl MigrateCommand {
     }
 
     fn migrate_corefile(&self, request: FileRequest, to: Version, text: &str, old: &[u8]) -> Result<Outcome> {
-        let (name, surroundings) = (files::name_of(&self.file), Local::of_file(&self.file, &self.reader.variables));
+        let (name, environment) = (files::name_of(&self.file), Local::of_file(&self.file, &self.reader.variables));
         let from = request.version.ok_or_else(|| no_start(&name))?;
         if bytes::from_text(text) != old {
             return Err(Failure::new(format!("{name} holds characters above U+10FF7F, which a migration cannot keep"))
                 .with_fix("remove them"));
         }
-        let mut migrated = file::migrate(text, &request.context(to, &name, &surroundings), from, self.new_defaults);
-        migrated.findings.extend(surroundings.take_faults());
+        let mut migrated = file::migrate(text, &request.context(to, &name, &environment), from, self.new_defaults);
+        migrated.findings.extend(environment.take_faults());
         if self.prints_result() || self.write && !self.write_imports {
             migrated.findings.extend(migrated.edits.iter().filter(|edit| edit.path != name).map(|edit| {
                 codes::IMPORT_NOT_MIGRATED
@@ -140,7 +140,7 @@ impl MigrateCommand {
                 old: bytes::from_text(&before),
                 new: bytes::from_text(&after),
             });
-            outcome.changes.push(Change { title, lines_before: 0, before, after });
+            outcome.changes.push(FileDiff { title, lines_before: 0, before, after });
         }
         Ok(outcome)
     }
@@ -152,8 +152,8 @@ impl MigrateCommand {
         let (mut outcome, mut values) = (Outcome::default(), BTreeMap::new());
         for subject in inventory.subjects(key) {
             let from = request.version.or(subject.image_version).ok_or_else(|| no_start(&subject.name()))?;
-            let surroundings = Local::of_config_map(&self.reader.variables);
-            let (plan, edited) = subject.migrate((from, to), self.new_defaults, &surroundings);
+            let environment = Local::of_config_map(&self.reader.variables);
+            let (plan, edited) = subject.migrate((from, to), self.new_defaults, &environment);
             outcome.plans.push(plan);
             for (key, value) in edited {
                 if *values.entry(key).or_insert_with(|| value.clone()) != value {
@@ -173,7 +173,7 @@ impl MigrateCommand {
             outcome.replacements.push(Replacement { path: self.file.clone(), old: old.to_vec(), new });
         }
         if self.diff {
-            outcome.changes.extend(values.into_iter().map(|(key, after)| Change {
+            outcome.changes.extend(values.into_iter().map(|(key, after)| FileDiff {
                 title: format!("{}\t{} of {}", manifest.name, key.name, key.config_map),
                 lines_before: manifest.lines_before(&key).unwrap_or_default(),
                 before: manifest.value(&key).to_owned(),

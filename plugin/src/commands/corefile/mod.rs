@@ -2,11 +2,11 @@
 
 mod check;
 mod diff;
+mod environment;
 mod input;
 mod migrate;
 mod replace;
 mod report;
-mod surroundings;
 
 use clap::Args;
 use kcp_shared::{

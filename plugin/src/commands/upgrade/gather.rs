@@ -12,7 +12,7 @@ use kcp_shared::{
     cluster_api::{ControlPlanes, Scope, objects::KCP},
     kubernetes::{Input, Selection, Snapshot},
     plan::Finding,
-    readiness::{self, Managed, Report, Request, Survey, codes},
+    readiness::{self, Managed, ReadinessRequest, Report, Survey, codes},
     text::counted,
 };
 
@@ -48,7 +48,7 @@ struct Member<'a> {
 struct Gatherer<'a> {
     command: &'a PlanCommand,
     global: &'a Global,
-    request: Request<'a>,
+    request: ReadinessRequest<'a>,
 }
 
 pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Report>> {
@@ -58,7 +58,7 @@ pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Repor
         (version, written.filter(|text| text.parse() == Ok(version)).unwrap_or_else(|| format!("v{version}")))
     });
     let kubernetes = version.as_ref().map(|(version, text)| (*version, text.as_str()));
-    let request = Request { knowledge: global.knowledge()?, now: Timestamp::now(), kubernetes, flags: "" };
+    let request = ReadinessRequest { knowledge: global.knowledge()?, now: Timestamp::now(), kubernetes, flags: "" };
     let gatherer = Gatherer { command, global, request };
 
     let entrances = gatherer.entrances().await?;
@@ -190,7 +190,8 @@ impl Gatherer<'_> {
             Ok(management) => management,
             Err(failure) => return Report::unreachable(name, &member.entrance.flags, unreachable(failure)),
         };
-        let survey = Survey::new(name, member.managed, Request { flags: &member.entrance.flags, ..self.request });
+        let survey =
+            Survey::new(name, member.managed, ReadinessRequest { flags: &member.entrance.flags, ..self.request });
         let read = async |entrance: &Cluster| {
             let cluster = match member.managed {
                 Some(Managed { control_plane, .. }) => {
@@ -225,7 +226,7 @@ impl Gatherer<'_> {
             let mut repositories =
                 Repositories::open(command.config.as_deref(), self.global.connection.request_timeout).await?;
             repositories.stays_local = !command.online;
-            let request = Request { flags: &entrance.flags, ..self.request };
+            let request = ReadinessRequest { flags: &entrance.flags, ..self.request };
             let planner = |inputs: kcp_shared::install::Inputs| {
                 let mut report =
                     readiness::of_management_cluster(&entrance.name, inputs, command.config.as_deref(), &request);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     CLUSTER, Config, FEATURE_GATES, INIT, JOIN,
     convert::HEALTH_TIMEOUT,
-    diff::{Change, Difference, differences},
+    diff::{Difference, FieldChange, differences},
     is_blank, put,
     schema::drop_unknown_fields,
     take,
@@ -49,7 +49,7 @@ impl<'a> Desired<'a> {
         };
         match self.recorded(text) {
             Some(recorded) => self.cluster_differences(&recorded),
-            None => vec![Difference::new(CLUSTER, Change::Unparsable)],
+            None => vec![Difference::new(CLUSTER, FieldChange::Unparsable)],
         }
     }
 
@@ -156,7 +156,7 @@ impl<'a> Desired<'a> {
         if !found.is_empty() && has_joined && against_join(marked).is_empty() {
             let advice = "this Machine joined, but its KubeadmConfig does not say so, and it is compared as the first \
                           Machine: set spec.joinConfiguration.controlPlane to {} in that KubeadmConfig";
-            let change = Change::Value { old: Value::Null, new: json!({}) };
+            let change = FieldChange::Value { old: Value::Null, new: json!({}) };
             return vec![Difference::new(format!("{JOIN}.{CONTROL_PLANE}"), change).avoidable_by(advice)];
         }
         found

@@ -46,7 +46,7 @@ pub struct Difference {
     /// Items of a list are named by their key, as in `files[/etc/motd].content`.
     pub field: String,
     #[serde(flatten)]
-    pub change: Change,
+    pub change: FieldChange,
     /// Set if the difference means nothing: how to keep it from replacing the Machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub avoidable: Option<String>,
@@ -54,7 +54,7 @@ pub struct Difference {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "change", rename_all = "kebab-case")]
-pub enum Change {
+pub enum FieldChange {
     /// `Null` is unset.
     Value {
         old: Value,
@@ -69,7 +69,7 @@ pub enum Change {
     Unparsable,
 }
 
-impl Change {
+impl FieldChange {
     fn hidden(old: &Value, new: &Value) -> Self {
         match (old, new) {
             (Value::Null, _) => Self::Added,
@@ -80,7 +80,7 @@ impl Change {
 }
 
 impl Difference {
-    pub(super) fn new(field: impl Into<String>, change: Change) -> Self {
+    pub(super) fn new(field: impl Into<String>, change: FieldChange) -> Self {
         Self { field: field.into(), change, avoidable: None }
     }
 
@@ -94,12 +94,12 @@ impl fmt::Display for Difference {
         let show = |value: &Value| if value.is_null() { "unset".to_owned() } else { value.to_string() };
         write!(f, "{}: ", self.field)?;
         match &self.change {
-            Change::Value { old, new } => write!(f, "{} → {}", show(old), show(new)),
-            Change::Changed => f.write_str("changed"),
-            Change::Added => f.write_str("added"),
-            Change::Removed => f.write_str("removed"),
-            Change::Reordered => f.write_str("reordered"),
-            Change::Unparsable => {
+            FieldChange::Value { old, new } => write!(f, "{} → {}", show(old), show(new)),
+            FieldChange::Changed => f.write_str("changed"),
+            FieldChange::Added => f.write_str("added"),
+            FieldChange::Removed => f.write_str("removed"),
+            FieldChange::Reordered => f.write_str("reordered"),
+            FieldChange::Unparsable => {
                 f.write_str("the Machine's kubeadm-cluster-configuration annotation cannot be parsed")
             }
         }
@@ -135,7 +135,7 @@ fn walk(place: Place, old: &Value, new: &Value, found: &mut Vec<Difference>) {
     }
     // All that is left is an empty collection against none.
     if found.len() == before {
-        let difference = Difference::new(place.field, Change::Value { old: old.clone(), new: new.clone() });
+        let difference = Difference::new(place.field, FieldChange::Value { old: old.clone(), new: new.clone() });
         found.push(match place.name {
             "taints" => difference,
             _ => difference.avoidable_by(format!("empty and unset mean the same: {}", advice_to_restore(place, old))),
@@ -164,12 +164,12 @@ fn walk_fields(place: Place, old: &Value, new: &Value, found: &mut Vec<Differenc
         let (old, new) = (&old[name], &new[name]);
         if old == new {
             // `null` against none.
-            found.push(Difference::new(field, Change::Changed));
+            found.push(Difference::new(field, FieldChange::Changed));
         } else if has_field(place.name, name) {
             walk(Place { field: &field, name, within: place.name }, old, new, found);
         } else {
             // Nothing tells what an unknown field holds.
-            found.push(Difference::new(field, Change::hidden(old, new)));
+            found.push(Difference::new(field, FieldChange::hidden(old, new)));
         }
     }
 }
@@ -201,7 +201,7 @@ fn walk_items(place: Place, old: &[Value], new: &[Value], found: &mut Vec<Differ
         if ARGUMENTS.contains(&place.name) && old["value"] != new["value"] {
             found.push(scalar_difference(item, &old["value"], &new["value"]));
         } else if old.is_null() || new.is_null() {
-            found.push(Difference::new(field, if old.is_null() { Change::Added } else { Change::Removed }));
+            found.push(Difference::new(field, if old.is_null() { FieldChange::Added } else { FieldChange::Removed }));
         } else {
             walk(Place { name: place.name, ..item }, old, new, found);
         }
@@ -227,7 +227,8 @@ fn walk_positions(place: Place, old: &[Value], new: &[Value], found: &mut Vec<Di
             (Some(old), Some(new)) => walk(item, old, new, found),
             (Some(old @ Value::String(_)), None) => walk(item, old, &Value::Null, found),
             (None, Some(new @ Value::String(_))) => walk(item, &Value::Null, new, found),
-            (old, _) => found.push(Difference::new(field, if old.is_some() { Change::Removed } else { Change::Added })),
+            (old, _) => found
+                .push(Difference::new(field, if old.is_some() { FieldChange::Removed } else { FieldChange::Added })),
         }
     }
 }
@@ -239,7 +240,7 @@ fn sorted_texts(items: &[Value]) -> Option<Vec<&str>> {
 }
 
 fn reordered(place: Place, earlier: Option<&[&str]>) -> Difference {
-    let difference = Difference::new(place.field, Change::Reordered);
+    let difference = Difference::new(place.field, FieldChange::Reordered);
     if !UNORDERED.contains(&place.name) {
         return difference;
     }
@@ -253,8 +254,8 @@ fn reordered(place: Place, earlier: Option<&[&str]>) -> Difference {
 fn scalar_difference(place: Place, old: &Value, new: &Value) -> Difference {
     let shown = disclosure::shown(place, old).zip(disclosure::shown(place, new));
     let change = match shown {
-        Some((old, new)) if old != new => Change::Value { old, new },
-        _ => Change::hidden(old, new),
+        Some((old, new)) if old != new => FieldChange::Value { old, new },
+        _ => FieldChange::hidden(old, new),
     };
     let difference = Difference::new(place.field, change);
     let is_default =

@@ -15,7 +15,7 @@ use crate::{
         versions::Release,
     },
     corefile::{
-        check::{Context, Surroundings},
+        check::{Context, Environment},
         file::{self, Migrated},
     },
     kubeadm::NAMESPACE,
@@ -72,12 +72,12 @@ impl ManifestCorefile<'_> {
     }
 
     /// The context of a key that no workload reads.
-    fn alone<'b>(&'b self, version: Version, surroundings: &'b dyn Surroundings) -> Context<'b> {
+    fn alone<'b>(&'b self, version: Version, environment: &'b dyn Environment) -> Context<'b> {
         let path = self.key.as_ref().map_or(COREFILE_KEY, |key| &key.name);
         // A cache on each node forwards to the cluster's DNS on purpose.
         let is_cluster_dns = self.key.as_ref().is_some_and(|key| key.config_map.name.contains(NAME));
         let cluster_dns = if is_cluster_dns { &self.inventory.cluster_dns[..] } else { &[] };
-        Context { cluster_dns, ..self.inventory.request.context(version, path, surroundings) }
+        Context { cluster_dns, ..self.inventory.request.context(version, path, environment) }
     }
 
     /// Moves findings from ConfigMap keys to the files that spell them, and says what the plan is about.
@@ -102,7 +102,7 @@ impl ManifestCorefile<'_> {
     }
 
     /// `surroundings` count where there is no workload to tell them.
-    pub fn check(&self, surroundings: &dyn Surroundings) -> Plan {
+    pub fn check(&self, environment: &dyn Environment) -> Plan {
         let request = self.inventory.request;
         if let Some((workload, Release { image, version: None })) = self.workload
             && request.version.is_none()
@@ -113,7 +113,7 @@ impl ManifestCorefile<'_> {
         let (version, _) = request.choose_version(self.image_version);
         let findings = self
             .with_pod(Some(version), |pod| pod.inspect().findings)
-            .unwrap_or_else(|| file::check(self.text(), &self.alone(version, surroundings)));
+            .unwrap_or_else(|| file::check(self.text(), &self.alone(version, environment)));
         self.finish(request.verdict(&self.name(), self.text(), self.image_version, findings))
     }
 
@@ -122,7 +122,7 @@ impl ManifestCorefile<'_> {
         &self,
         (from, to): (Version, Version),
         new_defaults: bool,
-        surroundings: &dyn Surroundings,
+        environment: &dyn Environment,
     ) -> (Plan, Vec<(Key, String)>) {
         let migrate = |context: &Context| file::migrate(self.text(), context, from, new_defaults);
         let mut keys = Vec::new();
@@ -141,7 +141,7 @@ impl ManifestCorefile<'_> {
         });
         let mut migrated = in_pod.unwrap_or_else(|| {
             keys.push(self.key.clone());
-            migrate(&self.alone(to, surroundings))
+            migrate(&self.alone(to, environment))
         });
         if let Some((workload, release)) = self.workload.filter(|(_, release)| release.version != Some(to)) {
             let message = format!("{} still has the image {}", workload.reference, release.image);

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     coredns::{codes::VERSION_UNKNOWN, stock_corefile, versions::unknown_release},
     corefile::{
-        check::{self, Context, Surroundings},
+        check::{self, Context, Environment},
         file::Migrated,
         knowledge::Knowledge,
         migrate,
@@ -39,8 +39,8 @@ pub enum VersionSource {
 }
 
 impl<'a> FileRequest<'a> {
-    pub fn context(&self, version: Version, path: &'a str, surroundings: &'a dyn Surroundings) -> Context<'a> {
-        Context { path, surroundings, extra_plugins: self.extra_plugins, ..Context::new(self.knowledge, version) }
+    pub fn context(&self, version: Version, path: &'a str, environment: &'a dyn Environment) -> Context<'a> {
+        Context { path, environment, extra_plugins: self.extra_plugins, ..Context::new(self.knowledge, version) }
     }
 
     pub fn choose_version(&self, of_image: Option<Version>) -> (Version, VersionSource) {

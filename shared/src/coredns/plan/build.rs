@@ -3,12 +3,12 @@
 use super::{
     SUBJECT,
     corefiles::{Corefiles, Migrated, Source},
+    installed::{Installed, Rewrite, not_checked},
     obstacles::obstacles,
     pinning,
     rbac::{Access, Account},
     route::rollout,
-    sequence::Sequence,
-    situation::{Rewrite, Situation, not_checked},
+    writes::Writes,
 };
 use crate::{
     coredns::{
@@ -42,17 +42,17 @@ pub enum Direction {
     Back { imports: Vec<Rewrite> },
 }
 
-pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: Vec<Finding>) -> Plan {
+pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: Vec<Finding>) -> Plan {
     let files = goal.corefile.as_ref().map(|(files, ..)| *files);
-    let changes_template = goal.release.image != situation.running.image || files.is_some_and(Corefiles::is_on_backup);
-    let tolerations = toleration_change(situation, goal, changes_template);
-    findings.extend(tolerations.findings().into_iter().map(|finding| finding.on(&situation.deployment.reference)));
+    let changes_template = goal.release.image != installed.running.image || files.is_some_and(Corefiles::is_on_backup);
+    let tolerations = toleration_change(installed, goal, changes_template);
+    findings.extend(tolerations.findings().into_iter().map(|finding| finding.on(&installed.deployment.reference)));
     let restarts_pods = changes_template || !tolerations.is_empty();
 
-    let inspection = inspect_end_state(situation, goal, restarts_pods, &mut findings);
-    let mut rollout = rollout(situation, goal, Sequence::new(situation, files, tolerations), &mut findings);
-    let mut steps = Vec::from_iter(keep_record(situation, goal, &mut rollout));
-    steps.extend(permissions(situation, goal, &inspection, restarts_pods, &mut findings));
+    let inspection = inspect_end_state(installed, goal, restarts_pods, &mut findings);
+    let mut rollout = rollout(installed, goal, Writes::new(installed, files, tolerations), &mut findings);
+    let mut steps = Vec::from_iter(keep_record(installed, goal, &mut rollout));
+    steps.extend(permissions(installed, goal, &inspection, restarts_pods, &mut findings));
     // The webhook judges each of these writes by the ones before it, so none can be tried early.
     let mut last_write = None;
     for mut step in rollout {
@@ -65,43 +65,43 @@ pub fn build(situation: &Situation, goal: &Goal, summary: String, mut findings: 
         Direction::Forward { .. } => "Make kubeadm compute the image that runs",
         Direction::Back { .. } => pinning::RESTORE,
     };
-    if let Some((config, wanted)) = situation.kubeadm_config.present().zip(goal.kubeadm_dns.as_ref())
+    if let Some((config, wanted)) = installed.kubeadm_config.present().zip(goal.kubeadm_dns.as_ref())
         && let Some(step) = pinning::step(purpose, config, wanted, &mut findings)
     {
         // kubeadm-config is to name only an image that has run.
-        if situation.deployment.view.is_rolling_out() && !steps.iter().any(Step::is_wait) {
-            let mut sequence = Sequence::new(situation, files, tolerations::Change::default());
-            sequence.wait_for_service(Vec::new());
-            steps.append(&mut sequence.steps);
+        if installed.deployment.view.is_rolling_out() && !steps.iter().any(Step::is_wait) {
+            let mut writes = Writes::new(installed, files, tolerations::TolerationChange::default());
+            writes.wait_for_service(Vec::new());
+            steps.append(&mut writes.steps);
         }
         steps.push(step);
     }
-    let config_gap = situation.kubeadm_config.gap(KubeadmConfig::reference());
+    let config_gap = installed.kubeadm_config.gap(KubeadmConfig::reference());
     findings.extend(
         config_gap
             .map(|gap| not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap)),
     );
-    findings.extend(obstacles(situation, &steps, restarts_pods));
+    findings.extend(obstacles(installed, &steps, restarts_pods));
     chain_by_object(&mut steps);
     let mut plan = Plan::new(SUBJECT, summary, findings, steps);
     let mut errors = plan.findings.iter().filter(|finding| finding.is_error());
-    if plan.status == Status::Blocked && !situation.request.strict && errors.all(|it| it.code == codes::NOT_CHECKED) {
+    if plan.status == Status::Blocked && !installed.request.strict && errors.all(|it| it.code == codes::NOT_CHECKED) {
         plan.status = Status::Unknown;
     }
     plan
 }
 
 /// The step that stores the record. Each way back in `rollout` then ends by restoring the earlier one.
-fn keep_record(situation: &Situation, goal: &Goal, rollout: &mut [Step]) -> Option<Step> {
+fn keep_record(installed: &Installed, goal: &Goal, rollout: &mut [Step]) -> Option<Step> {
     let Direction::Forward { record: new } = &goal.direction else { return None };
-    let reference = situation.record_reference();
-    let stored = situation.snapshot.raw(&reference).into_present();
-    let writes = rollout.iter().filter(|step| !step.is_wait() && step.object == situation.deployment.reference).count();
+    let reference = installed.record_reference();
+    let stored = installed.snapshot.raw(&reference).into_present();
+    let writes = rollout.iter().filter(|step| !step.is_wait() && step.object == installed.deployment.reference).count();
     let step = new.as_deref().and_then(|record| {
         Record { generation: record.generation + writes as i64, ..record.clone() }.step(&reference, stored)
     });
 
-    let previous = new.as_deref().or(situation.unfinished_upgrade()).and_then(|record| record.previous.as_ref());
+    let previous = new.as_deref().or(installed.unfinished_upgrade()).and_then(|record| record.previous.as_ref());
     let put_back =
         previous.and_then(|previous| previous.step(&reference, step.as_ref().and_then(Step::result).or(stored)));
     for wait in rollout.iter_mut().filter(|step| !step.on_failure.is_empty()) {
@@ -110,18 +110,18 @@ fn keep_record(situation: &Situation, goal: &Goal, rollout: &mut [Step]) -> Opti
     step
 }
 
-fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool) -> tolerations::Change {
-    let deployment = &situation.deployment.view;
+fn toleration_change(installed: &Installed, goal: &Goal, changes_template: bool) -> tolerations::TolerationChange {
+    let deployment = &installed.deployment.view;
     if tolerations::is_opted_out(deployment)
-        || !situation.request.manage_tolerations
+        || !installed.request.manage_tolerations
         || matches!(goal.direction, Direction::Back { .. })
     {
-        return tolerations::Change::default();
+        return tolerations::TolerationChange::default();
     }
-    let (present, kubernetes) = (&deployment.pod().tolerations, situation.kubernetes_now);
+    let (present, kubernetes) = (&deployment.pod().tolerations, installed.kubernetes_now);
     let add = tolerations::missing(present, kubernetes);
     let master_taint_in_use = || {
-        let nodes = situation.snapshot.list::<Node>(&every_node()).into_present()?;
+        let nodes = installed.snapshot.list::<Node>(&every_node()).into_present()?;
         Some(nodes.iter().flat_map(|node| &node.view.spec.taints).any(taints::is_master_taint))
     };
     let remove = if changes_template || !add.is_empty() {
@@ -129,7 +129,7 @@ fn toleration_change(situation: &Situation, goal: &Goal, changes_template: bool)
     } else {
         Vec::new()
     };
-    tolerations::Change { remove, add }
+    tolerations::TolerationChange { remove, add }
 }
 
 fn end_rewrites(goal: &Goal) -> Vec<Rewrite> {
@@ -141,12 +141,12 @@ fn end_rewrites(goal: &Goal) -> Vec<Rewrite> {
 }
 
 fn inspect_end_state(
-    situation: &Situation,
+    installed: &Installed,
     goal: &Goal,
     restarts_pods: bool,
     findings: &mut Vec<Finding>,
 ) -> Inspection {
-    let mut inspection = situation.imagine(&goal.release, &end_rewrites(goal), |pod| pod.inspect());
+    let mut inspection = installed.with_pod(&goal.release, &end_rewrites(goal), |pod| pod.inspect());
     let mut found = std::mem::take(&mut inspection.findings);
     if let Some((files, _, migrated)) = &goal.corefile {
         // The migration reports a file's faults too, at the lines that the admin sees in the stored file.
@@ -174,20 +174,20 @@ fn inspect_end_state(
         if finding.is_error() && !restarts_pods {
             finding.severity = Severity::Warning;
             finding.details.push("running pods may not notice, but no new pod would serve".to_owned());
-        } else if finding.code == codes::NOT_CHECKED && goal.version != situation.running_version {
-            finding.severity = situation.request.unchecked();
+        } else if finding.code == codes::NOT_CHECKED && goal.version != installed.running_version {
+            finding.severity = installed.request.unchecked();
             finding.fix.get_or_insert_with(|| {
                 "check the file with `kubectl kcp corefile-check`, then pass --force".to_owned()
             });
         }
-        finding.object.get_or_insert_with(|| situation.deployment.reference.clone());
+        finding.object.get_or_insert_with(|| installed.deployment.reference.clone());
         findings.push(finding);
     }
     inspection
 }
 
 fn permissions(
-    situation: &Situation,
+    installed: &Installed,
     goal: &Goal,
     inspection: &Inspection,
     restarts_pods: bool,
@@ -200,17 +200,17 @@ fn permissions(
     if has_no_kubernetes || !ImageFeature::EndpointSlices.holds(goal.version) {
         return None;
     }
-    let name = Some(&*situation.deployment.view.pod().service_account_name)
+    let name = Some(&*installed.deployment.view.pod().service_account_name)
         .filter(|name| !name.is_empty())
         .unwrap_or("default");
-    let account = Account { namespace: &situation.request.namespace, name };
+    let account = Account { namespace: &installed.request.namespace, name };
     let lacks = format!(
         "CoreDNS {} never turns ready unless it may list and watch EndpointSlices, and ServiceAccount {}/{name} may not",
         goal.version, account.namespace
     );
     // A release that had the need already shows, by running, that it is met in some way.
-    let is_new_need = !ImageFeature::EndpointSlices.holds(situation.running_version);
-    match account.endpoint_slice_access(situation.snapshot) {
+    let is_new_need = !ImageFeature::EndpointSlices.holds(installed.running_version);
+    match account.endpoint_slice_access(installed.snapshot) {
         Access::Granted => {}
         Access::Repairable(step) => {
             findings.push(codes::RBAC_MISSING.warning(format!("{lacks}: adding the rule")).on(&step.object));
@@ -223,7 +223,7 @@ fn permissions(
             findings.push(codes::RBAC_MISSING.finding(severity, lacks).with_fix(fix));
         }
         Access::Unknown(gap) => {
-            let severity = if is_new_need { situation.request.unchecked() } else { Severity::Warning };
+            let severity = if is_new_need { installed.request.unchecked() } else { Severity::Warning };
             let what =
                 format!("the access of ServiceAccount {}/{name} to EndpointSlices was not checked", account.namespace);
             findings.push(not_checked(severity, &what, gap));

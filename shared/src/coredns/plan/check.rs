@@ -1,6 +1,6 @@
 //! Checks the Corefile that a cluster's CoreDNS mounts, with its imports and against its pod.
 
-use super::{Request, corefiles::Corefiles, situation::Situation};
+use super::{CorednsRequest, corefiles::Corefiles, installed::Installed};
 use crate::{
     coredns::{
         codes,
@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// `request.from` is the release to check for, in place of the running one.
-pub fn check(snapshot: &Snapshot, request: &Request) -> Plan {
-    let situation = match Situation::read(snapshot, request) {
-        Ok(situation) => situation,
+pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
+    let installed = match Installed::read(snapshot, request) {
+        Ok(installed) => installed,
         Err(mut plan) => {
             for finding in plan.findings.iter_mut().filter(|finding| finding.code == codes::VERSION_UNKNOWN) {
                 finding.fix = Some(verdict::NAME_THE_RELEASE.to_owned());
@@ -22,27 +22,27 @@ pub fn check(snapshot: &Snapshot, request: &Request) -> Plan {
             return Plan { subject: SUBJECT, ..*plan };
         }
     };
-    let release = Release { version: request.from.or(situation.running.version), ..situation.running.clone() };
-    let inspection = situation.imagine(&release, &[], |pod| pod.inspect());
+    let release = Release { version: request.from.or(installed.running.version), ..installed.running.clone() };
+    let inspection = installed.with_pod(&release, &[], |pod| pod.inspect());
     let asked = FileRequest {
         knowledge: request.knowledge,
         version: request.from,
         kubernetes: request.kubernetes,
         extra_plugins: &request.extra_plugins,
     };
-    let Some(corefiles) = Corefiles::find(&situation) else {
-        let name = situation.deployment.reference.to_string();
+    let Some(corefiles) = Corefiles::find(&installed) else {
+        let name = installed.deployment.reference.to_string();
         return match inspection.findings.iter().any(Finding::is_error) {
-            true => asked.verdict(&name, "", situation.running.version, inspection.findings),
+            true => asked.verdict(&name, "", installed.running.version, inspection.findings),
             false => Plan::unknown(SUBJECT, format!("the Corefile of {name} cannot be read"), inspection.findings),
         };
     };
     let (config_map, key) =
         (Kind::CONFIG_MAP.within(&request.namespace, &corefiles.mounted.config_map), &corefiles.mounted.key);
     let mut findings = inspection.findings;
-    findings.extend(corefiles.interruption(&situation));
+    findings.extend(corefiles.interruption(&installed));
     let mut plan =
-        asked.verdict(&format!("{key} of {config_map}"), corefiles.serving(), situation.running.version, findings);
+        asked.verdict(&format!("{key} of {config_map}"), corefiles.serving(), installed.running.version, findings);
     plan.facts["configMap"] = serde_json::json!(config_map);
     plan.facts["key"] = key.as_str().into();
     plan

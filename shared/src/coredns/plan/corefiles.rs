@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     Keep,
-    situation::{Rewrite, Situation},
+    installed::{Installed, Rewrite},
 };
 use crate::{
     coredns::{
@@ -51,15 +51,15 @@ pub struct Migrated {
 }
 
 impl<'a> Corefiles<'a> {
-    pub fn find(situation: &'a Situation) -> Option<Self> {
-        let mounted = situation.imagine(&situation.running, &[], |pod| {
+    pub fn find(installed: &'a Installed) -> Option<Self> {
+        let mounted = installed.with_pod(&installed.running, &[], |pod| {
             let (mounts, path) = pod.files()?;
             match mounts.resolve(&path?) {
                 Resolution::Key(mounted) => Some(mounted),
                 _ => None,
             }
         })?;
-        let stored = |key: &str| situation.stored(&mounted.config_map, key);
+        let stored = |key: &str| installed.stored(&mounted.config_map, key);
         let key =
             mounted.key.strip_suffix(BACKUP_SUFFIX).filter(|key| mounted.place.item.is_some() && stored(key).is_some());
         let key = key.unwrap_or(&mounted.key).to_owned();
@@ -83,17 +83,17 @@ impl<'a> Corefiles<'a> {
     }
 
     /// Whether the Corefile holds nothing that the backup lacks, but what some migration made of it.
-    pub fn follows_from_backup(&self, situation: &Situation) -> bool {
+    pub fn follows_from_backup(&self, installed: &Installed) -> bool {
         let Some(backup) = self.backup else { return false };
-        let knowledge = situation.request.knowledge;
+        let knowledge = installed.request.knowledge;
         let migrated = |text, from, to, new_defaults| {
             migrate(text, &Context::new(knowledge, to), &migrate::Options { from, new_defaults, scope: Scope::File })
                 .text
         };
-        let running = situation.running_version;
-        let left_by_rollback = situation.record.present().is_some_and(|record| {
+        let running = installed.running_version;
+        let left_by_rollback = installed.record.present().is_some_and(|record| {
             record.corefile.as_ref().is_some_and(|file| file.original == backup && file.wrote(self.text))
-                || record.from.image == situation.running.image.to_string()
+                || record.from.image == installed.running.image.to_string()
                     && migrated(self.text, record.to.version, running, false) == backup
         });
         // kubeadm and KCP only go up. Their library prints its result anew, without comments. A new comment is someone's edit.
@@ -111,21 +111,21 @@ impl<'a> Corefiles<'a> {
                 && results.any(|(to, defaults)| same_words(&migrated(backup, running, to, defaults), self.text))
     }
 
-    pub fn interruption(&self, situation: &Situation) -> Option<Finding> {
+    pub fn interruption(&self, installed: &Installed) -> Option<Finding> {
         let (key, backup_key) = (&self.key, &self.backup_key);
         let message = format!(
             "an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect"
         );
-        self.is_on_backup().then(|| codes::INTERRUPTED.warning(message).on(&situation.deployment.reference))
+        self.is_on_backup().then(|| codes::INTERRUPTED.warning(message).on(&installed.deployment.reference))
     }
 
-    pub fn source(&self, situation: &Situation, findings: &mut Vec<Finding>) -> Source<'a> {
+    pub fn source(&self, installed: &Installed, findings: &mut Vec<Finding>) -> Source<'a> {
         let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else {
             return Source { text: self.text, set_aside: None };
         };
         let (key, backup_key) = (&self.key, &self.backup_key);
-        findings.extend(self.interruption(situation));
-        match (self.follows_from_backup(situation), situation.request.keep) {
+        findings.extend(self.interruption(installed));
+        match (self.follows_from_backup(installed), installed.request.keep) {
             (_, Some(Keep::Corefile)) => Source { text: self.text, set_aside: None },
             (true, _) => Source { text: backup, set_aside: None },
             (false, Some(Keep::Backup)) => Source { text: backup, set_aside: Some(self.text) },
@@ -138,7 +138,7 @@ impl<'a> Corefiles<'a> {
                         .error(format!("`{key}` was edited after the pods moved to `{backup_key}`, and that edit has never been in effect"))
                         .with_details(changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end())))
                         .with_fix(format!("pass --keep corefile to put it into effect, or --keep backup to set it aside in `{key}-edited`"))
-                        .on(&Kind::CONFIG_MAP.within(&situation.request.namespace, &self.mounted.config_map)),
+                        .on(&Kind::CONFIG_MAP.within(&installed.request.namespace, &self.mounted.config_map)),
                 );
                 Source { text: backup, set_aside: None }
             }
@@ -148,17 +148,17 @@ impl<'a> Corefiles<'a> {
     /// Migrates `text`, and each file that it imports from a ConfigMap.
     pub fn migrate(
         &self,
-        situation: &Situation,
+        installed: &Installed,
         text: &str,
         to: &Release,
         version: Version,
         new_defaults: bool,
     ) -> Migrated {
-        situation.imagine(to, &[], |pod| {
+        installed.with_pod(to, &[], |pod| {
             let Some((mounts, _)) = pod.files() else { return Migrated::default() };
             let context = pod.context(version, &self.mounted.path, &mounts);
             let file::Migrated { edits, findings } =
-                file::migrate(text, &context, situation.running_version, new_defaults);
+                file::migrate(text, &context, installed.running_version, new_defaults);
             let findings = findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts)).collect();
             let mut migrated = Migrated { text: text.to_owned(), imports: Vec::new(), findings };
             for migrate::Edit { path, after, .. } in edits {

@@ -1,21 +1,21 @@
 //! Plans a CoreDNS upgrade or rollback.
 //!
-//! Both read a [`Situation`], settle on a [`Goal`], and hand it to one builder that checks the end
+//! Both read a [`Installed`], settle on a [`Goal`], and hand it to one builder that checks the end
 //! state and orders the writes so that every prefix of them is safe.
 
 mod build;
 mod check;
 mod corefiles;
+mod installed;
 mod obstacles;
 mod pinning;
 mod rbac;
 mod recording;
 mod rollback;
 mod route;
-mod sequence;
-mod situation;
 mod target;
 mod upgrade;
+mod writes;
 
 pub(crate) use self::obstacles::owned_by_another;
 pub use self::{check::check, rollback::rollback, upgrade::upgrade};
@@ -37,7 +37,7 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub fn plan(self, snapshot: &Snapshot, request: &Request) -> Plan {
+    pub fn plan(self, snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
         match self {
             Self::Upgrade => upgrade(snapshot, request),
             Self::Rollback => rollback(snapshot, request),
@@ -71,7 +71,7 @@ pub struct Declared {
 }
 
 #[derive(Clone)]
-pub struct Request<'a> {
+pub struct CorednsRequest<'a> {
     pub knowledge: &'a Knowledge,
     pub namespace: String,
     pub deployment: String,
@@ -96,7 +96,7 @@ pub struct Request<'a> {
     pub accepts_unchecked: bool,
 }
 
-impl<'a> Request<'a> {
+impl<'a> CorednsRequest<'a> {
     /// kubeadm's CoreDNS, with no wishes.
     pub fn new(knowledge: &'a Knowledge) -> Self {
         Self {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Request, situation::Situation};
+use super::{CorednsRequest, installed::Installed};
 use crate::{
     coredns::{codes, kcp_owner},
     kubernetes::{ObjectRef, owner},
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Names the tool that would undo a write to the object, if there is one.
-pub fn owned_by_another(request: &Request, reference: &ObjectRef, object: &Value) -> Option<Finding> {
+pub fn owned_by_another(request: &CorednsRequest, reference: &ObjectRef, object: &Value) -> Option<Finding> {
     let owner = owner::of(object)?;
     let message = format!("{reference} belongs to {}, which would undo a direct change", owner.tool);
     let fix =
@@ -19,14 +19,14 @@ pub fn owned_by_another(request: &Request, reference: &ObjectRef, object: &Value
     Some(codes::OWNED.finding(request.unless_forced(), message).with_fix(fix).on(reference))
 }
 
-pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
+pub fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for step in steps.iter().filter(|step| !step.bookkeeping) {
         let (Some(before), object) = (&step.before, &step.object) else { continue };
         if findings.iter().any(|finding: &Finding| finding.object.as_ref() == Some(object)) {
             continue;
         }
-        findings.extend(owned_by_another(situation.request, object, before));
+        findings.extend(owned_by_another(installed.request, object, before));
         if before["immutable"] == true {
             let fix = "recreate it without `immutable: true`";
             findings.push(
@@ -37,15 +37,15 @@ pub fn obstacles(situation: &Situation, steps: &[Step], restarts_pods: bool) -> 
             );
         }
     }
-    if situation.request.declared.is_none() {
+    if installed.request.declared.is_none() {
         findings.extend(kcp_owner::unnamed_owner(
-            situation.snapshot,
+            installed.snapshot,
             !steps.is_empty(),
-            situation.request.unless_forced(),
+            installed.request.unless_forced(),
         ));
     }
-    let deployment = &situation.deployment;
-    let (namespace, name) = (&situation.request.namespace, &deployment.reference.name);
+    let deployment = &installed.deployment;
+    let (namespace, name) = (&installed.request.namespace, &deployment.reference.name);
     let command =
         |verb: &str| format!("kubectl -n {} {verb} {}", shell_word(namespace), shell_word(&format!("deploy/{name}")));
     if restarts_pods && deployment.view.spec.paused {

@@ -1,6 +1,6 @@
 //! Keeps `kubeadm-config` such that kubeadm computes the image that runs.
 
-use super::{situation::Situation, target::Target};
+use super::{installed::Installed, target::Target};
 use crate::{
     coredns::{NAME, codes, image_features::ImageFeature},
     kubeadm::{ClusterSettings, DnsImage, Kubeadm, KubeadmConfig},
@@ -13,13 +13,13 @@ use crate::{
 
 /// The `dns` keys that change least and make kubeadm compute the target.
 pub fn dns_for(
-    situation: &Situation,
+    installed: &Installed,
     settings: &ClusterSettings,
     target: &Target,
     findings: &mut Vec<Finding>,
 ) -> DnsImage {
-    let (request, image, present) = (situation.request, &target.release.image, &settings.dns.image);
-    let known = situation.kubernetes_now.and_then(Kubeadm::of);
+    let (request, image, present) = (installed.request, &target.release.image, &settings.dns.image);
+    let known = installed.kubernetes_now.and_then(Kubeadm::of);
     // A kubeadm beyond the data most likely names images as the last one does. Its tag is unknown.
     let kubeadm =
         known.unwrap_or(Kubeadm { coredns: request.knowledge.newest(), confirmed: false, ..Kubeadm::newest() });
@@ -39,14 +39,14 @@ pub fn dns_for(
     };
 
     // Pinning the next kubeadm's own release would hold CoreDNS there through every upgrade after it.
-    let next = situation.kubernetes_next.and_then(Kubeadm::of);
+    let next = installed.kubernetes_next.and_then(Kubeadm::of);
     let is_default = known.into_iter().chain(next).any(|kubeadm| kubeadm.tag() == *tag);
     let is_pinned = present
         .image_tag
         .parse::<Pin>()
         .is_ok_and(|pin| pin.tag == image.pin.tag && (pin.digest.is_none() || pin == image.pin));
     // Nobody asked for this tag, and kubeadm's next one may be newer: a pin would only hold it back.
-    let is_passing_through = *image == situation.running.image
+    let is_passing_through = *image == installed.running.image
         && request.to.is_none()
         && *repository == present.image_repository
         && (!kubeadm.confirmed || target.version < kubeadm.coredns);
@@ -98,8 +98,8 @@ pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
 }
 
 /// kubeadm refuses to upgrade a cluster whose CoreDNS its migration library does not know.
-pub fn migration_warning(situation: &Situation, target: Version) -> Option<Finding> {
-    let kubernetes = situation.kubernetes_next?;
+pub fn migration_warning(installed: &Installed, target: Version) -> Option<Finding> {
+    let kubernetes = installed.kubernetes_next?;
     let unverified = Upstream::Kubernetes.unverified(kubernetes);
     let kubeadm = Kubeadm::of(kubernetes).or(unverified.map(|_| Kubeadm::newest()))?;
     let (limit, fix) = if ImageFeature::UnknownToMigrationLibrary.holds(target) {

@@ -6,7 +6,7 @@ use crate::{
     coredns::{KUBEADM_ROLE, NAME},
     kubernetes::{
         Edit, Gap, Input, Kind, Object, Selection, Snapshot, path,
-        views::{ClusterRole, ClusterRoleBinding, Subject},
+        views::{ClusterRole, ClusterRoleBinding, RbacSubject},
     },
     plan::Step,
 };
@@ -45,14 +45,14 @@ pub struct Account<'a> {
 }
 
 impl Account<'_> {
-    fn is(&self, subject: &Subject) -> bool {
+    fn is(&self, subject: &RbacSubject) -> bool {
         match subject.kind.as_str() {
             "ServiceAccount" => subject.name == self.name && [self.namespace, ""].contains(&subject.namespace.as_str()),
             kind => kind == "User" && subject.name == format!("system:serviceaccount:{}:{}", self.namespace, self.name),
         }
     }
 
-    fn belongs_to(&self, subject: &Subject) -> bool {
+    fn belongs_to(&self, subject: &RbacSubject) -> bool {
         subject.kind == "Group"
             && (["system:authenticated", "system:serviceaccounts"].contains(&subject.name.as_str())
                 || subject.name.strip_prefix("system:serviceaccounts:") == Some(self.namespace))

@@ -2,7 +2,7 @@
 
 use super::{
     corefiles::{Corefiles, Migrated, Source},
-    situation::Situation,
+    installed::Installed,
     target::Target,
 };
 use crate::{
@@ -12,14 +12,15 @@ use crate::{
 
 /// What this upgrade replaces. Where it carries on from an earlier attempt, what that one replaced.
 pub fn record_of(
-    situation: &Situation,
+    installed: &Installed,
     target: &Target,
     corefile: Option<&(&Corefiles, Source, Migrated)>,
     dns: Option<&DnsImage>,
 ) -> Record {
-    let running = record::Image { image: situation.running.image.to_string(), version: situation.running_version };
-    let failed_attempt = situation.unfinished_upgrade();
-    let attempt = failed_attempt.or(situation.record.present().filter(|record| record.from == running));
+    let running =
+        record::RecordedImage { image: installed.running.image.to_string(), version: installed.running_version };
+    let failed_attempt = installed.unfinished_upgrade();
+    let attempt = failed_attempt.or(installed.record.present().filter(|record| record.from == running));
     let attempted = || attempt.into_iter().flat_map(|record| record.corefile.iter().chain(&record.imports));
     let file = |config_map: &str, key: &str, stored: &str, written: &str| {
         match attempted().find(|file| file.config_map == config_map && file.key == key) {
@@ -36,21 +37,21 @@ pub fn record_of(
             Some(file(
                 &import.config_map,
                 &import.key,
-                situation.stored(&import.config_map, &import.key)?,
+                installed.stored(&import.config_map, &import.key)?,
                 &import.text,
             ))
         })
         .collect();
     let is_done =
-        |file: &&record::File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
+        |file: &&record::File| installed.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
     imports.extend(attempt.iter().flat_map(|record| &record.imports).filter(is_done).cloned());
     imports.sort_by(|one, other| (&one.config_map, &one.key).cmp(&(&other.config_map, &other.key)));
     imports.dedup_by(|one, other| one.config_map == other.config_map && one.key == other.key);
 
-    let kubeadm_dns = situation.kubeadm_config.present().zip(dns).map(|(config, written)| {
+    let kubeadm_dns = installed.kubeadm_config.present().zip(dns).map(|(config, written)| {
         dns_change(failed_attempt.and_then(|record| record.kubeadm_dns.as_ref()), &config.settings.dns.image, written)
     });
-    let last_upgrade = situation
+    let last_upgrade = installed
         .record
         .present()
         .filter(|record| record.to == running)
@@ -58,22 +59,22 @@ pub fn record_of(
     Record {
         format_version: record::FORMAT_VERSION,
         // The builder adds the writes, once it has ordered them.
-        generation: situation.deployment.view.metadata.generation,
+        generation: installed.deployment.view.metadata.generation,
         from: failed_attempt.map_or(running, |record| record.from.clone()),
-        to: record::Image { image: target.release.image.to_string(), version: target.version },
+        to: record::RecordedImage { image: target.release.image.to_string(), version: target.version },
         corefile: corefile.map(|(files, source, migrated)| {
             // kubeadm writes its migration in place and leaves the original only in the backup.
             let is_migrated_already = files.backup.is_some()
                 && !files.is_on_backup()
-                && !situation.loads(&situation.running, &[])
-                && files.follows_from_backup(situation);
+                && !installed.loads(&installed.running, &[])
+                && files.follows_from_backup(installed);
             let original = files.backup.filter(|_| is_migrated_already).unwrap_or(source.text);
             file(&files.mounted.config_map, &files.key, original, &migrated.text)
         }),
         imports,
         kubeadm_dns,
         previous: attempt.map_or(last_upgrade, |record| record.previous.clone()),
-        control_plane_dns: situation.request.declared.as_ref().map(|declared| {
+        control_plane_dns: installed.request.declared.as_ref().map(|declared| {
             let attempted = failed_attempt.and_then(|record| record.control_plane_dns.as_ref());
             dns_change(attempted, &declared.dns, declared.next_dns.as_ref().unwrap_or(&declared.dns))
         }),

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{
-    Request, SUBJECT,
+    CorednsRequest, SUBJECT,
     build::{Direction, Goal, build},
     corefiles::{Corefiles, Migrated},
+    installed::{Installed, Rewrite},
     pinning,
-    situation::{Rewrite, Situation},
 };
 use crate::{
     coredns::{
@@ -22,29 +22,29 @@ use crate::{
     text::shell_word,
 };
 
-pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
-    let situation = match Situation::read(snapshot, request) {
-        Ok(situation) => situation,
+pub fn rollback(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
+    let installed = match Installed::read(snapshot, request) {
+        Ok(installed) => installed,
         Err(plan) => return *plan,
     };
-    let (record, earlier) = match usable_record(&situation) {
+    let (record, earlier) = match usable_record(&installed) {
         Ok(usable) => usable,
         Err(finding) => {
             return Plan::new(
                 SUBJECT,
                 "Nothing to roll back to",
-                vec![finding.on(&situation.record_reference())],
+                vec![finding.on(&installed.record_reference())],
                 Vec::new(),
             );
         }
     };
 
     let mut findings = Vec::new();
-    let files = Corefiles::find(&situation);
+    let files = Corefiles::find(&installed);
     let corefile = files.as_ref().map(|files| {
-        let source = files.source(&situation, &mut findings);
+        let source = files.source(&installed, &mut findings);
         let recorded = record.corefile.as_ref();
-        let migrate = |text| files.migrate(&situation, text, &earlier, record.from.version, false);
+        let migrate = |text| files.migrate(&installed, text, &earlier, record.from.version, false);
         let migrated = match recorded.filter(|file| file.wrote(source.text) || file.original == source.text) {
             // Only the imports, which may have been edited, need migrating.
             Some(file) => {
@@ -56,16 +56,16 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
                 let message =
                     format!("`{}` was edited since the upgrade, so it is migrated back instead of restored", files.key);
                 findings
-                    .extend((earlier.image != situation.running.image).then(|| migrate::codes::EDITED.info(message)));
+                    .extend((earlier.image != installed.running.image).then(|| migrate::codes::EDITED.info(message)));
                 migrate(source.text)
             }
         };
         (files, source, migrated)
     });
-    let is_unedited = |file: &&File| situation.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
+    let is_unedited = |file: &&File| installed.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
     let imports = record.imports.iter().filter(is_unedited).map(Rewrite::original_of).collect();
 
-    let recorded_dns = situation.kubeadm_config.present().zip(record.kubeadm_dns.as_ref());
+    let recorded_dns = installed.kubeadm_config.present().zip(record.kubeadm_dns.as_ref());
     let kubeadm_dns = recorded_dns.map(|(config, dns)| dns.undone(&config.settings.dns.image));
     findings.extend(
         kubeadm_dns
@@ -74,7 +74,7 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
             .and_then(|dns| pinning::stale_pin(dns, &earlier.image)),
     );
 
-    let running = &situation.running.image;
+    let running = &installed.running.image;
     let summary = match *running == earlier.image {
         true => format!("CoreDNS is back at {}", running.label()),
         false => format!("CoreDNS {} → {} (from the rollback record)", running.label(), earlier.image.label()),
@@ -88,21 +88,21 @@ pub fn rollback(snapshot: &Snapshot, request: &Request) -> Plan {
     };
     let facts = json!({
         "runningImage": running.to_string(),
-        "runningVersion": situation.running_version,
+        "runningVersion": installed.running_version,
         "targetImage": record.from.image,
         "targetVersion": record.from.version,
     });
-    Plan { facts, ..build(&situation, &goal, summary, findings) }
+    Plan { facts, ..build(&installed, &goal, summary, findings) }
 }
 
-fn usable_record<'a>(situation: &'a Situation) -> Result<(&'a Record, Release), Box<Finding>> {
-    let reference = situation.record_reference();
+fn usable_record<'a>(installed: &'a Installed) -> Result<(&'a Record, Release), Box<Finding>> {
+    let reference = installed.record_reference();
     let by_hand = |tag: &str| {
-        situation
+        installed
             .request
             .aim(&format!("go back by version instead: {APPLY} --to {} --allow-downgrade", shell_word(tag)))
     };
-    let record = match &situation.record {
+    let record = match &installed.record {
         Input::Present(record) => record,
         Input::Absent => {
             let message = format!("there is no {reference}: coredns-apply has upgraded nothing here");
@@ -119,7 +119,7 @@ fn usable_record<'a>(situation: &'a Situation) -> Result<(&'a Record, Release), 
         .parse()
         .map_err(|error| codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {error}")))?;
     let earlier = Release { image, version: Some(record.from.version) };
-    let running = situation.running.image.to_string();
+    let running = installed.running.image.to_string();
     if running != record.to.image && running != record.from.image {
         let message = format!(
             "the record is of the upgrade to {}, but something else has since installed {running}",

@@ -2,9 +2,9 @@
 
 use super::{
     build::{Direction, Goal},
+    installed::{Installed, Rewrite},
     pinning,
-    sequence::{Route, Sequence},
-    situation::{Rewrite, Situation},
+    writes::{Route, Writes},
 };
 use crate::{
     coredns::{
@@ -16,18 +16,18 @@ use crate::{
 };
 
 pub fn rollout<'a>(
-    situation: &'a Situation<'a>,
+    installed: &'a Installed<'a>,
     goal: &Goal<'a>,
-    mut sequence: Sequence<'a>,
+    mut writes: Writes<'a>,
     findings: &mut Vec<Finding>,
 ) -> Vec<Step> {
-    let running = &situation.running;
+    let running = &installed.running;
     let mut route = Route::Direct { backup: None };
     if let Some((files, source, migrated)) = &goal.corefile {
         let loads_now =
-            |text: &str| situation.loads(running, &[&migrated.imports[..], &[files.reading(text)]].concat());
+            |text: &str| installed.loads(running, &[&migrated.imports[..], &[files.reading(text)]].concat());
         let serving = files.serving();
-        if !migrated.imports.is_empty() && !loads_now(serving) && situation.loads(running, &[]) {
+        if !migrated.imports.is_empty() && !loads_now(serving) && installed.loads(running, &[]) {
             let names: Vec<_> = migrated.imports.iter().map(|file| format!("`{}`", file.key)).collect();
             let message = format!(
                 "no form of the imported {} loads on both {} and {}",
@@ -41,9 +41,9 @@ pub fn rollout<'a>(
                     .with_fix("move those lines into the Corefile for this upgrade, which has a backup to bridge it"),
             );
         }
-        migrated.imports.iter().for_each(|file| sequence.rewrite("Migrate the imported file", file));
+        migrated.imports.iter().for_each(|file| writes.rewrite("Migrate the imported file", file));
         if let Some(text) = source.set_aside {
-            sequence.rewrite(
+            writes.rewrite(
                 "Set the edit aside in",
                 &Rewrite { key: format!("{}-edited", files.key), ..files.reading(text) },
             );
@@ -57,27 +57,27 @@ pub fn rollout<'a>(
             Direction::Forward { .. } => Route::Direct { backup: Some(serving) },
         };
     }
-    let started = sequence.go_to(&goal.release, goal.corefile.as_ref().map(|(.., migrated)| &*migrated.text), route);
+    let started = writes.go_to(&goal.release, goal.corefile.as_ref().map(|(.., migrated)| &*migrated.text), route);
     match &goal.direction {
         Direction::Forward { record } => {
-            let record = record.as_deref().or(situation.unfinished_upgrade());
+            let record = record.as_deref().or(installed.unfinished_upgrade());
             if started || record.is_some() {
-                let way_back = record.map(|record| sequence.branch(|undo| go_back(situation, goal, record, undo)));
-                sequence.wait_for_service(way_back.unwrap_or_default());
+                let way_back = record.map(|record| writes.branch(|undo| go_back(installed, goal, record, undo)));
+                writes.wait_for_service(way_back.unwrap_or_default());
             }
         }
         Direction::Back { imports } => {
-            if started || situation.deployment.view.is_rolling_out() {
-                sequence.wait_for_service(Vec::new());
+            if started || installed.deployment.view.is_rolling_out() {
+                writes.wait_for_service(Vec::new());
             }
-            sequence.restore_after_wait(imports);
+            writes.restore_after_wait(imports);
         }
     }
-    sequence.steps
+    writes.steps
 }
 
 /// The steps from the goal back to the recorded image and Corefile, for when the new pods fail.
-fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut Sequence) {
+fn go_back(installed: &Installed, goal: &Goal, record: &Record, writes: &mut Writes) {
     let Ok(image) = record.from.image.parse() else { return };
     let earlier = Release { image, version: Some(record.from.version) };
     let mut text = None;
@@ -86,15 +86,15 @@ fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut S
         // An edit made since the upgrade began stays. Going back on it is a decision for an admin.
         let original = if recorded.wrote(&migrated.text) { &recorded.original } else { &migrated.text };
         let rewrites = [&migrated.imports[..], &[files.reading(original)]].concat();
-        if !situation.loads(&earlier, &rewrites) {
+        if !installed.loads(&earlier, &rewrites) {
             return;
-        } else if *original != migrated.text && !situation.loads(&goal.release, &rewrites) {
+        } else if *original != migrated.text && !installed.loads(&goal.release, &rewrites) {
             route = Route::NewOnBackup;
         }
         text = Some(original.as_str());
     }
-    sequence.go_to(&earlier, text, route);
-    sequence.wait_for_service(Vec::new());
+    writes.go_to(&earlier, text, route);
+    writes.wait_for_service(Vec::new());
     let is_as_written = |file: &&File| {
         let planned = goal
             .corefile
@@ -103,14 +103,14 @@ fn go_back(situation: &Situation, goal: &Goal, record: &Record, sequence: &mut S
             .find(|import| import.config_map == file.config_map && import.key == file.key);
         planned
             .map(|import| &*import.text)
-            .or(situation.stored(&file.config_map, &file.key))
+            .or(installed.stored(&file.config_map, &file.key))
             .is_some_and(|text| file.wrote(text))
     };
-    sequence
+    writes
         .restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect::<Vec<_>>());
     // An earlier run with `--wait=false` has written the pin already.
-    if let Some((config, dns)) = situation.kubeadm_config.present().zip(record.kubeadm_dns.as_ref()) {
-        sequence.steps.extend(pinning::step(
+    if let Some((config, dns)) = installed.kubeadm_config.present().zip(record.kubeadm_dns.as_ref()) {
+        writes.steps.extend(pinning::step(
             pinning::RESTORE,
             config,
             &dns.undone(&config.settings.dns.image),

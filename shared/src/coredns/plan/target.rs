@@ -1,6 +1,6 @@
 //! Chooses the image to go to, once, and says where each part of it came from.
 
-use super::{Declared, Wanted, situation::Situation};
+use super::{Declared, Wanted, installed::Installed};
 use crate::{
     coredns::{codes, image_features::ImageFeature, published_images::CorednsImage, versions::Release},
     kubeadm::{FROZEN_REGISTRY, Kubeadm, REGISTRY},
@@ -20,9 +20,9 @@ pub struct Target {
     pub findings: Vec<Finding>,
 }
 
-pub fn declared(situation: &Situation) -> Declared {
+pub fn declared(installed: &Installed) -> Declared {
     let from_kubeadm = || {
-        let settings = &situation.kubeadm_config.present()?.settings;
+        let settings = &installed.kubeadm_config.present()?.settings;
         Some(Declared {
             source: "kubeadm-config".to_owned(),
             image_repository: settings.image_repository.clone(),
@@ -30,15 +30,15 @@ pub fn declared(situation: &Situation) -> Declared {
             next_dns: None,
         })
     };
-    situation.request.declared.clone().or_else(from_kubeadm).unwrap_or_default()
+    installed.request.declared.clone().or_else(from_kubeadm).unwrap_or_default()
 }
 
-pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
-    let (request, running) = (situation.request, &situation.running.image);
-    let declared = declared(situation);
-    let kubeadm = situation.kubernetes_next.and_then(|kubernetes| Some((kubernetes, Kubeadm::of(kubernetes)?)));
+pub fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
+    let (request, running) = (installed.request, &installed.running.image);
+    let declared = declared(installed);
+    let kubeadm = installed.kubernetes_next.and_then(|kubernetes| Some((kubernetes, Kubeadm::of(kubernetes)?)));
     let newer_default =
-        kubeadm.filter(|(_, kubeadm)| situation.is_kubeadms && kubeadm.coredns > situation.running_version);
+        kubeadm.filter(|(_, kubeadm)| installed.is_kubeadms && kubeadm.coredns > installed.running_version);
     let invalid = |field: &str, cause: String| {
         let finding = codes::IMAGE_INVALID.error(format!("{field} of {} cannot be used: {cause}", declared.source));
         Box::new(finding.with_fix("correct it there, or pass --to and --image-repository"))
@@ -53,7 +53,7 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
         _ if is_declared => {
             let pin: Pin =
                 declared.dns.image_tag.parse().map_err(|error| invalid("dns.imageTag", format!("{error}")))?;
-            let version = pin.version().or((pin.tag == running.pin.tag).then_some(situation.running_version));
+            let version = pin.version().or((pin.tag == running.pin.tag).then_some(installed.running_version));
             (Some(pin), version, format!("dns.imageTag of {}", declared.source))
         }
         (None, Some((kubernetes, kubeadm))) if request.declared.is_none() && running.is_upstream(request.knowledge) => {
@@ -71,13 +71,13 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
                     .info(message)
                     .with_fix(format!("to upgrade, pass --to with your registry's tag for {}", kubeadm.coredns))
             }));
-            let is_plain = running.pin.version() == Some(situation.running_version) && running.pin.suffix().is_empty();
-            ((!is_plain).then(|| running.pin.clone()), Some(situation.running_version), "the running image".to_owned())
+            let is_plain = running.pin.version() == Some(installed.running_version) && running.pin.suffix().is_empty();
+            ((!is_plain).then(|| running.pin.clone()), Some(installed.running_version), "the running image".to_owned())
         }
     };
-    let follows_kubeadm = situation.is_kubeadms && request.to.is_none() && !is_declared && request.declared.is_none();
+    let follows_kubeadm = installed.is_kubeadms && request.to.is_none() && !is_declared && request.declared.is_none();
     if follows_kubeadm
-        && let Some(unverified) = situation.kubernetes_next.and_then(|next| Upstream::Kubernetes.unverified(next))
+        && let Some(unverified) = installed.kubernetes_next.and_then(|next| Upstream::Kubernetes.unverified(next))
     {
         let finding =
             codes::KUBEADM_UNVERIFIED.warning(format!("{unverified}, so its kubeadm may ship another CoreDNS"));
@@ -88,18 +88,18 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
         version.ok_or_else(|| invalid("dns.imageTag", format!("`{}` names no release", declared.dns.image_tag)))?;
 
     let (repository, reason) =
-        repository(situation, &declared, version).map_err(|(field, cause)| invalid(field, cause))?;
+        repository(installed, &declared, version).map_err(|(field, cause)| invalid(field, cause))?;
     let mut image = Image { repository, name: running.name.clone(), pin: Pin::default() };
     image.nest_for(version);
     if image.is_kubernetes_image()
         && !ImageFeature::NestedName.holds(version)
-        && version != situation.running_version
+        && version != installed.running_version
         && pin.as_ref().is_none_or(|pin| !pin.to_string().starts_with('v'))
     {
         image.repository = image.repository.trim_end_matches("/coredns").to_owned();
     }
     image.pin = pin.unwrap_or_else(|| {
-        if version == situation.running_version && image.repository == running.repository {
+        if version == installed.running_version && image.repository == running.repository {
             return running.pin.clone();
         }
         let prefixed =
@@ -142,12 +142,12 @@ pub fn choose(situation: &Situation) -> Result<Target, Box<Finding>> {
 
 /// The repository and the reason for it, or the field that is wrong and why.
 fn repository(
-    situation: &Situation,
+    installed: &Installed,
     declared: &Declared,
     version: Version,
 ) -> Result<(String, String), (&'static str, String)> {
-    let live = &situation.running.image.repository;
-    if let Some(repository) = &situation.request.image_repository {
+    let live = &installed.running.image.repository;
+    if let Some(repository) = &installed.request.image_repository {
         return Ok((repository.clone(), "--image-repository says so".to_owned()));
     }
     // kubeadm always writes its default registry here, so that value is no choice of anyone's.
@@ -158,14 +158,14 @@ fn repository(
         if let Some(repository) = repository.filter(|repository| !repository.is_empty()) {
             let repository = parse_repository(repository).map_err(|error| (field, error.to_string()))?;
             // kubeadm 1.21.0 and 1.21.1 nested the name in mirrors too, and only that path is known to exist.
-            let nested = situation.request.declared.is_none() && live.strip_suffix("/coredns") == Some(&repository);
+            let nested = installed.request.declared.is_none() && live.strip_suffix("/coredns") == Some(&repository);
             return Ok((
                 if nested { live.clone() } else { repository },
                 format!("{field} of {} says so", declared.source),
             ));
         }
     }
-    let moved = situation
+    let moved = installed
         .kubernetes_next
         .is_some_and(|kubernetes| Kubeadm::of(kubernetes).is_none_or(|kubeadm| kubeadm.registry == REGISTRY));
     let path = live.strip_prefix(FROZEN_REGISTRY).filter(|path| path.is_empty() || path.starts_with('/'));

@@ -124,7 +124,7 @@ impl<'a> Pod<'a> {
             path,
             build: if self.release.image.is_upstream(self.knowledge) { Build::Upstream } else { Build::Custom },
             extra_plugins: self.extra_plugins,
-            surroundings: mounts,
+            environment: mounts,
             cluster_dns: self.cluster_dns,
         }
     }

@@ -94,7 +94,7 @@ impl<'a> Stream<'a> {
     pub fn new(file: File<'a>, context: &Context<'a>) -> Self {
         let bytes = file.text.len();
         let (mut sources, mut pool) = (Sources::default(), Vec::with_capacity((bytes / 6).min(1 << 16)));
-        let meter = context.surroundings.meter();
+        let meter = context.environment.meter();
         let most_tokens = meter.room() / size_of::<Token>() * 3 / 4;
         sources.add(file, &mut pool, if meter.spend(4 * bytes) { most_tokens } else { 0 });
         meter.spend(LEXING_WORK * pool.len());
@@ -184,7 +184,7 @@ impl<'a> Stream<'a> {
     /// Replaces `{%NAME%}` and `{$NAME}`.
     pub fn expand(&mut self, mut token: Token) -> Result<Token, Refusal> {
         let text = self.sources.text(token).as_bytes();
-        if text.starts_with(PLACEHOLDER) && self.context.surroundings.has_placeholders() {
+        if text.starts_with(PLACEHOLDER) && self.context.environment.has_placeholders() {
             let word = self.sources.text(token).to_owned();
             let message = format!("{} holds a placeholder of node-local-dns, so it is not checked", Quoted(&word));
             return Ok(self.unknown(token, word, message));
@@ -198,7 +198,7 @@ impl<'a> Stream<'a> {
             while let Some((before, after)) = rest.split_once(open)
                 && let Some((name, after)) = after.split_once(close).filter(|(name, _)| !name.is_empty())
             {
-                let Some(variable) = self.context.surroundings.variable(name) else {
+                let Some(variable) = self.context.environment.variable(name) else {
                     let message = format!("the value of variable {} is unknown, so it is not checked", Quoted(name));
                     return Ok(self.unknown(token, name.to_owned(), message));
                 };
@@ -359,7 +359,7 @@ impl<'a> Stream<'a> {
     }
 
     fn read_files(&mut self, pattern: &str, at: Token) -> Result<Option<Matches>, Refusal> {
-        let Imported::Files(files) = self.context.surroundings.import(pattern) else { return Ok(None) };
+        let Imported::Files(files) = self.context.environment.import(pattern) else { return Ok(None) };
         if self.bytes + files.iter().map(|(_, text)| text.len()).sum::<usize>() > MAX_BYTES {
             return Err(Refusal::too_large(at));
         }

@@ -13,7 +13,7 @@ use super::{
     suggest::OWN_LINE,
 };
 use crate::{
-    budget::Step,
+    budget::Attempt,
     corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
     plan::Finding,
 };
@@ -63,10 +63,10 @@ enum Size {
 }
 
 pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
-    let meter = context.surroundings.meter();
+    let meter = context.environment.meter();
     // A budget is a tighter limit than the one that is measured for.
     let size = if meter.is_limited() { Size::WithinLimits } else { Size::Unmeasured };
-    let Step { value: mut loaded, fell_short } = meter.step(50, || parse(text, context, size));
+    let Attempt { value: mut loaded, fell_short } = meter.step(50, || parse(text, context, size));
     loaded.file.is_cut_short = fell_short;
     loaded.file.resolved &= !fell_short;
     loaded
@@ -89,7 +89,7 @@ fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> Loaded<'a> {
     match outcome {
         Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0 && unknown_variables.is_empty()),
         Err(Refusal(at, finding)) => {
-            (file, findings) = (Parsed::default(), Findings::new(context.surroundings.meter()));
+            (file, findings) = (Parsed::default(), Findings::new(context.environment.meter()));
             findings.add(at, *finding);
         }
     }

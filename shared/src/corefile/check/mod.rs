@@ -49,7 +49,7 @@ pub enum Imported {
 }
 
 /// What CoreDNS would find around the Corefile.
-pub trait Surroundings {
+pub trait Environment {
     /// The files that match a pattern, which is already cleaned and joined to the folder of the
     /// importing file. It may hold a glob: see [`glob_matches`].
     fn import(&self, pattern: &str) -> Imported;
@@ -70,7 +70,7 @@ pub trait Surroundings {
 #[derive(Clone, Copy, Debug)]
 pub struct Unknown;
 
-impl Surroundings for Unknown {
+impl Environment for Unknown {
     fn import(&self, _pattern: &str) -> Imported {
         Imported::Unknown
     }
@@ -82,11 +82,11 @@ impl Surroundings for Unknown {
 
 /// The surroundings of `base`, but for what imports find.
 pub(crate) struct WithImports<'a> {
-    pub base: &'a dyn Surroundings,
+    pub base: &'a dyn Environment,
     pub import: &'a dyn Fn(&str) -> Imported,
 }
 
-impl Surroundings for WithImports<'_> {
+impl Environment for WithImports<'_> {
     fn import(&self, pattern: &str) -> Imported {
         (self.import)(pattern)
     }
@@ -114,7 +114,7 @@ pub struct Context<'a> {
     pub build: Build,
     /// Plugins that the build is declared to have beside the built-in ones.
     pub extra_plugins: &'a [String],
-    pub surroundings: &'a dyn Surroundings,
+    pub environment: &'a dyn Environment,
     /// The addresses of the cluster's DNS Service.
     pub cluster_dns: &'a [IpAddr],
 }
@@ -128,13 +128,13 @@ impl<'a> Context<'a> {
             path: "Corefile",
             build: Build::Upstream,
             extra_plugins: &[],
-            surroundings: &Unknown,
+            environment: &Unknown,
             cluster_dns: &[],
         }
     }
 
     fn release(&self) -> Release<'a> {
-        Release { knowledge: self.knowledge, version: self.version, meter: self.surroundings.meter() }
+        Release { knowledge: self.knowledge, version: self.version, meter: self.environment.meter() }
     }
 }
 
@@ -180,7 +180,7 @@ pub fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool
     let loader::Loaded { sources, file, findings } = loader::load(text, context);
     let is_sound = !findings.has_errors();
     let report = check_loaded(&sources, &file, findings, context);
-    (report, outline::of(&sources, file, is_sound, wanted, context.surroundings.meter()))
+    (report, outline::of(&sources, file, is_sound, wanted, context.environment.meter()))
 }
 
 fn check_loaded<'s>(

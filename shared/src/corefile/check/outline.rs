@@ -50,7 +50,7 @@ pub struct Import {
 /// The server blocks, with imports and variables resolved as far as the context allows.
 pub fn outline(text: &str, context: &Context) -> Outline {
     let Loaded { sources, file, findings } = loader::load(text, context);
-    of(&sources, file, !findings.has_errors(), |_| true, context.surroundings.meter())
+    of(&sources, file, !findings.has_errors(), |_| true, context.environment.meter())
 }
 
 /// `is_sound` says that loading met no error.

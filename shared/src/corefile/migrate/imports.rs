@@ -24,7 +24,7 @@ impl Edit {
     /// Hands `look` the context as it will be after `edits`, which are sorted by path.
     pub fn suppose<T>(edits: &[Self], context: &Context, look: impl FnOnce(&Context) -> T) -> T {
         let import = &|pattern: &str| {
-            let mut imported = context.surroundings.import(pattern);
+            let mut imported = context.environment.import(pattern);
             if let Imported::Files(files) = &mut imported {
                 for (path, text) in files {
                     if let Ok(index) = edits.binary_search_by(|edit| edit.path.cmp(path)) {
@@ -34,7 +34,7 @@ impl Edit {
             }
             imported
         };
-        look(&Context { surroundings: &WithImports { base: context.surroundings, import }, ..*context })
+        look(&Context { environment: &WithImports { base: context.environment, import }, ..*context })
     }
 }
 

@@ -1,8 +1,8 @@
 //! What there is to say about a rollout, beside which Machines it replaces.
 
 mod checks;
-mod course;
-mod doubts;
+mod schedule;
+mod unsure_machines;
 
 use jiff::Timestamp;
 
@@ -15,7 +15,7 @@ use crate::{
     kubernetes::metadata::annotation,
 };
 
-pub use self::doubts::doubt_leftovers;
+pub use self::unsure_machines::doubt_leftovers;
 
 pub struct Notes<'a> {
     pub control_plane: &'a ControlPlane<'a>,

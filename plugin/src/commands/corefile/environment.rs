@@ -13,7 +13,7 @@ use kcp_shared::{
     budget::Meter,
     corefile::{
         MAX_BYTES, bytes,
-        check::{FileNames, Imported, Surroundings, codes, glob_matches},
+        check::{Environment, FileNames, Imported, codes, glob_matches},
     },
     plan::Finding,
 };
@@ -116,7 +116,7 @@ fn glob(pattern: &str, listings: &mut HashMap<PathBuf, Listing>) -> io::Result<V
     Ok(paths)
 }
 
-impl Surroundings for Local<'_> {
+impl Environment for Local<'_> {
     fn import(&self, pattern: &str) -> Imported {
         let Some(Ok(paths)) =
             (self.origin != Origin::ConfigMap).then(|| glob(pattern, &mut self.listings.borrow_mut()))

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use super::{Request, SUBJECT, Wanted, rbac};
+use super::{CorednsRequest, SUBJECT, Wanted, rbac};
 use crate::{
     coredns::{
         COREFILE_KEY, NAME, codes, container, kcp_owner,
@@ -21,8 +21,8 @@ use crate::{
     version::Version,
 };
 
-pub struct Situation<'a> {
-    pub request: &'a Request<'a>,
+pub struct Installed<'a> {
+    pub request: &'a CorednsRequest<'a>,
     pub snapshot: &'a Snapshot,
     pub deployment: Object<'a, Deployment>,
     pub container: usize,
@@ -53,7 +53,7 @@ pub fn not_checked(severity: Severity, what: &str, gap: Gap) -> Finding {
     codes::NOT_CHECKED.finding(severity, format!("{what}: {}", gap.reason)).with_fix(gap.remedy)
 }
 
-fn find_deployment<'a>(snapshot: &'a Snapshot, request: &Request) -> Input<Object<'a, Deployment>> {
+fn find_deployment<'a>(snapshot: &'a Snapshot, request: &CorednsRequest) -> Input<Object<'a, Deployment>> {
     let named = snapshot.get(&Kind::DEPLOYMENT.within(&request.namespace, &request.deployment));
     let is_missing =
         if snapshot.is_live() { matches!(named, Input::Absent) } else { matches!(named, Input::NotSupplied) };
@@ -85,7 +85,7 @@ fn cannot_tell(findings: Vec<Finding>) -> Box<Plan> {
 }
 
 /// With no Deployment there is no plan, but a Corefile can still be checked against the target.
-fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Box<Plan> {
+fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -> Box<Plan> {
     let mut findings = vec![not_checked(Severity::Error, "the running image and its pod are unknown", gap)];
     let reference = Kind::CONFIG_MAP.within(&request.namespace, NAME);
     let version = match &request.to {
@@ -106,9 +106,9 @@ fn without_deployment(snapshot: &Snapshot, request: &Request, gap: Gap) -> Box<P
     cannot_tell(findings)
 }
 
-impl<'a> Situation<'a> {
+impl<'a> Installed<'a> {
     /// The error is the whole plan, for a cluster in which there is nothing to go on from.
-    pub fn read(snapshot: &'a Snapshot, request: &'a Request<'a>) -> Result<Self, Box<Plan>> {
+    pub fn read(snapshot: &'a Snapshot, request: &'a CorednsRequest<'a>) -> Result<Self, Box<Plan>> {
         // Asking for kubeadm's names before anything depends on them saves a round trip.
         let namespace = &request.namespace;
         let kubeadm_config = KubeadmConfig::read(snapshot);
@@ -226,7 +226,7 @@ impl<'a> Situation<'a> {
     }
 
     /// Looks at the pod as it would be with another release and other files.
-    pub fn imagine<T>(&self, release: &Release, rewrites: &[Rewrite], look: impl FnOnce(Pod) -> T) -> T {
+    pub fn with_pod<T>(&self, release: &Release, rewrites: &[Rewrite], look: impl FnOnce(Pod) -> T) -> T {
         let mut rewritten = BTreeMap::new();
         for Rewrite { config_map, key, text } in rewrites {
             if let Some(stored) = self.config_map(config_map) {
@@ -256,7 +256,7 @@ impl<'a> Situation<'a> {
     /// Whether `release` would load the Corefile, with these rewrites.
     pub fn loads(&self, release: &Release, rewrites: &[Rewrite]) -> bool {
         let is_about_the_file = |finding: &Finding| finding.location.is_some() || finding.code == codes::PROBE;
-        self.imagine(release, rewrites, |pod| !pod.inspect().errors().any(is_about_the_file))
+        self.with_pod(release, rewrites, |pod| !pod.inspect().errors().any(is_about_the_file))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     corefiles::Corefiles,
-    situation::{Rewrite, Situation},
+    installed::{Installed, Rewrite},
 };
 use crate::{
     coredns::{
@@ -36,34 +36,34 @@ pub enum Route<'a> {
 
 /// The objects as the steps so far leave them.
 #[derive(Clone)]
-pub struct Sequence<'a> {
-    situation: &'a Situation<'a>,
+pub struct Writes<'a> {
+    installed: &'a Installed<'a>,
     corefiles: Option<&'a Corefiles<'a>>,
     deployment: Value,
     config_maps: BTreeMap<&'a str, Value>,
     release: Release,
     on_backup: bool,
     /// Made with the first write, so that the webhook finds nothing to add between ours.
-    tolerations: tolerations::Change,
+    tolerations: tolerations::TolerationChange,
     pub steps: Vec<Step>,
 }
 
-impl<'a> Sequence<'a> {
+impl<'a> Writes<'a> {
     pub fn new(
-        situation: &'a Situation<'a>,
+        installed: &'a Installed<'a>,
         corefiles: Option<&'a Corefiles<'a>>,
-        tolerations: tolerations::Change,
+        tolerations: tolerations::TolerationChange,
     ) -> Self {
-        let stored = situation
+        let stored = installed
             .config_maps
             .iter()
             .filter_map(|(name, object)| Some((name.as_str(), object.present()?.raw.clone())));
         Self {
-            situation,
+            installed,
             corefiles,
-            deployment: situation.deployment.raw.clone(),
+            deployment: installed.deployment.raw.clone(),
             config_maps: stored.collect(),
-            release: situation.running.clone(),
+            release: installed.running.clone(),
             on_backup: corefiles.is_some_and(Corefiles::is_on_backup),
             tolerations,
             steps: Vec::new(),
@@ -82,7 +82,7 @@ impl<'a> Sequence<'a> {
         let mut edit = Edit::of(object);
         keys.iter().for_each(|(key, text)| edit.set(&path!["data", key], *text));
         *object = edit.result().clone();
-        let reference = Kind::CONFIG_MAP.within(&self.situation.request.namespace, config_map);
+        let reference = Kind::CONFIG_MAP.within(&self.installed.request.namespace, config_map);
         self.steps.extend(Step::patch(description, &reference, edit));
     }
 
@@ -109,7 +109,7 @@ impl<'a> Sequence<'a> {
             }
             None => {
                 let keys = self
-                    .situation
+                    .installed
                     .config_map(&files.mounted.config_map)
                     .into_iter()
                     .flat_map(|object| object.view.keys());
@@ -126,7 +126,7 @@ impl<'a> Sequence<'a> {
     /// the webhook would store something else than the later steps are conditional on.
     fn renew_token(&self, edit: &mut Edit, release: &Release) {
         // The webhook sees only the tags, whatever we were told about the releases behind them.
-        let knowledge = self.situation.request.knowledge;
+        let knowledge = self.installed.request.knowledge;
         let [old, new] = [&self.release, release].map(|release| Release::of(release.image.clone(), knowledge));
         let is_needed = versions::judge(knowledge, &old, &new).iter().any(Finding::is_error);
         let token = overrides::token(&old.image.to_string(), &new.image.to_string(), []);
@@ -142,7 +142,7 @@ impl<'a> Sequence<'a> {
     fn deploy(&mut self, release: &Release, on_backup: bool) -> bool {
         let mut edit = Edit::of(&self.deployment);
         let mut changes = Vec::new();
-        let container = path!["spec", "template", "spec", "containers", self.situation.container];
+        let container = path!["spec", "template", "spec", "containers", self.installed.container];
         edit.require(&container.with_trailing_token("name"));
         edit.require(&container.with_trailing_token("image"));
         if release.image != self.release.image {
@@ -167,7 +167,7 @@ impl<'a> Sequence<'a> {
         (self.deployment, self.release, self.on_backup) = (edit.result().clone(), release.clone(), on_backup);
         self.steps.extend(Step::patch(
             format!("Have the pods {}", changes.join(" and ")),
-            &self.situation.deployment.reference,
+            &self.installed.deployment.reference,
             edit,
         ));
         !changes.is_empty()
@@ -175,13 +175,13 @@ impl<'a> Sequence<'a> {
 
     fn wait_for_backup(&mut self, files: &Corefiles, on_failure: Vec<Step>) {
         let description = format!("Wait until no pod mounts `{}`", files.key);
-        let wait = Step::wait(description, &self.situation.deployment.reference, Wait::Rollout { steady: false }, true);
+        let wait = Step::wait(description, &self.installed.deployment.reference, Wait::Rollout { steady: false }, true);
         self.steps.push(Step { on_failure, ..wait });
     }
 
     pub fn wait_for_service(&mut self, on_failure: Vec<Step>) {
         let description = "Wait until the new pods are ready and stay up";
-        let wait = Step::wait(description, &self.situation.deployment.reference, Wait::Rollout { steady: true }, false);
+        let wait = Step::wait(description, &self.installed.deployment.reference, Wait::Rollout { steady: true }, false);
         self.steps.push(Step { on_failure, ..wait });
     }
 
