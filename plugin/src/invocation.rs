@@ -5,10 +5,11 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use kcp_shared::{secrets::variable_for, text::shell_word};
-
-/// What rules and docs call this program.
-pub const USUAL_NAME: &str = "kubectl kcp";
+use kcp_shared::{
+    hint::{Fix, Flag, Invocation},
+    secrets::variable_for,
+    text::shell_word,
+};
 
 /// kubectl finds `kubectl-a-b_c` as `kubectl a b-c`, so the file's name decides ours.
 pub static NAME: LazyLock<String> = LazyLock::new(|| {
@@ -20,8 +21,25 @@ pub static NAME: LazyLock<String> = LazyLock::new(|| {
     }
 });
 
-/// The connection flags that were given, once the arguments are parsed.
-pub static CONNECTION_FLAGS: OnceLock<String> = OnceLock::new();
+static CURRENT: OnceLock<Invocation> = OnceLock::new();
+
+/// Called once the arguments are parsed.
+pub fn remember(connection: Vec<Flag>, input: Vec<Flag>) {
+    CURRENT.get_or_init(|| Invocation { program: NAME.clone(), connection, input });
+}
+
+pub fn current() -> &'static Invocation {
+    CURRENT.get().unwrap_or(Invocation::plain())
+}
+
+pub fn spell(fix: &Fix) -> String {
+    current().spell_fix(fix).concat()
+}
+
+/// Help calls this program by its usual name, which may not be the one that it was installed under.
+pub fn with_own_name(help: &str) -> String {
+    help.replace(Invocation::USUAL_PROGRAM, &NAME)
+}
 
 /// Flags that are not repeated: they choose the form of a plan, or the files that stood in for a cluster.
 const WITH_VALUE: &[&str] = &["-o", "--output", "-f", "--filename", "--exclude", "--plan"];
@@ -36,7 +54,8 @@ fn split_joined(argument: &str) -> Option<(&str, &str)> {
 }
 
 /// This run's command line, with `command` for the one that was named, and variables for its credentials.
-pub fn again_as(named: &str, command: &str) -> String {
+/// `namespace` is added unless the line has one.
+pub fn again_as(named: &str, command: &str, mut namespace: Option<&str>) -> String {
     let mut words = vec![NAME.clone()];
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     let mut arguments = arguments.peekable();
@@ -44,6 +63,9 @@ pub fn again_as(named: &str, command: &str) -> String {
         let joined = split_joined(&argument);
         let (flag, value) = joined.unwrap_or((&argument, arguments.peek().map_or("", String::as_str)));
         let variable = variable_for(flag, value);
+        if ["-n", "--namespace"].contains(&flag) {
+            namespace = None;
+        }
         if variable.is_some() || WITH_VALUE.contains(&flag) {
             words.extend(variable.map(|variable| format!("{flag} {variable}")));
             arguments.next_if(|_| joined.is_none());
@@ -51,5 +73,6 @@ pub fn again_as(named: &str, command: &str) -> String {
             words.push(shell_word(if argument == named { command } else { &argument }).into_owned());
         }
     }
+    words.extend(namespace.map(|namespace| Flag::new("-n", namespace).to_string()));
     words.join(" ")
 }

@@ -17,10 +17,14 @@ mod render;
 mod repository;
 mod runtime;
 mod source;
+mod terminal;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let outcome = commands::run(commands::parse());
-    outcome.and_then(|exit| render::check_stdout().map(|()| exit)).unwrap_or_else(|failure| failure.report()).into()
+    outcome
+        .and_then(|exit| terminal::check_stdout().map(|()| exit))
+        .unwrap_or_else(|failure| terminal::report(&failure))
+        .into()
 }

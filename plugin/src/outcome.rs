@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use kcp_shared::plan::{Plan, Status};
-
-use crate::render;
+use kcp_shared::{
+    hint::Fix,
+    plan::{Plan, Status},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -17,7 +18,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn of(plans: &[Plan], report_pending: bool) -> Self {
+    pub fn of<Facts>(plans: &[Plan<Facts>], report_pending: bool) -> Self {
         Self::of_statuses(plans.iter().map(|plan| plan.status), report_pending)
     }
 
@@ -43,7 +44,7 @@ impl From<Exit> for ExitCode {
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub message: String,
-    pub fix: Option<String>,
+    pub fix: Option<Fix>,
 }
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -53,15 +54,8 @@ impl Failure {
         Self { message: message.into(), fix: None }
     }
 
-    pub fn with_fix(self, fix: impl Into<String>) -> Self {
+    pub fn with_fix(self, fix: impl Into<Fix>) -> Self {
         Self { fix: Some(fix.into()), ..self }
-    }
-
-    pub fn report(&self) -> Exit {
-        let mut text = render::error_line(&self.message);
-        text.extend(self.fix.iter().map(|fix| render::fix_line("  ", fix)));
-        render::to_stderr(&text);
-        Exit::CouldNotRun
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs asynchronous work. Only the commands that reach a network set this up, so that the others start sooner.
+//! Runs asynchronous work.
 
 use futures::{FutureExt, StreamExt, stream};
 use rustls::crypto::{
@@ -8,14 +8,11 @@ use rustls::crypto::{
 
 use crate::outcome::{Failure, Result};
 
-/// Not inlined, and given the work unstarted: a command's future is large, and would lie on the
-/// stack of every other command too.
-#[inline(never)]
-pub fn block_on<T>(work: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     install_cryptography();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
-    let outcome = runtime.block_on(work());
+    let outcome = runtime.block_on(work);
     // A name lookup that timed out must not keep the process alive.
     runtime.shutdown_background();
     outcome

@@ -1,11 +1,8 @@
 //! Every code of every subject, for `explain` and the docs page of codes.
 
 use crate::{
-    cert_manager, clusterctl,
-    coredns::{self, codes},
-    corefile, install,
-    plan::Code,
-    post_upgrade, providers, readiness, rollout,
+    admission, cert_manager, clusterctl, coredns, coredns_via_kcp, corefile, install, plan::Code, post_upgrade,
+    providers, readiness, rollout,
 };
 
 pub struct Section {
@@ -14,9 +11,12 @@ pub struct Section {
 }
 
 pub const SECTIONS: &[Section] = &[
-    Section { title: "CoreDNS", lists: &[coredns::codes::ALL, codes::ALL] },
-    Section { title: "Corefiles", lists: &[codes::ALL, corefile::check::codes::ALL, corefile::migrate::codes::ALL] },
-    Section { title: "The webhook", lists: &[codes::ALL] },
+    Section { title: "CoreDNS", lists: &[coredns::codes::ALL, coredns_via_kcp::codes::ALL] },
+    Section {
+        title: "Corefiles",
+        lists: &[coredns::files::codes::ALL, corefile::check::codes::ALL, corefile::migrate::codes::ALL],
+    },
+    Section { title: "The webhook", lists: &[admission::codes::ALL] },
     Section { title: "Control-plane rollouts", lists: &[rollout::codes::ALL] },
     Section {
         title: "cert-manager and providers",

@@ -1,4 +1,4 @@
-//! Every rule and planner of kubectl-kcp, as pure functions: no network, files, clock or async.
+//! Every rule and planner of kubectl-kcp, as pure functions: no network, files, clock or runtime.
 //!
 //! A planner reads a [`kubernetes::Snapshot`] of objects and returns a [`plan::Plan`] of
 //! [`plan::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
@@ -14,12 +14,14 @@ pub mod coredns;
 pub mod coredns_via_kcp;
 pub mod corefile;
 pub mod duration;
+pub mod hint;
 pub mod install;
 pub mod kubeadm;
 pub mod kubernetes;
 pub mod plan;
 pub mod post_upgrade;
 pub mod providers;
+pub mod questions;
 pub mod readiness;
 pub mod rollout;
 pub mod secrets;

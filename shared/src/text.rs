@@ -14,29 +14,6 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     }
 }
 
-/// A hint with the connection `flags` in its commands, so that pasting one reaches the cluster that
-/// it is about. One that has them, or names a context of its own, stays as it is.
-pub fn aimed(hint: &str, flags: &str) -> String {
-    let mut parts = hint.split("kubectl ");
-    let mut aimed = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        // kubectl takes no flag before a plugin's name.
-        let command =
-            part.strip_prefix("kcp ").and_then(|rest| rest.split(|c: char| !c.is_ascii_lowercase() && c != '-').next());
-        aimed += &match command {
-            _ if part.contains(flags) || part.contains("--context ") => format!("kubectl {part}"),
-            Some(command) if command.contains('-') => {
-                format!("kubectl kcp {command} {flags}{}", &part["kcp ".len() + command.len()..])
-            }
-            _ if ["-n ", "get ", "config ", "version"].iter().any(|start| part.starts_with(start)) => {
-                format!("kubectl {flags} {part}")
-            }
-            _ => format!("kubectl {part}"),
-        };
-    }
-    aimed
-}
-
 /// Spells out line breaks, escape sequences and text-direction overrides, which would otherwise
 /// let a value from a cluster forge or hide a line of output. Tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -95,6 +72,11 @@ pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     format!("{:x}", hash.finalize())
 }
 
+/// Whether Go reads the text as a Boolean, as a program does with a flag or a feature gate.
+pub fn is_switch(text: &str) -> bool {
+    matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE" | "0" | "f" | "F" | "false" | "False" | "FALSE")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -104,22 +86,6 @@ mod tests {
         assert_eq!(shell_word("v1.9.3@sha256:00"), "v1.9.3@sha256:00");
         assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
         assert_eq!(shell_word(""), "''");
-    }
-
-    #[test]
-    fn hints_reach_the_cluster_that_they_are_about() {
-        for (hint, expected) in [
-            ("see `kubectl kcp corefile-check`", "see `kubectl kcp corefile-check --context a`"),
-            ("kubectl kcp coredns-plan cp --to 1", "kubectl kcp coredns-plan --context a cp --to 1"),
-            ("check --context with `kubectl version`", "check --context with `kubectl --context a version`"),
-            ("first kubectl -n x describe pods", "first kubectl --context a -n x describe pods"),
-        ] {
-            assert_eq!(aimed(hint, "--context a"), expected);
-            assert_eq!((aimed(expected, "--context a"), aimed(hint, "")), (expected.to_owned(), hint.to_owned()));
-        }
-        for unchanged in ["kubectl kcp explain x", "kubectl kcp coredns-plan cp --context MANAGEMENT"] {
-            assert_eq!(aimed(unchanged, "--context a"), unchanged);
-        }
     }
 
     #[test]

@@ -55,7 +55,7 @@ proptest! {
         let echo = Echo(&text);
         let context = Context { environment: &echo, ..Context::new(Knowledge::builtin(), version) };
         for finding in check(&text, &context).findings {
-            prop_assert!(!finding.message.contains('\n') && !finding.fix.unwrap_or_default().contains('\n'));
+            prop_assert!(!finding.message.contains('\n') && !finding.fix.unwrap_or_default().to_string().contains('\n'));
             let (location, excerpt) = (finding.location.unwrap(), finding.excerpt.unwrap());
             prop_assert!(location.line as usize <= text.lines().count());
             prop_assert!(excerpt.underline.start <= excerpt.text.chars().count());

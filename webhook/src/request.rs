@@ -1,12 +1,11 @@
 //! Reads an AdmissionReview, and no more of it than the rules need.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::borrow::Cow;
 
 use kcp_shared::{
     admission::{Guarded, Write},
     kubernetes::views::{ConfigMap, Deployment},
 };
-use memchr::memmem::Finder;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -62,12 +61,12 @@ pub enum Reviewed {
 #[derive(Deserialize)]
 struct Envelope<'a, Object> {
     #[serde(borrow)]
-    request: Request<'a, Object>,
+    request: ReviewRequest<'a, Object>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request<'a, Object> {
+struct ReviewRequest<'a, Object> {
     #[serde(borrow)]
     uid: Cow<'a, str>,
     #[serde(borrow)]
@@ -108,7 +107,7 @@ enum GuardedKind {
     ControlPlane,
 }
 
-impl<'a, Object: DeserializeOwned> Request<'a, Object> {
+impl<'a, Object: DeserializeOwned> ReviewRequest<'a, Object> {
     fn parse(text: &'a str) -> Result<Self, Unreadable> {
         match serde_json::from_str::<Envelope<Object>>(text) {
             Ok(envelope) if envelope.request.uid.len() > LONGEST_UID => Err(Unreadable::Shape),
@@ -143,25 +142,20 @@ impl<'a, Object: DeserializeOwned> Request<'a, Object> {
     }
 }
 
-/// The header borrows from `body` or from `scratch`.
-pub fn decode<'a>(
-    body: &'a [u8],
-    scratch: &'a mut String,
-    guarded: &Guarded,
-) -> (Header<'a>, Result<Reviewed, Unreadable>) {
+pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Reviewed, Unreadable>) {
     let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
     let is_small = text.len() <= 2 * MOST_VALUES;
     // Reading the text is most of a review's cost. The kind comes first in what an API server
     // sends, so a guess saves a pass. A wrong guess changes nothing.
     if is_small
         && text[..text.floor_char_boundary(256)].contains("\"Deployment\"")
-        && let Ok(request) = Request::<Deployment>::parse(without_managed_fields(text, scratch))
+        && let Ok(request) = ReviewRequest::<Deployment>::parse(text)
         && request.guarded_kind(guarded) == Some(GuardedKind::Deployment)
         && let (header, Ok(write)) = request.split()
     {
         return (header, Ok(Reviewed::Deployment(write)));
     }
-    let request = match Request::<IgnoredAny>::parse(text) {
+    let request = match ReviewRequest::<IgnoredAny>::parse(text) {
         Ok(request) => request,
         Err(cause) => return (Header { uid: salvage_uid(text), ..Header::default() }, Err(cause)),
     };
@@ -179,30 +173,8 @@ pub fn decode<'a>(
     (request.split().0, subject)
 }
 
-/// Cuts out `managedFields`, which is half of a review and slow to step through. An API server
-/// writes it last in `metadata`, right before `spec`.
-///
-/// No mark can occur inside a string, where quotes are escaped. If a second end mark is nested
-/// in the list, the brackets of the result do not balance, and the review is read whole instead.
-fn without_managed_fields<'a>(mut text: &str, trimmed: &'a mut String) -> &'a str {
-    static MARKS: LazyLock<[Finder; 3]> =
-        LazyLock::new(|| [r#","managedFields":["#, r#"]},"spec":"#, r#""metadata":"#].map(Finder::new));
-    let [start, end, next_object] = &*MARKS;
-    trimmed.reserve(text.len());
-    while let Some(start) = start.find(text.as_bytes())
-        && let Some(length) = end.find(&text.as_bytes()[start..])
-        // Otherwise the end mark belongs to the next object.
-        && next_object.find(&text.as_bytes()[start..start + length]).is_none()
-    {
-        trimmed.push_str(&text[..start]);
-        text = &text[start + length + 1..];
-    }
-    trimmed.push_str(text);
-    trimmed
-}
-
 fn write_of<Object: DeserializeOwned>(text: &str) -> Result<Box<Write<Object>>, Unreadable> {
-    Request::parse(text)?.split().1
+    ReviewRequest::parse(text)?.split().1
 }
 
 pub fn objects(body: &[u8]) -> Option<Write<Value>> {
@@ -243,40 +215,4 @@ pub fn leading_uid(start: &[u8]) -> Option<&str> {
     let start = &start[..start.len().min(2 * LONGEST_UID)];
     let uid = &start[memchr::memmem::find(start, MARK)? + MARK.len()..];
     str::from_utf8(&uid[..memchr::memchr(b'"', uid)?]).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn skipping_managed_fields_changes_nothing_that_is_read() {
-        let guarded = Guarded { namespace: "dns".into(), deployment: "coredns".into(), config_maps: Vec::new() };
-        let annotations = json!({ "note": r#","managedFields":[{}]},"spec":"# });
-        let plain = json!([{ "fieldsV1": { "f:metadata": {}, "f:spec": {} } }]);
-        let with_end_mark = json!([{ "fieldsV1": { "a": { "b": [] }, "spec": { "replicas": 9 } } }]);
-        let metadata = [
-            json!({ "annotations": annotations, "managedFields": plain }),
-            json!({ "annotations": annotations, "managedFields": with_end_mark }),
-            json!({ "name": "coredns", "managedFields": plain, "annotations": annotations }),
-            json!({ "annotations": annotations }),
-        ];
-        for (old, new) in metadata.iter().flat_map(|old| metadata.iter().map(move |new| (old, new))) {
-            let object = |metadata, replicas| json!({ "metadata": metadata, "spec": { "replicas": replicas } });
-            let review = json!({ "request": {
-                "uid": "1", "kind": { "group": "apps", "kind": "Deployment" }, "name": "coredns", "namespace": "dns",
-                "operation": "UPDATE", "object": object(new, 2), "oldObject": object(old, 1),
-            } })
-            .to_string();
-            let whole = write_of::<Deployment>(&review).unwrap();
-            let Ok(Reviewed::Deployment(read)) = decode(review.as_bytes(), &mut String::new(), &guarded).1 else {
-                panic!("{review}")
-            };
-            assert_eq!((read.old, read.new), (whole.old, whole.new), "{review}");
-        }
-        let object = json!({ "metadata": metadata[0], "spec": {} }).to_string();
-        assert!(!without_managed_fields(&object, &mut String::new()).contains("fieldsV1"));
-    }
 }

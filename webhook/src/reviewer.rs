@@ -2,7 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
@@ -15,10 +15,10 @@ use kcp_shared::{
     budget::{Allowance, Budget},
     coredns::codes::NOT_CHECKED,
     corefile::knowledge::Knowledge,
-    kubernetes::Snapshot,
+    kubernetes::{Snapshot, reading::ApiServer},
     plan::Code,
 };
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 use tracing::info;
 
 use crate::{
@@ -142,12 +142,11 @@ impl Reviewer {
 
     async fn confirmed_ruling(&self, stage: Stage, body: &Arc<Body>, patience: Patience) -> Result<Ruling, TooBusy> {
         let snapshot = Arc::new(Mutex::new(Snapshot::of_cluster()));
-        let locked = || snapshot.lock().unwrap_or_else(PoisonError::into_inner);
         let judge_by = |cluster: &Arc<ClusterState>| {
             let (rules, body, cluster, snapshot) =
                 (self.rules.clone(), body.clone(), cluster.clone(), snapshot.clone());
             move |budget: &Budget| {
-                let snapshot = snapshot.lock().unwrap_or_else(PoisonError::into_inner);
+                let snapshot = snapshot.try_lock().expect("nothing is read during a judgement");
                 rules.judge(stage, &body.bytes, &cluster, &snapshot, budget)
             }
         };
@@ -157,21 +156,14 @@ impl Reviewer {
         let mut ruling = self.lanes.run(&mut turn, judge_by(&cached)).await?;
 
         // Only the review of a KubeadmControlPlane has questions. Its rounds share one budget.
-        let mut inquiry = None;
-        let open_questions = || locked().take_questions();
-        while let questions = open_questions()
-            && !questions.is_empty()
-        {
-            let inquiry = inquiry.get_or_insert_with(|| self.lookup.inquiry(patience.reading_deadline()));
-            for (question, answer) in inquiry.answer(questions).await {
-                locked().answer(question, answer);
-            }
-            turn.size = turn.size.max(inquiry.size());
+        let (inquiry, mut has_asked) = (self.lookup.inquiry(patience.reading_deadline()), false);
+        while matches!(inquiry.answer_questions(&mut *snapshot.lock().await).await, Ok(true)) {
+            (turn.size, has_asked) = (turn.size.max(inquiry.size()), true);
             ruling = self.lanes.run(&mut turn, judge_by(&cached)).await?;
         }
 
         let stands = match ruling.reliance {
-            _ if inquiry.is_some() => true,
+            _ if has_asked => true,
             Reliance::None => true,
             Reliance::Watched => self.cache.vouches_for(&cached),
             Reliance::Fresh => false,
@@ -189,8 +181,7 @@ impl Reviewer {
 
 impl Rules {
     fn judge(&self, stage: Stage, body: &[u8], cluster: &ClusterState, snapshot: &Snapshot, budget: &Budget) -> Ruling {
-        let mut scratch = String::new();
-        let (header, subject) = request::decode(body, &mut scratch, &self.guarded);
+        let (header, subject) = request::decode(body, &self.guarded);
         let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster, meter: budget.meter() };
         let verdict = || match (stage, &subject) {
             (_, Err(cause)) => Verdict::unchecked(cause),

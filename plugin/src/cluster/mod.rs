@@ -1,16 +1,11 @@
 //! Talks to an API server in untyped JSON, so that no field is ever lost.
 
-mod discovery;
-mod page;
 mod reading;
 mod request;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::Arc;
 
-use kcp_shared::kubernetes::Kind;
+use kcp_shared::kubernetes::reading::Resources;
 
 use crate::{
     connection::{Connection, ConnectionArgs, Destination},
@@ -25,8 +20,7 @@ pub struct Cluster(Arc<Inner>);
 
 struct Inner {
     connection: Connection,
-    /// How the server serves each kind that was asked about.
-    served_versions: Mutex<HashMap<Kind, discovery::Resource>>,
+    resources: Resources,
 }
 
 impl Cluster {
@@ -38,7 +32,7 @@ impl Cluster {
     /// Of the flags, only the timeout and the verbosity count.
     pub async fn at(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
         let connection = Connection::open(destination, flags).await?;
-        Ok(Self(Arc::new(Inner { connection, served_versions: Mutex::default() })))
+        Ok(Self(Arc::new(Inner { connection, resources: Resources::default() })))
     }
 
     pub fn name(&self) -> &str {

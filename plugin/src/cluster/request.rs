@@ -4,17 +4,20 @@ use std::{fmt, time::Duration};
 
 use http::{Method, header};
 use hyper::body::Bytes;
-use kcp_shared::kubernetes::items;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use kcp_shared::{
+    hint::{Command, Fix},
+    kubernetes::{
+        items,
+        reading::{JSON, ServerError, escaped},
+    },
+};
 use serde_json::Value;
 
 use super::Cluster;
 use crate::{connection::SendError, outcome::Failure};
 
-const JSON: &str = "application/json";
 /// How long a new credential is waited for. Each try runs the credential plugin.
 const LOGIN_PAUSE: Duration = Duration::from_secs(5);
-pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 #[derive(Clone, Debug)]
 pub enum ApiError {
@@ -26,12 +29,26 @@ pub enum ApiError {
     NotSent(Failure),
 }
 
-impl ApiError {
-    pub fn status(&self) -> Option<u16> {
+impl ServerError for ApiError {
+    fn status(&self) -> Option<u16> {
         match self {
             Self::Refused { status, .. } => Some(*status),
             Self::Unanswered(_) | Self::NotSent(_) => None,
         }
+    }
+
+    fn not_found(message: String) -> Self {
+        Self::refused(404, message)
+    }
+
+    fn not_json() -> Self {
+        Self::Unanswered("the reply is not JSON: is this a Kubernetes API server?".to_owned())
+    }
+}
+
+impl ApiError {
+    pub fn refused(status: u16, message: impl ToString) -> Self {
+        Self::Refused { status, message: message.to_string(), fields: Vec::new(), retry_after: None }
     }
 
     /// Whether the same request may succeed later.
@@ -75,12 +92,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn json(&self) -> Result<Value, ApiError> {
-        self.parse()
-    }
-
-    pub fn parse<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.body)
-            .map_err(|_| ApiError::Unanswered("the reply is not JSON: is this a Kubernetes API server?".to_owned()))
+        serde_json::from_slice(&self.body).map_err(|_| ApiError::not_json())
     }
 }
 
@@ -106,13 +118,13 @@ impl Call {
         Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json", ..self }
     }
 
-    pub fn for_metadata_of_list(self) -> Self {
-        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json", ..self }
+    pub fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
     }
 
     pub fn with_query(mut self, name: &str, value: &str) -> Self {
         let separator = if self.path.contains('?') { '&' } else { '?' };
-        self.path = format!("{}{separator}{name}={}", self.path, utf8_percent_encode(value, RESERVED));
+        self.path = format!("{}{separator}{name}={}", self.path, escaped(value));
         self
     }
 }
@@ -127,12 +139,7 @@ impl Cluster {
             .header(header::CONTENT_TYPE, call.content_type)
             .header(header::USER_AGENT, concat!("kubectl-kcp/", env!("CARGO_PKG_VERSION")))
             .body(call.body.clone())
-            .map_err(|error| ApiError::Refused {
-                status: 400,
-                message: error.to_string(),
-                fields: Vec::new(),
-                retry_after: None,
-            })?;
+            .map_err(|error| ApiError::refused(400, error))?;
         let connection = &self.0.connection;
         let (head, body) = match connection.send(&request).await {
             Ok(response) => response.into_parts(),
@@ -170,18 +177,22 @@ impl Cluster {
             return failure.clone();
         }
         let Some(status) = error.status() else {
+            let version = Command::kubectl(["version"]);
+            let fix = Fix::quoting("check --context and the network with ", version, ", or pass -f to plan from files");
             return Failure::new(format!("cannot reach the API server at {server}: {error}"))
-                .with_fix("check --context and the network with `kubectl version`, or pass -f to plan from files");
+                .with_fix(Fix::of_flags(fix));
         };
         let failure = Failure::new(match status {
             401 => format!("the API server at {server} does not accept the credentials"),
             _ => format!("the API server at {server} answered {status}: {error}"),
         });
         failure.with_fix(match (status, server.plain_http_advice()) {
-            (300..400, _) => "redirects are not followed: give the server's final address",
-            (400 | 401, Some(advice)) => advice,
-            (401, None) => "log in again, or choose another --context",
-            _ => "check its health with `kubectl get --raw /readyz`, and try again",
+            (300..400, _) => "redirects are not followed: give the server's final address".into(),
+            (400 | 401, Some(advice)) => advice.into(),
+            (401, None) => Fix::of_flags("log in again, or choose another --context"),
+            _ => {
+                Fix::quoting("check its health with ", Command::kubectl(["get", "--raw", "/readyz"]), ", and try again")
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{Releases, Scope},
-    coredns::plan::{CorednsRequest, Operation},
+    coredns::plan::{CorednsFacts, CorednsRequest, Operation},
     coredns_via_kcp,
     kubernetes::Snapshot,
     plan::Plan,
@@ -19,7 +19,7 @@ use crate::{
     management_cluster::{ManagementCluster, workload},
     manifests::ManifestArgs,
     outcome::{Exit, Result},
-    source::plan_live,
+    source::Source,
 };
 
 #[derive(Args, Debug)]
@@ -43,7 +43,12 @@ impl ControlPlaneArgs {
         self.control_plane.is_some()
     }
 
-    pub async fn plan(&self, global: &Global, files: &ManifestArgs, request: &CorednsRequest<'_>) -> Result<Plan> {
+    pub async fn plan(
+        &self,
+        global: &Global,
+        files: &ManifestArgs,
+        request: &CorednsRequest<'_>,
+    ) -> Result<Plan<CorednsFacts>> {
         let management = self.open(global, files).await?;
         let workload = self.connect(global, &management).await?;
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
@@ -57,17 +62,12 @@ impl ControlPlaneArgs {
         request: &CorednsRequest<'_>,
     ) -> Result<Exit> {
         let management = self.open(global, &ManifestArgs::default()).await?;
-        let clusters = management.cluster.clone().zip(self.connect(global, &management).await?);
+        let clusters = management.source.cluster.clone().zip(self.connect(global, &management).await?);
         let (main, workload) = clusters.expect("without files there are clusters");
         let named = HashMap::from([(management.control_plane()?.1.name_of_cluster().to_owned(), workload.clone())]);
         execute::apply(arguments, &Clusters { main: main.clone(), named }, async || {
-            self.plan_with(
-                operation,
-                &ManagementCluster::afresh(&main, &management.scope).await?,
-                Some(&workload),
-                request,
-            )
-            .await
+            let now = ManagementCluster::read(Source::of(&main), management.scope.clone()).await?;
+            Ok(self.plan_with(operation, &now, Some(&workload), request).await?.erased())
         })
         .await
     }
@@ -79,7 +79,7 @@ impl ControlPlaneArgs {
 
     async fn connect(&self, global: &Global, management: &ManagementCluster) -> Result<Option<Cluster>> {
         let (_, control_plane) = management.control_plane()?;
-        workload::connect(self.workload_kubeconfig.as_deref(), global, management, &control_plane).await
+        workload::connect(self.workload_kubeconfig.as_deref(), global, &management.source, &control_plane).await
     }
 
     async fn plan_with(
@@ -88,7 +88,7 @@ impl ControlPlaneArgs {
         management: &ManagementCluster,
         workload: Option<&Cluster>,
         request: &CorednsRequest<'_>,
-    ) -> Result<Plan> {
+    ) -> Result<Plan<CorednsFacts>> {
         let (controller, control_plane) = management.control_plane()?;
         let side = coredns_via_kcp::KcpSide {
             control_plane: &control_plane,
@@ -98,8 +98,8 @@ impl ControlPlaneArgs {
         };
         let planner = |snapshot: &Snapshot| coredns_via_kcp::plan(operation, side, snapshot, request);
         match workload {
-            Some(cluster) => plan_live(cluster, &mut Snapshot::of_cluster(), planner).await,
-            None => Ok(planner(&management.snapshot)),
+            Some(cluster) => Source::of(cluster).plan(planner).await,
+            None => Ok(planner(&management.source.snapshot)),
         }
     }
 }

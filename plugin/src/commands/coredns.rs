@@ -4,9 +4,10 @@ use clap::{Args, ValueEnum};
 use kcp_shared::{
     coredns::{
         NAME,
-        plan::{self, CorednsRequest, Keep, Operation, Wanted},
+        plan::{CorednsRequest, Keep, Operation, Wanted},
     },
-    kubeadm::KubeadmConfig,
+    hint::{Command, Fix},
+    kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::{Input, Kind, Pin, Snapshot, image::parse_repository},
     plan::{Plan, Status},
     version::Version,
@@ -15,10 +16,11 @@ use kcp_shared::{
 use super::control_plane::ControlPlaneArgs;
 use crate::{
     arguments::{ApplyArgs, Global, PlanArgs, hiding},
+    cluster::Cluster,
     execute::{self, Clusters},
     outcome::{Exit, Failure, Result},
     render,
-    source::{Source, plan_live},
+    source::Source,
 };
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -140,16 +142,18 @@ impl PlanCommand {
         let request = CorednsRequest { accepts_unchecked: self.force, ..self.target.request(global)? };
         if self.target.subject.control_plane.is_named() {
             let plan = self.target.subject.control_plane.plan(global, &self.plan.files, &request).await?;
-            return render::finish_plan_command(&[plan], &self.plan, plan::SUBJECT);
+            let kcp = plan.facts.control_plane.clone();
+            return render::finish_plan_command(plan.erased(), &self.plan, kcp.as_ref());
         }
-        let source = Source::open(&self.plan.files, &global.connection).await?;
-        let plan = source.plan(|snapshot| plan::upgrade(snapshot, &request)).await?;
-        if let (Source::Files(snapshot), Status::Unknown) = (&source, plan.status)
-            && plan.findings.iter().all(|finding| finding.object.is_none())
+        let mut source = Source::open(&self.plan.files, &global.connection).await?;
+        let plan = source.plan(|snapshot| Operation::Upgrade.plan(snapshot, &request)).await?;
+        if source.cluster.is_none()
+            && plan.status == Status::Unknown
+            && plan.findings.iter().all(|it| it.object.is_none())
         {
-            require_some_object(snapshot, &request)?;
+            require_some_object(&source.snapshot, &request)?;
         }
-        render::finish_plan_command(&[Plan { cluster: source.name().to_owned(), ..plan }], &self.plan, plan::SUBJECT)
+        render::finish_plan_command(Plan { cluster: source.name(), ..plan.erased() }, &self.plan, None)
     }
 }
 
@@ -160,10 +164,10 @@ fn require_some_object(snapshot: &Snapshot, request: &CorednsRequest) -> Result<
     if objects.iter().any(|object| snapshot.raw(object) != Input::NotSupplied) {
         return Ok(());
     }
-    Err(Failure::new(format!("the files hold neither {deployment} nor its ConfigMap")).with_fix(
-        "pass -n or --deployment if it has another name, or export them with \
-         `kubectl -n kube-system get deploy/coredns cm/coredns cm/kubeadm-config clusterrole/system:coredns -o yaml`",
-    ))
+    let export = Command::kubectl(["-n", NAMESPACE, "get", "deploy/coredns", "cm/coredns", "cm/kubeadm-config"]);
+    let export = export.with(["clusterrole/system:coredns", "-o", "yaml"]);
+    let fix = Fix::quoting("pass -n or --deployment if it has another name, or export them with ", export, "");
+    Err(Failure::new(format!("the files hold neither {deployment} nor its ConfigMap")).with_fix(fix))
 }
 
 /// Upgrade CoreDNS with no gap in service, and go back if the new pods fail
@@ -227,11 +231,10 @@ impl WriteArgs {
         if subject.control_plane.is_named() {
             return subject.control_plane.apply(operation, global, &self.apply, &request).await;
         }
-        let cluster = crate::cluster::Cluster::chosen_by(&global.connection).await?;
+        let cluster = Cluster::chosen_by(&global.connection).await?;
         execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || {
-            let plan =
-                plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| operation.plan(snapshot, &request)).await?;
-            Ok(Plan { cluster: cluster.name().to_owned(), ..plan })
+            let plan = Source::of(&cluster).plan(|snapshot| operation.plan(snapshot, &request)).await?;
+            Ok(Plan { cluster: cluster.name().to_owned(), ..plan.erased() })
         })
         .await
     }

@@ -3,15 +3,18 @@
 use clap::{Args, ValueEnum};
 use kcp_shared::{
     catalogue::{self, SECTIONS},
+    hint::{self, Fix, Subcommand, Target},
     plan::Code,
     text::some_of,
 };
 
 use crate::{
+    invocation,
     outcome::{Exit, Failure, Result},
-    render::{
+    terminal::{
         self,
         style::{self, paint},
+        wrap,
     },
 };
 
@@ -46,12 +49,13 @@ impl Command {
         match (self.code, self.output) {
             (Some(name), _) => {
                 let code = find(&name)?;
-                let prose = style::hint(code.explanation).split_whitespace().collect::<Vec<_>>().join(" ");
-                let explanation = format!("  {}\n", render::wrap::lines(&prose, Some(79), 2, 2).join("\n  "));
-                render::to_stdout(&format!("{}\n{explanation}", paint(style::BOLD, code.name)));
+                let prose =
+                    invocation::with_own_name(code.explanation).split_whitespace().collect::<Vec<_>>().join(" ");
+                let explanation = format!("  {}\n", wrap::lines(&prose, Some(79), 2, 2).join("\n  "));
+                terminal::to_stdout(&format!("{}\n{explanation}", paint(style::BOLD, code.name)));
             }
-            (None, Format::Text) => render::to_stdout(&list()),
-            (None, Format::Markdown) => render::data_to_stdout(page().as_bytes())?,
+            (None, Format::Text) => terminal::to_stdout(&list()),
+            (None, Format::Markdown) => terminal::data_to_stdout(page().as_bytes())?,
         }
         Ok(Exit::Fine)
     }
@@ -62,8 +66,10 @@ fn find(typed: &str) -> Result<Code> {
     let name = typed.rsplit('[').next().unwrap_or(typed).trim_end_matches([']', ':']).to_lowercase();
     catalogue::all().find(|code| code.name == name).ok_or_else(|| {
         let fix = match catalogue::resembling(&name).as_slice() {
-            [] => "`kubectl kcp explain` lists them all".to_owned(),
-            near => format!("did you mean {}?", some_of(near.iter().map(|code| code.name))),
+            [] => {
+                Fix::quoting("", hint::Command::plugin(Subcommand::Explain).against(Target::Nothing), " lists them all")
+            }
+            near => format!("did you mean {}?", some_of(near.iter().map(|code| code.name))).into(),
         };
         Failure::new(format!("there is no code `{typed}`")).with_fix(fix)
     })

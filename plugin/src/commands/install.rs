@@ -12,20 +12,20 @@ use kcp_shared::{
     },
     duration,
     install::Inputs,
-    kubernetes::Snapshot,
     plan::{Finding, Plan},
     providers,
     text::printable,
 };
-use tokio::sync::Mutex;
 
 use crate::{
     arguments::{self, ApplyArgs, Format, Global, PlanArgs, hiding},
+    cluster::Cluster,
     execute::{self, Clusters},
     outcome::{Exit, Failure, Result},
     render,
     repository::Repositories,
     source::Source,
+    terminal,
 };
 
 /// Of all four commands.
@@ -46,18 +46,11 @@ impl ReleaseArgs {
         Ok(repositories)
     }
 
-    /// Names the cluster, and makes the commands that findings suggest use the same repositories.
-    fn complete(&self, mut plan: Plan, source: &Source) -> Plan {
-        self.config.iter().for_each(|config| providers::keep_config(&mut plan, config));
-        Plan { cluster: source.name().to_owned(), ..plan }
-    }
-
     async fn plan(&self, global: &Global, arguments: &PlanArgs, planner: impl Fn(Inputs) -> Plan) -> Result<Exit> {
-        let mut repositories = self.open(global).await?;
+        let repositories = self.open(global).await?;
         let source = Source::open(&arguments.files, &global.connection).await?;
-        let plan = self.complete(repositories.plan(&source, planner).await?, &source);
-        let subject = plan.subject;
-        render::finish_plan_command(&[plan], arguments, subject)
+        let plan = Plan { cluster: source.name(), ..repositories.plan(&source, planner).await? };
+        render::finish_plan_command(plan, arguments, None)
     }
 
     /// `beyond` is the time that the plan needs apart from cert-manager's.
@@ -71,12 +64,10 @@ impl ReleaseArgs {
         let repositories = self.open(global).await?;
         let configured = repositories.config.cert_manager_timeout().and_then(|text| duration::of_flag(text).ok());
         arguments.timeout = arguments.timeout.or(configured.filter(|time| !time.is_zero()).map(|time| time + beyond));
-        let cluster = crate::cluster::Cluster::chosen_by(&global.connection).await?;
-        // The cluster is read again after the question, but what was shown is not fetched again.
-        let (repositories, source) = (Mutex::new(repositories), Source::Cluster(cluster.clone()));
+        let cluster = Cluster::chosen_by(&global.connection).await?;
+        let source = Source::of(&cluster);
         execute::apply(&arguments, &Clusters::only(cluster), async || {
-            let plan = repositories.lock().await.plan(&source, &planner).await?;
-            Ok(self.complete(plan, &source))
+            Ok(Plan { cluster: source.name(), ..repositories.plan(&source, &planner).await? })
         })
         .await
     }
@@ -95,7 +86,7 @@ struct ListArgs {
 fn print_images(images: Result<BTreeSet<String>, Vec<Finding>>, format: Format) -> Result<Exit> {
     match (images, format) {
         (Err(findings), _) => {
-            render::to_stderr(&findings.iter().map(render::text::finding).collect::<String>());
+            terminal::to_stderr(&findings.iter().map(render::text::finding).collect::<String>());
             return Ok(Exit::Problem);
         }
         (Ok(images), Format::Json | Format::Yaml) => {
@@ -104,7 +95,7 @@ fn print_images(images: Result<BTreeSet<String>, Vec<Finding>>, format: Format) 
         }
         (Ok(images), _) => {
             let lines: String = images.iter().map(|image| format!("{}\n", printable(image))).collect();
-            render::data_to_stdout(lines.as_bytes())?;
+            terminal::data_to_stdout(lines.as_bytes())?;
         }
     }
     Ok(Exit::Fine)
@@ -141,11 +132,11 @@ impl CertManagerPlan {
                 Err(Halt::Failed(finding)) => Err(vec![*finding]),
                 images => Ok(images.unwrap_or_default()),
             };
-            let images = release.open(global).await?.plan(&Source::Files(Snapshot::of_files([])), images).await?;
+            let images = release.open(global).await?.plan(&Source::empty(), images).await?;
             return print_images(images, self.output.plan.output.output);
         }
         let options = cert_manager::Options { to, await_ready: false };
-        release.plan(global, &self.output.plan, |inputs| cert_manager::plan(inputs, &options)).await
+        release.plan(global, &self.output.plan, |inputs| cert_manager::plan(inputs, &options).erased()).await
     }
 }
 
@@ -166,7 +157,7 @@ pub struct CertManagerApply {
 impl CertManagerApply {
     pub async fn run(self, global: &Global) -> Result<Exit> {
         let options = cert_manager::Options { to: self.subject.to, await_ready: self.apply.awaits_unchanged() };
-        let planner = |inputs: Inputs| cert_manager::plan(inputs, &options);
+        let planner = |inputs: Inputs| cert_manager::plan(inputs, &options).erased();
         self.subject.release.apply(global, self.apply, Duration::ZERO, planner).await
     }
 }
@@ -263,13 +254,11 @@ impl ProvidersPlan {
         let options =
             providers::Options { for_owner: plan.output.output == Format::Manifests, ..self.subject.options(global)? };
         if !self.output.list_images {
-            return release.plan(global, plan, |inputs| providers::plan(inputs, &options)).await;
+            return release.plan(global, plan, |inputs| providers::plan(inputs, &options).erased()).await;
         }
         // Images are mirrored before there is a cluster to install into.
         let source = match Source::open(&plan.files, &global.connection).await {
-            Err(_) if plan.files.is_empty() && global.connection.is_unconfigured() => {
-                Source::Files(Snapshot::of_files([]))
-            }
+            Err(_) if plan.files.is_empty() && global.connection.is_unconfigured() => Source::empty(),
             source => source?,
         };
         let images = release.open(global).await?.plan(&source, |inputs| providers::images(inputs, &options)).await?;
@@ -296,7 +285,7 @@ impl ProvidersApply {
     pub async fn run(self, global: &Global) -> Result<Exit> {
         let options =
             providers::Options { await_ready: self.apply.awaits_unchanged(), ..self.subject.options(global)? };
-        let planner = |inputs: Inputs| providers::plan(inputs, &options);
+        let planner = |inputs: Inputs| providers::plan(inputs, &options).erased();
         self.subject.release.apply(global, self.apply, arguments::DEFAULT_TIMEOUT, planner).await
     }
 }

@@ -9,19 +9,16 @@ pub mod post_upgrade;
 pub mod rollout;
 mod upgrade;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-
-use kcp_shared::{corefile::knowledge::Knowledge, upstream::Upstream};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
+use kcp_shared::{corefile::knowledge::Knowledge, hint::Flag, upstream::Upstream};
 
 use crate::{
     arguments::Global,
     completion, invocation,
     outcome::{Exit, Result},
-    render,
     runtime::block_on,
+    terminal,
 };
-
-const HELP_WIDTH: usize = 110;
 
 /// Shows what an upgrade of a kubeadm or Cluster API cluster will do, and carries it out without
 /// losing anything.
@@ -29,7 +26,7 @@ const HELP_WIDTH: usize = 110;
 #[command(
     version,
     args_override_self = true,
-    max_term_width = HELP_WIDTH,
+    max_term_width = 110,
     after_help = "Examples:
   kubectl kcp upgrade-plan --kubernetes-version 1.35.5
   kubectl kcp coredns-plan --to v1.12.4
@@ -44,7 +41,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-#[command(defer = true)]
+
 enum Command {
     UpgradePlan(upgrade::PlanCommand),
     CorednsPlan(coredns::PlanCommand),
@@ -74,45 +71,45 @@ fn version() -> String {
 
 /// With examples that call this program by the name under which it was installed.
 fn renamed(command: clap::Command) -> clap::Command {
-    let examples = command.get_after_help().map(|examples| render::style::hint(&examples.to_string()));
+    let examples = command.get_after_help().map(|examples| invocation::with_own_name(&examples.to_string()));
     examples.into_iter().fold(command, clap::Command::after_help).mut_subcommands(renamed)
 }
 
-/// Defining every command, and copying the global flags into each, takes longer than checking a
-/// Corefile. So a run that starts with a command's name defines only that one.
-fn definition(first_word: &str) -> clap::Command {
-    let root = || clap::Command::new(env!("CARGO_PKG_NAME")).max_term_width(HELP_WIDTH).args_override_self(true);
-    match Command::augment_subcommands(root()).find_subcommand(first_word) {
-        Some(named) => Global::augment_args(root())
-            .bin_name(&*invocation::NAME)
-            .disable_help_subcommand(true)
-            .subcommand(named.clone()),
-        None => {
-            let mut whole = Cli::command().bin_name(&*invocation::NAME);
-            whole.build();
-            whole
-        }
-    }
+/// The flags with which the user chose what to read, for hints to repeat.
+fn input_flags(matches: &ArgMatches) -> Vec<Flag> {
+    const IDS: [(&str, &str); 8] = [
+        ("files", "-f"),
+        ("exclude", "--exclude"),
+        ("workload_kubeconfig", "--workload-kubeconfig"),
+        ("capi_version", "--capi-version"),
+        ("data", "--data"),
+        ("from", "--from"),
+        ("extra_plugins", "--extra-plugins"),
+        ("config", "--config"),
+    ];
+    let Some((_, given)) = matches.subcommand() else { return Vec::new() };
+    let is_typed =
+        |id: &str| given.ids().any(|known| known == id) && given.value_source(id) == Some(ValueSource::CommandLine);
+    let flags = IDS.into_iter().filter(|(id, _)| is_typed(id)).flat_map(|(id, name)| {
+        given.get_raw(id).into_iter().flatten().map(move |value| Flag::new(name, value.to_string_lossy()))
+    });
+    flags.collect()
 }
 
 pub fn parse() -> Cli {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     if words.first().is_some_and(|word| word == completion::REQUEST) {
-        render::to_stdout(&completion::answer(Cli::command(), &words[1..]));
+        terminal::to_stdout(&completion::answer(Cli::command(), &words[1..]));
         std::process::exit(0);
     }
-    let mut cli = definition(words.first().map_or("", String::as_str));
+    let mut cli = Cli::command().bin_name(&*invocation::NAME);
     if words.iter().any(|word| ["--version", "-V"].contains(&word.as_str())) {
         cli = cli.version(version());
     }
-    if *invocation::NAME != invocation::USUAL_NAME {
-        cli.build();
-        cli = renamed(cli);
-    }
-    let matches = cli.get_matches();
+    let matches = renamed(cli).get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.global.connection.drop_empty_values();
-    invocation::CONNECTION_FLAGS.get_or_init(|| cli.global.connection.as_flags());
+    invocation::remember(cli.global.connection.as_flags(), input_flags(&matches));
     let written = matches.get_raw("kubernetes_version").and_then(Iterator::last);
     cli.global.kubernetes_version_as_written = written.map(|text| text.to_string_lossy().into_owned());
     cli
@@ -132,19 +129,19 @@ fn control_plane_name(text: &str) -> Result<String, &'static str> {
 
 pub fn run(Cli { command, global }: Cli) -> Result<Exit> {
     match command {
-        Command::UpgradePlan(command) => block_on(|| command.run(&global)),
-        Command::CorednsPlan(command) => block_on(|| command.run(&global)),
-        Command::CorednsApply(command) => block_on(|| command.run(&global)),
-        Command::CorednsRollback(command) => block_on(|| command.run(&global)),
+        Command::UpgradePlan(command) => block_on(command.run(&global)),
+        Command::CorednsPlan(command) => block_on(command.run(&global)),
+        Command::CorednsApply(command) => block_on(command.run(&global)),
+        Command::CorednsRollback(command) => block_on(command.run(&global)),
         Command::CorefileCheck(command) => command.run(&global),
         Command::CorefileMigrate(command) => command.run(&global),
-        Command::RolloutPlan(command) => block_on(|| command.run(&global)),
-        Command::CertManagerPlan(command) => block_on(|| command.run(&global)),
-        Command::CertManagerApply(command) => block_on(|| command.run(&global)),
-        Command::ProvidersPlan(command) => block_on(|| command.run(&global)),
-        Command::ProvidersApply(command) => block_on(|| command.run(&global)),
-        Command::PostUpgradePlan(command) => block_on(|| command.run(&global)),
-        Command::PostUpgradeApply(command) => block_on(|| command.run(&global)),
+        Command::RolloutPlan(command) => block_on(command.run(&global)),
+        Command::CertManagerPlan(command) => block_on(command.run(&global)),
+        Command::CertManagerApply(command) => block_on(command.run(&global)),
+        Command::ProvidersPlan(command) => block_on(command.run(&global)),
+        Command::ProvidersApply(command) => block_on(command.run(&global)),
+        Command::PostUpgradePlan(command) => block_on(command.run(&global)),
+        Command::PostUpgradeApply(command) => block_on(command.run(&global)),
         Command::Explain(command) => command.run(),
     }
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, builder::PossibleValuesParser};
 use kcp_shared::{
-    cluster_api::{Scope, objects::arguments},
-    kubernetes::ObjectRef,
+    cluster_api::Scope,
+    kubernetes::{ObjectRef, Snapshot},
     plan::Plan,
     post_upgrade::{self, MIGRATIONS, Migration, RepairRequest},
 };
@@ -55,28 +55,20 @@ impl ChoiceArgs {
         }
         if self.control_plane.is_none() {
             let source = Source::open(files, &global.connection).await?;
-            return Ok(RepairedCluster { name: source.name().to_owned(), source, control_plane: None });
+            return Ok(RepairedCluster { name: source.name(), source, control_plane: None });
         }
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         let management = ManagementCluster::open(files, &global.connection, scope, false).await?;
         let (_, found) = management.control_plane()?;
-        let cluster = workload::connect(self.workload_kubeconfig.as_deref(), global, &management, &found).await?;
+        let cluster =
+            workload::connect(self.workload_kubeconfig.as_deref(), global, &management.source, &found).await?;
         let (name, control_plane) = (found.name_of_cluster().to_owned(), Some((found.reference, found.raw.clone())));
-        Ok(RepairedCluster {
-            source: cluster.map_or(Source::Files(management.snapshot), Source::Cluster),
-            name,
-            control_plane,
-        })
+        Ok(RepairedCluster { source: cluster.as_ref().map_or(management.source, Source::of), name, control_plane })
     }
 
     async fn plan(&self, global: &Global, subject: &RepairedCluster) -> Result<Plan> {
         let control_plane = subject.control_plane.as_ref().map(|(reference, kcp)| (reference, kcp));
-        let kubeconfig = self
-            .workload_kubeconfig
-            .iter()
-            .map(|path| format!("--workload-kubeconfig {}", kcp_shared::text::shell_word(&path.to_string_lossy())));
-        let words = control_plane.map(|(reference, _)| arguments(reference)).into_iter().chain(kubeconfig);
-        let words: Vec<_> = words.chain([global.connection.as_flags()]).collect();
+
         let request = RepairRequest {
             kubernetes: global
                 .kubernetes_version
@@ -84,10 +76,14 @@ impl ChoiceArgs {
             only: &self.only,
             skip: &self.skip,
             control_plane,
-            arguments: &words.join(" "),
+
             lists_workloads: true,
         };
-        let plan = subject.source.plan(|snapshot| post_upgrade::plan(snapshot, &request)).await?;
+        let planner = |snapshot: &Snapshot| post_upgrade::plan(snapshot, &request).erased();
+        let plan = match &subject.source.cluster {
+            Some(cluster) => Source::of(cluster).plan(planner).await?,
+            None => planner(&subject.source.snapshot),
+        };
         Ok(Plan { cluster: subject.name.clone(), ..plan })
     }
 }
@@ -108,7 +104,11 @@ pub struct PlanCommand {
 impl PlanCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
         let subject = self.choice.open(global, &self.plan.files).await?;
-        render::finish_plan_command(&[self.choice.plan(global, &subject).await?], &self.plan, post_upgrade::SUBJECT)
+        render::finish_plan_command(
+            self.choice.plan(global, &subject).await?,
+            &self.plan,
+            subject.control_plane.as_ref().map(|(kcp, _)| kcp),
+        )
     }
 }
 
@@ -130,7 +130,7 @@ pub struct ApplyCommand {
 impl ApplyCommand {
     pub async fn run(self, global: &Global) -> Result<Exit> {
         let subject = self.choice.open(global, &ManifestArgs::default()).await?;
-        let Source::Cluster(cluster) = &subject.source else { unreachable!("without files there is a cluster") };
+        let cluster = subject.source.cluster.as_ref().expect("without files there is a cluster");
         execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || self.choice.plan(global, &subject).await)
             .await
     }

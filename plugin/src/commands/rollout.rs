@@ -8,10 +8,13 @@ use http::Method;
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{ControlPlanes, Releases, Scope},
-    kubernetes::Snapshot,
+    kubernetes::{
+        Snapshot,
+        reading::{ApiServer, ServerError},
+    },
     plan::{Plan, Severity, Status},
     rollout::{
-        self, RolloutRequest,
+        self, RolloutFacts, RolloutRequest,
         proposal::{self, DryRun, Edit, Proposal},
     },
 };
@@ -23,6 +26,7 @@ use crate::{
     management_cluster::ManagementCluster,
     outcome::{Exit, Failure, Result},
     render::{self, text},
+    terminal,
 };
 
 const CONCURRENT_DRY_RUNS: usize = 8;
@@ -101,30 +105,32 @@ impl PlanCommand {
                 .with_fix("it must hold the KubeadmControlPlane or its Cluster, under the same name and namespace"));
         }
         if let Some(manifests) = manifests.as_ref().filter(|_| self.control_plane.is_none()) {
-            plans.extend(proposal::strangers(
+            plans.extend(proposal::not_found(
                 manifests,
                 &control_planes,
                 &management.scope,
-                management.cluster.is_some(),
+                management.source.cluster.is_some(),
             ));
         }
 
+        let exit = Exit::of(&plans, self.plan.exit_code);
         match self.plan.output.output {
-            Format::Text if plans.len() > 1 => render::to_stdout(&overview(&plans)),
-            _ => render::print_plans(&plans, self.plan.output)?,
+            Format::Text if plans.len() > 1 => terminal::to_stdout(&overview(&plans)),
+            _ => render::print_plans(&Vec::from_iter(plans.into_iter().map(Plan::erased)), self.plan.output)?,
         }
-        Ok(Exit::of(&plans, self.plan.exit_code))
+        Ok(exit)
     }
 }
 
 /// What the manifests mean for each of the management cluster's KCPs, in their order.
 async fn propose(management: &mut ManagementCluster, manifests: &Snapshot) -> Result<Vec<Option<Proposal>>> {
-    let proposals = management.plan(|snapshot, scope| {
-        let control_planes = ControlPlanes::read(snapshot, scope).control_planes.into_present().unwrap_or_default();
+    let proposals = management.source.plan(|snapshot| {
+        let control_planes =
+            ControlPlanes::read(snapshot, &management.scope).control_planes.into_present().unwrap_or_default();
         Vec::from_iter(control_planes.iter().map(|control_plane| Proposal::of(manifests, control_plane, snapshot)))
     });
     let mut proposals = proposals.await?;
-    if let Some(cluster) = &management.cluster {
+    if let Some(cluster) = &management.source.cluster {
         let edits = proposals.iter_mut().flatten().filter_map(|proposal| proposal.edit.as_mut());
         let dry_runs = stream::iter(edits.map(|edit| dry_run(cluster, edit)));
         dry_runs.buffer_unordered(CONCURRENT_DRY_RUNS).try_collect::<()>().await?;
@@ -136,7 +142,11 @@ async fn propose(management: &mut ManagementCluster, manifests: &Snapshot) -> Re
 async fn dry_run(cluster: &Cluster, edit: &mut Edit) -> Result<()> {
     let path = cluster.path(&edit.object).await.map_err(|error| cluster.failure(&error))?;
     let call = Call::new(Method::PATCH, path).of_type("application/merge-patch+json").with_json(&edit.patch);
-    match cluster.read(&call.with_query("dryRun", "All").with_query("fieldValidation", "Strict")).await {
+    match cluster
+        .read(&call.with_query("dryRun", "All").with_query("fieldValidation", "Strict"))
+        .await
+        .and_then(|reply| reply.json())
+    {
         Ok(stored) => (edit.result, edit.dry_run) = (stored, DryRun::Admitted),
         Err(error) => {
             edit.dry_run = match (error.status(), error.to_string()) {
@@ -154,15 +164,17 @@ async fn dry_run(cluster: &Cluster, edit: &mut Edit) -> Result<()> {
 }
 
 /// A line for each KCP with nothing to heed, then the others in full, then the count.
-fn overview(plans: &[Plan]) -> String {
+fn overview(plans: &[Plan<RolloutFacts>]) -> String {
     let (quiet, notable): (Vec<_>, Vec<_>) =
         plans.iter().partition(|plan| plan.findings.iter().all(|finding| finding.severity == Severity::Info));
     let mut text: String = quiet.into_iter().map(text::verdict).collect();
     text.extend(notable.into_iter().map(|plan| format!("\n{}", text::plan(plan))));
     let with = |status| plans.iter().filter(|plan| plan.status == status).count();
-    let machines: u64 = plans.iter().filter_map(|plan| plan.facts["replaced"].as_u64()).sum();
-    let is_exact =
-        |plan: &Plan| plan.status == Status::Skipped || plan.status != Status::Unknown && plan.facts["unknown"] == 0;
+    let machines: usize = plans.iter().flat_map(|plan| &plan.facts.forecast).map(|forecast| forecast.replaced).sum();
+    let is_exact = |plan: &Plan<RolloutFacts>| match &plan.facts.forecast {
+        Some(forecast) => plan.status != Status::Unknown && forecast.unknown == 0,
+        None => plan.status == Status::Skipped,
+    };
     let doubt = if plans.iter().all(is_exact) { "" } else { ", and maybe more" };
     let counts = [Status::UpToDate, Status::Ready, Status::Blocked, Status::Unknown, Status::Skipped].map(with);
     let counts = counts.into_iter().zip(["up to date", "with a rollout", "blocked", "unknown", "skipped"]);

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use kcp_shared::hint::Fix;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
@@ -164,7 +165,8 @@ impl std::fmt::Display for Destination {
 }
 
 fn unconfigured() -> Failure {
-    Failure::new("no cluster is configured").with_fix("pass --kubeconfig or --context, or -f to plan from files")
+    Failure::new("no cluster is configured")
+        .with_fix(Fix::of_flags("pass --kubeconfig or --context, or -f to plan from files"))
 }
 
 fn set(field: &mut String, flag: &Option<String>) {

@@ -6,7 +6,7 @@ use clap::{
     ArgAction, Args,
     builder::{OsStringValueParser, TypedValueParser},
 };
-use kcp_shared::{duration, secrets, text::shell_word};
+use kcp_shared::{duration, hint::Flag};
 
 use super::Kubeconfig;
 use crate::outcome::Result;
@@ -114,9 +114,9 @@ impl ConnectionArgs {
             && self.read_kubeconfig().is_ok_and(|config| config.current_context.is_empty())
     }
 
-    /// These flags but `-n` as words for a hint, so that pasting it reaches the same cluster as the
+    /// These flags but `-n` for a hint, so that pasting it reaches the same cluster as the
     /// same user.
-    pub fn as_flags(&self) -> String {
+    pub fn as_flags(&self) -> Vec<Flag> {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
         let single = [
             ("--kubeconfig", &kubeconfig),
@@ -134,17 +134,10 @@ impl ConnectionArgs {
             ("--username", &self.username),
             ("--password", &self.password),
         ];
-        let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
-        let groups = self.as_group.iter().map(|group| ("--as-group", group));
-        let mut words: Vec<_> = given
-            .chain(groups)
-            .map(|(flag, value)| {
-                format!("{flag} {}", secrets::variable_for(flag, value).map_or(shell_word(value), Into::into))
-            })
-            .collect();
-        if self.insecure_skip_tls_verify {
-            words.push("--insecure-skip-tls-verify=true".to_owned());
-        }
-        words.join(" ")
+        let given = single.into_iter().filter_map(|(flag, value)| Some(Flag::new(flag, value.as_ref()?)));
+        let groups = self.as_group.iter().map(|group| Flag::new("--as-group", group));
+        let insecure =
+            self.insecure_skip_tls_verify.then_some(Flag { name: "--insecure-skip-tls-verify=true", value: None });
+        given.chain(groups).chain(insecure).collect()
     }
 }

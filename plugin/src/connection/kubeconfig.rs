@@ -5,7 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kcp_shared::{kubernetes::view_of, yaml};
+use kcp_shared::{
+    hint::{Command, Fix},
+    kubernetes::view_of,
+    yaml,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -106,8 +110,11 @@ pub(super) struct Variable {
 
 /// `what` is `context`, `cluster` or `user`.
 pub fn not_in_kubeconfig(what: &str, name: &str) -> Failure {
-    Failure::new(format!("the kubeconfig has no {what} `{name}`"))
-        .with_fix(format!("`kubectl config get-{what}s` lists those that it has"))
+    Failure::new(format!("the kubeconfig has no {what} `{name}`")).with_fix(Fix::quoting(
+        "",
+        Command::kubectl(["config", &format!("get-{what}s")]),
+        " lists those that it has",
+    ))
 }
 
 impl User {

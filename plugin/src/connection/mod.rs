@@ -27,14 +27,15 @@ use http::{Request, Response, StatusCode, header};
 use hyper::body::Bytes;
 
 use self::{credential::Credential, transport::Transport};
+use crate::{
+    outcome::{Failure, Result, causes},
+    terminal,
+};
+
 pub use self::{
     destination::Destination,
     flags::ConnectionArgs,
     kubeconfig::{Kubeconfig, not_in_kubeconfig},
-};
-use crate::{
-    outcome::{Failure, Result, causes},
-    render,
 };
 
 /// From this `-v` on, kubectl too prints each request.
@@ -146,7 +147,7 @@ impl Connection {
         }
         if self.logs_requests {
             let (status, milliseconds) = (response.status(), started.elapsed().as_millis());
-            render::to_stderr(&format!("{method} {url} {status} in {milliseconds} ms\n"));
+            terminal::to_stderr(&format!("{method} {url} {status} in {milliseconds} ms\n"));
         }
         Ok(response)
     }

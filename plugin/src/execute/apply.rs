@@ -2,7 +2,10 @@
 //! passes over unknown fields as a create does.
 
 use http::Method;
-use kcp_shared::kubernetes::{ObjectRef, apply, managed_fields};
+use kcp_shared::kubernetes::{
+    ObjectRef, apply, managed_fields,
+    reading::{ApiServer, ServerError},
+};
 use serde_json::{Value, json};
 
 use super::write::Mode;
@@ -36,7 +39,7 @@ impl Apply<'_> {
             };
         }
         let path = self.cluster.path(self.object).await?;
-        let mut live = self.cluster.read(&Call::get(&path).for_metadata()).await?;
+        let mut live = self.cluster.read(&Call::get(&path).for_metadata()).await?.json()?;
         if apply::leaves_stubs(self.manifest, &live, self.takes_over) {
             live = self.replace(Mode::Real).await?.json()?;
         }
@@ -68,9 +71,7 @@ impl Apply<'_> {
             applied => applied,
         };
         applied.map_err(|error| match error {
-            error if misfits(&error) => {
-                ApiError::Refused { status: 400, message: error.to_string(), fields: Vec::new(), retry_after: None }
-            }
+            error if misfits(&error) => ApiError::refused(400, error),
             other => other,
         })
     }

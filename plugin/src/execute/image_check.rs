@@ -3,8 +3,13 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{ObjectRef, items, metadata::label, text},
-    plan::{Action, IMAGE_CHECK_LABEL, Step},
+    kubernetes::{
+        ObjectRef, items,
+        metadata::label,
+        reading::{ApiServer, ServerError},
+        text,
+    },
+    plan::{Action, IMAGE_CHECK_LABEL, Step, Trial},
     secrets::mask,
     text::without_values,
 };
@@ -62,7 +67,7 @@ fn with_way_round(mut fault: Fault) -> Fault {
 /// Sends the step's pod, if it has one, through a dry run. One that an earlier run left may hold its name.
 pub async fn try_pod(cluster: &Cluster, step: &Step, deadline: Instant) -> Result<(), Fault> {
     let Some(manifest) = step.pod() else { return Ok(()) };
-    let create = Step { replaces: true, ..creation(&step.object, manifest, &step.hides) };
+    let create = Step { trial: Trial::DespiteItsName, ..creation(&step.object, manifest, &step.hides) };
     write::write(cluster, &create, Mode::DryRun, deadline).await.map(drop).map_err(with_way_round)
 }
 

@@ -6,7 +6,10 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use kcp_shared::kubernetes::{Kind, ObjectRef};
+use kcp_shared::kubernetes::{
+    Kind, ObjectRef,
+    reading::{ApiServer, ServerError},
+};
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, task::JoinHandle, time::Instant};
 

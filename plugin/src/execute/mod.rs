@@ -22,7 +22,7 @@ use crate::{
     arguments::{ApplyArgs, DryRun, Format},
     cluster::{ApiError, Cluster},
     outcome::{Exit, Failure, Result},
-    render,
+    terminal::{self, style},
 };
 
 /// The clusters that a plan's steps may name.
@@ -105,7 +105,7 @@ async fn retrying<T>(deadline: Instant, mut request: impl AsyncFnMut() -> Result
             Err(error) if error.is_transient() && Instant::now() + error.pause(attempt) < deadline => {
                 // A blip is not worth a line, but a silent wait for the whole timeout looks like a hang.
                 if attempt == 4 {
-                    render::to_stderr(&format!("  retrying: {}\n", render::style::plain(&error.to_string())));
+                    terminal::to_stderr(&format!("  retrying: {}\n", style::plain(&error.to_string())));
                 }
                 tokio::time::sleep(error.pause(attempt)).await;
                 attempt += 1;

@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{ObjectRef, workload},
-    plan::{Action, Outage, Plan, Step, Undo, Wait},
+    kubernetes::{
+        ObjectRef,
+        reading::{ApiServer, ServerError},
+        workload,
+    },
+    plan::{Action, Outage, Plan, Step, StepId, Undo, Wait},
 };
 use tokio::time::{Instant, timeout};
 
@@ -42,13 +46,13 @@ struct OutageState<'a> {
 
 impl<'a> OutageState<'a> {
     fn of(run: &Run, plan: &'a Plan, outage: &Outage) -> Self {
-        let numbered = |number: usize| (&plan.steps[number - 1], run.progress.outcome(number));
-        let steps = || outage.steps.iter().copied().map(numbered);
+        let with_outcome = |id: StepId| (&plan.steps[id.index()], run.progress.outcome(id));
+        let steps = || outage.steps.iter().copied().map(with_outcome);
         let is_rollout = |step: &Step| {
             outage.after.contains(&step.object)
                 && matches!(step.action, Action::Wait { until: Wait::Rollout { .. }, .. })
         };
-        let waits = (1..=plan.steps.len()).map(numbered).filter(|(step, _)| is_rollout(step));
+        let waits = plan.steps_with_ids().map(|(id, _)| with_outcome(id)).filter(|(step, _)| is_rollout(step));
         Self {
             begun: steps().filter(|(_, outcome)| *outcome != Outcome::NotRun).collect(),
             waits: waits.map(|(_, outcome)| outcome).collect(),

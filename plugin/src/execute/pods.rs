@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{Kind, ObjectRef, Selection, items},
+    kubernetes::{Kind, ObjectRef, Selection, items, reading::ApiServer},
     secrets::mask,
 };
 use serde_json::Value;

@@ -5,8 +5,11 @@ use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 use futures::{StreamExt, stream};
 use http::Method;
 use kcp_shared::{
-    kubernetes::{Kind, ObjectRef},
-    plan::{Action, Plan, Step, Undo, Wait},
+    kubernetes::{
+        Kind, ObjectRef,
+        reading::{ApiServer, ServerError},
+    },
+    plan::{Action, Plan, Step, StepId, Trial, Undo, Wait},
 };
 use serde_json::json;
 use tokio::time::Instant;
@@ -113,17 +116,17 @@ async fn missing_permissions(
     answers.into_iter().filter_map(Result::transpose).collect()
 }
 
-/// Returns the numbers of the steps that the server admitted in a dry run.
+/// Returns the steps that the server admitted in a dry run.
 pub async fn check(
     plan: &Plan,
     clusters: &Clusters,
     arguments: &ApplyArgs,
     deadline: Instant,
-) -> Result<Vec<usize>, Fault> {
+) -> Result<Vec<StepId>, Fault> {
     let mut needed: HashMap<&str, (&Cluster, BTreeSet<Permission>)> = HashMap::new();
     let recovery = plan.steps.iter().flat_map(|step| &step.on_failure).filter(|_| !arguments.no_rollback);
     let undoing =
-        plan.outages.iter().flat_map(|outage| &outage.steps).filter_map(|number| match &plan.steps[number - 1].undo {
+        plan.outages.iter().flat_map(|outage| &outage.steps).filter_map(|id| match &plan.steps[id.index()].undo {
             Undo::By(undo) if !arguments.no_rollback => Some(&**undo),
             _ => None,
         });
@@ -152,30 +155,33 @@ pub async fn check(
         return Err(Fault { details: missing, ..Fault::new("the plan needs permissions that you do not have:") });
     }
 
-    let independent = plan.steps.iter().map(|step| step.rehearsal.as_deref().unwrap_or(step)).zip(1..);
-    let independent = independent.filter(|(step, _)| step.depends_on.is_empty() || step.replaces);
-    for (step, number) in independent.clone() {
+    let independent = plan.steps_with_ids().map(|(id, step)| match &step.trial {
+        Trial::As(other) => (id, &**other),
+        _ => (id, step),
+    });
+    let independent = independent.filter(|(_, step)| step.depends_on.is_empty() || step.trial == Trial::DespiteItsName);
+    for (id, step) in independent.clone() {
         let admitted = image_check::try_pod(clusters.of(step), step, deadline).await;
-        admitted.map_err(|fault| in_dry_run(number, step, fault))?;
+        admitted.map_err(|fault| in_dry_run(id, step, fault))?;
     }
-    let is_wanted = |step: &Step| arguments.dry_run == DryRun::Server || !step.needs_no_trial;
-    try_writes(independent.filter(|(step, _)| is_wanted(step)), clusters, deadline).await
+    let is_wanted = |step: &Step| arguments.dry_run == DryRun::Server || step.trial != Trial::Needless;
+    try_writes(independent.filter(|(_, step)| is_wanted(step)), clusters, deadline).await
 }
 
-fn in_dry_run(number: usize, step: &Step, fault: Fault) -> Fault {
-    Fault { message: format!("step {number} ({}) fails in a dry run: {}", step.object, fault.message), ..fault }
+fn in_dry_run(id: StepId, step: &Step, fault: Fault) -> Fault {
+    Fault { message: format!("step {id} ({}) fails in a dry run: {}", step.object, fault.message), ..fault }
 }
 
-/// Sends the writes among these numbered steps through a dry run, and returns their numbers.
+/// Sends the writes among these steps through a dry run, and returns their ids.
 pub async fn try_writes<'a>(
-    steps: impl Iterator<Item = (&'a Step, usize)>,
+    steps: impl Iterator<Item = (StepId, &'a Step)>,
     clusters: &Clusters,
     deadline: Instant,
-) -> Result<Vec<usize>, Fault> {
-    let writes = steps.filter(|(step, _)| !step.is_wait() && step.action != Action::RewriteAll);
-    let trials = writes.map(|(step, number)| async move {
+) -> Result<Vec<StepId>, Fault> {
+    let writes = steps.filter(|(_, step)| !step.is_wait() && step.action != Action::RewriteAll);
+    let trials = writes.map(|(id, step)| async move {
         let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;
-        outcome.map(|_| number).map_err(|fault| in_dry_run(number, step, fault))
+        outcome.map(|_| id).map_err(|fault| in_dry_run(id, step, fault))
     });
     side_by_side(CONCURRENT_CHECKS, trials).await.into_iter().collect()
 }

@@ -1,18 +1,19 @@
 //! Tells how an apply is going, and how it ended.
 
-use std::{cell::RefCell, io::IsTerminal};
+use std::cell::RefCell;
 
-use kcp_shared::plan::{Plan, Step};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use kcp_shared::plan::{Plan, Step, StepId};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::{Fault, run::Ending};
 use crate::{
     arguments::{ApplyArgs, Format},
     outcome::{Exit, Result},
-    render::{
-        self, envelope,
+    render::{self, envelope},
+    terminal::{
+        self,
         style::{self, paint, plain},
         wrap::{self, terminal_width},
     },
@@ -20,12 +21,17 @@ use crate::{
 
 #[derive(Clone, Copy, Debug)]
 pub enum Position {
-    /// Numbered from 1.
-    Step(usize),
-    /// Among the steps that undo step number `of`.
-    Recovery { of: usize, index: usize },
+    Step(StepId),
+    /// Among the steps that undo the step `of`.
+    Recovery {
+        of: StepId,
+        index: usize,
+    },
     /// Among the `count` steps that end an outage.
-    Restoring { index: usize, count: usize },
+    Restoring {
+        index: usize,
+        count: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -43,10 +49,10 @@ pub enum Outcome {
 pub struct Progress<'a> {
     plan: &'a Plan,
     arguments: &'a ApplyArgs,
-    /// The line of the running step is rewritten in place.
-    is_terminal: bool,
+    /// The line of the running step, on a terminal.
+    line: ProgressBar,
     outcomes: Vec<(Position, Outcome)>,
-    current: Option<(String, Instant)>,
+    current: Option<(Position, String)>,
     last_status: RefCell<String>,
     warnings: RefCell<Vec<String>>,
     /// How many writes could not go through a dry run.
@@ -58,8 +64,8 @@ pub struct Progress<'a> {
 }
 
 fn fault_lines(fault: &Fault) -> String {
-    let details = fault.details.iter().map(|detail| format!("  {}\n", plain(&style::hint(detail))));
-    render::error_line(&fault.message) + &details.collect::<String>()
+    let details = fault.details.iter().map(|detail| format!("  {}\n", plain(detail)));
+    terminal::error_line(&fault.message) + &details.collect::<String>()
 }
 
 fn untried_words(count: usize) -> String {
@@ -74,13 +80,13 @@ impl<'a> Progress<'a> {
     pub fn new(plan: &'a Plan, arguments: &'a ApplyArgs) -> Self {
         let is_text = arguments.output.output == Format::Text;
         if is_text {
-            render::to_stdout(&render::text::plan(plan));
+            terminal::to_stdout(&render::text::plan(plan));
         }
-        let is_terminal = if is_text { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
+
         Self {
             plan,
             arguments,
-            is_terminal,
+            line: ProgressBar::hidden(),
             outcomes: Vec::new(),
             current: None,
             last_status: RefCell::default(),
@@ -97,22 +103,11 @@ impl<'a> Progress<'a> {
 
     /// Standard output is the envelope's alone when there is one.
     fn say(&self, text: &str) {
-        if self.has_shown_plan() { render::to_stdout(text) } else { render::to_stderr(text) }
-    }
-
-    /// Writes over the running step's line. Wrapping is off meanwhile, so that it stays one line.
-    fn transient(&self, text: &str) {
-        use std::io::Write;
-        let mut terminal: Box<dyn Write> =
-            if self.has_shown_plan() { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
-        let _ = write!(terminal, "\r\x1b[K\x1b[?7l{}\x1b[?7h", plain(text)).and_then(|()| terminal.flush());
+        if self.has_shown_plan() { terminal::to_stdout(text) } else { terminal::to_stderr(text) }
     }
 
     fn line(&self, text: &str) {
-        if self.is_terminal {
-            self.transient("");
-        }
-        self.say(&format!("{text}\n"));
+        self.line.suspend(|| self.say(&format!("{text}\n")));
     }
 
     pub fn note(&self, text: &str) {
@@ -120,18 +115,22 @@ impl<'a> Progress<'a> {
     }
 
     pub fn server_warning(&self, text: &str) {
-        self.line(&format!("  {}: {}", paint(style::WARNING, "warning"), plain(&style::hint(text))));
+        self.line(&format!("  {}: {}", paint(style::WARNING, "warning"), plain(text)));
         self.warnings.borrow_mut().push(text.to_owned());
     }
 
-    fn label(&self, position: Position, step: &Step) -> String {
+    fn counter(&self, position: Position) -> String {
         match position {
-            Position::Step(number) => format!("[{number}/{}] {}", self.plan.steps.len(), step.description),
-            Position::Restoring { index, count } => format!("[back {}/{count}] {}", index + 1, step.description),
+            Position::Step(id) => format!("[{id}/{}]", self.plan.steps.len()),
+            Position::Restoring { index, count } => format!("[back {}/{count}]", index + 1),
             Position::Recovery { of, index } => {
-                format!("[back {}/{}] {}", index + 1, self.plan.steps[of - 1].on_failure.len(), step.description)
+                format!("[back {}/{}]", index + 1, self.plan.steps[of.index()].on_failure.len())
             }
         }
+    }
+
+    fn label(&self, position: Position, step: &Step) -> String {
+        format!("{} {}", self.counter(position), step.description)
     }
 
     pub fn begin(&mut self, position: Position, step: &Step) {
@@ -139,24 +138,26 @@ impl<'a> Progress<'a> {
             self.say("\n");
         }
         let label = self.label(position, step);
-        if self.is_terminal {
-            self.transient(&format!("{label} …"));
-        } else if step.is_wait() {
+        let target = if self.has_shown_plan() { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::stderr() };
+        let one_line = ProgressStyle::with_template("{wide_msg}").expect("a valid template");
+        self.line = ProgressBar::with_draw_target(None, target).with_style(one_line);
+        self.line.set_message(format!("{} …", plain(&label)));
+        if self.line.is_hidden() && step.is_wait() {
             self.note(&format!("{label} …"));
         }
         self.last_status.take();
-        self.current = Some((label, Instant::now()));
+        self.current = Some((position, label));
     }
 
     /// How the running wait stands. Off a terminal, only a change is worth a line.
     pub fn status(&self, status: &str) {
-        let Some((label, started)) = &self.current else { return };
-        if self.is_terminal {
+        let Some((position, label)) = &self.current else { return };
+        if !self.line.is_hidden() {
             // The plan above has the step's description, and nothing else has its state.
-            let state = format!("… {status} ({} s)", started.elapsed().as_secs());
+            let state = format!("… {status} ({} s)", self.line.elapsed().as_secs());
             let fits = terminal_width().is_none_or(|width| label.chars().count() + state.chars().count() < width);
-            let number = label.split_inclusive(']').next().unwrap_or(label);
-            self.transient(&format!("{} {state}", if fits { label } else { number }));
+            let label = if fits { label } else { &self.counter(*position) };
+            self.line.set_message(plain(&format!("{label} {state}")).into_owned());
         } else if self.last_status.replace(status.to_owned()) != status {
             self.note(&format!("  {status}"));
         }
@@ -169,14 +170,15 @@ impl<'a> Progress<'a> {
             Outcome::Interrupted => (style::WARNING, "interrupted"),
             _ => (style::DIM, "skipped"),
         };
+        self.line.finish_and_clear();
         let lines = wrap::hanging(&format!("{}: {word}", self.label(position, step)), terminal_width(), "");
         self.line(&format!("{}{}", &lines[..lines.len() - word.len() - 1], paint(colour, word)));
         self.current = None;
         self.outcomes.push((position, outcome));
     }
 
-    pub fn outcome(&self, number: usize) -> Outcome {
-        let found = self.outcomes.iter().find(|(position, _)| matches!(position, Position::Step(it) if *it == number));
+    pub fn outcome(&self, id: StepId) -> Outcome {
+        let found = self.outcomes.iter().find(|(position, _)| matches!(position, Position::Step(it) if *it == id));
         found.map_or(Outcome::NotRun, |(_, outcome)| *outcome)
     }
 
@@ -203,7 +205,7 @@ impl<'a> Progress<'a> {
             Ending::Declined => ("declined", Exit::Problem, vec![], "Nothing was changed.".to_owned()),
             Ending::Refused(fault) => ("refused", Exit::Problem, vec![fault], "Nothing was changed.".to_owned()),
             Ending::DryRun(tried) => {
-                self.outcomes.extend(tried.iter().map(|&number| (Position::Step(number), Outcome::Admitted)));
+                self.outcomes.extend(tried.iter().map(|&id| (Position::Step(id), Outcome::Admitted)));
                 let writes = self.plan.steps.iter().filter(|step| !step.is_wait()).count();
                 self.untried = Some(writes - tried.len());
                 let rest = untried_words(writes - tried.len());
@@ -240,7 +242,7 @@ impl<'a> Progress<'a> {
         self.say("\n");
         // An alarm refers to the fault, so that is repeated below it.
         let told = self.alarms.iter().chain(faults.iter().copied().skip(if is_down { 0 } else { shown }));
-        told.for_each(|fault| render::to_stderr(&fault_lines(fault)));
+        told.for_each(|fault| terminal::to_stderr(&fault_lines(fault)));
         let faults: Vec<_> = self.alarms.iter().chain(faults).collect();
         self.say(&format!("{}\n", wrap::lines(&closing, terminal_width(), 0, 0).join("\n")));
         if !self.has_shown_plan() {
@@ -265,11 +267,11 @@ impl<'a> Progress<'a> {
         for field in ["errors", "warnings"] {
             envelope::mask_messages(&mut plan[field]);
         }
-        let not_run = (1..=self.plan.steps.len()).map(|number| (Position::Step(number), Outcome::NotRun));
+        let not_run = self.plan.steps_with_ids().map(|(id, _)| (Position::Step(id), Outcome::NotRun));
         for (position, outcome) in not_run.chain(self.outcomes.iter().copied()) {
             let step = match position {
-                Position::Step(number) => &mut plan["steps"][number - 1],
-                Position::Recovery { of, index } => &mut plan["steps"][of - 1]["onFailure"][index],
+                Position::Step(id) => &mut plan["steps"][id.index()],
+                Position::Recovery { of, index } => &mut plan["steps"][of.index()]["onFailure"][index],
                 Position::Restoring { .. } => continue,
             };
             step["outcome"] = json!(outcome);

@@ -14,6 +14,7 @@ use crate::{
     outcome::{Failure, Result},
     plan_key,
     render::{self, envelope},
+    terminal::{self, style},
 };
 
 pub fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
@@ -22,9 +23,9 @@ pub fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
             .with_fix("pass --yes to apply the plan unasked"));
     }
     if !progress.has_shown_plan() {
-        render::to_stderr(&render::text::plan(plan));
+        terminal::to_stderr(&render::text::plan(plan));
     }
-    render::to_stderr(&format!("\nApply this plan to {}? [y/N] ", render::style::plain(&plan.cluster)));
+    terminal::to_stderr(&format!("\nApply this plan to {}? [y/N] ", style::plain(&plan.cluster)));
     let mut answer = String::new();
     std::io::stdin()
         .read_line(&mut answer)

@@ -5,7 +5,7 @@ use std::{cell::Cell, collections::HashMap};
 use futures::{StreamExt, stream};
 use kcp_shared::{
     kubernetes::ObjectRef,
-    plan::{Action, Plan, Step},
+    plan::{Action, Plan, Step, StepId},
 };
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
@@ -28,8 +28,8 @@ pub enum Ending {
     Declined,
     /// Stopped before the first write.
     Refused(Fault),
-    /// With the numbers of the steps that were tried.
-    DryRun(Vec<usize>),
+    /// With the steps that were tried.
+    DryRun(Vec<StepId>),
     Applied,
     Interrupted,
     Failed(Fault),
@@ -73,13 +73,13 @@ pub struct Run<'a, 'p> {
     interrupted: watch::Receiver<bool>,
     /// What we last wrote of each object, so that a wait follows that generation.
     written: HashMap<(Option<String>, ObjectRef), Value>,
-    /// How the writes went that were made together with an earlier step, by their numbers.
-    ahead: HashMap<usize, Result<Written, Fault>>,
+    /// How the writes went that were made together with an earlier step, by their ids.
+    ahead: HashMap<StepId, Result<Written, Fault>>,
 }
 
 impl Run<'_, '_> {
     pub async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
-        let made = if let Position::Step(number) = position { self.ahead.remove(&number) } else { None };
+        let made = if let Position::Step(id) = position { self.ahead.remove(&id) } else { None };
         if *self.interrupted.borrow() && !step.always && made.is_none() {
             return Err(Stop::Interrupted);
         }
@@ -111,16 +111,16 @@ impl Run<'_, '_> {
 
     /// Makes the writes of `steps` together, for each to be reported in its turn. After a failure or
     /// an interruption, those under way end and no more start.
-    async fn write_ahead(&mut self, first: usize, steps: &[Step]) {
-        self.progress.begin(Position::Step(first), &steps[0]);
+    async fn write_ahead(&mut self, steps: &[(StepId, &Step)]) {
+        self.progress.begin(Position::Step(steps[0].0), steps[0].1);
         let (run, has_failed) = (&*self, &Cell::new(false));
-        let writes = steps.iter().zip(first..).map(|(step, number)| async move {
+        let writes = steps.iter().map(|&(id, step)| async move {
             if has_failed.get() || *run.interrupted.borrow() {
                 return None;
             }
             let outcome = run.write(step).await;
             has_failed.set(has_failed.get() || outcome.is_err());
-            Some((number, outcome))
+            Some((id, outcome))
         });
         let made: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
         self.ahead.extend(made.into_iter().flatten());
@@ -159,22 +159,22 @@ impl Run<'_, '_> {
     }
 
     /// Tries the writes from step `first` on that can be by now, and says how many cannot.
-    async fn try_ahead(&mut self, plan: &Plan, first: usize, tried: &mut Vec<usize>) -> Result<(), Fault> {
-        let rest = || plan.steps.iter().zip(1..).skip(first - 1).filter(|(step, _)| !step.is_wait());
+    async fn try_ahead(&mut self, plan: &Plan, first: StepId, tried: &mut Vec<StepId>) -> Result<(), Fault> {
+        let rest = || plan.steps_with_ids().skip(first.index()).filter(|(_, step)| !step.is_wait());
         let can_be_tried = |step: &Step| step.depends_on.iter().all(|earlier| *earlier < first);
-        let open: Vec<_> = rest().filter(|(step, number)| !tried.contains(number) && can_be_tried(step)).collect();
+        let open: Vec<_> = rest().filter(|(id, step)| !tried.contains(id) && can_be_tried(step)).collect();
         tried.extend(preflight::try_writes(open.into_iter(), self.clusters, self.deadline).await?);
-        self.progress.tried_ahead(rest().count(), rest().filter(|(_, number)| !tried.contains(number)).count());
+        self.progress.tried_ahead(rest().count(), rest().filter(|(id, _)| !tried.contains(id)).count());
         Ok(())
     }
 
-    async fn go_back(&mut self, number: usize, step: &Step, fault: Fault) -> Ending {
+    async fn go_back(&mut self, id: StepId, step: &Step, fault: Fault) -> Ending {
         if fault.cause != Cause::Unhealthy || step.on_failure.is_empty() || self.arguments.no_rollback {
             return Ending::Failed(fault);
         }
         self.progress.going_back(&fault);
         for (index, undo) in step.on_failure.iter().enumerate() {
-            match self.step(Position::Recovery { of: number, index }, undo).await {
+            match self.step(Position::Recovery { of: id, index }, undo).await {
                 Ok(()) => {}
                 Err(Stop::Interrupted) => return Ending::RollbackFailed(fault, Fault::new("interrupted")),
                 Err(Stop::Fault(second)) => return Ending::RollbackFailed(fault, second),
@@ -186,7 +186,7 @@ impl Run<'_, '_> {
 
 pub async fn run(
     plan: &Plan,
-    mut tried: Vec<usize>,
+    mut tried: Vec<StepId>,
     clusters: &Clusters,
     arguments: &ApplyArgs,
     deadline: Instant,
@@ -205,32 +205,33 @@ pub async fn run(
     };
     let mut ending = Ending::Applied;
     let mut done = vec![false; plan.steps.len()];
-    let first_stop = plan.steps.iter().position(|step| step.stops).map(|index| index + 1);
-    for (step, number) in plan.steps.iter().zip(1..) {
-        if first_stop == Some(number)
+    let first_stop = plan.steps_with_ids().find(|(_, step)| step.stops).map(|(id, _)| id);
+    for (id, step) in plan.steps_with_ids() {
+        if first_stop == Some(id)
             && matches!(ending, Ending::Applied)
-            && let Err(fault) = run.try_ahead(plan, number, &mut tried).await
+            && let Err(fault) = run.try_ahead(plan, id, &mut tried).await
         {
             ending = Ending::Failed(fault);
         }
         let is_on_course = matches!(ending, Ending::Applied);
-        let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier - 1]);
-        if !is_on_course && !is_due_anyway && !run.ahead.contains_key(&number) {
+        let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier.index()]);
+        if !is_on_course && !is_due_anyway && !run.ahead.contains_key(&id) {
             continue;
         }
-        let companions = plan.steps[number..].iter().take_while(|next| next.concurrent && !next.is_wait()).count();
+        let companions =
+            plan.steps[id.index() + 1..].iter().take_while(|next| next.concurrent && !next.is_wait()).count();
         if is_on_course && !step.concurrent && !step.is_wait() && companions > 0 {
-            run.write_ahead(number, &plan.steps[number - 1..number + companions]).await;
+            run.write_ahead(&Vec::from_iter(plan.steps_with_ids().skip(id.index()).take(1 + companions))).await;
         }
-        match run.step(Position::Step(number), step).await {
-            Ok(()) => done[number - 1] = true,
+        match run.step(Position::Step(id), step).await {
+            Ok(()) => done[id.index()] = true,
             Err(Stop::Fault(fault)) if !is_on_course => run.progress.server_warning(&fault.message),
             Err(stop) => {
                 // Running out of time must not also leave the cluster half changed.
                 run.deadline = Instant::now() + arguments.timeout();
                 ending = match stop {
                     Stop::Interrupted => Ending::Interrupted,
-                    Stop::Fault(fault) => run.go_back(number, step, fault).await,
+                    Stop::Fault(fault) => run.go_back(id, step, fault).await,
                 };
             }
         }

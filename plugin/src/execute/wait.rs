@@ -4,7 +4,13 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{ObjectRef, view_of, views::Deployment, workload::Rollout},
+    kubernetes::{
+        ObjectRef,
+        reading::{ApiServer, ServerError},
+        view_of,
+        views::Deployment,
+        workload::Rollout,
+    },
     plan::{Step, Wait},
 };
 use serde_json::Value;

@@ -4,16 +4,21 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
-    coredns_via_kcp::WORKLOAD_CONTEXT,
-    kubernetes::{ConditionalPatch, Kind, ObjectRef, Selection, items, managed_fields::FIELD_MANAGER},
-    plan::{Action, Disclosure, Step},
-    text::aimed,
+    kubernetes::{
+        ConditionalPatch, Kind, ObjectRef, Selection, items,
+        managed_fields::FIELD_MANAGER,
+        reading::{ApiServer, ServerError},
+    },
+    plan::{Action, Disclosure, Step, Trial},
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Fault, apply::Apply, retrying};
-use crate::cluster::{ApiError, Call, Cluster, Reply};
+use crate::{
+    cluster::{ApiError, Call, Cluster, Reply},
+    invocation,
+};
 
 const CONCURRENT_REWRITES: usize = 8;
 const DISCOVERY_LAG: std::time::Duration = std::time::Duration::from_secs(30);
@@ -88,7 +93,9 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
         Err(error) if error.status() == Some(404) && matches!(action, Action::Delete { .. } | Action::RewriteAll) => {
             Ok(Written::default())
         }
-        Err(error) if error.status() == Some(409) && step.replaces && mode == Mode::DryRun => Ok(Written::default()),
+        Err(error) if error.status() == Some(409) && step.trial == Trial::DespiteItsName && mode == Mode::DryRun => {
+            Ok(Written::default())
+        }
         // The server gave up after losing several races with a controller's status updates.
         Err(ApiError::Refused { status: 409, message, .. }) if message.contains("the object has been modified") => {
             Err(ApiError::Unanswered(message))
@@ -102,10 +109,6 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
     };
     for text in texts {
         *text = step.without_secrets(text);
-        // The commands that a workload cluster's webhook prints must not be aimed at the management cluster.
-        if step.cluster.is_some() {
-            *text = aimed(text, WORKLOAD_CONTEXT);
-        }
     }
     outcome
 }
@@ -119,7 +122,7 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
     }
     let outcome = retrying(deadline, async || match attempt(cluster, &step.object, step, mode).await {
         // What exists is the object to be replaced, which explains nothing.
-        Err(error) if step.replaces && mode == Mode::DryRun => Err(error),
+        Err(error) if step.trial == Trial::DespiteItsName && mode == Mode::DryRun => Err(error),
         // Some servers report a failed `test` as their own error, which no retry would mend.
         Err(error) if error.status().is_some_and(|status| [409, 422, 500].contains(&status)) => {
             match cluster.get(&step.object).await {
@@ -135,7 +138,17 @@ pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant
             let place = if fields.is_empty() { String::new() } else { format!(", in {}", fields.join(", ")) };
             Fault::new(format!("the server refuses {} as invalid ({status}){place}", step.object))
         }
-        other => other.into(),
+        other => {
+            let mut fault = Fault::from(other);
+            // A webhook's denial may go on with commands, and knows nothing of how we reached its cluster.
+            let run = invocation::current();
+            let flags = if step.cluster.is_some() { &[run.workload_cluster()] } else { &run.connection[..] };
+            if !fault.details.is_empty() && !flags.is_empty() {
+                let flags = Vec::from_iter(flags.iter().map(ToString::to_string)).join(" ");
+                fault.details.push(format!("give {flags} to any command above"));
+            }
+            fault
+        }
     })?
 }
 

@@ -4,23 +4,21 @@ pub mod workload;
 
 use kcp_shared::{
     cluster_api::{ControlPlane, ControlPlanes, Controller, Scope, control_planes},
+    hint::{Command, Fix},
     kubernetes::{Input, Snapshot},
     text::some_of,
 };
 
 use crate::{
-    cluster::Cluster,
     connection::ConnectionArgs,
     manifests::ManifestArgs,
     outcome::{Failure, Result},
-    source::{Source, plan_live},
+    source::Source,
 };
 
 /// What has been read of a management cluster.
 pub struct ManagementCluster {
-    /// `None` for files.
-    pub cluster: Option<Cluster>,
-    pub snapshot: Snapshot,
+    pub source: Source,
     pub scope: Scope,
 }
 
@@ -32,64 +30,43 @@ impl ManagementCluster {
         scope: Scope,
         all_namespaces: bool,
     ) -> Result<Self> {
-        let (cluster, snapshot) = match Source::open(files, connection).await? {
-            Source::Files(snapshot) => (None, snapshot),
-            Source::Cluster(cluster) => (Some(cluster), Snapshot::of_cluster()),
-        };
-        let namespace = scope.namespace.or_else(|| Some(cluster.as_ref()?.default_namespace().to_owned()));
-        let scope = Scope { namespace: namespace.filter(|_| !all_namespaces), ..scope };
-        let mut management = Self { cluster, snapshot, scope };
-        management.read_fleet().await?;
-        Ok(management)
+        let source = Source::open(files, connection).await?;
+        let namespace = scope.namespace.or_else(|| Some(source.cluster.as_ref()?.default_namespace().to_owned()));
+        Self::read(source, Scope { namespace: if all_namespaces { None } else { namespace }, ..scope }).await
     }
 
-    /// The same KCPs, as they are now.
-    pub async fn afresh(cluster: &Cluster, scope: &Scope) -> Result<Self> {
-        let mut management =
-            Self { cluster: Some(cluster.clone()), snapshot: Snapshot::of_cluster(), scope: scope.clone() };
-        management.read_fleet().await?;
-        Ok(management)
-    }
-
-    async fn read_fleet(&mut self) -> Result<()> {
-        if self.cluster.is_none() {
-            return Ok(());
-        }
-        self.plan(|snapshot, scope| {
-            if matches!(ControlPlanes::read(snapshot, scope).control_planes, Input::Absent) {
-                control_planes::alternatives(snapshot, scope);
+    pub async fn read(mut source: Source, scope: Scope) -> Result<Self> {
+        let ask = |snapshot: &Snapshot| {
+            if snapshot.is_live() && matches!(ControlPlanes::read(snapshot, &scope).control_planes, Input::Absent) {
+                control_planes::alternatives(snapshot, &scope);
             }
-        })
-        .await
-    }
-
-    /// Runs a planner that may ask for more than [`Self::open`] has read.
-    pub async fn plan<T>(&mut self, planner: impl Fn(&Snapshot, &Scope) -> T) -> Result<T> {
-        match &self.cluster {
-            Some(cluster) => plan_live(cluster, &mut self.snapshot, |snapshot| planner(snapshot, &self.scope)).await,
-            None => Ok(planner(&self.snapshot, &self.scope)),
-        }
+        };
+        source.plan(ask).await?;
+        Ok(Self { source, scope })
     }
 
     /// At least one, and exactly one if the scope has a name.
     pub fn control_planes(&self) -> Result<(Controller, Vec<ControlPlane<'_>>)> {
-        let ControlPlanes { controller, control_planes } = ControlPlanes::read(&self.snapshot, &self.scope);
+        let ControlPlanes { controller, control_planes } = ControlPlanes::read(&self.source.snapshot, &self.scope);
         let Scope { namespace, name } = &self.scope;
         let mut wanted = "KubeadmControlPlane".to_owned();
         wanted.extend(name.iter().map(|name| format!(" {name}")));
         wanted.extend(namespace.iter().map(|namespace| format!(" in the namespace {namespace}")));
-        let (message, fix) = match (control_planes, &self.cluster) {
+        let (message, fix) = match (control_planes, &self.source.cluster) {
             (Input::Present(found), _) if name.is_some() && found.len() > 1 => {
                 return Err(Failure::new(format!("several namespaces have a {wanted}")).with_fix("choose one with -n"));
             }
             (Input::Present(found), _) if !found.is_empty() => return Ok((controller, found)),
             (Input::Present(_) | Input::NotSupplied, None) => (
                 format!("the files hold no {wanted}"),
-                "export it with its Machines: clusterctl move --to-directory DIR",
+                Fix::from("export it with its Machines: clusterctl move --to-directory DIR"),
             ),
             (Input::Present(_) | Input::Absent, Some(cluster)) => (
                 format!("{} has no {wanted}", cluster.name()),
-                "check -n, and that --context is the management cluster's: kubectl get kubeadmcontrolplanes -A",
+                Fix::run(
+                    "check -n, and that --context is the management cluster's: ",
+                    Command::kubectl(["get", "kubeadmcontrolplanes", "-A"]),
+                ),
             ),
             (unread, _) => {
                 let gap = unread.gap(&wanted).expect("only files and clusters lack objects");
@@ -97,7 +74,7 @@ impl ManagementCluster {
             }
         };
         let failure = Failure::new(message);
-        Err(match control_planes::alternatives(&self.snapshot, &self.scope).as_slice() {
+        Err(match control_planes::alternatives(&self.source.snapshot, &self.scope).as_slice() {
             [] => failure.with_fix(fix),
             names => failure.with_fix(format!("use the name of one that is there: {}", some_of(names))),
         })

@@ -3,14 +3,21 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kcp_shared::{cluster_api::ControlPlane, kubernetes::Kind};
+use kcp_shared::{
+    cluster_api::ControlPlane,
+    hint::Fix,
+    kubernetes::{
+        Kind,
+        reading::{ApiServer, ServerError},
+    },
+};
 
-use super::ManagementCluster;
 use crate::{
     arguments::Global,
     cluster::Cluster,
     connection::{ConnectionArgs, Destination, Kubeconfig},
     outcome::{Failure, Result},
+    source::Source,
 };
 
 const OWN_KUBECONFIG: &str = "pass a kubeconfig that you trust with --workload-kubeconfig";
@@ -24,7 +31,7 @@ fn name_of(control_plane: &ControlPlane) -> String {
 pub async fn connect(
     kubeconfig: Option<&Path>,
     global: &Global,
-    management: &ManagementCluster,
+    management: &Source,
     control_plane: &ControlPlane<'_>,
 ) -> Result<Option<Cluster>> {
     let flags = &global.connection;
@@ -50,12 +57,12 @@ pub async fn through_secret(
     flags: &ConnectionArgs,
 ) -> Result<Cluster> {
     let Some(cluster) = control_plane.cluster_name else {
-        return Err(
-            Failure::new(format!("{} belongs to no Cluster yet", control_plane.reference)).with_fix(OWN_KUBECONFIG)
-        );
+        return Err(Failure::new(format!("{} belongs to no Cluster yet", control_plane.reference))
+            .with_fix(Fix::of_flags(OWN_KUBECONFIG)));
     };
     let reference = Kind::SECRET.within(control_plane.namespace(), format!("{cluster}-kubeconfig"));
-    let unusable = |cause: &str| Failure::new(format!("cannot use {reference}: {cause}")).with_fix(OWN_KUBECONFIG);
+    let unusable =
+        |cause: &str| Failure::new(format!("cannot use {reference}: {cause}")).with_fix(Fix::of_flags(OWN_KUBECONFIG));
     let secret = management.get(&reference).await.map_err(|error| match error.status() {
         Some(404) => unusable("it does not exist"),
         Some(403) => unusable("reading it is forbidden"),

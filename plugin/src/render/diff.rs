@@ -6,7 +6,7 @@ use kcp_shared::secrets::masked;
 use serde_json::{Value, value::Index};
 use similar::{Algorithm, ChangeTag, TextDiff};
 
-use super::style::{self, paint, plain};
+use crate::terminal::style::{self, paint, plain};
 
 const CONTEXT_LINES: usize = 2;
 

@@ -4,12 +4,15 @@ use kcp_shared::{
     plan::{Plan, SCHEMA_VERSION, Step},
     secrets::mask_message,
 };
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::style;
-use crate::plan_key;
+use crate::{
+    invocation, plan_key,
+    terminal::{self, style},
+};
 
-pub fn of(plans: &[Plan], show_secrets: bool) -> Value {
+pub fn of(plans: &[Plan<impl Serialize>], show_secrets: bool) -> Value {
     let plans = plans.iter().map(|plan| {
         let mut value = json!(plan);
         for field in ["summary", "facts", "findings"] {
@@ -18,8 +21,14 @@ pub fn of(plans: &[Plan], show_secrets: bool) -> Value {
         if !show_secrets {
             withhold(&plan.steps, &mut value["steps"]);
         }
-        let fixes = value["findings"].as_array_mut().into_iter().flatten().filter_map(|finding| finding.get_mut("fix"));
-        fixes.for_each(|fix| *fix = style::hint(fix.as_str().unwrap_or_default()).into());
+        for (index, finding) in plan.findings.iter().enumerate() {
+            if let Some(fix) = &finding.fix {
+                value["findings"][index]["fix"] = mask_message(&invocation::spell(fix)).into();
+            }
+        }
+        if value["facts"].as_object().is_none_or(Map::is_empty) {
+            value.as_object_mut().map(|fields| fields.shift_remove("facts"));
+        }
         value
     });
     json!({"schemaVersion": SCHEMA_VERSION, "plans": plans.collect::<Vec<_>>()})
@@ -31,8 +40,8 @@ pub fn to_save(plans: &[Plan], show_secrets: bool) -> Value {
     for (index, plan) in plans.iter().enumerate().filter(|_| !show_secrets) {
         if let Err(cause) = plan_key::bind(&plan.steps, &mut envelope["plans"][index]["steps"]) {
             let (label, cause) = (style::paint(style::WARNING, "warning"), style::plain(&cause));
-            let fix = super::fix_line("  ", &format!("set {} to a long random text", plan_key::VARIABLE));
-            super::to_stderr(&format!("{label}: --plan will refuse this plan: {cause}\n{fix}"));
+            let fix = terminal::fix_line("  ", &format!("set {} to a long random text", plan_key::VARIABLE).into());
+            terminal::to_stderr(&format!("{label}: --plan will refuse this plan: {cause}\n{fix}"));
         }
     }
     envelope

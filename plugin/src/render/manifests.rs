@@ -5,15 +5,19 @@ use std::collections::HashMap;
 use kcp_shared::{
     cluster_api::config::holds_secrets,
     coredns_via_kcp::manual_steps,
+    hint::Command,
     kubernetes::{Kind, metadata::LAST_APPLIED},
     plan::{Action, Disclosure, Plan, Step},
     secrets,
-    text::{printable, shell_word},
+    text::printable,
     yaml,
 };
 use serde_json::{Value, json};
 
-use crate::outcome::{Failure, Result};
+use crate::{
+    invocation,
+    outcome::{Failure, Result},
+};
 
 const SERVER_METADATA: &[&str] =
     &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
@@ -60,18 +64,15 @@ fn patch_to_make_by_hand(step: &Step) -> Option<String> {
         return None;
     };
     let (namespace, name) = (step.object.namespace.as_deref().unwrap_or_default(), &step.object.name);
-    let command = format!(
-        "kubectl -n {} patch secret {} --type=json -p {}",
-        shell_word(namespace),
-        shell_word(name),
-        shell_word(&json!(patch.patch).to_string())
-    );
+    let command =
+        Command::kubectl(["-n", namespace, "patch", "secret", name, "--type=json", "-p"]).with([json!(patch.patch)]);
+    let command = invocation::current().spell(&command);
     Some(format!("# Before applying these manifests: {}\n#   {}\n", printable(&step.description), printable(&command)))
 }
 
 /// What keeps the object from being printed. It may be in a field that the plan leaves alone.
 fn withheld_content(step: &Step, object: &Value) -> Option<String> {
-    if step.stand_in.is_some() && step.disclosure != Disclosure::Public {
+    if matches!(step.disclosure, Disclosure::StandIn(_)) {
         return Some("the values of variables".to_owned());
     }
     let place = secrets::place_of_secret(object).map(|place| format!("credentials, in `{place}`"));

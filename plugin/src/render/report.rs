@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 
 use kcp_shared::{
+    hint::Fix,
     plan::{Finding, Severity, Status},
-    readiness::{Report, Row, remark},
-    text::{counted, some_of},
+    readiness::{Report, Row, ScriptLine},
+    text::{counted, shell_word, some_of},
     version::Version,
 };
 
-use super::{
-    fix_line,
-    style::{self, paint, plain},
-    wrap::{self, terminal_width},
+use crate::{
+    invocation,
+    terminal::{
+        fix_line,
+        style::{self, paint, plain},
+        wrap::{self, terminal_width},
+    },
 };
 
 const HEADINGS: [&str; 7] = ["CLUSTER", "KUBERNETES", "COREDNS", "DECLARED", "TARGET", "REPLACE", "VERDICT"];
@@ -26,7 +30,7 @@ struct Case<'a> {
     finding: &'a Finding,
     clusters: Vec<&'a str>,
     /// Each one once. They differ where they name the cluster.
-    fixes: Vec<&'a str>,
+    fixes: Vec<&'a Fix>,
 }
 
 /// The most serious first.
@@ -44,7 +48,7 @@ fn by_code(reports: &[Report]) -> BTreeMap<(Severity, &str), Vec<Case<'_>>> {
             cases.push(Case { finding, clusters: Vec::new(), fixes: Vec::new() });
         }
         let case = &mut cases[index];
-        case.fixes.extend(finding.fix.as_deref().filter(|fix| !case.fixes.contains(fix)));
+        case.fixes.extend(finding.fix.as_ref().filter(|fix| !case.fixes.contains(fix)));
         if case.clusters.last() != Some(&report.name.as_str()) {
             case.clusters.push(&report.name);
         }
@@ -66,7 +70,7 @@ impl Case<'_> {
     /// In full, for a ticket.
     fn markdown(&self) -> String {
         let heading = format!("{}: {}", self.clusters.join(", "), self.finding.message);
-        let fixes = self.fixes.iter().map(|fix| format!("fix: {}", style::hint(fix)));
+        let fixes = self.fixes.iter().map(|fix| format!("fix: {}", invocation::spell(fix)));
         let lines = self.details().chain(fixes).map(|line| format!("  {}\n", plain(&line)));
         format!("{}\n{}", plain(&heading), lines.collect::<String>())
     }
@@ -110,21 +114,37 @@ fn totals(reports: &[Report]) -> Vec<String> {
 }
 
 /// A script: each cluster's name as a comment, and its commands, of which a failed or declined one stops the rest.
-fn commands(reports: &[Report]) -> Vec<String> {
-    let pending = reports.iter().filter(|report| !report.commands.is_empty());
-    let lines = pending.flat_map(|report| {
+/// Each line comes with whether it is a comment.
+fn commands(reports: &[Report]) -> Vec<(bool, String)> {
+    let lines = reports.iter().filter(|report| !report.script.is_empty()).flat_map(|report| {
         let note = match report.status {
             _ if report.row.is_none() => ", the management cluster".to_owned(),
             Status::Blocked | Status::Unknown => format!(" is {}: repairs only", report.status),
             _ => String::new(),
         };
-        let own = report.commands.iter().enumerate().map(|(index, line)| {
-            let is_followed = report.commands.get(index + 1).is_some_and(|next| !next.starts_with('#'));
-            style::hint(line) + if is_followed { " &&" } else { "" }
+        let own = report.script.iter().enumerate().map(|(index, line)| {
+            let is_followed = matches!(report.script.get(index + 1), Some(ScriptLine::Run(_)));
+            (matches!(line, ScriptLine::Manual(..)), script_line(line) + if is_followed { " &&" } else { "" })
         });
-        std::iter::once(remark(&format!("{}{note}", report.name))).chain(own)
+        std::iter::once((true, comment(&format!("{}{note}", report.name)))).chain(own)
     });
-    lines.map(|line| plain(&line).into_owned()).collect()
+    lines.map(|(is_comment, line)| (is_comment, plain(&line).into_owned())).collect()
+}
+
+pub fn script_line(line: &ScriptLine) -> String {
+    match line {
+        ScriptLine::Run(command) => invocation::spell(command),
+        ScriptLine::Manual(order, None) => comment(order),
+        ScriptLine::Manual(order, Some(command)) => {
+            format!("{} {}", comment(order), invocation::current().spell(command))
+        }
+    }
+}
+
+/// It is harmless even in a shell that takes it for a command, as an interactive zsh does.
+fn comment(text: &str) -> String {
+    let words: Vec<_> = text.split(' ').map(|word| shell_word(word.trim_matches('`'))).collect();
+    format!("# {}", words.join(" "))
 }
 
 fn table(reports: &[Report]) -> String {
@@ -173,8 +193,9 @@ pub fn text(reports: &[Report]) -> String {
     let commands = commands(reports);
     if !commands.is_empty() {
         text += &format!("\n{}\n", paint(style::BOLD, "Run, in this order:"));
-        let style_of = |line: &str| if line.starts_with('#') { style::DIM } else { anstyle::Style::new() };
-        text.extend(commands.iter().map(|line| format!("  {}\n", paint(style_of(line), line))));
+        for (is_comment, line) in &commands {
+            text += &format!("  {}\n", paint(if *is_comment { style::DIM } else { anstyle::Style::new() }, line));
+        }
     }
     text
 }
@@ -215,7 +236,10 @@ pub fn markdown(reports: &[Report], target: Option<Version>) -> String {
     }
     let commands = commands(reports);
     if !commands.is_empty() {
-        page += &format!("\n## Commands, in order\n\n{}", fenced("sh", &(commands.join("\n") + "\n")));
+        page += &format!(
+            "\n## Commands, in order\n\n{}",
+            fenced("sh", &String::from_iter(commands.into_iter().map(|(_, line)| line + "\n")))
+        );
     }
     page
 }

@@ -1,19 +1,24 @@
 //! The text form: the verdict, the findings as rustc would show them, then numbered steps with diffs.
 
-use kcp_shared::plan::{Action, Disclosure, Excerpt, Finding, Plan, Step};
-use unicode_width::UnicodeWidthStr;
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use anstyle::Style;
+use kcp_shared::plan::{Action, Disclosure, Excerpt, Finding, Phrase, Plan, Step};
 
-use super::{
-    diff, fix_line,
+use super::diff;
+use crate::terminal::{
+    fix_line,
     style::{self, paint, plain},
     wrap::{self, terminal_width},
 };
 
-pub fn plan(plan: &Plan) -> String {
+pub fn plan<Facts>(plan: &Plan<Facts>) -> String {
     let mut text = verdict_and_findings(plan);
     let (mut number, mut was_one_line) = (1, false);
     for steps in plan.steps.chunk_by(|step, next| next.concurrent && is_like(step, next)) {
-        let shown = if let [only] = steps { step(number, only) } else { group(number, steps) };
+        let shown = match &steps[0].phrase {
+            Some(phrase) if steps.len() > 1 => group(number, steps, phrase),
+            _ => step(number, &steps[0]),
+        };
         let is_one_line = shown.lines().nth(1).is_none();
         text += if was_one_line && is_one_line { "" } else { "\n" };
         text += &shown;
@@ -22,37 +27,25 @@ pub fn plan(plan: &Plan) -> String {
     text
 }
 
-/// A description's words before and after the kind of its object.
-fn around_kind(step: &Step) -> Option<(&str, &str)> {
-    step.description.split_once(&format!(" {} ", step.object.kind.kind))
-}
-
 /// Whether two steps do the same to the same kind, with nothing more to show than their descriptions.
 fn is_like(one: &Step, other: &Step) -> bool {
     let is_plain = |step: &Step| {
         (step.before.is_none() || step.bookkeeping) && step.on_failure.is_empty() && step.details.is_empty()
     };
-    let verb = |step| around_kind(step).map(|(verb, _)| verb);
-    is_plain(one)
-        && is_plain(other)
-        && one.object.kind == other.object.kind
-        && verb(one).is_some()
-        && verb(one) == verb(other)
+    let same_verb = matches!((&one.phrase, &other.phrase), (Some(one), Some(other)) if one.verb == other.verb && one.ending == other.ending);
+    is_plain(one) && is_plain(other) && one.object.kind == other.object.kind && same_verb
 }
 
-fn group(first: usize, steps: &[Step]) -> String {
-    let (verb, kind) = (around_kind(&steps[0]).unwrap_or_default().0, &steps[0].object.kind);
-    let plural = kind.plural();
+fn group(first: usize, steps: &[Step], Phrase { verb, ending, .. }: &Phrase) -> String {
+    let (kind, plural) = (&steps[0].object.kind.kind, steps[0].object.kind.plural());
     let shared =
-        kind.kind.bytes().zip(plural.bytes()).take_while(|(a, b)| a.is_ascii() && a.eq_ignore_ascii_case(b)).count();
+        kind.bytes().zip(plural.bytes()).take_while(|(a, b)| a.is_ascii() && a.eq_ignore_ascii_case(b)).count();
     let (count, last) = (steps.len(), first + steps.len() - 1);
-    let rests: Vec<_> = steps.iter().filter_map(around_kind).map(|(_, rest)| rest).collect();
-    // Each is a name, and then often the same words, such as "to stop".
-    // What follows a colon belongs to the name before it.
-    let ending = rests[0].find(' ').filter(|&space| !rests[0][..space].ends_with(':')).map(|space| &rests[0][space..]);
-    let ending = ending.filter(|ending| rests.iter().all(|rest| rest.ends_with(ending))).unwrap_or_default();
-    let heading = format!("{first}-{last}. {verb} {count} {}{}{ending}", &kind.kind[..shared], &plural[shared..]);
-    let lines = rests.iter().map(|rest| wrap::hanging(&rest[..rest.len() - ending.len()], terminal_width(), "   "));
+    let heading = format!("{first}-{last}. {verb} {count} {}{}{ending}", &kind[..shared], &plural[shared..]);
+    let lines = steps.iter().map(|Step { object, phrase, .. }| {
+        let detail = phrase.as_ref().map_or("", |phrase| &phrase.detail);
+        wrap::hanging(&format!("{}{detail}", object.full_name()), terminal_width(), "   ")
+    });
     bold(&heading, 0, 3) + "\n" + &lines.collect::<String>()
 }
 
@@ -62,13 +55,13 @@ fn bold(text: &str, lead: usize, indent: usize) -> String {
     lines.collect::<Vec<_>>().join(&format!("\n{:indent$}", ""))
 }
 
-pub fn verdict_and_findings(plan: &Plan) -> String {
+pub fn verdict_and_findings<Facts>(plan: &Plan<Facts>) -> String {
     let mut text = verdict(plan);
     text.extend(plan.findings.iter().map(|found| format!("\n{}", finding(found))));
     text
 }
 
-pub fn verdict(plan: &Plan) -> String {
+pub fn verdict<Facts>(plan: &Plan<Facts>) -> String {
     let (colour, mut status) = (style::of_status(plan.status), plan.status.to_string());
     status[..1].make_ascii_uppercase();
     let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
@@ -81,34 +74,34 @@ pub fn finding(finding: &Finding) -> String {
     let label = format!("{}[{}]", finding.severity, finding.code);
     let mut text = format!("{}: {}\n", paint(colour, &label), bold(&finding.message, label.len() + 2, 2));
     // A message that names its object needs no second line to say so.
-    let object = finding
-        .object
-        .as_ref()
-        .map(ToString::to_string)
-        .filter(|object| finding.location.is_some() || !finding.message.contains(object));
+    let is_said = finding.names_object && finding.location.is_none();
+    let object = if is_said { None } else { finding.object.as_ref().map(ToString::to_string) };
     let location =
         finding.location.as_ref().map(|location| format!("{}:{}:{}", location.file, location.line, location.column));
     let place: Vec<_> = object.into_iter().chain(location).collect();
     if !place.is_empty() {
         text += &format!("  {} {}\n", paint(style::DIM, "-->"), plain(&place.join(", ")));
     }
-    if let Some((location, Excerpt { text: line, underline })) = finding.location.as_ref().zip(finding.excerpt.as_ref())
-    {
-        let shown = |skip, take| plain(&line.chars().skip(skip).take(take).collect::<String>()).replace('\t', "    ");
-        let (lead, width) = (shown(0, underline.start).width(), shown(underline.start, underline.len()).width());
-        let number = format!("{:>4} |", location.line);
-        let gutter = format!("{:>1$}", "|", number.len());
-        text += &format!("{} {}\n", paint(style::DIM, &number), shown(0, usize::MAX));
-        text += &format!(
-            "{} {}{}\n",
-            paint(style::DIM, &gutter),
-            " ".repeat(lead),
-            paint(colour, &"^".repeat(width.max(1)))
-        );
+    if let Some((location, line)) = finding.location.as_ref().zip(finding.excerpt.as_ref()) {
+        text += &excerpt(location.line, line, colour);
     }
     text.extend(finding.details.iter().map(|detail| wrap::hanging(detail, terminal_width(), "  ")));
     text.extend(finding.fix.iter().map(|fix| fix_line("  ", fix)));
     text
+}
+
+fn excerpt(number: u32, Excerpt { text, underline }: &Excerpt, colour: Style) -> String {
+    let shown = |count| plain(&String::from_iter(text.chars().take(count))).into_owned();
+    let line = shown(usize::MAX);
+    let [start, end] = [underline.start, underline.end].map(|count| line.floor_char_boundary(shown(count).len()));
+    let snippet = Snippet::source(&line)
+        .line_start(number as usize)
+        .annotation(AnnotationKind::Primary.span(start.min(end)..end));
+    let renderer = Renderer::styled().line_num(style::DIM).error(colour).term_width(u16::MAX.into());
+    let rendered = renderer.render(&[Group::with_level(Level::ERROR).element(snippet)]);
+    // Its first line is an empty margin. Numbers of up to four digits line up from one finding to the next.
+    let indent = " ".repeat(4_usize.saturating_sub(number.to_string().len()));
+    rendered.lines().skip(1).map(|line| format!("{indent}{line}\n")).collect()
 }
 
 fn step(number: usize, step: &Step) -> String {
@@ -123,7 +116,7 @@ fn step(number: usize, step: &Step) -> String {
     let cluster = step.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default();
     let always = if step.always { ", also after a failure" } else { "" };
     let mut text = bold(&format!("{number}. {}", step.description), 0, 3) + "\n";
-    if !step.description.contains(&step.object.to_string()) || !cluster.is_empty() || step.always {
+    if step.phrase.is_none() || !cluster.is_empty() || step.always {
         text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
     }
     text.extend(step.details.iter().map(|detail| wrap::hanging(detail, terminal_width(), "     ")));

@@ -50,7 +50,7 @@ impl<'a> Project<'a> {
             None if is_home => format!("https://{host}/api/v3"),
             None => {
                 let fix = format!("if it is a GitHub Enterprise server, set GITHUB_SERVER_URL=https://{host}");
-                return Err(FetchFailure::Other { cause: format!("{host} is not GitHub"), fix: Some(fix) });
+                return Err(FetchFailure::Other { cause: format!("{host} is not GitHub"), fix: Some(fix.into()) });
             }
         };
         let token = Token::new("GITHUB_TOKEN", config.variable("github-token").filter(|_| is_home), &api)?;

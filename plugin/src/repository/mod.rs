@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, future::Either, stream};
+use futures::{StreamExt, stream};
 use kcp_shared::{
     clusterctl::{
         catalog::{Catalog, CatalogQuery, FetchFailure},
@@ -20,15 +20,13 @@ use kcp_shared::{
         repository::Place,
     },
     install::Inputs,
-    kubernetes::Snapshot,
+    kubernetes::{Snapshot, reading::ApiServer},
+    questions::until_answered,
 };
+use tokio::sync::{Mutex, MutexGuard};
 
 use self::http::{Client, Token, failure};
-use crate::{
-    cluster::Cluster,
-    files, outcome,
-    source::{self, Source},
-};
+use crate::{files, outcome, source::Source};
 
 const CONCURRENT_REQUESTS: usize = 8;
 
@@ -39,7 +37,9 @@ pub struct Repositories {
     pub diff: bool,
     /// Whether only folders on this machine are read.
     pub stays_local: bool,
-    catalog: Catalog,
+
+    /// It outlasts a plan, so that what was shown is not fetched again before it is applied.
+    catalog: Mutex<Catalog>,
     client: Client,
     overrides: Option<PathBuf>,
 }
@@ -51,7 +51,7 @@ impl Repositories {
     }
 
     async fn configure(location: Option<&str>, patience: Duration) -> Result<Self, String> {
-        let client = Client::new(if patience.is_zero() { Duration::MAX } else { patience });
+        let client = Client::new(patience);
         let folders = config_folders();
         let (name, text) = match location {
             Some(url) if url.starts_with("https://") || url.starts_with("http://") => {
@@ -64,7 +64,7 @@ impl Repositories {
             },
         };
         let text = text.map_err(|failure| match failure {
-            FetchFailure::NotFound => format!("cannot read {name}: it does not exist"),
+            FetchFailure::NotFound | FetchFailure::Remote => format!("cannot read {name}: it does not exist"),
             FetchFailure::Other { cause, .. } => format!("cannot read {name}: {cause}"),
         })?;
         let environment =
@@ -77,61 +77,50 @@ impl Repositories {
             config: Arc::new(config),
             diff: false,
             stays_local: false,
-            catalog: Catalog::default(),
+            catalog: Mutex::default(),
             client,
             overrides,
         })
     }
 
-    /// Runs the planner until it has all that it asks of the source and of the repositories.
-    pub async fn plan<T>(&mut self, source: &Source, planner: impl Fn(Inputs) -> T) -> outcome::Result<T> {
-        let source = match source {
-            Source::Cluster(cluster) => Either::Left(cluster),
-            Source::Files(files) => Either::Right(files),
-        };
-        self.plan_on(source, planner).await
-    }
-
-    pub async fn plan_on<T>(
-        &mut self,
-        source: Either<&Cluster, &Snapshot>,
+    /// Runs the planner until it has all that it asks of the repositories, and of the source as it is now.
+    pub async fn plan<T>(
+        &self,
+        Source { cluster, snapshot: files }: &Source,
         planner: impl Fn(Inputs) -> T,
     ) -> outcome::Result<T> {
-        let mut live = Snapshot::of_cluster();
-        loop {
-            let snapshot = if let Either::Right(files) = source { files } else { &live };
-            let result = planner(Inputs { snapshot, catalog: &self.catalog, config: &self.config, diff: self.diff });
-            let reads = async {
-                match source {
-                    Either::Left(cluster) => source::answer_questions(cluster, &mut live).await,
-                    Either::Right(_) => Ok(false),
-                }
+        let inputs = &mut (Snapshot::of_cluster(), self.catalog.lock().await);
+        let plan = async |(live, catalog): &(Snapshot, MutexGuard<Catalog>)| {
+            let snapshot = if cluster.is_some() { live } else { files };
+            planner(Inputs { snapshot, catalog, config: &self.config, diff: self.diff })
+        };
+        until_answered(inputs, plan, async |(live, catalog)| {
+            let objects = async {
+                let Some(cluster) = cluster else { return Ok(false) };
+                cluster.answer_questions(live).await.map_err(|error| cluster.failure(&error))
             };
-            if futures::try_join!(reads, async { Ok(self.answer_requests().await) })? == (false, false) {
-                return Ok(result);
-            }
-        }
+            Ok(futures::try_join!(objects, async { Ok(self.answer_questions(catalog).await) })? != (false, false))
+        })
+        .await
     }
 
     /// Fetches and parses all that planners have asked for, and says whether there was anything.
-    async fn answer_requests(&mut self) -> bool {
-        let requests = self.catalog.take_requests();
-        let this = &*self;
-        let answers = stream::iter(requests).map(|request| async move {
-            let (fetched, config) = (this.fetch(&request).await, Arc::clone(&this.config));
+    async fn answer_questions(&self, Catalog(questions): &mut Catalog) -> bool {
+        let answers = stream::iter(questions.take_open()).map(async |request| {
+            let (fetched, config) = (self.fetch(&request).await, Arc::clone(&self.config));
             let digest = tokio::task::spawn_blocking(move || (request.digest(fetched, &config), request));
             digest.await.expect("parsing does not panic")
         });
         let answers: Vec<_> = answers.buffer_unordered(CONCURRENT_REQUESTS).collect().await;
         let any = !answers.is_empty();
-        answers.into_iter().for_each(|(answer, request)| self.catalog.answer(request, answer));
+        answers.into_iter().for_each(|(answer, request)| questions.answer(request, answer));
         any
     }
 
     async fn fetch(&self, request: &CatalogQuery) -> Result<String, FetchFailure> {
         let repository = &request.source.repository;
         if self.stays_local && !matches!(repository.place, Place::Local { .. }) {
-            return Err(failure(kcp_shared::readiness::NOT_FETCHED));
+            return Err(FetchFailure::Remote);
         }
         let Some((tag, file)) = request.file() else {
             let versions = match (&repository.place, &repository.default) {

@@ -103,7 +103,9 @@ impl Case<'_> {
             faults,
             way_out: match self.old {
                 Some(_) => annotate_command(&self.judge.guarded.namespace, &format!("cm/{}", self.name), &token),
-                None => format!("add the annotation {}: \"{token}\" to the new ConfigMap", overrides::ANNOTATION),
+                None => {
+                    format!("add the annotation {}: \"{token}\" to the new ConfigMap", overrides::ANNOTATION).into()
+                }
             },
             token,
         };

@@ -6,9 +6,10 @@ use serde_json::Value;
 use super::{Denial, Reliance, Verdict, Write, codes::REVIEW_NOT_CHECKED, verdict::annotate_command, weight};
 use crate::{
     budget::Meter,
-    cluster_api::{ControlPlanes, Kcp, Scope, dns::DnsSettings, objects::arguments},
+    cluster_api::{ControlPlanes, Kcp, Scope, dns::DnsSettings, objects::command_for},
     coredns::{kcp_tag, overrides},
     corefile::knowledge::Knowledge,
+    hint::Subcommand,
     kubernetes::{
         Snapshot,
         metadata::{Metadata, is_deleting},
@@ -16,7 +17,6 @@ use crate::{
     },
     plan::Finding,
     rollout::{codes::MACHINE_UNKNOWN, edit},
-    text::shell_word,
 };
 
 /// Only the tag can be denied, and that depends on nothing in `snapshot`.
@@ -41,13 +41,15 @@ pub fn judge_control_plane(
     };
     let scope = Scope { namespace: new.reference.namespace.clone(), name: Some(new.reference.name.clone()) };
     let found = ControlPlanes::read(snapshot, &scope);
-    let findings = kcp_tag::judge(knowledge, &old, &new, &arguments(&new.reference), found.controller.releases);
+    let findings = kcp_tag::judge(knowledge, &old, &new, &new.reference, found.controller.releases);
     let (errors, mut warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
     if weight::pay_for_the_forecast(&found, old.raw, new.raw, meter) {
         warnings.splice(0..0, edit::warning(&found, &old, &new, now));
     } else {
-        let message =
-            format!("this edit may replace Machines; see kubectl kcp rollout-plan {}", arguments(&new.reference));
+        let message = format!(
+            "this edit may replace Machines; see {}",
+            command_for(Subcommand::RolloutPlan, Some(&new.reference))
+        );
         warnings.insert(0, MACHINE_UNKNOWN.warning(message));
     }
     let Some(error) = errors.into_iter().next() else { return Verdict::admit(warnings, Reliance::None) };
@@ -60,11 +62,7 @@ pub fn judge_control_plane(
         headline: format!("{}, so the KubeadmControlPlane would fail on every reconcile", error.message),
         faults: Vec::new(),
         fixes: Vec::from_iter(error.fix),
-        way_out: annotate_command(
-            &shell_word(scope.namespace.as_deref().unwrap_or("default")),
-            &shell_word(&object),
-            &token,
-        ),
+        way_out: annotate_command(scope.namespace.as_deref().unwrap_or("default"), &object, &token),
         token,
     };
     let [old, new] = [old, new].map(|kcp| view_of::<Metadata>(&kcp.raw["metadata"]).ok());

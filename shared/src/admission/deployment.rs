@@ -13,6 +13,7 @@ use crate::{
         pod::{consequence, declared_plugins, is_load_error},
         versions::{self, Release},
     },
+    hint::Fix,
     kubernetes::{Image, Input, views::Deployment},
     plan::Finding,
 };
@@ -133,11 +134,11 @@ impl Judge<'_> {
             .filter(|_| would_not_load && broken_rule.is_none())
             .map(|(release, from)| commands::plan(&from, &release.image));
         let left_to_the_admin = faults.iter().filter(|fault| new_release.is_none() || !is_load_error(fault));
-        let fixes = migration
-            .into_iter()
-            .chain(fixes_of(broken_rule.iter().chain(left_to_the_admin)))
-            .map(|fix| commands::aimed_at(&self.guarded.namespace, &self.guarded.deployment, &fix))
-            .collect();
+        let mut fixes = Vec::from_iter(migration.map(Fix::from));
+        fixes.extend(fixes_of(broken_rule.iter().chain(left_to_the_admin)));
+        for command in fixes.iter_mut().flat_map(Fix::commands) {
+            commands::select_deployment(command, &self.guarded.namespace, &self.guarded.deployment);
+        }
         let denial = Denial {
             code: broken_rule.as_ref().unwrap_or_else(|| &faults[0]).code,
             headline,

@@ -12,7 +12,7 @@ use crate::{
         BACKUP_SUFFIX, codes,
         pod::{Coverage, Inspection, Pod, with_place},
     },
-    plan::{Excerpt, Finding},
+    plan::Finding,
 };
 
 #[derive(Default)]
@@ -131,16 +131,14 @@ pub fn already_broken(error: &Finding) -> Finding {
     ALREADY_BROKEN.warning(format!("new CoreDNS pods will not come up until this is repaired: {}", with_place(error)))
 }
 
-/// The same fault keeps this when its line moves or the release changes.
+/// The same fault keeps this when its line moves, a number in it is edited or the release changes.
 fn identity(finding: &Finding) -> (&'static str, bool, String) {
-    (finding.code.name, finding.is_error(), finding.message.replace(|c: char| c.is_ascii_digit(), ""))
+    (finding.code.name, finding.is_error(), finding.culprit().replace(|c: char| c.is_ascii_digit(), ""))
 }
 
 /// The line that a finding quotes, and the word that it points to.
 fn line_and_word(finding: &Finding) -> Option<(&str, &str)> {
-    let Excerpt { text, underline } = finding.excerpt.as_ref()?;
-    let offset = |column| text.char_indices().nth(column).map_or(text.len(), |(offset, _)| offset);
-    Some((text.trim(), &text[offset(underline.start)..offset(underline.end)]))
+    Some((finding.excerpt.as_ref()?.text.trim(), finding.culprit()))
 }
 
 /// How often a line or a word stands in the pod's ConfigMaps.

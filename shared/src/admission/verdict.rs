@@ -10,6 +10,7 @@ use crate::{
         overrides::{self, ANNOTATION},
         pod::with_place,
     },
+    hint::{Command, Fix},
     kubernetes::metadata::Metadata,
     plan::{Code, Finding},
     text::printable,
@@ -54,11 +55,11 @@ pub struct Denial {
     /// What is wrong and what would have happened.
     pub headline: String,
     pub faults: Vec<Finding>,
-    pub fixes: Vec<String>,
+    pub fixes: Vec<Fix>,
     /// What overrides it.
     pub token: String,
     /// How to set the token.
-    pub way_out: String,
+    pub way_out: Fix,
 }
 
 /// The parts of an admission response.
@@ -164,7 +165,7 @@ impl Denial {
 }
 
 /// The distinct fixes of the faults that a denial lists.
-pub(super) fn fixes_of<'a>(faults: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
+pub(super) fn fixes_of<'a>(faults: impl IntoIterator<Item = &'a Finding>) -> Vec<Fix> {
     let mut fixes = Vec::new();
     for fix in faults.into_iter().take(LISTED).filter_map(|fault| fault.fix.as_ref()) {
         if !fixes.contains(fix) {
@@ -174,8 +175,8 @@ pub(super) fn fixes_of<'a>(faults: impl IntoIterator<Item = &'a Finding>) -> Vec
     fixes
 }
 
-pub(super) fn annotate_command(namespace: &str, object: &str, token: &str) -> String {
-    format!("kubectl -n {namespace} annotate {object} --overwrite {ANNOTATION}={token}")
+pub(super) fn annotate_command(namespace: &str, object: &str, token: &str) -> Fix {
+    Command::kubectl(["-n", namespace, "annotate", object, "--overwrite", &format!("{ANNOTATION}={token}")]).into()
 }
 
 fn warning(finding: &Finding) -> String {

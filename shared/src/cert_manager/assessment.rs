@@ -16,10 +16,10 @@ use crate::{
         components::{Components, Package},
         release::{Tag, Wanted},
     },
+    hint::{Command, Subcommand},
     install::{Changes, Inputs, Release, live, sequence::Sequence},
     kubernetes::{ObjectRef, metadata, owner, workload},
     plan::{Finding, Step, Wait},
-    text::shell_word,
 };
 
 const API_GROUP: &str = "cert-manager.io";
@@ -47,6 +47,14 @@ pub enum Need {
     AnyRelease,
     WantedRelease,
     EveryObject,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CertManagerFacts {
+    pub state: State,
+    from: Option<String>,
+    to: Option<Tag>,
+    owner: Option<&'static str>,
 }
 
 pub struct Assessment<'a> {
@@ -241,7 +249,7 @@ impl Assessment<'_> {
         } else {
             codes::NEWER.info(format!("cert-manager {installed} is newer than {wanted}, and is never downgraded"))
         };
-        let command = format!("kubectl kcp cert-manager-plan --to {}", shell_word(&installed));
+        let command = Command::plugin(Subcommand::CertManagerPlan).with(["--to", &installed]);
         self.findings.push(finding.with_fix(command));
         Self { state: State::Newer, from: Some(installed), ..self }
     }
@@ -261,8 +269,8 @@ impl Assessment<'_> {
         }
     }
 
-    pub fn facts(&self) -> Value {
-        json!({"state": self.state, "from": self.from, "to": self.to, "owner": self.owner})
+    pub fn facts(&self) -> CertManagerFacts {
+        CertManagerFacts { state: self.state, from: self.from.clone(), to: self.to.clone(), owner: self.owner }
     }
 
     pub fn not_ready(&self) -> Vec<Finding> {
@@ -295,8 +303,11 @@ impl Assessment<'_> {
         }
         sequence.together(probes().into_iter().map(|manifest| {
             let object = ObjectRef::of(&manifest).expect("a named object");
-            let description = format!("wait for a dry run of {object} to pass");
-            Step::wait(description, &object, Wait::Admitted { manifest }, relied_on)
+            Step::wait("", &object, Wait::Admitted { manifest }, relied_on).phrased(
+                "wait for a dry run of",
+                " to pass",
+                "",
+            )
         }));
         // Otherwise its objects can go through a dry run from the start.
         if writes {

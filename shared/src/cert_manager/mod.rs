@@ -6,9 +6,8 @@ mod survey;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::assessment::{Need, assess};
 use self::{
-    assessment::{State, source, target},
+    assessment::{source, target},
     survey::Survey,
 };
 use crate::{
@@ -16,6 +15,9 @@ use crate::{
     install::{Inputs, sequence::Sequence},
     plan::{Plan, Status},
 };
+
+pub use self::assessment::{CertManagerFacts, State};
+pub(crate) use self::assessment::{Need, assess};
 
 pub const SUBJECT: &str = "cert-manager";
 
@@ -27,10 +29,10 @@ pub struct Options {
     pub await_ready: bool,
 }
 
-pub fn plan(inputs: Inputs, options: &Options) -> Plan {
+pub fn plan(inputs: Inputs, options: &Options) -> Plan<Option<CertManagerFacts>> {
     let outcome = assess(inputs, options.to.as_ref(), Need::EveryObject).map(|mut assessment| {
         let mut sequence = Sequence::default();
-        let (summary, facts) = (assessment.summary(), assessment.facts());
+        let (summary, facts) = (assessment.summary(), Some(assessment.facts()));
         let not_ready = assessment.not_ready();
         let mut findings = std::mem::take(&mut assessment.findings);
         match assessment.state {
@@ -39,21 +41,21 @@ pub fn plan(inputs: Inputs, options: &Options) -> Plan {
             State::UpToDate if not_ready.is_empty() || !options.await_ready => findings.extend(not_ready),
             _ => assessment.add_steps(&mut sequence, false),
         }
-        Plan { facts, ..Plan::new(SUBJECT, summary, findings, sequence.into_steps()) }
+        Plan { facts, ..Plan::new(SUBJECT, summary, findings).with_steps(sequence.into_steps()) }
     });
     inputs.conclude(SUBJECT, outcome)
 }
 
 /// The state by versions alone, with no steps, so that the release need not be fetched.
-pub fn overview(inputs: Inputs) -> Plan {
+pub fn overview(inputs: Inputs) -> Plan<Option<CertManagerFacts>> {
     let outcome = assess(inputs, None, Need::Outlook).map(|assessment| {
         let status = match assessment.state {
             State::External => Status::Skipped,
             _ if assessment.writes() => Status::Ready,
             _ => Status::UpToDate,
         };
-        let (summary, facts) = (assessment.summary(), assessment.facts());
-        Plan { status, facts, ..Plan::new(SUBJECT, summary, assessment.findings, Vec::new()) }
+        let (summary, facts) = (assessment.summary(), Some(assessment.facts()));
+        Plan { status, facts, ..Plan::new(SUBJECT, summary, assessment.findings) }
     });
     inputs.conclude(SUBJECT, outcome)
 }

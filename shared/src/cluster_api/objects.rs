@@ -2,16 +2,16 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::Error};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{api::Api, config::Config};
 use crate::{
+    hint::{Command, ControlPlaneName, Subcommand, Target},
     kubernetes::{
         Kind, ObjectRef,
         metadata::{annotation, label, managers},
         null_as_default, view_of,
     },
-    text::shell_word,
     version::{Version, VersionError},
 };
 
@@ -32,10 +32,19 @@ fn is_edited_since(object: &Value, observed_generation: Option<i64>) -> bool {
     observed_generation.is_some() && observed_generation < object["metadata"]["generation"].as_i64()
 }
 
-/// The words that name a KCP to one of our commands.
-pub fn arguments(kcp: &ObjectRef) -> String {
-    let namespace = kcp.namespace.as_deref().map(|namespace| format!(" -n {}", shell_word(namespace)));
-    format!("{}{}", shell_word(&kcp.name), namespace.unwrap_or_default())
+/// How our commands name a KCP.
+pub fn command_name(kcp: &ObjectRef) -> ControlPlaneName {
+    ControlPlaneName { name: kcp.name.clone(), namespace: kcp.namespace.clone() }
+}
+
+/// One of our commands, for the cluster of this KCP if there is one.
+pub fn command_for(subcommand: Subcommand, kcp: Option<&ObjectRef>) -> Command {
+    Command::plugin(subcommand).against(kcp.map_or(Target::Own, |kcp| Target::Workload(command_name(kcp))))
+}
+
+/// The kubectl command that merges `spec` into an object of Cluster API.
+pub fn patch_command(namespace: &str, kind: &str, name: &str, spec: Value) -> Command {
+    Command::kubectl(["-n", namespace, "patch", kind, name, "--type", "merge", "-p"]).with([json!({"spec": spec})])
 }
 
 /// Cluster API's webhooks put a `v` before a Kubernetes version.

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::objects::{Conditions, PAUSED, time_at, with_prefix};
-use crate::kubernetes::{Gap, Kind, ObjectRef, items, metadata::annotation};
+use crate::{
+    hint::{Command, Fix},
+    kubernetes::{Gap, Kind, ObjectRef, items, metadata::annotation},
+};
 
 pub const CLUSTER_CLASS: Kind = Kind::new("cluster.x-k8s.io/", "ClusterClass");
 
@@ -58,19 +61,23 @@ impl<'a> Topology<'a> {
             // Older releases leave the condition true during a pause.
             _ if self.cluster["spec"]["paused"] == true || annotation(self.cluster, PAUSED).is_some() => (
                 "the Cluster is paused",
-                "plan again once it is resumed; `clusterctl move` pauses it, so export it with `kubectl get -o yaml`",
+                Fix::quoting(
+                    "plan again once it is resumed; `clusterctl move` pauses it, so export it with ",
+                    Command::kubectl(["get", "-o", "yaml"]),
+                    "",
+                ),
             ),
             Some(condition) if condition.is_false() && !is_past_the_control_plane(condition.reason) => (
                 "the Cluster's TopologyReconciled condition is False",
-                "read that condition's message, and plan again once it is True",
+                "read that condition's message, and plan again once it is True".into(),
             ),
             Some(condition) if condition.is_stale(self.cluster) => {
-                ("the topology controller has not yet seen the Cluster's latest edit", "plan again in a moment")
+                ("the topology controller has not yet seen the Cluster's latest edit", "plan again in a moment".into())
             }
             _ => return None,
         };
         let reason = format!("{cause}, so a change may not have reached the KubeadmControlPlane yet");
-        Some(Gap { reason, remedy: remedy.to_owned() })
+        Some(Gap::new(reason, remedy))
     }
 }
 

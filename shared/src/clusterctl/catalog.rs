@@ -1,13 +1,4 @@
-//! The releases that planners read.
-//!
-//! It works as a [`Snapshot`](crate::kubernetes::Snapshot) does: a planner asks, gets "pending", and is
-//! run again once the caller has fetched everything that was asked. So nothing is fetched that the
-//! plan does not need, and all that it needs is fetched at once.
-
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, PoisonError},
-};
+//! The releases that planners read, each fetched once it is [asked](crate::questions) for.
 
 use super::{
     codes,
@@ -16,8 +7,15 @@ use super::{
     release::{METADATA_FILE, Metadata, Tag, Wanted},
     repository::{Place, Repository},
 };
-use crate::{plan::Finding, text::some_of};
+use crate::{
+    hint::Fix,
+    plan::{Code, Finding},
+    questions::Questions,
+    text::some_of,
+};
 
+/// For the caller that kept off the network, which says so once in its own words.
+pub const NOT_FETCHED: Code = Code { name: "release-not-fetched", explanation: "" };
 /// How many of the newest tags are tried for one that has been released.
 const CANDIDATES: usize = 5;
 
@@ -45,7 +43,12 @@ pub enum Item {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FetchFailure {
     NotFound,
-    Other { cause: String, fix: Option<String> },
+    /// It is not on this machine, and the caller keeps off the network.
+    Remote,
+    Other {
+        cause: String,
+        fix: Option<Fix>,
+    },
 }
 
 pub struct Answer(Result<Content, Finding>);
@@ -99,6 +102,9 @@ impl CatalogQuery {
     pub fn digest(&self, fetched: Result<String, FetchFailure>, config: &Config) -> Answer {
         let content = match (fetched, &self.item) {
             (Err(FetchFailure::NotFound), _) => Ok(Content::Missing),
+            (Err(FetchFailure::Remote), _) => {
+                return Answer(Err(NOT_FETCHED.error(format!("{} was not fetched", self.title()))));
+            }
             (Err(FetchFailure::Other { cause, fix }), _) => {
                 let message = format!("cannot get {} from {}: {cause}", self.title(), self.source.repository.place);
                 return Answer(Err(Finding { fix, ..codes::UNAVAILABLE.error(message) }));
@@ -131,26 +137,11 @@ impl CatalogQuery {
 }
 
 #[derive(Default)]
-pub struct Catalog {
-    known: BTreeMap<CatalogQuery, Answer>,
-    asked: Mutex<BTreeSet<CatalogQuery>>,
-}
+pub struct Catalog(pub Questions<CatalogQuery, Answer>);
 
 impl Catalog {
-    /// What was asked since the last call and has no answer yet.
-    pub fn take_requests(&mut self) -> BTreeSet<CatalogQuery> {
-        std::mem::take(self.asked.get_mut().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub fn answer(&mut self, request: CatalogQuery, answer: Answer) {
-        self.known.insert(request, answer);
-    }
-
     fn get(&self, request: &CatalogQuery) -> Result<&Content, Halt> {
-        let Some(Answer(answer)) = self.known.get(request) else {
-            self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(request.clone());
-            return Err(Halt::Pending);
-        };
+        let Answer(answer) = self.0.ask(request).ok_or(Halt::Pending)?;
         answer.as_ref().map_err(|finding| finding.clone().into())
     }
 

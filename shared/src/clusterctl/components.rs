@@ -11,7 +11,7 @@ use super::{
     images, namespace, placeholders,
     provider::Provider,
     release::Tag,
-    variables::{Expression, Template, is_switch},
+    variables::{Expression, Template},
 };
 use crate::{
     kubernetes::{
@@ -20,6 +20,7 @@ use crate::{
         view_of,
     },
     plan::Finding,
+    text::is_switch,
     yaml,
 };
 

@@ -81,8 +81,8 @@ impl Provider {
     }
 
     /// The flag that names it at a version.
-    pub fn argument(&self, version: impl fmt::Display) -> String {
-        format!("--{} {}:{version}", self.kind.flag(), self.name)
+    pub fn arguments(&self, version: impl fmt::Display) -> [String; 2] {
+        [format!("--{}", self.kind.flag()), format!("{}:{version}", self.name)]
     }
 }
 

@@ -249,11 +249,6 @@ fn trim(value: Vec<char>, mut pattern: impl Iterator<Item = char>, operator: &st
     value[length.unwrap_or(0)..].to_vec()
 }
 
-/// Whether Go reads the text as a Boolean, as a controller does with a feature gate.
-pub fn is_switch(text: &str) -> bool {
-    matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE" | "0" | "f" | "F" | "false" | "False" | "FALSE")
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

@@ -9,6 +9,7 @@ use crate::{
         views::{Container, PodSpec},
     },
     table,
+    text::is_switch,
     version::Version,
 };
 
@@ -53,8 +54,17 @@ pub enum Refusal<'a> {
     Stray(&'a str),
 }
 
-/// What Go takes for the value of a switch.
-const BOOLEANS: [&str; 12] = ["1", "t", "T", "true", "TRUE", "True", "0", "f", "F", "false", "FALSE", "False"];
+impl<'a> Refusal<'a> {
+    pub fn word(self) -> &'a str {
+        let (Self::UnknownFlag(word)
+        | Self::NotInThisRelease(word)
+        | Self::MissingValue(word)
+        | Self::Exits(word)
+        | Self::BadSwitch(word)
+        | Self::Stray(word)) = self;
+        word
+    }
+}
 
 /// The name of a flag, and its value if that is in the same word.
 fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
@@ -116,7 +126,7 @@ pub fn refusals(container: &Container, release: Version) -> Vec<Refusal<'_>> {
                 refusals.push(Refusal::MissingValue(name));
             }
             Some(Kind::Exits) if joined.is_none() => refusals.push(Refusal::Exits(name)),
-            Some(Kind::Switch | Kind::Exits) if joined.is_some_and(|value| !BOOLEANS.contains(&value)) => {
+            Some(Kind::Switch | Kind::Exits) if joined.is_some_and(|value| !is_switch(value)) => {
                 refusals.push(Refusal::BadSwitch(name))
             }
             Some(_) => {}

@@ -2,7 +2,8 @@
 
 use super::codes::{KCP_MANAGED, KCP_WRONG_CLUSTER, NOT_CHECKED};
 use crate::{
-    cluster_api::objects::{KCP, arguments},
+    cluster_api::objects::{KCP, command_name},
+    hint::{Command, Fix, Subcommand, Target},
     kubeadm::taints::CONTROL_PLANE,
     kubernetes::{Input, Kind, ObjectRef, Selection, Snapshot, metadata::annotation, nodes::every_node},
     plan::{Finding, Severity},
@@ -39,10 +40,8 @@ pub fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> O
         owners => owners.into_present()?.into_iter().next()?,
     };
     let message = format!("this cluster belongs to {owner}, which would undo a direct change or fail on it");
-    let fix = format!(
-        "against the management cluster, run: kubectl kcp coredns-plan {} --context MANAGEMENT",
-        arguments(&owner)
-    );
+    let command = Command::plugin(Subcommand::CorednsPlan).against(Target::Management(command_name(&owner)));
+    let fix = Fix::run("against the management cluster, run: ", command);
     Some(KCP_MANAGED.finding(if writes { severity } else { Severity::Info }, message).with_fix(fix))
 }
 

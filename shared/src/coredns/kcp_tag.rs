@@ -11,21 +11,23 @@ use crate::{
     cluster_api::{
         Kcp, Releases,
         dns::{DnsSettings, Skip},
+        objects::command_for,
     },
     corefile::knowledge::Knowledge,
+    hint::{Fix, Subcommand},
     kubeadm::REGISTRY,
-    kubernetes::{Image, Pin},
+    kubernetes::{Image, ObjectRef, Pin},
     plan::Finding,
-    text::shell_word,
     version::Version,
 };
 
-/// `arguments` name the KCP to one of our commands.
-pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, arguments: &str, releases: Releases) -> Vec<Finding> {
+/// `kcp` is the name of the two, which a manifest may state without its namespace.
+pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, kcp: &ObjectRef, releases: Releases) -> Vec<Finding> {
     let (old, new) = (DnsSettings::of(old.raw), DnsSettings::of(new.raw));
     let Some(to) = release(knowledge, new).filter(|_| new.skip == Skip::Unset && old.tag != new.tag) else {
         return Vec::new();
     };
+    let plan = command_for(Subcommand::CorednsPlan, Some(kcp)).with(["--to", to.image.label()]);
     // A tag that was never released never ran, so nothing stands in the way of correcting it.
     let ran = |version| versions::unknown_release(knowledge, version, "running").is_none_or(|found| !found.is_error());
     let from = release(knowledge, old).filter(|from| from.version.is_none_or(ran));
@@ -37,30 +39,27 @@ pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, arguments: &str, relea
         }
     };
     for downgrade in findings.iter_mut().filter(|finding| finding.code == codes::DOWNGRADE) {
-        downgrade.fix = Some(format!(
-            "keep dns.imageTag at {}, or go down with: kubectl kcp coredns-plan {arguments} --to {} --allow-downgrade",
-            old.tag.unwrap_or_default(),
-            shell_word(to.image.label())
-        ));
+        let lead = format!("keep dns.imageTag at {}, or go down with: ", old.tag.unwrap_or_default());
+        downgrade.fix = Some(Fix::run(lead, plan.clone().with(["--allow-downgrade"])));
     }
 
     let (from, target) = (from.and_then(|from| from.version), to.version);
     let Some(target) = target.filter(|target| from != Some(*target) && !findings.iter().any(Finding::is_error)) else {
         return findings;
     };
-    let fix = format!("kubectl kcp coredns-plan {arguments} --to {}", shell_word(to.image.label()));
+
     if let Some(obstacle) = migration_obstacle(releases, from, target) {
         let outcome = if old.tag.is_some() {
             "its webhook refuses this edit"
         } else {
             "it fails unless that release runs already"
         };
-        findings.push(KCP_CANNOT_MIGRATE.warning(format!("{obstacle}, so {outcome}")).with_fix(fix));
+        findings.push(KCP_CANNOT_MIGRATE.warning(format!("{obstacle}, so {outcome}")).with_fix(plan));
     } else if let Some(unverified) = releases.unverified()
         && limit_passed(releases, target).is_some()
     {
         let message = format!("cannot tell whether the KubeadmControlPlane knows CoreDNS {target}: {unverified}");
-        findings.push(KCP_UNVERIFIED.warning(message).with_fix(fix));
+        findings.push(KCP_UNVERIFIED.warning(message).with_fix(plan));
     }
     findings
 }

@@ -9,6 +9,7 @@ use super::{container, image_features::ImageFeature};
 use crate::{
     budget::Meter,
     corefile::check::{Environment, FileNames, Imported, glob_matches},
+    hint::Fix,
     kubernetes::{
         Input,
         views::{ConfigMap, ConfigMapSource, Container, PodSpec, VolumeMount},
@@ -183,7 +184,7 @@ impl<'a> Mounts<'a> {
     /// A finding about a path or an address has it with its variables filled in. This takes those back
     /// out that hold a credential.
     pub fn without_secrets(&self, mut finding: Finding) -> Finding {
-        for text in [&mut finding.message].into_iter().chain(&mut finding.fix) {
+        for text in [&mut finding.message].into_iter().chain(finding.fix.iter_mut().flat_map(Fix::prose)) {
             for (value, name) in self.secrets.borrow().iter() {
                 if text.contains(value) {
                     *text = text.replace(value, &format!("{{${name}}}"));

@@ -8,7 +8,7 @@ pub const ANNOTATION: &str = "kubectl-kcp/override";
 /// `faults` that it brings beyond the version rules. It is no secret: it only proves that whoever
 /// sets it has read the denial of this very change.
 pub fn token<'a>(from: &'a str, to: &'a str, faults: impl IntoIterator<Item = &'a Finding>) -> String {
-    let faults = faults.into_iter().flat_map(|fault| [fault.code.name, fault.message.as_str()]);
+    let faults = faults.into_iter().flat_map(|fault| [fault.code.name, fault.culprit()]);
     let mut token = fingerprint([from, to].into_iter().chain(faults));
     token.truncate(8);
     token

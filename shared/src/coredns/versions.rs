@@ -3,6 +3,7 @@
 use super::{codes, commands, image_features::ImageFeature, published_images::CorednsImage};
 use crate::{
     corefile::knowledge::Knowledge,
+    hint::{Command, Fix, Subcommand},
     kubeadm::{FROZEN_REGISTRY, REGISTRY},
     kubernetes::Image,
     plan::Finding,
@@ -44,16 +45,18 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
     // `--allow-downgrade` is no fix for a release that does not exist.
     if new < old && !unknown_target.as_ref().is_some_and(Finding::is_error) {
         let message = format!("CoreDNS {} → {} is a downgrade", from.image.label(), to.image.label());
-        let fix = commands::plan(&from.image, &to.image) + " --allow-downgrade";
+        let fix = commands::plan(&from.image, &to.image).with(["--allow-downgrade"]);
         findings.push(codes::DOWNGRADE.error(message).with_fix(fix));
     }
     findings.extend(unknown_target);
-    findings.extend(unknown_release(knowledge, old, "running").map(|finding| match finding.is_error() {
-        true => finding.with_fix(
-            "if the tag is wrong, name the release that really runs: kubectl kcp coredns-plan --from VERSION",
-        ),
-        false => finding,
-    }));
+    match unknown_release(knowledge, old, "running") {
+        Some(finding) if finding.is_error() => {
+            let command = Command::plugin(Subcommand::CorednsPlan).with(["--from", "VERSION"]);
+            findings
+                .push(finding.with_fix(Fix::run("if the tag is wrong, name the release that really runs: ", command)));
+        }
+        other => findings.extend(other),
+    }
     findings
 }
 

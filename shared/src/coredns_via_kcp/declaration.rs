@@ -1,15 +1,12 @@
 //! Which `dns` fields the KCP is given.
 
-use super::{
-    planner::{KcpPlanner, Move},
-    reconcile::Reconcile,
-};
+use super::{planner::KcpPlanner, reconcile::Reconcile};
 use crate::{
     cluster_api::dns::Skip,
     coredns::{
         NAME,
         kcp_tag::migration_obstacle,
-        plan::{CorednsRequest, Operation},
+        plan::{CorednsRequest, ImageChange, Operation},
         record::{self, Record},
     },
     kubeadm::{DnsImage, NAMESPACE},
@@ -18,7 +15,7 @@ use crate::{
 
 impl KcpPlanner<'_> {
     /// The fields that change least and make KCP compute the target, or else come closest.
-    pub fn dns_for(&self, operation: Operation, request: &CorednsRequest, change: &Move) -> DnsImage {
+    pub fn dns_for(&self, operation: Operation, request: &CorednsRequest, change: &ImageChange) -> DnsImage {
         let mut start = self.settings.dns();
         let tag = change.target.pin.tag.clone().unwrap_or_default();
         let mut keeps_repository = false;
@@ -50,7 +47,7 @@ impl KcpPlanner<'_> {
     }
 
     /// Whether the running image is one that the KCP has yet to be told of.
-    pub fn is_ahead(&self, change: &Move) -> bool {
+    pub fn is_ahead(&self, change: &ImageChange) -> bool {
         // Within one release, only the record tells our move from one that the KCP asks for.
         let is_ours = || {
             let record = self.record().filter(|record| record.to.image == change.running.to_string());

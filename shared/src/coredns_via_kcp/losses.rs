@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::planner::{KcpPlanner, Move};
+use super::planner::KcpPlanner;
 use crate::{
-    coredns::{BACKUP_SUFFIX, COREFILE_KEY, KUBEADM_ROLE, NAME, image_features::ImageFeature},
+    coredns::{BACKUP_SUFFIX, COREFILE_KEY, KUBEADM_ROLE, NAME, image_features::ImageFeature, plan::ImageChange},
     corefile::lexer,
     kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::Kind,
@@ -24,7 +24,7 @@ fn listed<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Option<String
 }
 
 impl KcpPlanner<'_> {
-    pub fn losses(&self, change: &Move) -> Vec<String> {
+    pub fn losses(&self, change: &ImageChange) -> Vec<String> {
         let mut losses = Vec::new();
         if let Some(config_map) = self.workload.raw(&Kind::CONFIG_MAP.within(NAMESPACE, NAME)).into_present() {
             let is_its_own =
@@ -49,7 +49,7 @@ impl KcpPlanner<'_> {
         losses
     }
 
-    fn role_rules(&self, change: &Move) -> Option<String> {
+    fn role_rules(&self, change: &ImageChange) -> Option<String> {
         let is_due = self.kcp.kubernetes >= Version::new(1, 22, 0)
             && ImageFeature::EndpointSlices.holds(change.to)
             && (self.kcp.kubernetes < Version::new(1, 23, 0) || !ImageFeature::EndpointSlices.holds(change.from));

@@ -13,6 +13,3 @@ mod reconcile;
 mod steps;
 
 pub use self::planner::{KcpSide, plan};
-
-/// In a hint, stands for the flag that reaches the workload cluster, which only its admin knows.
-pub const WORKLOAD_CONTEXT: &str = "--context WORKLOAD";

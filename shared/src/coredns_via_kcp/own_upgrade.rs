@@ -2,17 +2,18 @@
 
 use super::{
     codes,
-    planner::{KcpPlanner, Move},
+    planner::KcpPlanner,
     reconcile::{Reconcile, disagreement},
 };
 use crate::{
     cluster_api::dns::{DnsSettings, Skip},
+    coredns::plan::ImageChange,
     kubeadm::DnsImage,
     plan::Finding,
 };
 
 impl KcpPlanner<'_> {
-    pub fn own_upgrade(&self, change: &Move, dns: &DnsImage) -> Vec<Finding> {
+    pub fn own_upgrade(&self, change: &ImageChange, dns: &DnsImage) -> Vec<Finding> {
         if self.settings.skip == Skip::Set {
             return vec![
                 codes::SKIPPED.info("the KubeadmControlPlane's skip annotation stays, so it leaves CoreDNS alone"),
@@ -48,7 +49,7 @@ impl KcpPlanner<'_> {
     }
 
     /// Adds the losses to a finding that makes this `claim`, and hedges it if only some releases bear it out.
-    fn installation(&self, mut finding: Finding, claim: &str, settings: DnsSettings, change: &Move) -> Finding {
+    fn installation(&self, mut finding: Finding, claim: &str, settings: DnsSettings, change: &ImageChange) -> Finding {
         let runs = disagreement(settings, &change.running, self.kcp.kubernetes, self.side.releases);
         if !runs.is_empty() {
             finding.message = format!("whether {claim} depends on the Cluster API release");

@@ -1,7 +1,6 @@
 //! Plans a CoreDNS upgrade or rollback for a KCP's workload cluster.
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::{
     codes,
@@ -12,17 +11,16 @@ use crate::{
     cluster_api::{
         ControlPlane, Kcp, Releases,
         dns::{DNS, DnsSettings, SKIP_ANNOTATION, Skip},
-        objects::arguments,
+        objects::command_name,
     },
     coredns::{
         self, NAME, kcp_owner,
-        plan::{CorednsRequest, Declared, Operation, SUBJECT, Wanted, owned_by_another},
+        plan::{CorednsFacts, CorednsRequest, Declared, ImageChange, Operation, SUBJECT, Wanted, owned_by_another},
     },
+    hint::{Command, Fix, Target},
     kubeadm::{DnsImage, KubeadmConfig, NAMESPACE},
     kubernetes::{Image, Input, Kind, Snapshot},
     plan::{Finding, Plan, Status},
-    text::shell_word,
-    version::Version,
 };
 
 /// What is known and wanted on the management cluster's side.
@@ -36,7 +34,7 @@ pub struct KcpSide<'a> {
 }
 
 /// The workload cluster's steps name it as the plan's `cluster` does. The others are for the management cluster.
-pub fn plan(operation: Operation, side: KcpSide, workload: &Snapshot, request: &CorednsRequest) -> Plan {
+pub fn plan(operation: Operation, side: KcpSide, workload: &Snapshot, request: &CorednsRequest) -> Plan<CorednsFacts> {
     let control_plane = side.control_plane;
     let mut plan = match Kcp::read(control_plane.raw) {
         Ok(kcp) => KcpPlanner { side, workload, settings: DnsSettings::of(kcp.raw), kcp }.plan(operation, request),
@@ -46,16 +44,9 @@ pub fn plan(operation: Operation, side: KcpSide, workload: &Snapshot, request: &
             Plan::unknown(SUBJECT, "Cannot tell what the KubeadmControlPlane declares", vec![finding])
         }
     };
-    // The CoreDNS planner's commands are for someone who is connected to the workload cluster.
-    for finding in plan.findings.iter_mut().filter(|finding| finding.code != codes::HELD) {
-        let Some(fix) = &mut finding.fix else { continue };
-        for command in ["kubectl kcp coredns-plan", "kubectl kcp coredns-apply"] {
-            *fix = fix.replace(command, &format!("{command} {}", arguments(&control_plane.reference)));
-        }
-        *fix = fix.replace("kubectl -n ", &format!("kubectl {} -n ", super::WORKLOAD_CONTEXT));
-    }
+
     plan.cluster = control_plane.name_of_cluster().to_owned();
-    plan.facts["controlPlane"] = json!(control_plane.reference);
+    plan.facts.control_plane = Some(control_plane.reference.clone());
     plan
 }
 
@@ -67,54 +58,32 @@ pub struct KcpPlanner<'a> {
     pub settings: DnsSettings<'a>,
 }
 
-/// From which image to which, as the CoreDNS planner decided.
-pub struct Move {
-    pub running: Image,
-    pub target: Image,
-    pub from: Version,
-    pub to: Version,
-}
-
-impl Move {
-    fn of(plan: &Plan) -> Option<Self> {
-        let fact = |name: &str| plan.facts[name].as_str();
-        Some(Self {
-            running: fact("runningImage")?.parse().ok()?,
-            target: fact("targetImage")?.parse().ok()?,
-            from: fact("runningVersion")?.parse().ok()?,
-            to: fact("targetVersion")?.parse().ok()?,
-        })
-    }
-
-    pub fn changes_image(&self) -> bool {
-        self.running != self.target
-    }
-}
-
 impl KcpPlanner<'_> {
-    fn plan(&self, operation: Operation, request: &CorednsRequest) -> Plan {
+    fn plan(&self, operation: Operation, request: &CorednsRequest) -> Plan<CorednsFacts> {
         let (reference, settings) = (&self.side.control_plane.reference, self.settings);
         let mut request = self.completed(request);
         let wrong_cluster = kcp_owner::other_owner(self.workload, reference, request.unless_forced());
-        let mut plan = operation.plan(self.workload, &request);
+        let mut plan = self.plan_workload(operation, &request);
 
         if operation == Operation::Upgrade && request.to.is_none() {
             if settings.skip == Skip::Set && request.image_repository.is_none() {
                 return Plan { facts: plan.facts, ..self.skipped() };
             }
             // The run that left the annotation had upgraded the cluster, and not yet said so in the KCP.
-            if let Some(Move { running, target, .. }) =
-                Move::of(&plan).filter(|change| settings.skip == Skip::Held && self.is_ahead(change))
+            if let Some(ImageChange { running, target, .. }) =
+                plan.facts.change.clone().filter(|change| settings.skip == Skip::Held && self.is_ahead(change))
             {
                 if running.repository != target.repository {
                     request.image_repository.get_or_insert(running.repository);
                 }
                 request.to = (running.pin != target.pin).then_some(Wanted::Tag(running.pin));
-                plan = operation.plan(self.workload, &request);
+                plan = self.plan_workload(operation, &request);
             }
         }
         let mut findings = Vec::from_iter(wrong_cluster.into_iter().chain(self.leftover()));
-        let Some(change) = Move::of(&plan).filter(|_| matches!(plan.status, Status::Ready | Status::UpToDate)) else {
+        let Some(change) =
+            plan.facts.change.clone().filter(|_| matches!(plan.status, Status::Ready | Status::UpToDate))
+        else {
             plan.findings.extend(findings.into_iter().chain(self.workload_missing(&request)));
             return plan;
         };
@@ -129,7 +98,7 @@ impl KcpPlanner<'_> {
                 request.kubeadm_dns = Some(dns.clone());
                 request.declared =
                     request.declared.map(|declared| Declared { next_dns: Some(dns.clone()), ..declared });
-                plan = operation.plan(self.workload, &request);
+                plan = self.plan_workload(operation, &request);
             }
             findings.extend(self.own_upgrade(&change, &dns));
             let is_edit = dns != settings.dns();
@@ -148,11 +117,20 @@ impl KcpPlanner<'_> {
             }
         } else {
             findings.push(
-                codes::SKIPPED.info(format!("{reference} manages only a Deployment and a ConfigMap named {NAME}")),
+                codes::SKIPPED
+                    .info(format!("{reference} manages only a Deployment and a ConfigMap named {NAME}"))
+                    .naming(reference),
             );
         }
         let needs_hold = is_in_reach && (change.changes_image() || dns != settings.dns());
         self.framed(plan, &change, &dns, needs_hold, findings)
+    }
+
+    fn plan_workload(&self, operation: Operation, request: &CorednsRequest) -> Plan<CorednsFacts> {
+        let mut plan = operation.plan(self.workload, request);
+        let kcp = command_name(&self.side.control_plane.reference);
+        plan.commands().for_each(|command| command.target = Target::Workload(kcp.clone()));
+        plan
     }
 
     /// The request, with what the KCP declares.
@@ -173,7 +151,14 @@ impl KcpPlanner<'_> {
     }
 
     /// Puts the steps on the KCP, and the `findings` about it, into the workload cluster's plan.
-    fn framed(&self, mut plan: Plan, change: &Move, dns: &DnsImage, needs_hold: bool, findings: Vec<Finding>) -> Plan {
+    fn framed(
+        &self,
+        mut plan: Plan<CorednsFacts>,
+        change: &ImageChange,
+        dns: &DnsImage,
+        needs_hold: bool,
+        findings: Vec<Finding>,
+    ) -> Plan<CorednsFacts> {
         let reference = &self.side.control_plane.reference;
         let would_write = |image| matches!(self.reconcile(self.settings, image), Reconcile::Installs(_));
         let frame = Frame {
@@ -190,7 +175,7 @@ impl KcpPlanner<'_> {
             plan.summary += ", and its KubeadmControlPlane is brought in step";
         }
         if let Some(behind) = plan.findings.iter_mut().find(|finding| finding.code == coredns::codes::BEHIND)
-            && let Some(version) = plan.facts["kubeadmVersion"].as_str()
+            && let Some(version) = plan.facts.kubeadm_version()
         {
             let advice = "a KubeadmControlPlane never upgrades CoreDNS unasked; to declare it";
             behind.details.push(format!("{advice}: {DNS}.imageTag: v{version}"));
@@ -199,11 +184,11 @@ impl KcpPlanner<'_> {
             finding.object.get_or_insert_with(|| reference.clone());
             plan.findings.push(finding);
         }
-        plan.facts["controlPlaneDns"] = json!(dns);
-        Plan { facts: plan.facts, ..Plan::new(SUBJECT, plan.summary, plan.findings, steps) }
+        plan.facts.control_plane_dns = Some(dns.clone());
+        Plan { facts: plan.facts, ..Plan::new(SUBJECT, plan.summary, plan.findings).with_steps(steps) }
     }
 
-    fn skipped(&self) -> Plan {
+    fn skipped(&self) -> Plan<CorednsFacts> {
         let finding = codes::SKIPPED
             .info(format!("{} has the annotation {SKIP_ANNOTATION}", self.side.control_plane.reference))
             .with_fix("to upgrade or repair CoreDNS all the same, name a tag with --to");
@@ -241,12 +226,19 @@ impl KcpPlanner<'_> {
     }
 
     fn leftover(&self) -> Option<Finding> {
-        let (namespace, name) = (shell_word(self.side.control_plane.namespace()), shell_word(&self.kcp.reference.name));
+        let (namespace, name) = (self.side.control_plane.namespace(), &self.kcp.reference.name);
         (self.settings.skip == Skip::Held).then(|| {
-            let undo = format!("kubectl -n {namespace} annotate kubeadmcontrolplane {name} {SKIP_ANNOTATION}-");
+            let undo = Command::kubectl([
+                "-n",
+                namespace,
+                "annotate",
+                "kubeadmcontrolplane",
+                name,
+                &format!("{SKIP_ANNOTATION}-"),
+            ]);
             codes::HELD
                 .warning("another run is under way, or was cut short and left the skip annotation on")
-                .with_fix(format!("run the same command again; or, to give up: {undo}"))
+                .with_fix(Fix::run("run the same command again; or, to give up: ", undo))
         })
     }
 }

@@ -9,10 +9,8 @@ use crate::{
     cluster_api::dns::{DnsSettings, HELD, SKIP_ANNOTATION, Skip},
     kubeadm::DnsImage,
     kubernetes::{Edit, ObjectRef, Path, path},
-    plan::Step,
+    plan::{Step, Steps, Trial},
 };
-
-type Change<'a> = &'a dyn Fn(&mut Edit);
 
 /// The steps on the KCP that go around those in its workload cluster.
 pub struct Frame<'a> {
@@ -56,83 +54,84 @@ fn set_dns(edit: &mut Edit, dns: &DnsImage) {
 }
 
 impl Frame<'_> {
-    /// `inner` are the steps in the workload cluster, numbered among themselves.
-    pub fn around(&self, mut inner: Vec<Step>, workload: &str) -> Vec<Step> {
-        let settings = DnsSettings::of(self.kcp);
-        let mut current = self.kcp.clone();
-        let mut write = |description: &str, change: Change| {
-            let mut edit = Edit::of(&current);
-            change(&mut edit);
-            current = edit.result().clone();
-            Step::patch(description, self.reference, edit)
-        };
-        let (value, description) = match settings.skip {
-            Skip::Unset | Skip::Held if self.keeps_annotation => {
-                (Some("true"), "Annotate the KubeadmControlPlane to skip CoreDNS from now on")
-            }
-            Skip::Unset if self.needs_hold => {
-                (Some(HELD), "Annotate the KubeadmControlPlane to skip CoreDNS meanwhile")
-            }
-            _ => (None, ""),
-        };
-        let annotate = |edit: &mut Edit| value.into_iter().for_each(|value| edit.set(&annotation_path(), value));
-        let hold = write(description, &annotate);
+    /// `inner` are the steps of the plan for the workload cluster.
+    pub fn around(&self, mut inner: Vec<Step>, workload: &str) -> Steps {
+        let mut steps = Steps::default();
+        let hold = self.hold();
+        let held = hold.as_ref().and_then(Step::result).unwrap_or(self.kcp);
+        let declarations = self.declarations(held, hold.is_some());
+        let declared = declarations.last().and_then(Step::result).unwrap_or(held);
+        let release = self.release(declared).map(|step| Step { bookkeeping: declarations.is_empty(), ..step });
 
-        let clear = |edit: &mut Edit| edit.remove(&dns_path("imageTag"));
-        let set = |edit: &mut Edit| set_dns(edit, self.dns);
-        let mut changes: Vec<(&str, Change)> = Vec::new();
-        if self.clears_tag_first {
-            changes
-                .push(("Clear dns.imageTag, since this Cluster API release refuses the change in one write", &clear));
-        }
-        if *self.dns != settings.dns() {
-            changes.push(("Make the KubeadmControlPlane declare the image that runs", &set));
-        }
-        let mut declarations: Vec<Step> = (changes.iter())
-            .filter_map(|(description, change)| {
-                write(description, &|edit| {
-                    edit.require(&annotation_path());
-                    change(edit);
-                })
-            })
-            .collect();
-        // Whether the edit is admitted depends on the annotation, so the two are tried as one write.
-        if let (Some(first), Some((description, change)), Some(_)) = (declarations.first_mut(), changes.first(), &hold)
-        {
-            let mut both = Edit::of(self.kcp);
-            annotate(&mut both);
-            change(&mut both);
-            first.rehearsal = Step::patch(*description, self.reference, both).map(Box::new);
-        }
-
-        let is_held = !self.keeps_annotation && (settings.skip == Skip::Held || hold.is_some());
-        let release = is_held.then(|| {
-            write("Let the KubeadmControlPlane manage CoreDNS again", &|edit| edit.remove(&annotation_path()))
-        });
-        let release = release.flatten().map(|step| Step {
-            always: self.is_safe_midway,
-            depends_on: Vec::from_iter(hold.as_ref().map(|_| 1)),
-            bookkeeping: declarations.is_empty(),
-            ..step
-        });
-
-        let mut steps = Vec::from_iter(hold.map(|step| Step { bookkeeping: !self.keeps_annotation, ..step }));
-        let offset = steps.len();
         for step in &mut inner {
-            step.depends_on.iter_mut().for_each(|number| *number += offset);
             step.on_failure.iter_mut().for_each(|undo| undo.cluster = Some(workload.to_owned()));
             step.cluster = Some(workload.to_owned());
             if !self.is_safe_midway && !step.on_failure.is_empty() {
-                step.on_failure.extend(release.clone().map(|step| Step { depends_on: Vec::new(), ..step }));
+                step.on_failure.extend(release.clone());
             }
         }
-        steps.append(&mut inner);
-        let mut last_write = (offset > 0).then_some(offset);
-        for mut step in declarations {
-            step.depends_on.extend(last_write.replace(steps.len() + 1));
-            steps.push(step);
+        let hold = hold.map(|step| steps.push(step));
+        steps.append(inner);
+        steps.push_in_turn(hold, declarations);
+        if let Some(release) = release {
+            steps.push_after(hold, release);
         }
-        steps.extend(release);
         steps
+    }
+
+    fn annotation(&self) -> &'static str {
+        if self.keeps_annotation { "true" } else { HELD }
+    }
+
+    fn hold(&self) -> Option<Step> {
+        let period = match DnsSettings::of(self.kcp).skip {
+            Skip::Unset | Skip::Held if self.keeps_annotation => "from now on",
+            Skip::Unset if self.needs_hold => "meanwhile",
+            _ => return None,
+        };
+        let mut edit = Edit::of(self.kcp);
+        edit.set(&annotation_path(), self.annotation());
+        let step =
+            Step::patch(format!("Annotate the KubeadmControlPlane to skip CoreDNS {period}"), self.reference, edit)?;
+        Some(Step { bookkeeping: !self.keeps_annotation, ..step })
+    }
+
+    /// The writes of `dns` to `kcp`.
+    fn declarations(&self, kcp: &Value, follows_hold: bool) -> Vec<Step> {
+        let clear = |edit: &mut Edit| edit.remove(&dns_path("imageTag"));
+        let set = |edit: &mut Edit| set_dns(edit, self.dns);
+        let mut steps: Vec<Step> = Vec::new();
+        let mut declare = |description: &str, change: &dyn Fn(&mut Edit)| {
+            let mut edit = Edit::of(steps.last().and_then(Step::result).unwrap_or(kcp));
+            edit.require(&annotation_path());
+            change(&mut edit);
+            let Some(mut step) = Step::patch(description, self.reference, edit) else { return };
+            // Whether the edit is admitted depends on the annotation, so the two are tried as one write.
+            if follows_hold && steps.is_empty() {
+                let mut both = Edit::of(self.kcp);
+                both.set(&annotation_path(), self.annotation());
+                change(&mut both);
+                step.trial =
+                    Step::patch(description, self.reference, both).map_or(Trial::Usual, |both| Trial::As(both.into()));
+            }
+            steps.push(step);
+        };
+        if self.clears_tag_first {
+            declare("Clear dns.imageTag, since this Cluster API release refuses the change in one write", &clear);
+        }
+        if *self.dns != DnsSettings::of(self.kcp).dns() {
+            declare("Make the KubeadmControlPlane declare the image that runs", &set);
+        }
+        steps
+    }
+
+    fn release(&self, kcp: &Value) -> Option<Step> {
+        if DnsSettings::of(kcp).skip != Skip::Held {
+            return None;
+        }
+        let mut edit = Edit::of(kcp);
+        edit.remove(&annotation_path());
+        let step = Step::patch("Let the KubeadmControlPlane manage CoreDNS again", self.reference, edit)?;
+        Some(Step { always: self.is_safe_midway, ..step })
     }
 }

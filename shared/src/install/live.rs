@@ -102,7 +102,7 @@ pub fn retired<'a>(
             let message =
                 format!("{reference} has the labels of {package}, but is not known to be part of it, so it stays");
             let fix = "remove those labels if it is yours, or delete it if it is left over";
-            findings.push(codes::NOT_PRUNED.warning(message).with_fix(fix).on(&reference));
+            findings.push(codes::NOT_PRUNED.warning(message).with_fix(fix).naming(&reference));
         }
     }
     Ok(retired)

@@ -44,13 +44,11 @@ impl<'a> Inputs<'a> {
     }
 
     /// The plan that a planner arrived at, or the one that says why it could not.
-    pub fn conclude(self, subject: &'static str, outcome: Result<Plan, Halt>) -> Plan {
+    pub fn conclude<Facts: Default>(self, subject: &'static str, outcome: Result<Plan<Facts>, Halt>) -> Plan<Facts> {
         let mut plan = match outcome {
             Ok(plan) => plan,
             Err(Halt::Pending) => Plan::unknown(subject, "not read yet", Vec::new()),
-            Err(Halt::Failed(finding)) => {
-                Plan::new(subject, format!("{subject} cannot be planned"), vec![*finding], Vec::new())
-            }
+            Err(Halt::Failed(finding)) => Plan::new(subject, format!("{subject} cannot be planned"), vec![*finding]),
         };
         let mut errors = plan.findings.iter().filter(|finding| finding.is_error());
         if plan.status == Status::Blocked && errors.all(|finding| finding.code == codes::NOT_CHECKED) {

@@ -63,7 +63,7 @@ pub fn check<'a>(
                 let finding = codes::REGISTRY_RESET.error(format!("{change}, because nothing redirects it"));
                 finding.with_fix(format!("{keep}, or {} to change it", entry(to)))
             };
-            findings.push(finding.on(reference));
+            findings.push(finding.naming(reference));
         }
     }
     Ok(findings)

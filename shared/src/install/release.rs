@@ -15,6 +15,7 @@ use crate::{
         catalog::Halt,
         components::{Component, Components, Package},
     },
+    hint::Command,
     kubernetes::{
         self, Identity, Image, Kind, ObjectRef, compare,
         owner::{self, Owner},
@@ -23,7 +24,6 @@ use crate::{
         workload::{self, Rollout},
     },
     plan::{Finding, Step, Undo},
-    text::shell_word,
 };
 
 /// The order of writes. Within a stage there is none.
@@ -199,7 +199,7 @@ impl<'a> Release<'a> {
 
     pub fn prune(&self, sequence: &mut Sequence) {
         sequence.together(self.retired.iter().map(|(reference, live)| {
-            write::delete(format!("delete {reference}, which {} no longer has", self.package), reference, live)
+            write::delete(reference, live, &format!(", which {} no longer has", self.package))
         }));
     }
 
@@ -211,7 +211,7 @@ impl<'a> Release<'a> {
 
 /// Keeps like steps next to each other, for the reader.
 fn order(step: &Step) -> (bool, &str, Option<&str>) {
-    (step.object.kind != Kind::CRD, &step.object.kind.kind, step.description.split(' ').next())
+    (step.object.kind != Kind::CRD, &step.object.kind.kind, step.phrase.as_ref().map(|phrase| &*phrase.verb))
 }
 
 pub fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Finding> {
@@ -224,13 +224,13 @@ pub fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Findin
         } else {
             return None;
         };
-        let namespace = shell_word(deployment.namespace.as_deref().unwrap_or_default());
+        let kubectl = Command::kubectl(["-n", deployment.namespace.as_deref().unwrap_or_default()]);
         let fix = if live["spec"]["replicas"] == 0 {
-            format!("kubectl -n {namespace} scale deployment {} --replicas 1", shell_word(&deployment.name))
+            kubectl.with(["scale", "deployment", &deployment.name, "--replicas", "1"])
         } else {
-            format!("kubectl -n {namespace} describe pods")
+            kubectl.with(["describe", "pods"])
         };
-        Some(finding.with_fix(fix).on(&deployment))
+        Some(finding.with_fix(fix).naming(&deployment))
     });
     findings.collect()
 }

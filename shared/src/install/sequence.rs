@@ -1,40 +1,35 @@
-//! Numbers steps, and makes each depend on those that create its namespace or its API.
+//! Makes each step depend on those that create its namespace or its API.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::{
     kubernetes::{Identity, Kind, ObjectRef},
-    plan::{Action, Step, Wait},
+    plan::{Action, Step, StepId, Steps, Wait},
 };
 
 #[derive(Default)]
 pub struct Sequence {
-    steps: Vec<Step>,
-    namespaces: HashMap<String, usize>,
-    groups: HashMap<String, usize>,
+    steps: Steps,
+    namespaces: HashMap<String, StepId>,
+    groups: HashMap<String, StepId>,
     /// The last step that deletes or migrates an object, which the next write of it needs.
-    prepared: HashMap<Identity, usize>,
+    prepared: HashMap<Identity, StepId>,
     awaited: HashSet<ObjectRef>,
 }
 
 impl Sequence {
-    /// Returns the step's number.
-    pub fn push(&mut self, mut step: Step) -> usize {
-        let number = self.steps.len() + 1;
-        let object = &step.object;
+    pub fn push(&mut self, step: Step) {
+        let (object, identity) = (step.object.clone(), Identity::of(&step.object));
         let namespace = object.namespace.as_ref().and_then(|namespace| self.namespaces.get(namespace));
-        let group = self.groups.get(object.kind.group());
-        step.depends_on.extend([namespace, group, self.prepared.get(&Identity::of(object))].into_iter().flatten());
-        match step.action {
-            Action::Create { .. } if object.kind == Kind::NAMESPACE => {
-                self.namespaces.insert(object.name.clone(), number)
-            }
-            Action::Delete { .. } => self.prepared.insert(Identity::of(object), number),
-            _ if step.subresource.is_some() => self.prepared.insert(Identity::of(object), number),
-            _ => None,
-        };
-        self.steps.push(step);
-        number
+        let earlier = [namespace, self.groups.get(object.kind.group()), self.prepared.get(&identity)];
+        let creates_namespace = matches!(step.action, Action::Create { .. }) && object.kind == Kind::NAMESPACE;
+        let prepares = matches!(step.action, Action::Delete { .. }) || step.subresource.is_some();
+        let id = self.steps.push_after(earlier.into_iter().flatten().copied(), step);
+        if creates_namespace {
+            self.namespaces.insert(object.name, id);
+        } else if prepares {
+            self.prepared.insert(identity, id);
+        }
     }
 
     /// Adds steps that need no order among themselves.
@@ -46,7 +41,7 @@ impl Sequence {
 
     /// Objects of the API group can be written only after the steps so far.
     pub fn serves(&mut self, group: &str) {
-        self.groups.insert(group.to_owned(), self.steps.len());
+        self.groups.extend(self.steps.with_ids().last().map(|(id, _)| (group.to_owned(), id)));
     }
 
     /// Waits for each Deployment that no earlier call waited for.
@@ -54,26 +49,29 @@ impl Sequence {
         let new: Vec<_> =
             deployments.into_iter().filter(|&deployment| self.awaited.insert(deployment.clone())).collect();
         self.together(new.into_iter().map(|deployment| {
-            let description = format!("wait for {deployment} to be available");
-            Step::wait(description, deployment, Wait::Rollout { steady: false }, required)
+            Step::wait("", deployment, Wait::Rollout { steady: false }, required).phrased(
+                "wait for",
+                " to be available",
+                "",
+            )
         }));
     }
 
     pub fn await_established<'a>(&mut self, definitions: impl IntoIterator<Item = &'a ObjectRef>) {
         self.together(definitions.into_iter().map(|crd| {
             let until = Wait::Condition { condition: "Established".to_owned() };
-            Step::wait(format!("wait for {crd} to be served"), crd, until, true)
+            Step::wait("", crd, until, true).phrased("wait for", " to be served", "")
         }));
     }
 
-    /// The numbers of the steps that `add` adds.
-    pub fn numbering(&mut self, add: impl FnOnce(&mut Self)) -> Vec<usize> {
-        let first = self.steps.len() + 1;
+    /// The ids of the steps that `add` adds.
+    pub fn ids_of(&mut self, add: impl FnOnce(&mut Self)) -> Vec<StepId> {
+        let before = self.steps.len();
         add(self);
-        (first..=self.steps.len()).collect()
+        self.steps.with_ids().skip(before).map(|(id, _)| id).collect()
     }
 
-    pub fn into_steps(self) -> Vec<Step> {
+    pub fn into_steps(self) -> Steps {
         self.steps
     }
 }

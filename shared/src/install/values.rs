@@ -9,9 +9,10 @@ use super::{
     resets::{GATE, listed, settings},
 };
 use crate::{
-    clusterctl::{components::Component, placeholders, variables::is_switch},
+    clusterctl::{components::Component, placeholders},
     kubernetes::{self, compare, workload},
     plan::Finding,
+    text::is_switch,
 };
 
 /// An error for each feature gate or Boolean flag that a variable gives a value on which the controller would exit.
@@ -36,7 +37,7 @@ pub fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> V
             codes::GATE_INVALID
                 .error(message)
                 .with_fix(format!("set {variables}=true or {variables}=false"))
-                .on(object),
+                .naming(object),
         )
     });
     findings.collect()
@@ -76,7 +77,7 @@ pub fn warn_of(mut replacements: Vec<Replacement>, component: &Component, previo
             .warning(format!("{object} holds another value than that of {names}, which replaces it"))
             .with_details(replacements.iter().map(|it| placeholders::read(it.path.trim_start_matches('.')).1))
             .with_fix(format!("check that {names} is meant for this cluster"))
-            .on(object)
+            .naming(object)
     })
 }
 

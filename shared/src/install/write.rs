@@ -21,7 +21,7 @@ use crate::{
         compare::{self, FieldPath, Verdict},
         managed_fields, metadata, workload,
     },
-    plan::{Action, Disclosure, Finding, Step},
+    plan::{Action, Disclosure, Finding, Step, Trial},
     text::without_values,
 };
 
@@ -57,10 +57,10 @@ pub struct Write {
     pub step: Step,
 }
 
-pub fn delete(description: String, reference: &ObjectRef, live: &Value) -> Step {
-    let uid = metadata::uid(live);
-    let step = Step::new(description, reference, Action::Delete { uid, resource_version: None });
-    Step { undo: undo::of_delete(reference, live), ..step }
+/// `why` follows the object in the description.
+pub fn delete(reference: &ObjectRef, live: &Value, why: &str) -> Step {
+    let step = Step::new("", reference, Action::Delete { uid: metadata::uid(live), resource_version: None });
+    Step { undo: undo::of_delete(reference, live), ..step.phrased("delete", why, "") }
 }
 
 impl<'c> Context<'_, 'c> {
@@ -80,7 +80,7 @@ impl<'c> Context<'_, 'c> {
         };
         if metadata::is_deleting(live) {
             let finding = codes::TERMINATING.error(format!("{reference} is being deleted"));
-            findings.push(finding.with_fix("wait until it is gone, or see which finalizer holds it").on(reference));
+            findings.push(finding.with_fix("wait until it is gone, or see which finalizer holds it").naming(reference));
             return Ok(None);
         }
         let mut additions = flags::additions(&component.object, live);
@@ -106,7 +106,7 @@ impl<'c> Context<'_, 'c> {
         findings.extend(self.kept_flags(reference, &additions)?);
         if reference.kind == Kind::DEPLOYMENT && replicas(live) == 0 && component.object["spec"]["replicas"] != 0 {
             let finding = codes::RESTARTED.warning(format!("{reference} was scaled to zero, and will run again"));
-            findings.push(finding.with_fix("if it must not run yet, apply this plan later").on(reference));
+            findings.push(finding.with_fix("if it must not run yet, apply this plan later").naming(reference));
         }
         findings.extend(self.overwritten_edits(reference, live, &changed));
         findings.extend(self.dropped_additions(&component, live));
@@ -145,7 +145,7 @@ impl<'c> Context<'_, 'c> {
         for reset in resets::find(component, live, self.deployments) {
             let holder = ObjectRef::of(reset.holder).unwrap_or_else(|| component.reference.clone());
             if let Some(finding) = reset.judge(self.previous_of(&holder)?.map(|old| &old.object)) {
-                let finding = finding.on(&holder);
+                let finding = finding.naming(&holder);
                 findings.extend((!findings.contains(&finding)).then_some(finding));
                 reported.extend(reset.variables);
             }
@@ -169,7 +169,7 @@ impl<'c> Context<'_, 'c> {
             {
                 let change =
                     ValueChange::of_field(&self.name(suspect.path), &reference.to_string(), &suspect.variables);
-                findings.push(change.for_lack_of(&suspect.variables).on(reference));
+                findings.push(change.for_lack_of(&suspect.variables).naming(reference));
                 reported.extend(suspect.variables);
             }
         }
@@ -187,7 +187,7 @@ impl<'c> Context<'_, 'c> {
             Some(_) => codes::FLAGS_KEPT.info(message),
             None => codes::FLAGS_KEPT.warning(message).with_details([doubt.to_owned()]).with_fix(fix),
         };
-        Ok(Some(finding.on(reference)))
+        Ok(Some(finding.naming(reference)))
     }
 
     fn overwritten_edits(&self, reference: &ObjectRef, live: &Value, changed: &[FieldPath]) -> Option<Finding> {
@@ -198,7 +198,7 @@ impl<'c> Context<'_, 'c> {
         let message = format!("{reference} was edited in fields that the release sets, and gets the release's values");
         let fix = "to keep them, edit a copy of the release in clusterctl's overrides folder";
         (!edits.is_empty())
-            .then(|| codes::EDIT_OVERWRITTEN.warning(message).with_details(edits).with_fix(fix).on(reference))
+            .then(|| codes::EDIT_OVERWRITTEN.warning(message).with_details(edits).with_fix(fix).naming(reference))
     }
 
     /// An injected certificate is no loss.
@@ -221,23 +221,24 @@ impl<'c> Context<'_, 'c> {
         let (lost, reference) = (Vec::from_iter(lost), &component.reference);
         let message = format!("the release drops parts of {reference} that others added to, and they go whole");
         let fix = "add again afterwards what is still needed";
-        (!lost.is_empty()).then(|| codes::ITEM_DROPPED.warning(message).with_details(lost).with_fix(fix).on(reference))
+        (!lost.is_empty())
+            .then(|| codes::ITEM_DROPPED.warning(message).with_details(lost).with_fix(fix).naming(reference))
     }
 
     fn recreate(&self, component: &Component, live: &Value, field: &str, findings: &mut Vec<Finding>) -> Write {
         let reference = &component.reference;
         let message = format!("{reference} is deleted and created again, because its `{field}` cannot be changed");
-        findings.push(codes::RECREATED.warning(message).on(reference));
+        findings.push(codes::RECREATED.warning(message).naming(reference));
         let foreign = authorship::foreign(&component.object, live);
         if !foreign.is_empty() {
             let lost = foreign.iter().map(|(path, writer)| format!("{}, by {writer}", self.name(path)));
             let finding = codes::FIELDS_LOST.error(format!("{reference} would lose fields that others added"));
             let fix = "save and remove them, apply, and add them again";
-            findings.push(finding.with_details(lost).with_fix(fix).on(reference));
+            findings.push(finding.with_details(lost).with_fix(fix).naming(reference));
         }
-        let delete = delete(format!("delete {reference}, to change its {field}"), reference, live);
+        let delete = delete(reference, live, &format!(", to change its {field}"));
         let details = values::transitions(&component.object, live);
-        Write { delete: Some(delete), step: Step { replaces: true, details, ..self.create(component) } }
+        Write { delete: Some(delete), step: Step { trial: Trial::DespiteItsName, details, ..self.create(component) } }
     }
 
     fn update(
@@ -255,7 +256,7 @@ impl<'c> Context<'_, 'c> {
         let verb = if only_metadata && summary.is_empty() { "relabel" } else { "update" };
         let uid = metadata::uid(live);
         let apply = Action::Apply { manifest: component.object.clone(), uid, takes_over };
-        let mut step = self.step(format!("{verb} {reference}{summary}"), component, apply);
+        let mut step = self.step(component, apply).phrased(verb, "", &summary);
         step.details = values::transitions(&component.object, live);
         if reference.kind == Kind::CRD {
             step.undo = undo::of_definition(&component.object, live);
@@ -271,9 +272,11 @@ impl<'c> Context<'_, 'c> {
             step.undo = undo::of_update(reference, &before, live);
         }
         // The server checks a definition's whole schema on every write, and has admitted this one before.
-        step.needs_no_trial = reference.kind == Kind::CRD && only_metadata;
+        if reference.kind == Kind::CRD && only_metadata {
+            step.trial = Trial::Needless;
+        }
         if self.diff && self.may_hold_values(component, live)? {
-            step.description = format!("update {reference}: {}", Vec::from_iter(names()).join(", "));
+            step = step.phrased("update", "", &format!(": {}", Vec::from_iter(names()).join(", ")));
         } else if self.diff {
             step.before = Some(comparable(live, &component.object, paths));
         }
@@ -293,20 +296,20 @@ impl<'c> Context<'_, 'c> {
 
     fn create(&self, component: &Component) -> Step {
         let create = Action::Create { manifest: component.object.clone() };
-        let step = self.step(format!("create {}", component.reference), component, create);
+        let step = self.step(component, create).phrased("create", "", "");
         Step { undo: undo::of_create(&component.reference), ..step }
     }
 
-    fn step(&self, description: String, component: &Component, action: Action) -> Step {
+    fn step(&self, component: &Component, action: Action) -> Step {
         let Component { reference, object, marked } = component;
-        let step = Step::new(description, reference, action);
+        let step = Step::new("", reference, action);
         let hides = |shown: &Value| [self.values, &placeholders::withheld(object, shown)].concat();
         if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_string) {
             Step { disclosure: Disclosure::Secret, hides: hides(&json!([reference, object["metadata"]])), ..step }
         } else if let Some(marked) = marked.as_ref().filter(|marked| placeholders::holds_values(marked, self.switches))
         {
             let shown = placeholders::conceal(marked, object);
-            Step { disclosure: Disclosure::Masked, hides: hides(&shown), stand_in: Some(shown), ..step }
+            Step { hides: hides(&shown), disclosure: Disclosure::StandIn(shown), ..step }
         } else {
             step
         }
@@ -471,10 +474,10 @@ mod tests {
             prop_assert!(context.plan(component, Some(&component.object), None, &mut findings).unwrap().is_none());
 
             let step = context.plan(component, Some(&other), None, &mut findings).unwrap().unwrap().step;
-            let shown = match (&step.stand_in, step.disclosure) {
-                (_, Disclosure::Secret) => &Value::Null,
-                (Some(stand_in), _) => stand_in,
-                (None, _) => step.result().unwrap(),
+            let shown = match &step.disclosure {
+                Disclosure::Secret => &Value::Null,
+                Disclosure::StandIn(stand_in) => stand_in,
+                Disclosure::Public => step.result().unwrap(),
             };
             let printed = format!("{shown} {} {:?} {:?} {findings:?}", step.description, step.before, step.details);
             prop_assert!(!printed.contains("hunter2"), "{printed}");

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Serialize, Serializer};
+
 use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,5 +118,11 @@ impl Image {
     /// The shortest name that tells this image from another of the same repository.
     pub fn label(&self) -> &str {
         self.pin.tag.as_deref().or(self.pin.digest.as_deref()).unwrap_or("latest")
+    }
+}
+
+impl Serialize for Image {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::hint::Fix;
+
 /// Something that a rule wants to read. Only `Absent` says that it does not exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Input<T> {
@@ -64,7 +66,7 @@ impl<T> Input<T> {
             Self::NotSupplied => (format!("{what} was not supplied"), format!("add {what} with -f")),
             Self::Unreadable(cause) => (format!("{what} cannot be read ({cause})"), format!("correct {what}")),
         };
-        Some(Gap { reason, remedy })
+        Some(Gap::new(reason, remedy))
     }
 }
 
@@ -72,5 +74,11 @@ impl<T> Input<T> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gap {
     pub reason: String,
-    pub remedy: String,
+    pub remedy: Fix,
+}
+
+impl Gap {
+    pub fn new(reason: impl Into<String>, remedy: impl Into<Fix>) -> Self {
+        Self { reason: reason.into(), remedy: remedy.into() }
+    }
 }

@@ -12,6 +12,7 @@ pub mod nodes;
 mod object;
 pub mod owner;
 mod patch;
+pub mod reading;
 mod snapshot;
 pub mod views;
 pub mod workload;

@@ -73,6 +73,11 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// With its namespace, if it has one.
+    pub fn full_name(&self) -> String {
+        self.namespace.as_ref().map_or_else(|| self.name.clone(), |namespace| format!("{namespace}/{}", self.name))
+    }
+
     /// The identity that a manifest states, if it states one.
     pub fn of(object: &Value) -> Option<Self> {
         let owned = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
@@ -86,10 +91,7 @@ impl ObjectRef {
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind.kind, self.name),
-            None => write!(f, "{} {}", self.kind.kind, self.name),
-        }
+        write!(f, "{} {}", self.kind.kind, self.full_name())
     }
 }
 

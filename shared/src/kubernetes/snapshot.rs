@@ -1,21 +1,15 @@
-//! The objects that planners read, from files or from a cluster.
-//!
-//! Planners do no I/O. A snapshot of a cluster starts empty, answers "not supplied" and notes the
-//! question. The caller reads everything that was asked, concurrently, and plans again until no
-//! question is left. So a planner reads only what its path needs, and one that asks for all its
-//! usual inputs up front needs a single round trip.
+//! The objects that planners read: those of files, or those that were [asked](crate::questions) of a cluster.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    sync::{Mutex, PoisonError},
 };
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Input, Kind, Object, ObjectRef, view_of};
-use crate::version::Version;
+use super::{Input, Kind, Object, ObjectRef, metadata, view_of};
+use crate::{questions::Questions, version::Version};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Query {
@@ -76,12 +70,10 @@ impl Selection {
     }
 
     fn matches(&self, namespace: Option<&String>, object: &Value) -> bool {
-        let labels = &object["metadata"]["labels"];
         self.namespace.as_ref().zip(namespace).is_none_or(|(wanted, found)| wanted == found)
             && self.secret_type.is_none_or(|wanted| object["type"] == wanted)
             && self.labels.iter().all(|(key, value)| {
-                let found = labels.get(key).map(|found| found.as_str().unwrap_or_default());
-                found.is_some_and(|found| value.as_ref().is_none_or(|value| found == value))
+                metadata::label(object, key).is_some_and(|found| value.as_ref().is_none_or(|value| found == value))
             })
     }
 }
@@ -95,7 +87,8 @@ impl fmt::Display for Selection {
 #[derive(Debug)]
 pub enum Snapshot {
     Files(Files),
-    Cluster(Answers),
+    /// The answer to a list is an array of whole objects.
+    Cluster(Questions<Query, Input<Value>>),
 }
 
 /// Manifests by API group and kind, then by name and namespace. The version of the API is not
@@ -105,20 +98,8 @@ pub struct Files(BTreeMap<(String, String), BTreeMap<Identity, Input<Value>>>);
 
 type Identity = (String, Option<String>);
 
-/// What a cluster answered so far. The answer to a list is an array of whole objects.
-#[derive(Debug, Default)]
-pub struct Answers {
-    known: BTreeMap<Query, Input<Value>>,
-    asked: Mutex<BTreeSet<Query>>,
-}
-
-impl Answers {
-    fn get(&self, query: Query) -> Input<&Value> {
-        self.known.get(&query).map(Input::as_ref).unwrap_or_else(|| {
-            self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(query);
-            Input::NotSupplied
-        })
-    }
+fn ask(answers: &Questions<Query, Input<Value>>, query: Query) -> Input<&Value> {
+    answers.ask(&query).map_or(Input::NotSupplied, Input::as_ref)
 }
 
 impl Files {
@@ -153,7 +134,7 @@ impl Files {
 
 impl Snapshot {
     pub fn of_cluster() -> Self {
-        Self::Cluster(Answers::default())
+        Self::Cluster(Questions::default())
     }
 
     /// Values with no kind or name, such as a Kustomization or Helm values, are passed over.
@@ -181,7 +162,7 @@ impl Snapshot {
     pub fn raw(&self, wanted: &ObjectRef) -> Input<&Value> {
         match self {
             Self::Files(files) => files.get(wanted),
-            Self::Cluster(answers) => answers.get(Query::Get(wanted.clone())),
+            Self::Cluster(answers) => ask(answers, Query::Get(wanted.clone())),
         }
     }
 
@@ -196,8 +177,7 @@ impl Snapshot {
     pub fn raw_list(&self, selection: &Selection) -> Input<Vec<&Value>> {
         match self {
             Self::Files(files) => files.list(selection),
-            Self::Cluster(answers) => answers
-                .get(Query::List(selection.clone()))
+            Self::Cluster(answers) => ask(answers, Query::List(selection.clone()))
                 .map(|items| items.as_array().into_iter().flatten().collect()),
         }
     }
@@ -217,20 +197,20 @@ impl Snapshot {
 
     pub fn server_version(&self) -> Option<Version> {
         let Self::Cluster(answers) = self else { return None };
-        answers.get(Query::ServerVersion).into_present()?["gitVersion"].as_str()?.parse().ok()
+        ask(answers, Query::ServerVersion).into_present()?["gitVersion"].as_str()?.parse().ok()
     }
 
     /// The questions asked since the last call that have no answer yet.
     pub fn take_questions(&mut self) -> BTreeSet<Query> {
         match self {
             Self::Files(_) => BTreeSet::new(),
-            Self::Cluster(answers) => std::mem::take(answers.asked.get_mut().unwrap_or_else(PoisonError::into_inner)),
+            Self::Cluster(answers) => answers.take_open(),
         }
     }
 
     pub fn answer(&mut self, query: Query, answer: Input<Value>) {
         if let Self::Cluster(answers) = self {
-            answers.known.insert(query, answer);
+            answers.answer(query, answer);
         }
     }
 }

@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::kubernetes::ObjectRef;
+use crate::{
+    hint::{Command, Fix},
+    kubernetes::ObjectRef,
+};
 
 /// The stable name of a kind of finding, with the explanation that the docs give for it.
 #[derive(Clone, Copy, Debug, Eq)]
@@ -68,6 +71,8 @@ impl Code {
             object: None,
             location: None,
             excerpt: None,
+            names_object: false,
+            culprit: String::new(),
         }
     }
 }
@@ -101,13 +106,19 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
+    pub fix: Option<Fix>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<ObjectRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
     #[serde(skip)]
     pub excerpt: Option<Excerpt>,
+    /// The message says which object it is about.
+    #[serde(skip)]
+    pub names_object: bool,
+    /// The flag, path or field at fault, where no excerpt points to it.
+    #[serde(skip)]
+    pub culprit: String,
 }
 
 /// A place in a file. Lines and columns count from 1, columns in characters.
@@ -126,7 +137,7 @@ pub struct Excerpt {
 }
 
 impl Finding {
-    pub fn with_fix(mut self, fix: impl Into<String>) -> Self {
+    pub fn with_fix(mut self, fix: impl Into<Fix>) -> Self {
         self.fix = Some(fix.into());
         self
     }
@@ -141,10 +152,31 @@ impl Finding {
         self
     }
 
+    /// As [`Self::on`], for a message that names the object.
+    pub fn naming(self, object: &ObjectRef) -> Self {
+        Self { names_object: true, ..self.on(object) }
+    }
+
+    pub fn blaming(self, culprit: impl Into<String>) -> Self {
+        Self { culprit: culprit.into(), ..self }
+    }
+
+    /// The word at fault. With the code, it tells one fault from another wherever its line is, and on any release.
+    pub fn culprit(&self) -> &str {
+        let Some(Excerpt { text, underline }) = &self.excerpt else { return &self.culprit };
+        let offset = |column| text.char_indices().nth(column).map_or(text.len(), |(offset, _)| offset);
+        &text[offset(underline.start)..offset(underline.end)]
+    }
+
     pub fn at(mut self, (location, excerpt): (Location, Excerpt)) -> Self {
         self.location = Some(location);
         self.excerpt = Some(excerpt);
         self
+    }
+
+    /// The commands in its fix.
+    pub fn commands(&mut self) -> impl Iterator<Item = &mut Command> {
+        self.fix.iter_mut().flat_map(Fix::commands)
     }
 
     pub fn is_error(&self) -> bool {

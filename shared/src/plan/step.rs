@@ -1,6 +1,6 @@
 //! One write or wait of a plan. It carries all that the executor needs, so the executor knows no subject.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -21,6 +21,9 @@ pub struct Step {
     #[serde(flatten)]
     pub action: Action,
     pub description: String,
+    /// The parts of a description that names the object.
+    #[serde(skip)]
+    pub phrase: Option<Phrase>,
     /// Lines that say what changes, where no diff is shown.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
@@ -28,17 +31,12 @@ pub struct Step {
     /// Set when the step is for another cluster than the one that the command connects to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
-    /// Numbers, from 1, of the steps without which the server would refuse this one. A step with
-    /// none goes through a dry run before the first write.
+    /// The steps without which the server would refuse this one. A step with none goes through a dry run
+    /// before the first write.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub depends_on: Vec<usize>,
-    /// Tried in that dry run in place of a step that depends on others.
+    pub depends_on: Vec<StepId>,
     #[serde(skip)]
-    pub rehearsal: Option<Box<Step>>,
-    /// It creates what an earlier step deletes. It is tried in that dry run all the same, where the
-    /// server finds that the name is taken only after it has found the object valid.
-    #[serde(skip)]
-    pub replaces: bool,
+    pub trial: Trial,
     /// Steps that undo the damage if this one fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub on_failure: Vec<Step>,
@@ -53,17 +51,13 @@ pub struct Step {
     /// It need not wait for the step before it to end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub concurrent: bool,
-    /// A dry run would cost as much as the write and show next to nothing, so only `--dry-run` makes one.
-    #[serde(skip)]
-    pub needs_no_trial: bool,
+
     /// The part of the object that a patch goes to, such as `status`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subresource: Option<&'static str>,
     #[serde(skip)]
     pub disclosure: Disclosure,
-    /// What is printed in place of a manifest that holds the user's own values.
-    #[serde(skip)]
-    pub stand_in: Option<Value>,
+
     /// Values to keep out of the server's errors and warnings, which may quote them.
     #[serde(skip)]
     pub hides: Vec<String>,
@@ -87,14 +81,56 @@ pub enum Undo {
     Impossible,
 }
 
+/// A step's place in its plan, from 1. Only [`Steps`](super::Steps) hands them out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct StepId(pub(super) usize);
+
+impl StepId {
+    pub fn index(self) -> usize {
+        self.0 - 1
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A description in parts, so that steps that do the same to several objects can be shown as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Phrase {
+    /// What comes before the object.
+    pub verb: String,
+    /// What follows it in like steps too, such as " to stop".
+    pub ending: String,
+    /// What follows it in this step alone, such as the fields that change.
+    pub detail: String,
+}
+
+/// How a step goes through the dry run before the first write.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Trial {
+    /// If it depends on no other.
+    #[default]
+    Usual,
+    /// It would cost as much as the write and show next to nothing, so only `--dry-run` makes it.
+    Needless,
+    /// It creates what an earlier step deletes. The server finds that the name is taken only after it has
+    /// found the object valid.
+    DespiteItsName,
+    /// It depends on others, and this is tried in its place.
+    As(Box<Step>),
+}
+
 /// What a planner knows about a step's patch or manifest that its content does not show.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Disclosure {
     /// Nothing: it is shown, less any credentials that are found in it.
     #[default]
     Public,
-    /// It has a stand-in.
-    Masked,
+    /// It holds the user's own values, and this is printed in its place.
+    StandIn(Value),
     Secret,
 }
 
@@ -162,26 +198,32 @@ impl Step {
         Self {
             action,
             description: description.into(),
+            phrase: None,
             details: Vec::new(),
             object: object.clone(),
             cluster: None,
             depends_on: Vec::new(),
-            rehearsal: None,
-            replaces: false,
+            trial: Trial::Usual,
             on_failure: Vec::new(),
             undo: Undo::Needless,
             stops: false,
             always: false,
             concurrent: false,
-            needs_no_trial: false,
+
             subresource: None,
             disclosure: Disclosure::Public,
-            stand_in: None,
+
             hides: Vec::new(),
             before: None,
             after: None,
             bookkeeping: false,
         }
+    }
+
+    /// Describes the step by its object, with words before and after it.
+    pub fn phrased(self, verb: &str, ending: &str, detail: &str) -> Self {
+        let phrase = Phrase { verb: verb.to_owned(), ending: ending.to_owned(), detail: detail.to_owned() };
+        Self { description: format!("{verb} {}{ending}{detail}", self.object), phrase: Some(phrase), ..self }
     }
 
     pub fn create(description: impl Into<String>, object: &ObjectRef, manifest: Value) -> Self {
@@ -227,19 +269,18 @@ impl Step {
     /// What is printed in place of the patch or manifest, if that holds a credential: the same with
     /// masks, or `true` where all of it is secret.
     pub fn withheld(&self) -> Option<Value> {
-        let (content, masked) = match &self.action {
-            Action::Delete { .. } | Action::RewriteAll | Action::Wait { .. } => return None,
-            _ if self.disclosure == Disclosure::Secret => return Some(true.into()),
-            Action::Patch(ConditionalPatch { patch, .. }) => {
-                let patch = json!(patch);
-                let masked = secrets::masked_patch(&patch);
-                (Cow::Owned(patch), Cow::Owned(masked))
+        let (content, masked) = match (&self.action, &self.disclosure) {
+            (Action::Delete { .. } | Action::RewriteAll | Action::Wait { .. }, _) => return None,
+            (_, Disclosure::Secret) => return Some(true.into()),
+            (_, Disclosure::StandIn(shown)) => return Some(secrets::masked(shown).into_owned()),
+            (Action::Patch(ConditionalPatch { patch, .. }), _) => {
+                (Cow::Owned(json!(patch)), Cow::Owned(secrets::masked_patch(&json!(patch))))
             }
-            Action::Create { manifest } | Action::Apply { manifest, .. } => {
-                (Cow::Borrowed(manifest), secrets::masked(self.stand_in.as_ref().unwrap_or(manifest)))
+            (Action::Create { manifest } | Action::Apply { manifest, .. }, _) => {
+                (Cow::Borrowed(manifest), secrets::masked(manifest))
             }
         };
-        (self.disclosure == Disclosure::Masked || content != masked).then(|| masked.into_owned())
+        (content != masked).then(|| masked.into_owned())
     }
 
     /// A server's words about this step, which may quote any value of the object.
@@ -250,15 +291,5 @@ impl Step {
 
     pub fn is_wait(&self) -> bool {
         matches!(self.action, Action::Wait { .. })
-    }
-}
-
-/// Makes each step depend on the last earlier one that writes the same object.
-pub fn chain_by_object(steps: &mut [Step]) {
-    let mut last_write = std::collections::HashMap::new();
-    for (index, step) in steps.iter_mut().enumerate() {
-        let key = (step.cluster.clone(), step.object.clone());
-        let earlier = if step.is_wait() { last_write.get(&key).copied() } else { last_write.insert(key, index + 1) };
-        step.depends_on.extend(earlier.filter(|number| !step.depends_on.contains(number)));
     }
 }

@@ -68,7 +68,7 @@ pub fn token_groups(state: &State) -> Checked {
             repair.steps.extend(add_group(token));
         } else if !groups.split(',').any(|group| group == NODE_TOKENS) {
             let message = format!("{} will no longer join Nodes: its groups are {groups}", token.reference);
-            let finding = codes::TOKEN_LOSES_ACCESS.warning(message).on(&token.reference);
+            let finding = codes::TOKEN_LOSES_ACCESS.warning(message).naming(&token.reference);
             repair.consequences.push(finding.with_fix(format!("if it should, add {NODE_TOKENS} to its {GROUPS}")));
         }
     }

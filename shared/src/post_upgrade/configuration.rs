@@ -7,13 +7,14 @@ use super::{
     state::{Checked, Consent, Repair, State},
 };
 use crate::{
+    cluster_api::objects::patch_command,
+    hint::Fix,
     kubeadm::{
         FROZEN_REGISTRY, Kubeadm, KubeadmConfig, REGISTRY,
         feature_gates::{FeatureGate, removed_gates},
     },
     kubernetes::{Edit, ObjectRef, path, views::ConfigMap},
     plan::{Finding, Severity, Step},
-    text::shell_word,
     version::Version,
     yaml,
 };
@@ -33,13 +34,13 @@ fn frozen(holder: &ObjectRef) -> String {
     format!("imageRepository of {holder} is {FROZEN_REGISTRY}, which is frozen")
 }
 
-/// `by_hand` is the same change as an order to a person.
-fn edited(config: &KubeadmConfig, text: Option<String>, message: String, by_hand: &str) -> Repair {
+/// `order` tells a person to make the same change.
+fn edited(config: &KubeadmConfig, text: Option<String>, message: String, order: &str) -> Repair {
     let reference = KubeadmConfig::reference();
     let mut repair = Repair::new(message, Some(&reference), []);
     match text {
-        Some(text) => repair.steps.extend(Step::patch(by_hand, &reference, config.edit_to(text))),
-        None => repair.consent = Consent::Impossible(format!("its YAML cannot be edited in place. {by_hand} yourself")),
+        Some(text) => repair.steps.extend(Step::patch(order, &reference, config.edit_to(text))),
+        None => repair.consent = Consent::Impossible(format!("its YAML cannot be edited in place. {order} yourself")),
     }
     repair
 }
@@ -94,23 +95,21 @@ pub fn feature_gates(state: &State) -> Checked {
 pub fn of_control_plane(reference: &ObjectRef, kcp: &Value, target: Version) -> Vec<Finding> {
     let configuration = &kcp["spec"]["kubeadmConfigSpec"]["clusterConfiguration"];
     let fix = |change: Value| {
-        let patch = json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": change}}}).to_string();
+        let spec = json!({"kubeadmConfigSpec": {"clusterConfiguration": change}});
         let namespace = reference.namespace.as_deref().unwrap_or("default");
-        let [namespace, name, patch] = [namespace, &reference.name, &patch].map(shell_word);
-        format!(
-            "this replaces its Machines, so best make it in one edit with a new version: kubectl -n {namespace} patch kubeadmcontrolplane {name} --type merge -p {patch}"
-        )
+        let patch = patch_command(namespace, "kubeadmcontrolplane", &reference.name, spec);
+        Fix::run("this replaces its Machines, so best make it in one edit with a new version: ", patch)
     };
     let mut findings = Vec::new();
     let gates = removed_gates(configuration, target);
     if !gates.is_empty() {
         let unset = Value::from_iter(gates.iter().map(|(gate, _)| (gate.name, Value::Null)));
         let finding = codes::FEATURE_GATES.finding(Severity::Warning, refusal(reference, &gates));
-        findings.push(finding.with_fix(fix(json!({"featureGates": unset}))).on(reference));
+        findings.push(finding.with_fix(fix(json!({"featureGates": unset}))).naming(reference));
     }
     if has_frozen_registry(configuration, target) {
         let finding = codes::IMAGE_REPOSITORY.warning(frozen(reference));
-        findings.push(finding.with_fix(fix(json!({"imageRepository": REGISTRY}))).on(reference));
+        findings.push(finding.with_fix(fix(json!({"imageRepository": REGISTRY}))).naming(reference));
     }
     findings
 }

@@ -20,7 +20,7 @@ use crate::{kubernetes::ObjectRef, version::Version};
 
 pub use self::{
     migrations::{Gate, MIGRATIONS, Migration},
-    planner::{Entry, Standing, plan, running_version, survey},
+    planner::{Entry, RepairFacts, Standing, plan, running_version},
 };
 
 pub const SUBJECT: &str = "post-upgrade";
@@ -34,8 +34,7 @@ pub struct RepairRequest<'a> {
     pub skip: &'a [String],
     /// The KCP that writes this cluster's `kubeadm-config`.
     pub control_plane: Option<(&'a ObjectRef, &'a Value)>,
-    /// What selects this cluster in a hint's command line.
-    pub arguments: &'a str,
+
     /// Name the workloads that a change to Nodes would strand, which takes reading them all.
     pub lists_workloads: bool,
 }

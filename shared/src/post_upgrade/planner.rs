@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Gate, MIGRATIONS, Migration, RepairRequest, SUBJECT, codes, configuration,
@@ -11,15 +11,17 @@ use super::{
     state::{Consent, Repair, State},
 };
 use crate::{
-    kubeadm::KubeadmConfig,
+    cluster_api::objects::command_for,
+    hint::{Command, Fix, Subcommand},
+    kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::{Gap, ObjectRef, Snapshot, owner},
-    plan::{Action, Finding, Plan, Severity, Status, Step, chain_by_object},
+    plan::{Action, Finding, Plan, Severity, Status, Step, Steps},
     text::{counted, some_of},
     upstream::Upstream,
     version::Version,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
     Planned,
@@ -32,8 +34,16 @@ pub enum Standing {
     NotChecked,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RepairFacts {
+    running_version: Version,
+    target_version: Version,
+    pub migrations: Vec<Entry>,
+}
+
 /// A migration that is not done.
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub name: &'static str,
@@ -42,7 +52,7 @@ pub struct Entry {
     pub precedes_upgrade: bool,
     /// What to do about one that is held back or stopped.
     #[serde(skip)]
-    pub fix: Option<String>,
+    pub fix: Option<Fix>,
 }
 
 #[derive(Default)]
@@ -58,12 +68,7 @@ pub fn running_version(snapshot: &Snapshot) -> Option<Version> {
     snapshot.server_version().or_else(|| KubeadmConfig::read(snapshot).present()?.kubernetes())
 }
 
-pub fn plan(snapshot: &Snapshot, request: &RepairRequest) -> Plan {
-    survey(snapshot, request).0
-}
-
-/// The plan, and how each migration that is not done stands.
-pub fn survey(snapshot: &Snapshot, request: &RepairRequest) -> (Plan, Vec<Entry>) {
+pub fn plan(snapshot: &Snapshot, request: &RepairRequest) -> Plan<Option<RepairFacts>> {
     let running = running_version(snapshot).or(request.kubernetes.filter(|_| !snapshot.is_live()));
     let version = running.unwrap_or(Version::new(1, 99, 0));
     let target = request.kubernetes.map_or(version, |wanted| wanted.max(version));
@@ -80,7 +85,7 @@ pub fn survey(snapshot: &Snapshot, request: &RepairRequest) -> (Plan, Vec<Entry>
     let marks = [KubeadmConfig::reference(), KUBELET_BOOTSTRAP.binding(), CSR_APPROVAL.binding()];
     let marks = marks.map(|mark| as_stored.exists(&mark));
     if !marks.contains(&Ok(true)) {
-        let plan = match marks.into_iter().find_map(Result::err) {
+        return match marks.into_iter().find_map(Result::err) {
             Some(gap) => {
                 Plan::unknown(SUBJECT, "Cannot tell whether kubeadm made this cluster", vec![not_checked(gap)])
             }
@@ -89,13 +94,11 @@ pub fn survey(snapshot: &Snapshot, request: &RepairRequest) -> (Plan, Vec<Entry>
                 Plan::skipped(SUBJECT, "kubeadm did not make this cluster", vec![finding])
             }
         };
-        return (plan, Vec::new());
     }
     if running.is_none() {
-        let (reason, remedy) =
-            ("neither the API server nor kubeadm-config gives a version", "pass --kubernetes-version with -f");
-        let gap = Gap { reason: reason.to_owned(), remedy: remedy.to_owned() };
-        return (Plan::unknown(SUBJECT, "Cannot tell which Kubernetes runs", vec![not_checked(gap)]), Vec::new());
+        let gap =
+            Gap::new("neither the API server nor kubeadm-config gives a version", "pass --kubernetes-version with -f");
+        return Plan::unknown(SUBJECT, "Cannot tell which Kubernetes runs", vec![not_checked(gap)]);
     }
     draft.finish(&as_stored)
 }
@@ -131,7 +134,7 @@ impl Draft {
             }
             Ok(None) => return,
             Ok(Some(Repair { consent: Consent::Customised, message, object, .. })) => {
-                return self.findings.push(Finding { object, ..codes::CUSTOMISED.info(message) });
+                return self.findings.push(Finding { object, names_object: true, ..codes::CUSTOMISED.info(message) });
             }
             Ok(Some(repair)) => {
                 entry.grants_rights = repair.grants_rights;
@@ -146,19 +149,19 @@ impl Draft {
         self.entries.push(entry);
     }
 
-    fn decide(&mut self, migration: &Migration, mut repair: Repair, as_stored: &State) -> (Standing, Option<String>) {
+    fn decide(&mut self, migration: &Migration, mut repair: Repair, as_stored: &State) -> (Standing, Option<Fix>) {
         let stored = repair.steps.iter().filter_map(|step| step.before.as_ref().filter(|_| !step.bookkeeping));
         if let Some(owner) = stored.into_iter().find_map(owner::of) {
             repair = repair.only_when_named(format!("{} would undo it; change {} instead", owner.tool, owner.source));
         }
-        let RepairRequest { only, arguments, .. } = as_stored.request;
+        let RepairRequest { only, control_plane, .. } = as_stored.request;
         let is_named = !only.is_empty();
         let mut finding = migration.code.finding(migration.severity, repair.message).with_details(repair.details);
-        finding.object = repair.object;
+        (finding.object, finding.names_object) = (repair.object, true);
         let standing = match &repair.consent {
             Consent::Impossible(instead) => {
                 finding.severity = if is_named { Severity::Error } else { finding.severity };
-                finding.fix = Some(instead.clone());
+                finding.fix = Some(instead.into());
                 Standing::Stopped
             }
             Consent::Needed(reason) | Consent::Optional(reason) if !is_named => {
@@ -166,11 +169,12 @@ impl Draft {
                     finding.severity = Severity::Info;
                 }
                 finding.details.push(format!("held back: {reason}"));
-                let mut words = vec!["kubectl kcp post-upgrade-apply", arguments.trim(), "--only", migration.name()];
-                let target = format!("--kubernetes-version {}", as_stored.target);
-                words.extend((as_stored.target > as_stored.running).then_some(target.as_str()));
-                words.retain(|word| !word.is_empty());
-                finding.fix = Some(words.join(" "));
+                let mut apply = command_for(Subcommand::PostUpgradeApply, control_plane.map(|(kcp, _)| kcp));
+                apply = apply.with(["--only", migration.name()]);
+                if as_stored.target > as_stored.running {
+                    apply = apply.with(["--kubernetes-version"]).with([as_stored.target]);
+                }
+                finding.fix = Some(apply.into());
                 Standing::Held
             }
             _ => {
@@ -197,7 +201,7 @@ impl Draft {
         self.entries.iter().filter(|entry| entry.state == standing).map(|entry| entry.name).collect()
     }
 
-    fn finish(mut self, state: &State) -> (Plan, Vec<Entry>) {
+    fn finish(mut self, state: &State) -> Plan<Option<RepairFacts>> {
         let State { running, target, request, .. } = *state;
         let of_kcp =
             request.control_plane.map(|(reference, kcp)| configuration::of_control_plane(reference, kcp, target));
@@ -212,7 +216,7 @@ impl Draft {
             let mut reasons: Vec<_> = self.gaps.iter().map(|(_, gap)| gap.reason.clone()).collect();
             reasons.sort();
             reasons.dedup();
-            let fix = if state.snapshot.is_live() { &first.remedy } else { EXPORT };
+            let fix = if state.snapshot.is_live() { first.remedy.clone() } else { export_whole_lists() };
             self.findings.push(codes::NOT_CHECKED.warning(message).with_details(reasons).with_fix(fix));
         }
         if let Some(unverified) = Upstream::Kubernetes.unverified(target) {
@@ -232,27 +236,35 @@ impl Draft {
             );
         }
         let versions = if target > running { format!("{running} → {target}") } else { running.to_string() };
-        order(&mut self.steps);
-        let mut plan = Plan::new(SUBJECT, format!("Kubernetes {versions}: {summary}"), self.findings, self.steps);
+
+        let mut plan = Plan::new(SUBJECT, format!("Kubernetes {versions}: {summary}"), self.findings)
+            .with_steps(in_order(self.steps));
         if plan.status == Status::UpToDate && !self.gaps.is_empty() {
             plan.status = Status::Unknown;
         }
-        plan.facts = json!({"runningVersion": running, "targetVersion": target, "migrations": self.entries});
-        (plan, self.entries)
+        Plan {
+            facts: Some(RepairFacts { running_version: running, target_version: target, migrations: self.entries }),
+            ..plan
+        }
     }
 }
 
-const EXPORT: &str = "export whole lists: kubectl get clusterroles,clusterrolebindings,roles,rolebindings,nodes -A -o yaml, \
-                      and kubectl -n kube-system get configmaps -o yaml";
+fn export_whole_lists() -> Fix {
+    let rbac_and_nodes = ["get", "clusterroles,clusterrolebindings,roles,rolebindings,nodes", "-A", "-o", "yaml"];
+    let config_maps = Command::kubectl(["-n", NAMESPACE, "get", "configmaps", "-o", "yaml"]);
+    Fix::run("export whole lists: ", Command::kubectl(rbac_and_nodes)).and(Fix::run(", and ", config_maps))
+}
 
 /// The server lets a user bind only a role that it can look up.
-fn order(steps: &mut [Step]) {
-    for index in 0..steps.len() {
-        let (earlier, rest) = steps.split_at_mut(index);
-        let step = &mut rest[0];
-        let Some(role) = step.after.as_ref().and_then(|binding| binding.get("roleRef")) else { continue };
-        let creates_role = |other: &Step| role["name"] == other.object.name && role["kind"] == *other.object.kind.kind;
-        step.depends_on.extend(earlier.iter().position(creates_role).map(|position| position + 1));
+fn in_order(writes: Vec<Step>) -> Steps {
+    let mut steps = Steps::default();
+    for step in writes {
+        let role = step.after.as_ref().map_or(&Value::Null, |binding| &binding["roleRef"]);
+        let is_of_role = |other: &Step| role["name"] == other.object.name && role["kind"] == *other.object.kind.kind;
+        let creation =
+            role.as_object().and_then(|_| steps.with_ids().find(|(_, earlier)| is_of_role(earlier))).map(|(id, _)| id);
+        steps.push_after(creation, step);
     }
-    chain_by_object(steps);
+    steps.chain_by_object();
+    steps
 }

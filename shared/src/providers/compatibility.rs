@@ -56,7 +56,7 @@ pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], fa
     }
     let conflict = |provider: &Provider, tag: &Tag, contract: &str| {
         let message = format!("{provider} {tag} implements contract {contract}, which a {core} core does not accept");
-        let fix = format!("name a release for {}: {}", accepted.join(" or "), provider.argument("VERSION"));
+        let fix = format!("name a release for {}: {}", accepted.join(" or "), provider.arguments("VERSION").join(" "));
         (!accepted.contains(&contract)).then(|| codes::CONTRACT.error(message).with_fix(fix))
     };
     for (item, contract) in moving.iter().zip(contracts) {

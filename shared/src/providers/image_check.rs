@@ -78,10 +78,10 @@ pub fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step
     }
 
     let images: Vec<_> = new.iter().map(|container| text(&container["image"]).to_owned()).collect();
-    let description = format!("check that {} can start, in {pod}", images.join(" and "));
+    let verb = format!("check that {} can start, in", images.join(" and "));
     let manifest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     let until = Wait::Starts { images, manifest, controller: super::job::MANAGER };
-    Some(Step { hides: hides.to_vec(), ..Step::wait(description, &pod, until, true) })
+    Some(Step { hides: hides.to_vec(), ..Step::wait("", &pod, until, true).phrased(&verb, "", "") })
 }
 
 /// The objects without which the pod of that step would not be admitted, or could not pull.

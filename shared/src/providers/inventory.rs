@@ -12,6 +12,7 @@ use crate::{
         provider::{Provider, Type},
         release::Tag,
     },
+    hint::{Command, Subcommand},
     install::{
         self, live,
         sequence::Sequence,
@@ -102,7 +103,8 @@ impl<'a> Inventory<'a> {
         let unpaused = self.controllers_of(provider).filter(|live| metadata::annotation(live, PAUSED).is_none());
         let mut findings = install::not_ready(unpaused);
         if self.has_failed(provider) {
-            let way_back = format!("if an upgrade did this, go back with {}", provider.argument("EARLIER-RELEASE"));
+            let way_back =
+                format!("if an upgrade did this, go back with {}", provider.arguments("EARLIER-RELEASE").join(" "));
             findings.iter_mut().filter(|it| it.is_error()).for_each(|it| it.details.push(way_back.clone()));
         }
         findings
@@ -118,7 +120,7 @@ impl<'a> Inventory<'a> {
                 paused_for(live).as_ref() == Some(target) || is_written && target.is_after(&entry.version)
             })
         };
-        self.entries.iter().filter(is_underway).map(|entry| entry.provider.argument(target)).collect()
+        self.entries.iter().filter(is_underway).flat_map(|entry| entry.provider.arguments(target)).collect()
     }
 
     /// What is wrong with the providers that are installed. Those in `handled` are the caller's to judge.
@@ -142,11 +144,11 @@ impl<'a> Inventory<'a> {
                 _ if handled.iter().any(|provider| provider.to_string() == label) => continue,
                 (Some(_), Some(target)) => codes::INTERRUPTED
                     .warning(format!("{object} is stopped, by an unfinished upgrade of {label} to {target}"))
-                    .with_fix(format!("kubectl kcp providers-apply {}", self.unfinished(&target).join(" "))),
+                    .with_fix(Command::plugin(Subcommand::ProvidersApply).with(self.unfinished(&target))),
                 (Some(entry), None) if object.namespace.as_deref().is_none_or(|own| own == entry.namespace) => continue,
                 _ => codes::NOT_IN_INVENTORY.warning(format!("{object} runs {label} without an inventory entry")),
             };
-            findings.push(finding.on(&object));
+            findings.push(finding.naming(&object));
         }
         findings
     }
@@ -154,7 +156,7 @@ impl<'a> Inventory<'a> {
     pub fn ensure_definition(&self, sequence: &mut Sequence) {
         if !self.is_defined {
             let object = Kind::CRD.named(DEFINITION);
-            sequence.push(Step::create(format!("create {object}, clusterctl's inventory"), &object, definition()));
+            sequence.push(Step::create("", &object, definition()).phrased("create", "", ", clusterctl's inventory"));
             sequence.await_established([&object]);
             sequence.serves(KIND.group());
         }

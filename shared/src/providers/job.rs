@@ -14,7 +14,7 @@ use crate::{
     clusterctl::{self, catalog::Halt, placeholders},
     install::{Changes, Inputs, Release, authorship, live, sequence::Sequence, write},
     kubernetes::{Edit, Identity, Kind, ObjectRef, apply, metadata, path, workload},
-    plan::{Finding, IMAGE_CHECK_LABEL, Outage, Step, Undo, Wait},
+    plan::{Finding, IMAGE_CHECK_LABEL, Outage, Step, StepId, Undo, Wait},
     text::some_of,
 };
 
@@ -30,8 +30,8 @@ pub struct Job<'a> {
     image_checks: Vec<Step>,
     /// Deletes the pods of such checks that a killed run left.
     pub leftovers: Vec<Step>,
-    /// The numbers of the steps that stop and change the provider, once they are added.
-    steps: Vec<usize>,
+    /// The steps that stop and change the provider, once they are added.
+    steps: Vec<StepId>,
     /// The old release can take the definitions back.
     is_reversible: bool,
 }
@@ -146,7 +146,7 @@ impl<'a> Job<'a> {
         let found = live::all(unchecked.map(|pod| {
             let live = Halt::optional(live::get(inputs.snapshot, &pod))?.flatten();
             let ours = live.filter(|live| metadata::label(live, IMAGE_CHECK_LABEL).is_some());
-            let step = ours.map(|live| write::delete(format!("delete {pod}, which an earlier run left"), &pod, live));
+            let step = ours.map(|live| write::delete(&pod, live, ", which an earlier run left"));
             Ok(step.map(|step| Step { bookkeeping: true, ..step }))
         }))?;
         Ok(found.into_iter().flatten().collect())
@@ -156,7 +156,7 @@ impl<'a> Job<'a> {
         let existing = self.release.deployments().filter_map(|(component, live)| Some((&component.reference, live?)));
         existing.filter(|(_, live)| metadata::annotation(live, write::PAUSED).is_some()).map(|(object, _)| {
             let message = format!("{object} is down: an unfinished upgrade stopped it, and this plan starts it");
-            codes::INTERRUPTED.warning(message).on(object)
+            codes::INTERRUPTED.warning(message).naming(object)
         })
     }
 
@@ -176,7 +176,7 @@ impl<'a> Job<'a> {
     pub fn check_images(&mut self, sequence: &mut Sequence) {
         for check in std::mem::take(&mut self.image_checks) {
             let needed = self.changes.take(&image_check::needs(&check));
-            let depends_on = sequence.numbering(|sequence| sequence.together(needed));
+            let depends_on = sequence.ids_of(|sequence| sequence.together(needed));
             sequence.push(Step { depends_on, ..check });
         }
     }
@@ -196,19 +196,19 @@ impl<'a> Job<'a> {
             let hides = [&self.release.components.values[..], &placeholders::withheld(&flags, &Value::Null)].concat();
             let start =
                 Step { hides: hides.clone(), ..Step::patch(format!("start {reference} again"), reference, back)? };
-            let stop = Step::patch(format!("stop {reference}"), reference, edit)?;
+            let stop = Step::patch("", reference, edit)?.phrased("stop", "", "");
             Some(Step { bookkeeping: true, hides, stops: true, undo: Undo::By(Box::new(start)), ..stop })
         });
-        self.steps = sequence.numbering(|sequence| sequence.together(stops));
+        self.steps = sequence.ids_of(|sequence| sequence.together(stops));
     }
 
     pub fn waits_for_stops(&self) -> impl Iterator<Item = Step> {
-        let wait = |reference| Step::wait(format!("wait for {reference} to stop"), reference, Wait::Stopped, true);
+        let wait = |reference| Step::wait("", reference, Wait::Stopped, true).phrased("wait for", " to stop", "");
         self.stopped.iter().map(move |(reference, _)| wait(reference))
     }
 
     pub fn write(&mut self, entry: Option<Step>, sequence: &mut Sequence) {
-        let writes = sequence.numbering(|sequence| {
+        let writes = sequence.ids_of(|sequence| {
             self.release.write(std::mem::take(&mut self.changes), sequence);
             // Before the inventory entry, after which a new run would no longer look for these.
             self.release.prune(sequence);
@@ -223,7 +223,7 @@ impl<'a> Job<'a> {
         let old = &(*installed)?.version;
         let mut remedy = vec!["to get it up, mend what is reported below and run the same command again".to_owned()];
         if self.item.action() == Move::Upgrade && self.is_reversible {
-            remedy.push(format!("to go back instead, run it with {}", provider.argument(old)));
+            remedy.push(format!("to go back instead, run it with {}", provider.arguments(old).join(" ")));
         }
         // What an earlier run did to a controller that is down is not known.
         let was_serving = !self.stopped.is_empty() && self.stopped.iter().all(|(_, live)| !workload::is_down(live));

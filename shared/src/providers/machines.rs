@@ -11,6 +11,7 @@ use crate::{
     cluster_api::{ControlPlanes, Releases, Scope},
     clusterctl::provider::{Provider, Type},
     corefile::knowledge::Knowledge,
+    hint::{Command, Subcommand},
     install::write::PAUSED,
     kubernetes::{Input, Snapshot, metadata},
     plan::Finding,
@@ -73,7 +74,9 @@ pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Ti
             _ => format!("will replace {count} of the Machines"),
         };
         let finding = codes::MACHINES.info(format!("{} {} {outcome}", item.provider, item.tag));
-        findings.push(finding.with_fix(format!("kubectl kcp rollout-plan -A --capi-version {}", item.tag)));
+        findings.push(
+            finding.with_fix(Command::plugin(Subcommand::RolloutPlan).with(["-A", "--capi-version"]).with([&item.tag])),
+        );
     } else if !control_planes.is_empty() {
         findings.push(codes::MACHINES.info(format!("{} {} will replace no Machine", item.provider, item.tag)));
     }

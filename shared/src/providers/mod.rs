@@ -2,6 +2,7 @@
 
 pub mod codes;
 mod compatibility;
+pub mod facts;
 mod image_check;
 mod inventory;
 mod job;
@@ -13,9 +14,8 @@ mod queue;
 
 use std::collections::{BTreeSet, HashSet};
 
-use serde_json::json;
-
 use self::{
+    facts::{Planned, ProviderFacts},
     inventory::Inventory,
     job::Job,
     queue::{Item, Move},
@@ -26,11 +26,11 @@ use crate::{
         self,
         catalog::Halt,
         provider::{Named, Type},
-        variables::is_switch,
     },
     install::{Inputs, sequence::Sequence},
     kubernetes::Identity,
     plan::{Finding, Plan},
+    text::is_switch,
     version::Version,
 };
 
@@ -85,7 +85,7 @@ impl Faults {
     }
 }
 
-pub fn plan(inputs: Inputs, options: &Options) -> Plan {
+pub fn plan(inputs: Inputs, options: &Options) -> Plan<Option<ProviderFacts>> {
     let kubernetes = inputs.snapshot.server_version();
     let outcome = Inventory::read(inputs.snapshot).and_then(|inventory| match options.names_nothing() {
         true => overview::plan(inputs, &inventory),
@@ -94,7 +94,12 @@ pub fn plan(inputs: Inputs, options: &Options) -> Plan {
     inputs.conclude(SUBJECT, outcome)
 }
 
-fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: Option<Version>) -> Result<Plan, Halt> {
+fn change(
+    inputs: Inputs,
+    options: &Options,
+    inventory: &Inventory,
+    kubernetes: Option<Version>,
+) -> Result<Plan<Option<ProviderFacts>>, Halt> {
     let mut faults = Faults::default();
     let oldest: Version = clusterctl::fact("kubernetes")[0].parse().expect("a version that the tests read");
     if let Some(running) = kubernetes.filter(|running| *running < oldest) {
@@ -140,13 +145,20 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     let summary = first.chain(summarize(&items, &jobs)).collect::<Vec<_>>().join("; ");
     let rows = items.iter().map(|item| {
         let job = jobs.iter().find(|job| job.item.provider == item.provider);
-        json!({
-            "name": item.provider.name, "type": item.provider.kind,
-            "namespace": job.map(|job| &*job.release.components.namespace).or(item.installed.map(|it| it.namespace)),
-            "version": item.installed.map(|entry| &entry.version), "next": item.tag, "action": item.action(),
-        })
+        let namespace = job.map(|job| &*job.release.components.namespace).or(item.installed.map(|it| it.namespace));
+        Planned {
+            name: item.provider.name.clone(),
+            r#type: item.provider.kind,
+            namespace: namespace.map(str::to_owned),
+            version: item.installed.map(|entry| entry.version.clone()),
+            next: item.tag.clone(),
+            action: item.action(),
+        }
     });
-    let facts = json!({"providers": Vec::from_iter(rows), "certManager": cert_manager.as_ref().map(|it| it.facts())});
+    let facts = Some(ProviderFacts::Change {
+        providers: rows.collect(),
+        cert_manager: cert_manager.as_ref().map(|it| it.facts()),
+    });
 
     let mut sequence = Sequence::default();
     let not_ready: Vec<_> = jobs.iter().flat_map(|job| inventory.health(&job.item.provider)).collect();
@@ -168,7 +180,12 @@ fn change(inputs: Inputs, options: &Options, inventory: &Inventory, kubernetes: 
     }
     let summary = if summary.is_empty() { format!("{SUBJECT} cannot be planned") } else { summary };
     let (outages, environment) = (jobs.iter().filter_map(Job::outage).collect(), environment(inputs, &jobs));
-    Ok(Plan { facts, outages, environment, ..Plan::new(SUBJECT, summary, faults.findings, sequence.into_steps()) })
+    Ok(Plan {
+        facts,
+        outages,
+        environment,
+        ..Plan::new(SUBJECT, summary, faults.findings).with_steps(sequence.into_steps())
+    })
 }
 
 /// A variable that was given for one command alone is gone for the next. Where its value cannot be
@@ -242,19 +259,4 @@ pub fn images(inputs: Inputs, options: &Options) -> Result<BTreeSet<String>, Vec
         images.extend(faults.take(cert_manager::images(inputs, None)).unwrap_or_default());
     }
     if faults.findings.is_empty() { Ok(images) } else { Err(faults.findings) }
-}
-
-/// Makes the commands that a plan's findings suggest use the same repositories as the plan.
-pub fn keep_config(plan: &mut Plan, config: &str) {
-    let reads_releases = |fix: &&mut String| {
-        [SUBJECT, crate::cert_manager::SUBJECT].iter().any(|subject| fix.starts_with(&format!("kubectl kcp {subject}")))
-    };
-    let fixes = plan.findings.iter_mut().filter_map(|finding| finding.fix.as_mut()).filter(reads_releases);
-    fixes.for_each(|fix| *fix += &format!(" {}", config_flag(config)));
-}
-
-/// A URL may hold a token, so it is not repeated.
-pub fn config_flag(config: &str) -> String {
-    let value = crate::secrets::variable_for("--config", config).map_or(crate::text::shell_word(config), Into::into);
-    format!("--config {value}")
 }

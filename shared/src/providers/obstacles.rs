@@ -20,7 +20,7 @@ pub fn find(options: &Options, inventory: &Inventory, item: &Item, release: &Rel
                 format!("change {provider} in {}; providers-plan prints the objects with -o manifests", owner.source);
             codes::OWNED.error(message).with_fix(fix)
         };
-        finding.on(object)
+        finding.naming(object)
     });
     if owned.is_some() || item.installed.is_some() {
         // A downgrade that the inventory shows is reported already, and an image that is down may be left.
@@ -29,7 +29,9 @@ pub fn find(options: &Options, inventory: &Inventory, item: &Item, release: &Rel
         let newer = if is_judged { None } else { release.newer_image() };
         let findings = newer.map(|image| {
             let message = format!("{provider} runs image {image}, so writing {tag} would be a downgrade");
-            codes::DOWNGRADE.error(message).with_fix(format!("name that release: {}", provider.argument(image)))
+            codes::DOWNGRADE
+                .error(message)
+                .with_fix(format!("name that release: {}", provider.arguments(image).join(" ")))
         });
         return owned.into_iter().chain(findings).collect();
     }
@@ -53,7 +55,7 @@ pub fn find(options: &Options, inventory: &Inventory, item: &Item, release: &Rel
             let fix = "finish that install first, by naming its release and its --target-namespace";
             codes::NOT_IN_INVENTORY.error(format!("{message}, and is not {tag} in this namespace")).with_fix(fix)
         };
-        Some(finding.on(&object))
+        Some(finding.naming(&object))
     });
     findings.collect()
 }

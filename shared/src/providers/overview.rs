@@ -1,9 +1,8 @@
 //! What is installed, and which upgrades exist.
 
-use serde_json::json;
-
 use super::{
     SUBJECT, codes, compatibility,
+    facts::{Installed, ProviderFacts},
     inventory::{Entry, Inventory},
     queue,
 };
@@ -13,6 +12,7 @@ use crate::{
         provider::Type,
         release::{self, Tag},
     },
+    hint::{Command, Subcommand},
     install::{self, Inputs, live},
     plan::{Finding, Plan, Severity, Status},
     text::counted,
@@ -52,17 +52,20 @@ impl<'a> Offer<'a> {
     }
 }
 
-pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
+pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<ProviderFacts>>, Halt> {
     let mut findings = inventory.check(&[]);
     // It stands in no other provider's way, but this plan answers for all of them.
     findings.iter_mut().filter(|it| it.code == codes::INTERRUPTED).for_each(|it| it.severity = Severity::Error);
     if inventory.entries.is_empty() {
         let summary = "the inventory is empty; install with --core cluster-api";
-        return Ok(Plan { facts: json!({"providers": []}), ..Plan::skipped(SUBJECT, summary, findings) });
+        return Ok(Plan {
+            facts: Some(ProviderFacts::Overview { providers: Vec::new() }),
+            ..Plan::skipped(SUBJECT, summary, findings)
+        });
     }
     if inventory.core().is_none() {
         let finding = codes::CORE.error("providers are installed, but the core provider is not");
-        findings.push(finding.with_fix("kubectl kcp providers-plan --core cluster-api"));
+        findings.push(finding.with_fix(Command::plugin(Subcommand::ProvidersPlan).with(["--core", "cluster-api"])));
     }
     let offers = live::all(inventory.entries.iter().map(|entry| match Offer::read(inputs, entry) {
         Err(Halt::Failed(finding)) => {
@@ -96,16 +99,21 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
             (_, Some(next)) => format!("{version} → {next}"),
         };
         lines.push([provider.to_string(), outlook, (*namespace).to_owned()]);
-        arguments.extend(next.map(|next| provider.argument(next)));
-        rows.push(json!({
-            "name": provider.name, "type": provider.kind, "namespace": namespace, "version": version,
-            "contract": own, "next": next,
-        }));
+        arguments.extend(next.map(|next| provider.arguments(next)));
+        rows.push(Installed {
+            name: provider.name.clone(),
+            r#type: provider.kind,
+            namespace: (*namespace).to_owned(),
+            version: version.clone(),
+            contract: own.map(str::to_owned),
+            next: next.cloned(),
+        });
         findings.extend(inventory.health(provider));
         if inputs.snapshot.is_live() && inventory.controllers_of(provider).next().is_none() {
             let finding =
                 install::codes::NOT_READY.warning(format!("{provider} has no Deployment, so nothing runs it"));
-            findings.push(finding.with_fix(format!("kubectl kcp providers-plan {}", provider.argument(version))));
+            findings
+                .push(finding.with_fix(Command::plugin(Subcommand::ProvidersPlan).with(provider.arguments(version))));
         }
     }
 
@@ -125,11 +133,12 @@ pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan, Halt> {
     let listing = if arguments.is_empty() {
         codes::INSTALLED.info("these providers are in the inventory")
     } else {
-        let command = format!("kubectl kcp providers-plan {}", arguments.join(" "));
+        let command = Command::plugin(Subcommand::ProvidersPlan).with(arguments.iter().flatten());
         codes::UPGRADE_AVAILABLE.info("newer releases are available").with_fix(command)
     };
     findings.push(listing.with_details(table));
-    let mut plan = Plan { facts: json!({"providers": rows}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) };
+    let mut plan =
+        Plan { facts: Some(ProviderFacts::Overview { providers: rows }), ..Plan::new(SUBJECT, summary, findings) };
     // There is nothing to do until a provider is named, but "up to date" would be untrue.
     if plan.status == Status::UpToDate && !arguments.is_empty() {
         plan.status = Status::Skipped;

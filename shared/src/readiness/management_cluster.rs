@@ -1,44 +1,48 @@
 //! A management cluster's own part of the report.
 
-use super::{ReadinessRequest, Report, codes, commands::joined};
+use super::{
+    ReadinessRequest, codes,
+    report::{Report, ScriptLine},
+};
 use crate::{
-    cert_manager,
+    cert_manager::{self, State},
+    clusterctl::catalog::NOT_FETCHED,
+    hint::{Command, Subcommand},
     install::Inputs,
-    plan::{Finding, Plan, Status},
+    plan::{Finding, Status},
     providers,
 };
 
-/// The cause that a repository gives when the caller keeps off the network.
-pub const NOT_FETCHED: &str = "it is not on this machine";
+pub fn of_management_cluster(name: &str, inputs: Inputs, request: &ReadinessRequest) -> Report {
+    let cert_manager = cert_manager::overview(inputs);
+    let providers = providers::plan(inputs, &providers::Options { now: request.now, ..Default::default() });
 
-/// `config` is the value of `--config`.
-pub fn of_management_cluster(name: &str, inputs: Inputs, config: Option<&str>, request: &ReadinessRequest) -> Report {
-    let options = providers::Options { now: request.now, ..Default::default() };
-    let mut plans = vec![cert_manager::overview(inputs), providers::plan(inputs, &options)];
     // Files are exported for one subject or another.
-    plans.retain(|plan| inputs.snapshot.is_live() || plan.status != Status::Unknown && plan.facts["state"] != "absent");
+    let (is_live, is_absent) =
+        (inputs.snapshot.is_live(), cert_manager.facts.as_ref().is_some_and(|it| it.state == State::Absent));
+    let (mut plans, mut script) = (Vec::new(), Vec::new());
+    if is_live || cert_manager.status != Status::Unknown && !is_absent {
+        if cert_manager.status == Status::Ready {
+            script.push(ScriptLine::Run(Command::plugin(Subcommand::CertManagerApply).into()));
+        }
+        plans.push(cert_manager.erased());
+    }
+    if is_live || providers.status != Status::Unknown {
+        let upgrade = providers.findings.iter().find(|finding| finding.code == providers::codes::UPGRADE_AVAILABLE);
+        script.extend(upgrade.and_then(|upgrade| upgrade.fix.clone()).map(ScriptLine::Run));
+        plans.push(providers.erased());
+    }
 
-    let was_not_fetched = |finding: &Finding| finding.message.contains(NOT_FETCHED);
-    let is_partial = plans.iter().flat_map(|plan| &plan.findings).any(was_not_fetched);
+    let mut findings = Vec::new();
+    if plans.iter().flat_map(|plan| &plan.findings).any(|finding| finding.code == NOT_FETCHED) {
+        let partial = codes::PARTIAL.info("newer releases of cert-manager and the providers were not looked up");
+        findings.push(partial.with_fix("pass --online"));
+    }
     for plan in &mut plans {
-        plan.findings.retain(|finding| !was_not_fetched(finding));
-        config.iter().for_each(|config| providers::keep_config(plan, config));
+        plan.findings.retain(|finding| finding.code != NOT_FETCHED);
         if plan.status == Status::Blocked && !plan.findings.iter().any(Finding::is_error) {
             plan.status = Status::Skipped;
         }
     }
-    let partial = codes::PARTIAL.info("newer releases of cert-manager and the providers were not looked up");
-    let findings = Vec::from_iter(is_partial.then(|| partial.with_fix("pass --online")));
-
-    let config = config.map(providers::config_flag).unwrap_or_default();
-    let next = |plan: &Plan| match plan.findings.iter().find(|it| it.code == providers::codes::UPGRADE_AVAILABLE) {
-        Some(upgrade) => upgrade.fix.clone(),
-        None => {
-            (plan.status == Status::Ready).then(|| joined(&[&format!("kubectl kcp {}-apply", plan.subject), &config]))
-        }
-    };
-    let commands = plans.iter().filter_map(next).map(|start| joined(&[&start, request.flags])).collect();
-    let mut report = Report { commands, ..Report::new(name, None, findings, plans) };
-    report.aim(request.flags);
-    report
+    Report { script, ..Report::new(name, None, findings, plans) }
 }

@@ -7,7 +7,8 @@ use super::{
     forecast::{Fate, Forecast, Outlook, Reason, fields},
 };
 use crate::{
-    cluster_api::{ControlPlanes, Kcp, objects::arguments},
+    cluster_api::{ControlPlanes, Kcp, objects::command_for},
+    hint::Subcommand,
     kubernetes::Input,
     plan::Finding,
     text::{counted, some_of},
@@ -22,7 +23,7 @@ pub fn may_roll(old: &Kcp, new: &Kcp) -> bool {
 /// `fleet` holds the one KCP. Names field paths and no values. A Machine counts only if the edit gives it
 /// a new reason to go.
 pub fn warning(found: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
-    let command = format!("kubectl kcp rollout-plan {}", arguments(&new.reference));
+    let command = command_for(Subcommand::RolloutPlan, Some(&new.reference));
     let unknown = |reason: &str| {
         Some(codes::MACHINE_UNKNOWN.warning(format!("this edit may replace Machines, but {reason}; see {command}")))
     };

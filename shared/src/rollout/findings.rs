@@ -72,7 +72,7 @@ pub fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding>
             (Fate::Unknown, [first, more @ ..]) => codes::MACHINE_UNKNOWN
                 .warning(format!("Machine {name} may be replaced: {}", first.reason))
                 .with_details(more.iter().map(|gap| gap.reason.clone()))
-                .with_fix(&first.remedy),
+                .with_fix(first.remedy.clone()),
             (Fate::Deleting, _) => codes::MACHINE_DELETING.info(format!("Machine {name} is being deleted already")),
             _ => continue,
         };

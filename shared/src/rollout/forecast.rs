@@ -183,7 +183,7 @@ impl Forecast {
                 ("it depends on the Cluster API release".to_owned(), "state it with --capi-version vX.Y.Z".to_owned())
             }
         };
-        let undecided = Outlook::new(Vec::new(), vec![Gap { reason, remedy }]);
+        let undecided = Outlook::new(Vec::new(), vec![Gap::new(reason, remedy)]);
         let agreed = |index: usize| {
             let outlook = &by_release.first()?.1[index];
             by_release.iter().all(|(_, outlooks)| outlooks[index].fate == outlook.fate).then_some(outlook)
@@ -249,7 +249,7 @@ fn under(
             outlook.reasons.push(Reason::Marked);
         } else if is_marked && may_roll && outlook.fate == Fate::Kept {
             let reason = "it is annotated for deletion, and goes if another Machine rolls".to_owned();
-            outlook.doubt(Gap { reason, remedy: "settle the other Machines first".to_owned() });
+            outlook.doubt(Gap::new(reason, "settle the other Machines first"));
         }
     }
     Some(outlooks)

@@ -2,6 +2,7 @@
 
 pub mod codes;
 pub mod edit;
+mod facts;
 mod findings;
 mod forecast;
 mod notes;
@@ -10,6 +11,7 @@ mod report;
 mod target;
 
 pub use self::{
+    facts::RolloutFacts,
     findings::machine_findings,
     forecast::{Fate, Forecast, Outlook, Reason},
     report::{RolloutRequest, SUBJECT, plan},

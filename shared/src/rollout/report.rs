@@ -1,18 +1,18 @@
 //! Puts one KCP's forecast into a plan.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::{
     codes,
+    facts::{MachineFacts, RolloutFacts},
     findings::{machine_findings, needless, release_finding, tally},
-    forecast::{Fate, Forecast, Outlook, unreadable},
+    forecast::{Fate, Forecast, unreadable},
     notes::{Notes, doubt_leftovers},
     proposal::Proposal,
     target,
 };
 use crate::{
-    cluster_api::{ControlPlane, Controller, Evidence, Kcp, Member, Releases, objects::arguments},
+    cluster_api::{ControlPlane, Controller, Evidence, Kcp, Member, Releases},
     coredns::kcp_tag,
     corefile::knowledge::Knowledge,
     kubernetes::{Gap, Input, metadata::is_deleting},
@@ -34,7 +34,7 @@ pub struct RolloutRequest<'a> {
 }
 
 /// A plan with no steps: `ready` means that Machines will be replaced.
-pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: &RolloutRequest) -> Plan {
+pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: &RolloutRequest) -> Plan<RolloutFacts> {
     let mut plan = forecast_plan(control_plane, proposal, request).unwrap_or_else(|Gap { reason, remedy }| {
         let finding = codes::NOT_CHECKED.warning(reason).with_fix(remedy);
         Plan::unknown(SUBJECT, format!("cannot tell what {} will replace", control_plane.reference), vec![finding])
@@ -43,7 +43,7 @@ pub fn plan(control_plane: &ControlPlane, proposal: Option<&Proposal>, request: 
         finding.object.get_or_insert_with(|| control_plane.reference.clone());
     }
     plan.cluster = control_plane.name_of_cluster().to_owned();
-    plan.facts["controlPlane"] = json!(control_plane.reference);
+    plan.facts.control_plane = Some(control_plane.reference.clone());
     plan
 }
 
@@ -51,7 +51,7 @@ fn forecast_plan(
     control_plane: &ControlPlane,
     proposal: Option<&Proposal>,
     request: &RolloutRequest,
-) -> Result<Plan, Gap> {
+) -> Result<Plan<RolloutFacts>, Gap> {
     let name = &control_plane.reference;
     let stored = Kcp::read(control_plane.raw).map_err(|cause| unreadable(name, cause))?;
     let skipped = |what: String| {
@@ -68,7 +68,7 @@ fn forecast_plan(
     let edit = proposal.and_then(|proposal| proposal.edit.as_ref());
     let mut findings = Vec::from_iter(edit.and_then(|edit| edit.dry_run.finding()));
     if findings.iter().any(Finding::is_error) {
-        return Ok(Plan::new(SUBJECT, format!("the proposed {name} is refused"), findings, Vec::new()));
+        return Ok(Plan::new(SUBJECT, format!("the proposed {name} is refused"), findings));
     }
     let proposed = match (proposal.and_then(|proposal| proposal.unreadable.clone()), edit) {
         (Some(cause), _) => Err(cause),
@@ -79,7 +79,7 @@ fn forecast_plan(
     let aim = |kcp: &mut Kcp| target::aim(kcp, &stored, control_plane, proposal, request.kubernetes_version);
     findings.extend(aim(&mut kcp).map_err(|cause| unreadable("the version or deadline to plan for", cause))?);
     if findings.iter().any(Finding::is_error) {
-        return Ok(Plan::new(SUBJECT, format!("{name} is given two Kubernetes versions"), findings, Vec::new()));
+        return Ok(Plan::new(SUBJECT, format!("{name} is given two Kubernetes versions"), findings));
     }
 
     let members = members_of(control_plane, &stored)?;
@@ -105,13 +105,7 @@ fn explain(notes: &Notes, request: &RolloutRequest, forecast: &mut Forecast) -> 
     let today = if is_as_stored { forecast.clone() } else { installed(stored) };
 
     let mut findings = Vec::from_iter(notes.versions().into_iter().chain(notes.surge()));
-    findings.extend(kcp_tag::judge(
-        request.knowledge,
-        stored,
-        kcp,
-        &arguments(&control_plane.reference),
-        controller.releases,
-    ));
+    findings.extend(kcp_tag::judge(request.knowledge, stored, kcp, &control_plane.reference, controller.releases));
     findings.extend(notes.cross_check(&today, forecast));
     findings.extend(notes.cluster_class(forecast));
     notes.doubt_remediated(forecast);
@@ -128,7 +122,7 @@ fn explain(notes: &Notes, request: &RolloutRequest, forecast: &mut Forecast) -> 
     findings
 }
 
-fn conclude(notes: &Notes, forecast: &Forecast, mut findings: Vec<Finding>) -> Plan {
+fn conclude(notes: &Notes, forecast: &Forecast, mut findings: Vec<Finding>) -> Plan<RolloutFacts> {
     let shortfall = notes.shortfall();
     let is_incomplete = shortfall.is_some() && !notes.control_plane.is_live;
     findings.extend(shortfall);
@@ -147,14 +141,18 @@ fn conclude(notes: &Notes, forecast: &Forecast, mut findings: Vec<Finding>) -> P
         true => format!("{name}: unknown, since some of its Machines were not supplied"),
         false => format!("{name}: {}{proviso} ({})", tally(&forecast.outlooks), notes.controller),
     };
-    let plan = Plan::new(SUBJECT, summary, findings, Vec::new());
+    let plan = Plan::new(SUBJECT, summary, findings);
     let status = match plan.status {
         Status::Blocked => Status::Blocked,
         _ if forecast.count(Fate::Unknown) > 0 || is_incomplete => Status::Unknown,
         _ if rolls => Status::Ready,
         status => status,
     };
-    Plan { status, facts: facts(notes, forecast), ..plan }
+    Plan {
+        status,
+        facts: RolloutFacts { forecast: Some(MachineFacts::of(notes, forecast)), control_plane: None },
+        ..plan
+    }
 }
 
 fn members_of<'a>(control_plane: &'a ControlPlane, kcp: &Kcp) -> Result<&'a [Member<'a>], Gap> {
@@ -164,32 +162,12 @@ fn members_of<'a>(control_plane: &'a ControlPlane, kcp: &Kcp) -> Result<&'a [Mem
         {
             Ok(members)
         }
-        Input::Present(_) | Input::NotSupplied => Err(Gap {
-            reason: "none of its Machines was supplied".to_owned(),
-            remedy: "add its Machines, their KubeadmConfigs and their infrastructure machines with -f".to_owned(),
-        }),
+        Input::Present(_) | Input::NotSupplied => Err(Gap::new(
+            "none of its Machines was supplied",
+            "add its Machines, their KubeadmConfigs and their infrastructure machines with -f",
+        )),
         other => {
             Err(other.gap("the list of Machines").unwrap_or_else(|| unreadable("Machines", "they are not served")))
         }
     }
-}
-
-fn facts(notes: &Notes, forecast: &Forecast) -> Value {
-    let Notes { stored, kcp, controller, members, .. } = notes;
-    let machine = |(member, Outlook { fate, reasons, .. }): (&Member, &Outlook)| json!({ "name": member.reference.name, "fate": fate, "reasons": reasons });
-    let machines = |outlooks: &[Outlook]| Value::from_iter(members.iter().zip(outlooks).map(machine));
-    let mut facts = json!({
-        "version": stored.version,
-        "targetVersion": kcp.version,
-        "clusterApi": { "releases": controller.releases.to_string(), "evidence": controller.evidence },
-        "kept": forecast.count(Fate::Kept),
-        "replaced": forecast.count(Fate::Replaced),
-        "unknown": forecast.count(Fate::Unknown),
-    });
-    facts["machines"] = machines(&forecast.outlooks);
-    if !forecast.by_release.is_empty() {
-        let answer = |(releases, outlooks): &(Releases, Vec<_>)| json!({ "releases": releases.to_string(), "machines": machines(outlooks) });
-        facts["byRelease"] = forecast.by_release.iter().map(answer).collect();
-    }
-    facts
 }

@@ -83,7 +83,7 @@ impl World {
             let plan = post_upgrade::plan(&snapshot, request);
             let questions = snapshot.take_questions();
             if questions.is_empty() {
-                return plan;
+                return plan.erased();
             }
             for question in questions {
                 let answer = match &question {
@@ -133,7 +133,8 @@ impl World {
 
 /// Such as `master-label held, get-nodes planned`.
 fn standings(plan: &Plan) -> String {
-    let entries = plan.facts["migrations"].as_array().into_iter().flatten();
+    let facts = json!(plan.facts);
+    let entries = facts["migrations"].as_array().into_iter().flatten();
     let words =
         entries.map(|entry| format!("{} {}", entry["name"].as_str().unwrap(), entry["state"].as_str().unwrap()));
     words.collect::<Vec<_>>().join(", ")

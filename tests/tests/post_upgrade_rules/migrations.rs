@@ -48,7 +48,7 @@ fn get_nodes_comes_before_1_18_unless_tokens_are_turned_off() {
     world.remove("kubeadm:get-nodes");
     assert_eq!(standings(&world.plan("", "")), "");
     let plan = world.plan("1.18.8", "");
-    assert_eq!((standings(&plan).as_str(), &plan.steps[1].depends_on), ("get-nodes planned", &vec![1]));
+    assert_eq!((standings(&plan).as_str(), json!(plan.steps[1].depends_on)), ("get-nodes planned", json!([1])));
     world.remove("kubeadm:kubelet-bootstrap");
     assert_eq!(standings(&world.plan("1.18.8", "")), "kubelet-bootstrap held, get-nodes held");
 }
@@ -64,7 +64,7 @@ fn what_may_be_hardening_comes_back_only_when_named() {
         let plan = world.plan("", "");
         assert_eq!((plan.status, standings(&plan)), (Status::UpToDate, format!("{name} held")));
         assert!(says(&plan, &format!("post-upgrade-apply --only {name}")));
-        assert_eq!(world.apply("", name).facts["migrations"][0]["grantsRights"], true);
+        assert_eq!(json!(world.apply("", name).facts)["migrations"][0]["grantsRights"], true);
         assert_eq!(world.plan("", "").findings, []);
     }
 }

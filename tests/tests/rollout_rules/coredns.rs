@@ -88,7 +88,7 @@ impl World {
             now: NOW.parse().unwrap(),
             keeps_annotation: self.keeps_annotation,
         };
-        coredns_via_kcp::plan(operation, management, &snapshot, &self.request)
+        coredns_via_kcp::plan(operation, management, &snapshot, &self.request).erased()
     }
 
     fn plan(&self) -> Plan {
@@ -171,7 +171,7 @@ fn the_declared_tag_and_repositories_are_the_target() {
 fn coredns_that_is_left_behind_is_reported_with_the_change_to_commit() {
     let plan = World::new("v1.14.0", Value::Null).plan();
     assert_eq!(
-        (plan.status, &plan.facts["declaredTag"], &plan.facts["kubeadmVersion"]),
+        (plan.status, &json!(plan.facts)["declaredTag"], &json!(plan.facts)["kubeadmVersion"]),
         (Status::UpToDate, &Value::Null, &json!("1.12.0"))
     );
     assert!(first(&plan, coredns::codes::BEHIND).details[0].ends_with("clusterConfiguration.dns.imageTag: v1.12.0"));
@@ -297,7 +297,7 @@ fn a_cluster_class_or_a_gitops_tool_gets_the_change_to_make() {
     let of_flux =
         World::new("v1.14.0", Value::Null).with("KubeadmControlPlane", labelled("kustomize.toolkit.fluxcd.io/name"));
     let plan = of_flux.to("v1.12.1").plan();
-    assert!(first(&plan, coredns::codes::OWNED).fix.as_ref().unwrap().contains("Kustomization"));
+    assert!(first(&plan, coredns::codes::OWNED).fix.as_ref().unwrap().to_string().contains("Kustomization"));
     assert_eq!(plan.status, Status::Blocked);
 }
 
@@ -377,7 +377,9 @@ fn the_writes_to_the_kcp_are_spelt_out_for_its_source() {
 fn a_kubectl_command_says_when_it_is_for_the_workload_cluster() {
     let world = World::new("v1.14.0", Value::Null).with("KubeadmControlPlane", annotated("held-by-kubectl-kcp"));
     let plan = world.with("Deployment", json!({"spec": {"paused": true}})).to("v1.12.1").plan();
-    let fixes = Vec::from_iter(plan.findings.iter().filter_map(|finding| finding.fix.as_deref())).join("\n");
+    let fixes =
+        Vec::from_iter(plan.findings.iter().filter_map(|finding| finding.fix.as_ref().map(ToString::to_string)))
+            .join("\n");
     assert!(fixes.contains("kubectl --context WORKLOAD -n kube-system rollout resume"), "{fixes}");
     assert!(fixes.contains("kubectl -n fleet annotate"), "{fixes}");
 }

@@ -123,7 +123,8 @@ fn a_difference_that_means_nothing_comes_with_the_way_to_avoid_it() {
         let plan = plan_after(release, json!({}), edit);
         let [needless] = all(&plan, codes::NEEDLESS)[..] else { panic!("{plan:#?}") };
         assert!(
-            needless.message.starts_with("this rollout is needless") && needless.fix.as_ref().unwrap().contains(advice)
+            needless.message.starts_with("this rollout is needless")
+                && needless.fix.as_ref().unwrap().to_string().contains(advice)
         );
     }
 }

@@ -51,7 +51,14 @@ fn a_controller_upgrade_rolls_a_joined_machine_that_does_not_say_so() {
     let plan = Question::about(&site).under("v1.12.0").plan();
     assert_eq!(fates(&plan), "kRk");
     assert!(first(&plan, codes::CONTROLLER_UPGRADE).message.contains("no rollout"));
-    assert!(first(&plan, codes::NEEDLESS).fix.as_ref().unwrap().contains("set spec.joinConfiguration.controlPlane"));
+    assert!(
+        first(&plan, codes::NEEDLESS)
+            .fix
+            .as_ref()
+            .unwrap()
+            .to_string()
+            .contains("set spec.joinConfiguration.controlPlane")
+    );
     let under = |release| fates(&Question::about(&site).under(release).plan());
     assert_eq!(["v1.13.5", "v1.13.6", "v1.14.1", "v1.14.2"].map(under), ["kRk", "kkk", "kRk", "kkk"]);
     assert_eq!(under("v1.14"), "k?k");
@@ -130,7 +137,7 @@ fn a_kubernetes_upgrade_does_not_hide_a_coredns_downgrade() {
     });
     let plan = Question::about(&site).proposing(workers).proposing(edited.manifest()).plan();
     assert_eq!(plan.status, Status::Blocked);
-    let fix = first(&plan, coredns::codes::DOWNGRADE).fix.as_ref().unwrap();
+    let fix = first(&plan, coredns::codes::DOWNGRADE).fix.as_ref().unwrap().to_string();
     assert!(fix.starts_with("keep dns.imageTag at v1.10.1_vmware.1"), "{fix}");
 }
 

@@ -226,7 +226,7 @@ fn a_skipped_minor_blocks_and_a_downgrade_warns() {
     let mut halfway = site.clone();
     halfway.kcp["spec"]["version"] = "v1.34.1".into();
     let plan = Question::about(&halfway).moving_to("v1.35.0").plan();
-    assert_eq!(first(&plan, codes::VERSION_SKIP).fix.as_deref(), Some("let the rollout to v1.34.1 finish first"));
+    assert_eq!(first(&plan, codes::VERSION_SKIP).fix, Some("let the rollout to v1.34.1 finish first".into()));
     assert_eq!(Question::about(&halfway).moving_to("v1.33.4").plan().status, Status::UpToDate);
 }
 

@@ -21,7 +21,7 @@ use kcp_shared::{
     },
 };
 use kcp_tests::cluster_api::{Site, inventory};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const NOW: &str = "2026-01-15T12:00:00Z";
 
@@ -85,7 +85,7 @@ impl Question {
             capi_version: self.capi_version.map(|release| release.parse().unwrap()),
             kubernetes_version: self.kubernetes_version,
         };
-        Some(rollout::plan(control_plane, proposal.as_ref(), &request))
+        Some(rollout::plan(control_plane, proposal.as_ref(), &request).erased())
     }
 }
 
@@ -97,7 +97,7 @@ fn fates(plan: &Plan) -> String {
         "deleting" => 'd',
         _ => '?',
     };
-    plan.facts["machines"].as_array().into_iter().flatten().map(letter).collect()
+    json!(plan.facts)["machines"].as_array().into_iter().flatten().map(letter).collect()
 }
 
 /// The fates under each of [`RELEASES`] of a site that was made with `config` and then changed. One

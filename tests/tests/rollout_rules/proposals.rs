@@ -64,7 +64,7 @@ fn a_v1beta1_manifest_is_converted_with_its_arguments_sorted() {
     config["clusterConfiguration"]["apiServer"]["extraArgs"] = json!({"profiling": "false", "audit-log-maxage": "30"});
     let plan = Question::about(&Site::new("v1.14.0", "fleet", "prod", config)).proposing(manifest).plan();
     assert_eq!(fates(&plan), "RRR");
-    assert!(first(&plan, codes::NEEDLESS).fix.as_ref().unwrap().ends_with("profiling, audit-log-maxage"));
+    assert!(first(&plan, codes::NEEDLESS).fix.as_ref().unwrap().to_string().ends_with("profiling, audit-log-maxage"));
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn the_version_flag_cancels_no_upgrade_in_silence() {
     assert_eq!((plan.status, first(&plan, codes::VERSION_CONFLICT).is_error()), (Status::Blocked, true));
     for flag in ["v1.34", "1.34.1"] {
         let plan = proposed.clone().moving_to(flag).plan();
-        assert_eq!((plan.status, &plan.facts["targetVersion"]), (Status::Ready, &json!("v1.34.1")));
+        assert_eq!((plan.status, &json!(plan.facts)["targetVersion"]), (Status::Ready, &json!("v1.34.1")));
     }
     first(&Question::about(&upgrading).moving_to("v1.33.4").plan(), codes::VERSION_CONFLICT);
 

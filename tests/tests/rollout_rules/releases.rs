@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{NOW, Question, all, fates, first, merge};
 
 fn release_of(question: Question) -> String {
-    let found = &question.plan().facts["clusterApi"];
+    let found = &json!(question.plan().facts)["clusterApi"];
     format!("{} by {}", found["releases"].as_str().unwrap(), found["evidence"].as_str().unwrap())
 }
 
@@ -64,7 +64,7 @@ fn a_release_outside_the_data_is_unknown_below_and_unverified_above() {
     assert_eq!(fates(&Question::about(&Site::usual("v1.5.3")).plan()), "???");
     let too_old = Question::about(&Site::usual("v1.14.0")).under("v1.10.0").plan();
     assert_eq!(fates(&too_old), "???");
-    assert!(first(&too_old, codes::MACHINE_UNKNOWN).fix.as_ref().unwrap().ends_with("v1.11.0 and later"));
+    assert!(first(&too_old, codes::MACHINE_UNKNOWN).fix.as_ref().unwrap().to_string().ends_with("v1.11.0 and later"));
     let plan = Question::about(&Site::usual("v1.99.0")).plan();
     first(&plan, codes::RELEASE_UNVERIFIED);
     assert_eq!(plan.status, Status::UpToDate);

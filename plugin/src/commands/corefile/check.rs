@@ -9,7 +9,10 @@ use clap::Args;
 use kcp_shared::{
     coredns::{
         NAME,
-        files::{Inventory, verdict::FileRequest},
+        files::{
+            Inventory,
+            verdict::{FileFacts, FileRequest},
+        },
         plan,
         versions::unknown_release,
     },
@@ -33,6 +36,7 @@ use crate::{
     render,
     runtime::block_on,
     source::Source,
+    terminal,
 };
 
 /// Tell whether a Corefile loads on a CoreDNS release, without starting it
@@ -84,7 +88,7 @@ impl CheckCommand {
         }
         let mut failures = Vec::new();
         let mut plans = match self.files.is_empty() && self.more_files.is_empty() {
-            true => vec![block_on(|| self.check_cluster(global, request))?],
+            true => vec![block_on(self.check_cluster(global, request))?],
             false => self.check_files(request, &mut failures)?,
         };
         if self.output != Format::Text {
@@ -97,10 +101,10 @@ impl CheckCommand {
         }
         let warns = || plans.iter().flat_map(|plan| &plan.findings).any(|found| found.severity == Severity::Warning);
         let exit = if self.strict && warns() { Exit::Problem } else { Exit::of(&plans, false) };
-        Ok(failures.iter().fold(exit, |_, (_, failure)| failure.report()))
+        Ok(failures.iter().fold(exit, |_, (_, failure)| terminal::report(failure)))
     }
 
-    async fn check_cluster(&self, global: &Global, request: FileRequest<'_>) -> Result<Plan> {
+    async fn check_cluster(&self, global: &Global, request: FileRequest<'_>) -> Result<Plan<FileFacts>> {
         if self.reader.key.is_some() || !self.reader.variables.is_empty() {
             return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
                 .with_fix("leave them out, or name a file"));
@@ -114,16 +118,19 @@ impl CheckCommand {
             extra_plugins: request.extra_plugins.to_vec(),
             ..usual
         };
-        let source = Source::open(&ManifestArgs::default(), &global.connection).await.map_err(|failure| Failure {
-            fix: Some("choose a cluster with --kubeconfig or --context, or name a file (- is standard input)".into()),
-            ..failure
-        })?;
+        let mut source =
+            Source::open(&ManifestArgs::default(), &global.connection).await.map_err(|failure| Failure {
+                fix: Some(
+                    "choose a cluster with --kubeconfig or --context, or name a file (- is standard input)".into(),
+                ),
+                ..failure
+            })?;
         let plan = source.plan(|snapshot| plan::check(snapshot, &request)).await?;
-        Ok(Plan { cluster: source.name().to_owned(), ..plan })
+        Ok(Plan { cluster: source.name(), ..plan })
     }
 
     /// A file that cannot be read is added to `failures` by its name, and does not hide the faults of the others.
-    fn check_files(&self, request: FileRequest, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan>> {
+    fn check_files(&self, request: FileRequest, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan<FileFacts>>> {
         let is_wanted = |file: &Path| yaml::is_manifest_name(file) || file.ends_with("Corefile");
         let found = self.folders.find(self.files.iter().chain(&self.more_files), is_wanted);
         let (mut seen, mut held, mut reader) = (HashSet::new(), 0, yaml::Reader::default());
@@ -154,13 +161,13 @@ impl CheckCommand {
         Ok(plans)
     }
 
-    fn check_corefile(&self, request: FileRequest, path: &Path, text: &str) -> Plan {
+    fn check_corefile(&self, request: FileRequest, path: &Path, text: &str) -> Plan<FileFacts> {
         let (name, environment) = (files::name_of(path), Local::of_file(path, &self.reader.variables));
         let (version, _) = request.choose_version(None);
         let mut findings = file::check(text, &request.context(version, &name, &environment));
         findings.extend(environment.take_faults());
         let mut plan = request.verdict(&name, text, None, findings);
-        plan.facts["file"] = name.into();
+        plan.facts.file = Some(name);
         plan
     }
 }
@@ -172,7 +179,7 @@ fn list_versions(knowledge: &Knowledge, format: Format) -> Result<()> {
         Format::Yaml => arguments::Format::Yaml,
         Format::Text | Format::Github => {
             let lines = releases.map(|(version, digest)| format!("{version}\t{}\n", digest.unwrap_or("-")));
-            return render::data_to_stdout(lines.collect::<String>().as_bytes());
+            return terminal::data_to_stdout(lines.collect::<String>().as_bytes());
         }
     };
     render::print_envelope(

@@ -7,7 +7,7 @@ use similar::{Algorithm, ChangeTag, TextDiff};
 
 use crate::{
     outcome::Result,
-    render::{self, style},
+    terminal::{self, style},
 };
 
 const CONTEXT_LINES: usize = 3;
@@ -61,8 +61,8 @@ pub fn print(changes: &[FileDiff]) -> Result<()> {
         }
     }
     if coloured {
-        render::to_stdout(&text);
+        terminal::to_stdout(&text);
         return Ok(());
     }
-    render::data_to_stdout(&bytes::from_text(&text))
+    terminal::data_to_stdout(&bytes::from_text(&text))
 }

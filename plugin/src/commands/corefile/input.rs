@@ -4,12 +4,16 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use kcp_shared::{
-    coredns::files::{Manifest, codes, is_manifest, verdict::SUBJECT},
+    coredns::files::{
+        Manifest, codes, is_manifest,
+        verdict::{FileFacts, SUBJECT},
+    },
     corefile::{self, bytes},
+    hint::{Command, Fix},
+    kubeadm::NAMESPACE,
     plan::{Finding, Location, Plan},
     yaml,
 };
-use serde_json::json;
 
 use crate::{
     files,
@@ -24,7 +28,7 @@ pub enum Input {
     Corefile(String),
     Manifest(Manifest),
     /// A Corefile that CoreDNS cannot decode, with the verdict on it.
-    Utf16(Plan),
+    Utf16(Plan<FileFacts>),
 }
 
 fn holds_manifest(name: &str, bytes: &[u8]) -> bool {
@@ -58,7 +62,7 @@ pub fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> Result<I
     let finding =
         codes::ENCODING.error("the Corefile is UTF-16, and CoreDNS reads only UTF-8").with_fix("save it as UTF-8");
     let finding = Finding { location: Some(Location { file: name.clone(), line: 1, column: 1 }), ..finding };
-    Ok(Input::Utf16(Plan::new(SUBJECT, format!("{name} will not run on any CoreDNS"), vec![finding], Vec::new())))
+    Ok(Input::Utf16(Plan::new(SUBJECT, format!("{name} will not run on any CoreDNS"), vec![finding])))
 }
 
 /// A manifest's new text, with the encoding and byte-order mark of its old bytes.
@@ -76,9 +80,11 @@ pub fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
 }
 
 /// For output that scripts read, in which a missing plan would pass for no fault.
-pub fn unread(name: &str, failure: &Failure) -> Plan {
+pub fn unread(name: &str, failure: &Failure) -> Plan<FileFacts> {
     let finding = Finding { fix: failure.fix.clone(), ..codes::UNREADABLE.error(&failure.message) };
-    Plan { facts: json!({"file": name}), ..Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding]) }
+    let mut plan: Plan<FileFacts> = Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding]);
+    plan.facts.file = Some(name.to_owned());
+    plan
 }
 
 pub fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure {
@@ -87,5 +93,9 @@ pub fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure {
         _ => "the files",
     };
     Failure::new(format!("found no Corefile in {place}: no ConfigMap has the key `{}`", key.unwrap_or("Corefile")))
-        .with_fix("name another key with --key, or export it with `kubectl -n kube-system get cm/coredns -o yaml`")
+        .with_fix(Fix::quoting(
+            "name another key with --key, or export it with ",
+            Command::kubectl(["-n", NAMESPACE, "get", "cm/coredns", "-o", "yaml"]),
+            "",
+        ))
 }

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
 use kcp_shared::{
-    coredns::files::{Inventory, Manifest, codes, verdict::FileRequest},
+    coredns::files::{
+        Inventory, Manifest, codes,
+        verdict::{FileFacts, FileRequest},
+    },
     corefile::{bytes, file, migrate::Edit},
     plan::Plan,
     version::Version,
@@ -24,7 +27,7 @@ use crate::{
     arguments::Global,
     files,
     outcome::{Exit, Failure, Result},
-    render::{self, style},
+    terminal::{self, style},
 };
 
 /// Carry a Corefile to another CoreDNS release, up or down, changing only what must change
@@ -69,7 +72,7 @@ pub struct MigrateCommand {
 
 #[derive(Default)]
 struct Outcome {
-    plans: Vec<Plan>,
+    plans: Vec<Plan<FileFacts>>,
     changes: Vec<FileDiff>,
     replacements: Vec<Replacement>,
 }
@@ -90,7 +93,7 @@ impl MigrateCommand {
         };
         let exit = Exit::of(&outcome.plans, self.exit_code);
         match self.output {
-            Format::Text => render::to_stderr(&report::text(&outcome.plans)),
+            Format::Text => terminal::to_stderr(&report::text(&outcome.plans)),
             other => report::print(&outcome.plans, other)?,
         }
         if exit == Exit::Problem {
@@ -102,10 +105,10 @@ impl MigrateCommand {
         if self.write {
             replace::all(&outcome.replacements)?;
             for file in &outcome.replacements {
-                render::to_stderr(&format!("Wrote {}\n", style::plain(&files::name_of(&file.path))));
+                terminal::to_stderr(&format!("Wrote {}\n", style::plain(&files::name_of(&file.path))));
             }
         } else if self.prints_result() {
-            render::data_to_stdout(outcome.replacements.first().map_or(&old, |file| &file.new))?;
+            terminal::data_to_stdout(outcome.replacements.first().map_or(&old, |file| &file.new))?;
         }
         Ok(exit)
     }
@@ -131,7 +134,7 @@ impl MigrateCommand {
             }));
         }
         let mut plan = request.migration_verdict(&name, from, to, &mut migrated);
-        plan.facts["file"] = name.as_str().into();
+        plan.facts.file = Some(name.clone());
         let mut outcome = Outcome { plans: vec![plan], ..Outcome::default() };
         for Edit { path: title, before, after } in migrated.edits {
             let path = if title == name { self.file.clone() } else { PathBuf::from(&title) };

@@ -12,6 +12,7 @@ use clap::Args;
 use kcp_shared::{
     coredns::{files::verdict::FileRequest, published_images::CorednsImage},
     corefile::knowledge::Knowledge,
+    hint::{Command, Fix, Subcommand, Target},
     kubernetes::Image,
     version::Version,
 };
@@ -63,8 +64,10 @@ fn version_named(knowledge: &Knowledge, flag: &str, text: &str) -> Result<Versio
         _ => tag.parse().ok().or_else(of_digest).or_else(|| text.parse::<Image>().ok()?.version(knowledge)),
     };
     version.ok_or_else(|| {
-        Failure::new(format!("{flag} `{text}` names no CoreDNS release")).with_fix(
-            "give three numbers such as 1.12.1, `latest`, an image, or a digest from `kubectl kcp corefile-check --list-versions`",
-        )
+        Failure::new(format!("{flag} `{text}` names no CoreDNS release")).with_fix(Fix::quoting(
+            "give three numbers such as 1.12.1, `latest`, an image, or a digest from ",
+            Command::plugin(Subcommand::CorefileCheck).with(["--list-versions"]).against(Target::Nothing),
+            "",
+        ))
     })
 }

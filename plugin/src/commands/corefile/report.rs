@@ -2,15 +2,17 @@
 
 use clap::ValueEnum;
 use kcp_shared::{
+    coredns::files::verdict::FileFacts,
     plan::{Finding, Plan, Severity, Status},
     secrets::mask_message,
     text::{counted, printable},
 };
 
 use crate::{
-    arguments,
+    arguments, invocation,
     outcome::Result,
-    render::{self, envelope, style, wrap},
+    render::{self, envelope},
+    terminal::{self, style, wrap},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -23,18 +25,18 @@ pub enum Format {
     Github,
 }
 
-pub fn print(plans: &[Plan], format: Format) -> Result<()> {
+pub fn print(plans: &[Plan<FileFacts>], format: Format) -> Result<()> {
     match format {
-        Format::Text => render::to_stdout(&text(plans)),
+        Format::Text => terminal::to_stdout(&text(plans)),
         Format::Json => render::print_envelope(&envelope::of(plans, false), arguments::Format::Json)?,
         Format::Yaml => render::print_envelope(&envelope::of(plans, false), arguments::Format::Yaml)?,
-        Format::Github => render::data_to_stdout(plans.iter().map(annotations).collect::<String>().as_bytes())?,
+        Format::Github => terminal::data_to_stdout(plans.iter().map(annotations).collect::<String>().as_bytes())?,
     }
     Ok(())
 }
 
 /// As with a compiler, the verdict comes last, where it stays in sight.
-pub fn text(plans: &[Plan]) -> String {
+pub fn text(plans: &[Plan<FileFacts>]) -> String {
     let mut text = String::new();
     for plan in plans {
         if !text.is_empty() && !plan.findings.is_empty() {
@@ -69,7 +71,7 @@ fn escape_property(text: &str) -> String {
 }
 
 /// Every line is a command of ours: the runner also finds commands in the middle of other lines.
-fn annotations(plan: &Plan) -> String {
+fn annotations(plan: &Plan<FileFacts>) -> String {
     let annotation = |finding: &Finding| {
         let level = match finding.severity {
             Severity::Error => "error",
@@ -79,9 +81,9 @@ fn annotations(plan: &Plan) -> String {
         let file = |name: &str| format!("file={},", escape_property(name.trim_start_matches("./")));
         let place = match &finding.location {
             Some(location) => format!("{}line={},col={},", file(&location.file), location.line, location.column),
-            None => plan.facts["file"].as_str().map(file).unwrap_or_default(),
+            None => plan.facts.file.as_deref().map(file).unwrap_or_default(),
         };
-        let fix = finding.fix.iter().map(|fix| format!("fix: {}", style::hint(fix)));
+        let fix = finding.fix.iter().map(|fix| format!("fix: {}", invocation::spell(fix)));
         let lines: Vec<_> = [finding.message.clone()].into_iter().chain(finding.details.clone()).chain(fix).collect();
         format!("::{level} {place}title={}::{}\n", finding.code, escape_data(&lines.join("\n")))
     };

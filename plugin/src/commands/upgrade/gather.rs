@@ -2,11 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use futures::{
-    StreamExt,
-    future::{self, Either},
-    stream,
-};
+use futures::{StreamExt, future, stream};
+use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{ControlPlanes, Scope, objects::KCP},
@@ -23,17 +20,16 @@ use crate::{
     connection::{Destination, not_in_kubeconfig},
     management_cluster::{ManagementCluster, workload},
     outcome::{Failure, Result},
-    render::bar::Bar,
     repository::Repositories,
     runtime::side_by_side,
-    source::plan_live,
+    source::Source,
 };
 
 /// A kubeconfig context, or the files.
 struct Entrance {
     name: String,
-    /// The connection flags that lead to it.
-    flags: String,
+    /// Set if it is one of several.
+    context: Option<String>,
     management: Result<ManagementCluster>,
 }
 
@@ -58,12 +54,16 @@ pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Repor
         (version, written.filter(|text| text.parse() == Ok(version)).unwrap_or_else(|| format!("v{version}")))
     });
     let kubernetes = version.as_ref().map(|(version, text)| (*version, text.as_str()));
-    let request = ReadinessRequest { knowledge: global.knowledge()?, now: Timestamp::now(), kubernetes, flags: "" };
+    let request = ReadinessRequest { knowledge: global.knowledge()?, now: Timestamp::now(), kubernetes };
     let gatherer = Gatherer { command, global, request };
 
     let entrances = gatherer.entrances().await?;
     let fleets = entrances.iter().map(|entrance| {
-        entrance.management.as_ref().ok().map(|management| ControlPlanes::read(&management.snapshot, &management.scope))
+        entrance
+            .management
+            .as_ref()
+            .ok()
+            .map(|management| ControlPlanes::read(&management.source.snapshot, &management.scope))
     });
     let fleets: Vec<_> = fleets.collect();
     let (mut members, mut managers) = (Vec::new(), Vec::new());
@@ -84,10 +84,10 @@ pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Repor
         }
     }
 
-    let (names, bar) = (names_of(&members), Bar::new(members.len(), "clusters"));
+    let (names, bar) = (names_of(&members), progress_bar(members.len(), "clusters"));
     let rows = members.iter().zip(&names).map(async |(member, name)| {
-        let report = gatherer.cluster(member, name).await;
-        bar.advance();
+        let report = gatherer.cluster(member, name).await.in_context(member.entrance.context.as_deref());
+        bar.inc(1);
         report
     });
     let rows = side_by_side(command.concurrency.get(), rows);
@@ -114,6 +114,14 @@ fn names_of(members: &[Member]) -> Vec<String> {
     choices.iter().filter_map(shortest).collect()
 }
 
+/// On standard error, if that is a terminal, until it is dropped.
+fn progress_bar(total: usize, noun: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("[{bar:30}] {pos} of {len} {msg}").expect("a valid template");
+    let bar = ProgressBar::new(total as u64).with_style(style.progress_chars("# ")).with_message(noun);
+    bar.tick();
+    bar
+}
+
 fn unreachable(failure: &Failure) -> Finding {
     Finding { fix: failure.fix.clone(), ..codes::UNREACHABLE.warning(&failure.message) }
 }
@@ -134,14 +142,14 @@ impl Gatherer<'_> {
             let management = if command.files.is_empty() {
                 // A credential plugin may wait for a person to log in, which is not the cluster's time.
                 let cluster = Cluster::chosen_by(connection).await?;
-                let _bar = Bar::new(1, "contexts");
+                let _bar = progress_bar(1, "contexts");
                 self.in_time(self.read(&cluster)).await?
             } else {
                 let scope = Scope { namespace: connection.namespace.clone(), name: command.control_plane.clone() };
                 self.checked(ManagementCluster::open(&command.files, connection, scope, command.all_namespaces).await?)?
             };
-            let name = management.cluster.as_ref().map_or("files", Cluster::name).to_owned();
-            return Ok(vec![Entrance { name, flags: connection.as_flags(), management: Ok(management) }]);
+            let name = management.source.cluster.as_ref().map_or("files", Cluster::name).to_owned();
+            return Ok(vec![Entrance { name, context: None, management: Ok(management) }]);
         }
         if connection.context.is_some() {
             return Err(
@@ -155,7 +163,7 @@ impl Gatherer<'_> {
         if let Some(name) = contexts.iter().find(|name| !known.contains(name.as_str())) {
             return Err(not_in_kubeconfig("context", name));
         }
-        let bar = Bar::new(contexts.len(), "contexts");
+        let bar = progress_bar(contexts.len(), "contexts");
         let opening = contexts.iter().map(async |name| {
             let mut connection = connection.clone();
             connection.context = Some((*name).clone());
@@ -163,8 +171,8 @@ impl Gatherer<'_> {
                 self.read(&Cluster::at(Destination::choose(&kubeconfig, &connection)?, &connection).await?).await
             };
             let management = self.in_time(reading).await;
-            bar.advance();
-            Entrance { name: (*name).clone(), flags: connection.as_flags(), management }
+            bar.inc(1);
+            Entrance { name: (*name).clone(), context: connection.context, management }
         });
         Ok(side_by_side(command.concurrency.get(), opening).await)
     }
@@ -172,13 +180,14 @@ impl Gatherer<'_> {
     async fn read(&self, cluster: &Cluster) -> Result<ManagementCluster> {
         let namespace = (!self.command.all_namespaces).then(|| cluster.default_namespace().to_owned());
         self.checked(
-            ManagementCluster::afresh(cluster, &Scope { namespace, name: self.command.control_plane.clone() }).await?,
+            ManagementCluster::read(Source::of(cluster), Scope { namespace, name: self.command.control_plane.clone() })
+                .await?,
         )
     }
 
     /// A cluster with no KCP stands for itself, unless one was named or they cannot be listed.
     fn checked(&self, management: ManagementCluster) -> Result<ManagementCluster> {
-        let found = ControlPlanes::read(&management.snapshot, &management.scope).control_planes;
+        let found = ControlPlanes::read(&management.source.snapshot, &management.scope).control_planes;
         if self.command.control_plane.is_some() || matches!(found, Input::Forbidden | Input::Unreadable(_)) {
             management.control_planes()?;
         }
@@ -188,10 +197,9 @@ impl Gatherer<'_> {
     async fn cluster(&self, member: &Member<'_>, name: &str) -> Report {
         let management = match &member.entrance.management {
             Ok(management) => management,
-            Err(failure) => return Report::unreachable(name, &member.entrance.flags, unreachable(failure)),
+            Err(failure) => return Report::unreachable(name, unreachable(failure)),
         };
-        let survey =
-            Survey::new(name, member.managed, ReadinessRequest { flags: &member.entrance.flags, ..self.request });
+        let survey = Survey::new(name, member.managed, self.request);
         let read = async |entrance: &Cluster| {
             let cluster = match member.managed {
                 Some(Managed { control_plane, .. }) => {
@@ -199,12 +207,12 @@ impl Gatherer<'_> {
                 }
                 None => entrance.clone(),
             };
-            plan_live(&cluster, &mut Snapshot::of_cluster(), |snapshot| survey.report(snapshot)).await
+            Source::of(&cluster).plan(|snapshot| survey.report(snapshot)).await
         };
-        let report = match &management.cluster {
+        let report = match &management.source.cluster {
             _ if survey.is_leaving() => return survey.without_cluster(None),
             Some(entrance) => self.in_time(read(entrance)).await,
-            None if member.is_alone => Ok(survey.report(&management.snapshot)),
+            None if member.is_alone => Ok(survey.report(&management.source.snapshot)),
             None => Err(Failure::new(
                 "the files hold several KubeadmControlPlanes, and no workload cluster is read from them",
             )
@@ -212,9 +220,7 @@ impl Gatherer<'_> {
         };
         report.unwrap_or_else(|mut failure| {
             // Hints about flags for one cluster do not help with a fleet.
-            failure.fix = failure
-                .fix
-                .filter(|fix| member.managed.is_none() || !fix.contains("--context") && !fix.contains("--workload"));
+            failure.fix.take_if(|fix| member.managed.is_some() && fix.names_flags);
             survey.without_cluster(Some(unreachable(&failure)))
         })
     }
@@ -226,21 +232,16 @@ impl Gatherer<'_> {
             let mut repositories =
                 Repositories::open(command.config.as_deref(), self.global.connection.request_timeout).await?;
             repositories.stays_local = !command.online;
-            let request = ReadinessRequest { flags: &entrance.flags, ..self.request };
+
             let planner = |inputs: kcp_shared::install::Inputs| {
-                let mut report =
-                    readiness::of_management_cluster(&entrance.name, inputs, command.config.as_deref(), &request);
+                let mut report = readiness::of_management_cluster(&entrance.name, inputs, &self.request);
                 report.findings.extend(elsewhere(management, inputs.snapshot));
                 report
             };
-            let source = management.cluster.as_ref().map_or(Either::Right(&management.snapshot), Either::Left);
-            repositories.plan_on(source, planner).await
+            repositories.plan(&management.source, planner).await
         };
-        let report = self.in_time(read).await;
-        report.unwrap_or_else(|failure| Report {
-            row: None,
-            ..Report::unreachable(&entrance.name, &entrance.flags, unreachable(&failure))
-        })
+        let unread = |failure| Report { row: None, ..Report::unreachable(&entrance.name, unreachable(&failure)) };
+        self.in_time(read).await.unwrap_or_else(unread).in_context(entrance.context.as_deref())
     }
 }
 

@@ -5,13 +5,13 @@ mod gather;
 use std::{num::NonZeroUsize, time::Duration};
 
 use clap::{Args, ValueEnum};
-use kcp_shared::readiness::Report;
 
 use crate::{
     arguments::{self, Format, Global},
     manifests::ManifestArgs,
     outcome::{Exit, Result},
     render::{self, envelope, report},
+    terminal,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -66,17 +66,13 @@ impl PlanCommand {
         let reports = gather::reports(&self, global).await?;
         let exit = Exit::of_statuses(reports.iter().map(|report| report.status), self.exit_code);
         match self.output {
-            ReportFormat::Text => render::to_stdout(&report::text(&reports)),
+            ReportFormat::Text => terminal::to_stdout(&report::text(&reports)),
             ReportFormat::Markdown => {
-                render::data_to_stdout(report::markdown(&reports, global.kubernetes_version).as_bytes())?;
+                terminal::data_to_stdout(report::markdown(&reports, global.kubernetes_version).as_bytes())?;
             }
             form => {
-                let plans: Vec<_> = reports.into_iter().flat_map(Report::into_plans).collect();
-                let mut envelope = envelope::of(&plans, false);
-                let commands = envelope["plans"].as_array_mut().into_iter().flatten();
-                let commands =
-                    commands.filter_map(|plan| plan.pointer_mut("/facts/commands")?.as_array_mut()).flatten();
-                commands.for_each(|line| *line = render::style::hint(line.as_str().unwrap_or_default()).into());
+                let plans: Vec<_> = reports.into_iter().flat_map(|it| it.into_plans(report::script_line)).collect();
+                let envelope = envelope::of(&plans, false);
                 render::print_envelope(
                     &envelope,
                     if form == ReportFormat::Yaml { Format::Yaml } else { Format::Json },

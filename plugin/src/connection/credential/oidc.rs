@@ -7,6 +7,7 @@ use std::{path::Path, process::Stdio};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
+use kcp_shared::hint::{self, Fix};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -34,7 +35,9 @@ pub async fn id_token(provider: &AuthProvider, destination: &Destination) -> Res
         .map_err(|error| expired().with_fix(format!("put it on the PATH ({error})")))?;
     let saved = Kubeconfig::read(file)?;
     let refreshed = saved.user(user).and_then(|user| unexpired(user.auth_provider.as_ref()?));
-    refreshed.unwrap_or_else(|| Err(expired().with_fix("`kubectl version` gives the reason")))
+    refreshed.unwrap_or_else(|| {
+        Err(expired().with_fix(Fix::quoting("", hint::Command::kubectl(["version"]), " gives the reason")))
+    })
 }
 
 fn unexpired(provider: &AuthProvider) -> Option<Result<Credential>> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     Key, Manifest, codes,
     inventory::{Found, Inventory},
-    verdict,
+    verdict::{self, FileFacts},
 };
 use crate::{
     coredns::{
@@ -18,6 +18,7 @@ use crate::{
         check::{Context, Environment},
         file::{self, Migrated},
     },
+    hint::{Command, Fix, Subcommand, Target},
     kubeadm::NAMESPACE,
     kubernetes::{
         Input,
@@ -81,7 +82,7 @@ impl ManifestCorefile<'_> {
     }
 
     /// Moves findings from ConfigMap keys to the files that spell them, and says what the plan is about.
-    fn finish(&self, mut plan: Plan) -> Plan {
+    fn finish(&self, mut plan: Plan<FileFacts>) -> Plan<FileFacts> {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
         for Finding { object, location, .. } in &mut plan.findings {
             let name = object.as_ref().or(self.key.as_ref().map(|key| &key.config_map)).map(|object| &*object.name);
@@ -93,16 +94,13 @@ impl ManifestCorefile<'_> {
         by_key
             .into_iter()
             .for_each(|(key, locations)| self.inventory.manifests[key.manifest].relocate(&key, locations));
-        plan.facts["file"] = self.manifest().name.as_str().into();
-        if let Some(key) = &self.key {
-            plan.facts["configMap"] = serde_json::json!(key.config_map);
-            plan.facts["key"] = key.name.as_str().into();
-        }
+        plan.facts.file = Some(self.manifest().name.clone());
+        (plan.facts.config_map, plan.facts.key) = self.key.clone().map(|key| (key.config_map, key.name)).unzip();
         plan
     }
 
     /// `surroundings` count where there is no workload to tell them.
-    pub fn check(&self, environment: &dyn Environment) -> Plan {
+    pub fn check(&self, environment: &dyn Environment) -> Plan<FileFacts> {
         let request = self.inventory.request;
         if let Some((workload, Release { image, version: None })) = self.workload
             && request.version.is_none()
@@ -123,7 +121,7 @@ impl ManifestCorefile<'_> {
         (from, to): (Version, Version),
         new_defaults: bool,
         environment: &dyn Environment,
-    ) -> (Plan, Vec<(Key, String)>) {
+    ) -> (Plan<FileFacts>, Vec<(Key, String)>) {
         let migrate = |context: &Context| file::migrate(self.text(), context, from, new_defaults);
         let mut keys = Vec::new();
         let in_pod = self.with_pod(Some(from), |pod| {
@@ -145,9 +143,10 @@ impl ManifestCorefile<'_> {
         });
         if let Some((workload, release)) = self.workload.filter(|(_, release)| release.version != Some(to)) {
             let message = format!("{} still has the image {}", workload.reference, release.image);
+            let command = Command::plugin(Subcommand::CorednsPlan).with(["-f", "FILE", "-o", "manifests"]);
             let fix =
-                "change it in the same commit, or let `kubectl kcp coredns-plan -f FILE -o manifests` change both";
-            migrated.findings.push(codes::IMAGE_UNCHANGED.warning(message).with_fix(fix).on(&workload.reference));
+                Fix::quoting("change it in the same commit, or let ", command.against(Target::Nothing), " change both");
+            migrated.findings.push(codes::IMAGE_UNCHANGED.warning(message).with_fix(fix).naming(&workload.reference));
         }
         let plan = self.inventory.request.migration_verdict(&self.name(), from, to, &mut migrated);
         let values = keys.into_iter().zip(migrated.edits).filter_map(|(key, edit)| Some((key?, edit.after)));

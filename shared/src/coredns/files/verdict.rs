@@ -1,7 +1,6 @@
 //! The verdicts of `corefile-check` and `corefile-migrate` on one file.
 
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     coredns::{codes::VERSION_UNKNOWN, stock_corefile, versions::unknown_release},
@@ -38,6 +37,26 @@ pub enum VersionSource {
     Newest,
 }
 
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FileFacts {
+    #[serde(flatten)]
+    judged: Option<Judged>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<ObjectRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Judged {
+    Check { version: Version, version_source: VersionSource, stock: bool },
+    Migration { from: Version, to: Version },
+}
+
 impl<'a> FileRequest<'a> {
     pub fn context(&self, version: Version, path: &'a str, environment: &'a dyn Environment) -> Context<'a> {
         Context { path, environment, extra_plugins: self.extra_plugins, ..Context::new(self.knowledge, version) }
@@ -52,7 +71,13 @@ impl<'a> FileRequest<'a> {
     }
 
     /// The verdict on the Corefile `text`, which people know as `name`.
-    pub fn verdict(&self, name: &str, text: &str, of_image: Option<Version>, mut findings: Vec<Finding>) -> Plan {
+    pub fn verdict(
+        &self,
+        name: &str,
+        text: &str,
+        of_image: Option<Version>,
+        mut findings: Vec<Finding>,
+    ) -> Plan<FileFacts> {
         let (version, source) = self.choose_version(of_image);
         let unknown = unknown_release(self.knowledge, version, "checked");
         findings.extend(unknown.map(|finding| Finding { severity: Severity::Warning, ..finding }));
@@ -76,12 +101,21 @@ impl<'a> FileRequest<'a> {
                 VersionSource::Newest => " (the newest known; --coredns-version names another)",
             }
         );
-        let facts = json!({"version": version, "versionSource": source, "stock": stock});
-        Plan { facts, ..Plan::new(SUBJECT, summary, findings, Vec::new()) }
+        let facts = FileFacts {
+            judged: Some(Judged::Check { version, version_source: source, stock }),
+            ..FileFacts::default()
+        };
+        Plan { facts, ..Plan::new(SUBJECT, summary, findings) }
     }
 
     /// The verdict on a migration, which is `ready` if it has edits.
-    pub fn migration_verdict(&self, name: &str, from: Version, to: Version, migrated: &mut Migrated) -> Plan {
+    pub fn migration_verdict(
+        &self,
+        name: &str,
+        from: Version,
+        to: Version,
+        migrated: &mut Migrated,
+    ) -> Plan<FileFacts> {
         let mut findings = std::mem::take(&mut migrated.findings);
         if from != to {
             let ends = [(from, "starting"), (to, "target")];
@@ -97,12 +131,13 @@ impl<'a> FileRequest<'a> {
             findings.retain(|finding| finding.is_error() || !migrate::codes::ALL.contains(&finding.code));
         }
         let summary = format!("{name} {outcome} from CoreDNS {from} to {to}");
-        Plan { status, facts: json!({"from": from, "to": to}), ..Plan::new(SUBJECT, summary, findings, Vec::new()) }
+        let facts = FileFacts { judged: Some(Judged::Migration { from, to }), ..FileFacts::default() };
+        Plan { status, facts, ..Plan::new(SUBJECT, summary, findings) }
     }
 }
 
 /// The verdict where a guess at the release could give a false error.
-pub fn version_unknown(name: &str, image: &Image, workload: &ObjectRef) -> Plan {
+pub fn version_unknown(name: &str, image: &Image, workload: &ObjectRef) -> Plan<FileFacts> {
     let finding = VERSION_UNKNOWN.error(format!("the image {image} does not say which release it is"));
     Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding.with_fix(NAME_THE_RELEASE).on(workload)])
 }

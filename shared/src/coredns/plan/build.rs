@@ -3,6 +3,7 @@
 use super::{
     SUBJECT,
     corefiles::{Corefiles, Migrated, Source},
+    facts::CorednsFacts,
     installed::{Installed, Rewrite, not_checked},
     obstacles::obstacles,
     pinning,
@@ -19,9 +20,10 @@ use crate::{
         tolerations,
         versions::Release,
     },
+    hint::{Command, Fix, Subcommand},
     kubeadm::{DnsImage, KubeadmConfig, taints},
     kubernetes::{nodes::every_node, views::Node},
-    plan::{Finding, Plan, Severity, Status, Step, chain_by_object},
+    plan::{Finding, Plan, Severity, Status, Step, Steps},
     version::Version,
 };
 
@@ -42,7 +44,7 @@ pub enum Direction {
     Back { imports: Vec<Rewrite> },
 }
 
-pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: Vec<Finding>) -> Plan {
+pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: Vec<Finding>) -> Plan<CorednsFacts> {
     let files = goal.corefile.as_ref().map(|(files, ..)| *files);
     let changes_template = goal.release.image != installed.running.image || files.is_some_and(Corefiles::is_on_backup);
     let tolerations = toleration_change(installed, goal, changes_template);
@@ -51,15 +53,13 @@ pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: 
 
     let inspection = inspect_end_state(installed, goal, restarts_pods, &mut findings);
     let mut rollout = rollout(installed, goal, Writes::new(installed, files, tolerations), &mut findings);
-    let mut steps = Vec::from_iter(keep_record(installed, goal, &mut rollout));
-    steps.extend(permissions(installed, goal, &inspection, restarts_pods, &mut findings));
-    // The webhook judges each of these writes by the ones before it, so none can be tried early.
-    let mut last_write = None;
-    for mut step in rollout {
-        step.depends_on.extend(last_write);
-        last_write = if step.is_wait() { last_write } else { Some(steps.len() + 1) };
+    let mut steps = Steps::default();
+    let record = keep_record(installed, goal, &mut rollout);
+    for step in record.into_iter().chain(permissions(installed, goal, &inspection, restarts_pods, &mut findings)) {
         steps.push(step);
     }
+    // The webhook judges each of these writes by the ones before it, so none can be tried early.
+    steps.push_in_turn(None, rollout);
 
     let purpose = match goal.direction {
         Direction::Forward { .. } => "Make kubeadm compute the image that runs",
@@ -72,7 +72,7 @@ pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: 
         if installed.deployment.view.is_rolling_out() && !steps.iter().any(Step::is_wait) {
             let mut writes = Writes::new(installed, files, tolerations::TolerationChange::default());
             writes.wait_for_service(Vec::new());
-            steps.append(&mut writes.steps);
+            steps.append(writes.steps);
         }
         steps.push(step);
     }
@@ -82,8 +82,8 @@ pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: 
             .map(|gap| not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap)),
     );
     findings.extend(obstacles(installed, &steps, restarts_pods));
-    chain_by_object(&mut steps);
-    let mut plan = Plan::new(SUBJECT, summary, findings, steps);
+    steps.chain_by_object();
+    let mut plan = Plan::new(SUBJECT, summary, findings).with_steps(steps);
     let mut errors = plan.findings.iter().filter(|finding| finding.is_error());
     if plan.status == Status::Blocked && !installed.request.strict && errors.all(|it| it.code == codes::NOT_CHECKED) {
         plan.status = Status::Unknown;
@@ -177,7 +177,11 @@ fn inspect_end_state(
         } else if finding.code == codes::NOT_CHECKED && goal.version != installed.running_version {
             finding.severity = installed.request.unchecked();
             finding.fix.get_or_insert_with(|| {
-                "check the file with `kubectl kcp corefile-check`, then pass --force".to_owned()
+                Fix::of_flags(Fix::quoting(
+                    "check the file with ",
+                    Command::plugin(Subcommand::CorefileCheck),
+                    ", then pass --force",
+                ))
             });
         }
         finding.object.get_or_insert_with(|| installed.deployment.reference.clone());

@@ -4,7 +4,7 @@ use super::{CorednsRequest, corefiles::Corefiles, installed::Installed};
 use crate::{
     coredns::{
         codes,
-        files::verdict::{self, FileRequest, SUBJECT},
+        files::verdict::{self, FileFacts, FileRequest, SUBJECT},
         versions::Release,
     },
     kubernetes::{Kind, Snapshot},
@@ -12,14 +12,14 @@ use crate::{
 };
 
 /// `request.from` is the release to check for, in place of the running one.
-pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
+pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan<FileFacts> {
     let installed = match Installed::read(snapshot, request) {
         Ok(installed) => installed,
         Err(mut plan) => {
             for finding in plan.findings.iter_mut().filter(|finding| finding.code == codes::VERSION_UNKNOWN) {
-                finding.fix = Some(verdict::NAME_THE_RELEASE.to_owned());
+                finding.fix = Some(verdict::NAME_THE_RELEASE.into());
             }
-            return Plan { subject: SUBJECT, ..*plan };
+            return Plan { subject: SUBJECT, ..plan.map_facts(|_| FileFacts::default()) };
         }
     };
     let release = Release { version: request.from.or(installed.running.version), ..installed.running.clone() };
@@ -43,7 +43,6 @@ pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
     findings.extend(corefiles.interruption(&installed));
     let mut plan =
         asked.verdict(&format!("{key} of {config_map}"), corefiles.serving(), installed.running.version, findings);
-    plan.facts["configMap"] = serde_json::json!(config_map);
-    plan.facts["key"] = key.as_str().into();
+    (plan.facts.config_map, plan.facts.key) = (Some(config_map), Some(key.clone()));
     plan
 }

@@ -20,6 +20,7 @@ use crate::{
         migrate::{self, migrate},
         syntax::Document,
     },
+    hint::Fix,
     kubernetes::Kind,
     plan::Finding,
     secrets,
@@ -137,7 +138,7 @@ impl<'a> Corefiles<'a> {
                     codes::EDITED_SINCE
                         .error(format!("`{key}` was edited after the pods moved to `{backup_key}`, and that edit has never been in effect"))
                         .with_details(changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end())))
-                        .with_fix(format!("pass --keep corefile to put it into effect, or --keep backup to set it aside in `{key}-edited`"))
+                        .with_fix(Fix::of_flags(format!("pass --keep corefile to put it into effect, or --keep backup to set it aside in `{key}-edited`")))
                         .on(&Kind::CONFIG_MAP.within(&installed.request.namespace, &self.mounted.config_map)),
                 );
                 Source { text: backup, set_aside: None }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use super::{CorednsRequest, SUBJECT, Wanted, rbac};
+use super::{CorednsRequest, SUBJECT, Wanted, facts::CorednsFacts, rbac};
 use crate::{
     coredns::{
         COREFILE_KEY, NAME, codes, container, kcp_owner,
@@ -80,12 +80,12 @@ fn find_deployment<'a>(snapshot: &'a Snapshot, request: &CorednsRequest) -> Inpu
     }
 }
 
-fn cannot_tell(findings: Vec<Finding>) -> Box<Plan> {
+fn cannot_tell(findings: Vec<Finding>) -> Box<Plan<CorednsFacts>> {
     Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", findings))
 }
 
 /// With no Deployment there is no plan, but a Corefile can still be checked against the target.
-fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -> Box<Plan> {
+fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -> Box<Plan<CorednsFacts>> {
     let mut findings = vec![not_checked(Severity::Error, "the running image and its pod are unknown", gap)];
     let reference = Kind::CONFIG_MAP.within(&request.namespace, NAME);
     let version = match &request.to {
@@ -108,7 +108,7 @@ fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -
 
 impl<'a> Installed<'a> {
     /// The error is the whole plan, for a cluster in which there is nothing to go on from.
-    pub fn read(snapshot: &'a Snapshot, request: &'a CorednsRequest<'a>) -> Result<Self, Box<Plan>> {
+    pub fn read(snapshot: &'a Snapshot, request: &'a CorednsRequest<'a>) -> Result<Self, Box<Plan<CorednsFacts>>> {
         // Asking for kubeadm's names before anything depends on them saves a round trip.
         let namespace = &request.namespace;
         let kubeadm_config = KubeadmConfig::read(snapshot);

@@ -6,6 +6,7 @@
 mod build;
 mod check;
 mod corefiles;
+mod facts;
 mod installed;
 mod obstacles;
 mod pinning;
@@ -17,8 +18,12 @@ mod target;
 mod upgrade;
 mod writes;
 
+use self::installed::Installed;
 pub(crate) use self::obstacles::owned_by_another;
-pub use self::{check::check, rollback::rollback, upgrade::upgrade};
+pub use self::{
+    check::check,
+    facts::{CorednsFacts, ImageChange, TargetChoice},
+};
 use super::{NAME, commands};
 use crate::{
     corefile::knowledge::Knowledge,
@@ -37,11 +42,15 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub fn plan(self, snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
-        match self {
-            Self::Upgrade => upgrade(snapshot, request),
-            Self::Rollback => rollback(snapshot, request),
-        }
+    pub fn plan(self, snapshot: &Snapshot, request: &CorednsRequest) -> Plan<CorednsFacts> {
+        let mut plan = match Installed::read(snapshot, request) {
+            Ok(installed) if self == Self::Upgrade => upgrade::plan(&installed),
+            Ok(installed) => rollback::plan(&installed),
+            Err(plan) => *plan,
+        };
+        plan.commands()
+            .for_each(|command| commands::select_deployment(command, &request.namespace, &request.deployment));
+        plan
     }
 }
 
@@ -118,11 +127,6 @@ impl<'a> CorednsRequest<'a> {
             strict: false,
             accepts_unchecked: false,
         }
-    }
-
-    /// Makes the commands in `fix` name the Deployment that this request does.
-    fn aim(&self, fix: &str) -> String {
-        commands::aimed_at(&self.namespace, &self.deployment, fix)
     }
 
     /// An error where the plan is about to be applied, and otherwise a warning.

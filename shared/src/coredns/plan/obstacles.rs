@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::{CorednsRequest, installed::Installed};
 use crate::{
     coredns::{codes, kcp_owner},
+    hint::Command,
     kubernetes::{ObjectRef, owner},
     plan::{Finding, Step},
-    text::shell_word,
 };
 
 /// Names the tool that would undo a write to the object, if there is one.
@@ -16,7 +16,7 @@ pub fn owned_by_another(request: &CorednsRequest, reference: &ObjectRef, object:
     let message = format!("{reference} belongs to {}, which would undo a direct change", owner.tool);
     let fix =
         format!("make the change in {} (`coredns-plan -o manifests` prints it), or apply with --force", owner.source);
-    Some(codes::OWNED.finding(request.unless_forced(), message).with_fix(fix).on(reference))
+    Some(codes::OWNED.finding(request.unless_forced(), message).with_fix(fix).naming(reference))
 }
 
 pub fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
@@ -33,7 +33,7 @@ pub fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bool) -> 
                 codes::FROZEN
                     .error(format!("{object} is immutable, and the plan has to change it"))
                     .with_fix(fix)
-                    .on(object),
+                    .naming(object),
             );
         }
     }
@@ -46,11 +46,10 @@ pub fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bool) -> 
     }
     let deployment = &installed.deployment;
     let (namespace, name) = (&installed.request.namespace, &deployment.reference.name);
-    let command =
-        |verb: &str| format!("kubectl -n {} {verb} {}", shell_word(namespace), shell_word(&format!("deploy/{name}")));
+    let resume = Command::kubectl(["-n", namespace, "rollout", "resume", &format!("deploy/{name}")]);
     if restarts_pods && deployment.view.spec.paused {
         let message = format!("{} is paused, so no new pod would start", deployment.reference);
-        findings.push(codes::FROZEN.error(message).with_fix(command("rollout resume")).on(&deployment.reference));
+        findings.push(codes::FROZEN.error(message).with_fix(resume).naming(&deployment.reference));
     }
     let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.wanted_replicas());
     let unavailable = &strategy["rollingUpdate"]["maxUnavailable"];

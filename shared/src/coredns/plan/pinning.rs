@@ -3,10 +3,10 @@
 use super::{installed::Installed, target::Target};
 use crate::{
     coredns::{NAME, codes, image_features::ImageFeature},
+    hint::{Command, Fix, Subcommand},
     kubeadm::{ClusterSettings, DnsImage, Kubeadm, KubeadmConfig},
     kubernetes::{Image, Pin},
     plan::{Finding, Step},
-    text::shell_word,
     upstream::Upstream,
     version::Version,
 };
@@ -83,7 +83,7 @@ pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findin
         let message =
             format!("the `dns` keys of {reference} cannot be edited in place, so kubeadm will compute another image");
         let fix = format!("edit it so that `dns` holds {}", serde_json::json!(wanted));
-        findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&reference));
+        findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).naming(&reference));
         return None;
     };
     Step::patch(description, &reference, config.edit_to(text))
@@ -93,7 +93,7 @@ pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
     let verb = if present.image_tag == wanted.image_tag { "pins" } else { "will pin" };
     let message =
         format!("kubeadm-config {verb} CoreDNS to {}: later `kubeadm upgrade` runs keep that tag", wanted.image_tag);
-    let finding = codes::PINNED.info(message).with_fix("once kubeadm is to choose again, pass --unpin");
+    let finding = codes::PINNED.info(message).with_fix(Fix::of_flags("once kubeadm is to choose again, pass --unpin"));
     (!wanted.image_tag.is_empty()).then(|| finding.on(&KubeadmConfig::reference()))
 }
 
@@ -126,6 +126,7 @@ pub fn migration_warning(installed: &Installed, target: Version) -> Option<Findi
 pub fn stale_pin(dns: &DnsImage, restored: &Image) -> Option<Finding> {
     let pinned = dns.image_tag.parse::<Pin>().ok().filter(|pin| pin.tag != restored.pin.tag)?;
     let message = format!("kubeadm-config still pins CoreDNS to {pinned}, which the next upgrade would install again");
-    let fix = format!("afterwards, run kubectl kcp coredns-apply --to {}", shell_word(&restored.pin.to_string()));
+    let command = Command::plugin(Subcommand::CorednsApply).with(["--to", &restored.pin.to_string()]);
+    let fix = Fix::run("afterwards, run ", command);
     Some(codes::KUBEADM_DRIFT.warning(message).with_fix(fix).on(&KubeadmConfig::reference()))
 }

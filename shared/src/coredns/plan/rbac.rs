@@ -83,12 +83,14 @@ impl Account<'_> {
         let sees_all = snapshot.is_live() && bindings.present().is_some();
         if roles.is_empty() && !sees_all {
             if self.name != NAME || usual.present().is_some() {
-                return Access::Unknown(bindings.gap(&selection).unwrap_or_else(|| Gap {
-                    reason: format!(
-                        "no ClusterRoleBinding of ServiceAccount {}/{} was supplied",
-                        self.namespace, self.name
-                    ),
-                    remedy: "add it and its ClusterRole with -f".to_owned(),
+                return Access::Unknown(bindings.gap(&selection).unwrap_or_else(|| {
+                    Gap::new(
+                        format!(
+                            "no ClusterRoleBinding of ServiceAccount {}/{} was supplied",
+                            self.namespace, self.name
+                        ),
+                        "add it and its ClusterRole with -f",
+                    )
                 }));
             }
             roles.push((KUBEADM_ROLE.to_owned(), true));

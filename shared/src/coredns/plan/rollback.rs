@@ -1,50 +1,39 @@
 //! The plan that undoes the last recorded upgrade.
 
-use serde_json::json;
-
 use super::{
-    CorednsRequest, SUBJECT,
+    SUBJECT,
     build::{Direction, Goal, build},
     corefiles::{Corefiles, Migrated},
+    facts::{CorednsFacts, ImageChange},
     installed::{Installed, Rewrite},
     pinning,
 };
 use crate::{
     coredns::{
         codes,
-        commands::APPLY,
         record::{File, Record},
         versions::Release,
     },
     corefile::migrate,
-    kubernetes::{Input, Snapshot},
+    hint::{Command, Fix, Subcommand},
+    kubernetes::Input,
     plan::{Finding, Plan},
-    text::shell_word,
 };
 
-pub fn rollback(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
-    let installed = match Installed::read(snapshot, request) {
-        Ok(installed) => installed,
-        Err(plan) => return *plan,
-    };
-    let (record, earlier) = match usable_record(&installed) {
+pub fn plan(installed: &Installed) -> Plan<CorednsFacts> {
+    let (record, earlier) = match usable_record(installed) {
         Ok(usable) => usable,
         Err(finding) => {
-            return Plan::new(
-                SUBJECT,
-                "Nothing to roll back to",
-                vec![finding.on(&installed.record_reference())],
-                Vec::new(),
-            );
+            return Plan::new(SUBJECT, "Nothing to roll back to", vec![*finding]);
         }
     };
 
     let mut findings = Vec::new();
-    let files = Corefiles::find(&installed);
+    let files = Corefiles::find(installed);
     let corefile = files.as_ref().map(|files| {
-        let source = files.source(&installed, &mut findings);
+        let source = files.source(installed, &mut findings);
         let recorded = record.corefile.as_ref();
-        let migrate = |text| files.migrate(&installed, text, &earlier, record.from.version, false);
+        let migrate = |text| files.migrate(installed, text, &earlier, record.from.version, false);
         let migrated = match recorded.filter(|file| file.wrote(source.text) || file.original == source.text) {
             // Only the imports, which may have been edited, need migrating.
             Some(file) => {
@@ -70,7 +59,7 @@ pub fn rollback(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
     findings.extend(
         kubeadm_dns
             .as_ref()
-            .filter(|_| request.declared.is_none())
+            .filter(|_| installed.request.declared.is_none())
             .and_then(|dns| pinning::stale_pin(dns, &earlier.image)),
     );
 
@@ -86,38 +75,32 @@ pub fn rollback(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
         kubeadm_dns,
         direction: Direction::Back { imports },
     };
-    let facts = json!({
-        "runningImage": running.to_string(),
-        "runningVersion": installed.running_version,
-        "targetImage": record.from.image,
-        "targetVersion": record.from.version,
-    });
-    Plan { facts, ..build(&installed, &goal, summary, findings) }
+    let mut plan = build(installed, &goal, summary, findings);
+    let (from, to) = (installed.running_version, record.from.version);
+    plan.facts.change = Some(ImageChange { running: running.clone(), from, target: earlier.image, to });
+    plan
 }
 
 fn usable_record<'a>(installed: &'a Installed) -> Result<(&'a Record, Release), Box<Finding>> {
     let reference = installed.record_reference();
-    let by_hand = |tag: &str| {
-        installed
-            .request
-            .aim(&format!("go back by version instead: {APPLY} --to {} --allow-downgrade", shell_word(tag)))
+    let by_version = |tag: &str| {
+        let command = Command::plugin(Subcommand::CorednsApply).with(["--to", tag, "--allow-downgrade"]);
+        Fix::run("go back by version instead: ", command)
     };
     let record = match &installed.record {
         Input::Present(record) => record,
         Input::Absent => {
             let message = format!("there is no {reference}: coredns-apply has upgraded nothing here");
-            return Err(codes::NO_ROLLBACK.error(message).with_fix(by_hand("TAG")).into());
+            return Err(codes::NO_ROLLBACK.error(message).with_fix(by_version("TAG")).naming(&reference).into());
         }
         unread => {
             let gap = unread.gap(&reference).map(|gap| gap.reason).unwrap_or_default();
-            return Err(codes::RECORD_UNREADABLE.error(gap).with_fix(by_hand("TAG")).into());
+            return Err(codes::RECORD_UNREADABLE.error(gap).with_fix(by_version("TAG")).naming(&reference).into());
         }
     };
-    let image = record
-        .from
-        .image
-        .parse()
-        .map_err(|error| codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {error}")))?;
+    let image = record.from.image.parse().map_err(|error| {
+        codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {error}")).naming(&reference)
+    })?;
     let earlier = Release { image, version: Some(record.from.version) };
     let running = installed.running.image.to_string();
     if running != record.to.image && running != record.from.image {
@@ -125,7 +108,11 @@ fn usable_record<'a>(installed: &'a Installed) -> Result<(&'a Record, Release), 
             "the record is of the upgrade to {}, but something else has since installed {running}",
             record.to.image
         );
-        return Err(codes::NO_ROLLBACK.error(message).with_fix(by_hand(&earlier.image.pin.to_string())).into());
+        return Err(codes::NO_ROLLBACK
+            .error(message)
+            .with_fix(by_version(&earlier.image.pin.to_string()))
+            .on(&reference)
+            .into());
     }
     Ok((record, earlier))
 }

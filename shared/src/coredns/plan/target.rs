@@ -3,6 +3,7 @@
 use super::{Declared, Wanted, installed::Installed};
 use crate::{
     coredns::{codes, image_features::ImageFeature, published_images::CorednsImage, versions::Release},
+    hint::Fix,
     kubeadm::{FROZEN_REGISTRY, Kubeadm, REGISTRY},
     kubernetes::{Image, Pin, image::parse_repository},
     plan::Finding,
@@ -41,7 +42,7 @@ pub fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
         kubeadm.filter(|(_, kubeadm)| installed.is_kubeadms && kubeadm.coredns > installed.running_version);
     let invalid = |field: &str, cause: String| {
         let finding = codes::IMAGE_INVALID.error(format!("{field} of {} cannot be used: {cause}", declared.source));
-        Box::new(finding.with_fix("correct it there, or pass --to and --image-repository"))
+        Box::new(finding.with_fix(Fix::of_flags("correct it there, or pass --to and --image-repository")))
     };
     let mut findings = Vec::new();
 
@@ -67,9 +68,10 @@ pub fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
                     kubeadm.coredns,
                     kubeadm.ships()
                 );
-                codes::BEHIND
-                    .info(message)
-                    .with_fix(format!("to upgrade, pass --to with your registry's tag for {}", kubeadm.coredns))
+                codes::BEHIND.info(message).with_fix(Fix::of_flags(format!(
+                    "to upgrade, pass --to with your registry's tag for {}",
+                    kubeadm.coredns
+                )))
             }));
             let is_plain = running.pin.version() == Some(installed.running_version) && running.pin.suffix().is_empty();
             ((!is_plain).then(|| running.pin.clone()), Some(installed.running_version), "the running image".to_owned())
@@ -81,8 +83,11 @@ pub fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
     {
         let finding =
             codes::KUBEADM_UNVERIFIED.warning(format!("{unverified}, so its kubeadm may ship another CoreDNS"));
-        findings
-            .push(finding.with_fix("update kubectl-kcp, or pass --to with the tag in `kubeadm config images list`"));
+        findings.push(
+            finding.with_fix(Fix::of_flags(
+                "update kubectl-kcp, or pass --to with the tag in `kubeadm config images list`",
+            )),
+        );
     }
     let version =
         version.ok_or_else(|| invalid("dns.imageTag", format!("`{}` names no release", declared.dns.image_tag)))?;
@@ -126,7 +131,7 @@ pub fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
         findings.push(
             codes::DIGEST_DROPPED
                 .warning(message)
-                .with_fix(format!("to keep a pin, pass --to {}@sha256:DIGEST", image.label())),
+                .with_fix(Fix::of_flags(format!("to keep a pin, pass --to {}@sha256:DIGEST", image.label()))),
         );
     }
     if !running.pin.suffix().is_empty() && image.pin.suffix().is_empty() && image.repository == running.repository {

@@ -1,11 +1,10 @@
 //! The plan that takes CoreDNS to its target, with the repairs that are due on the way.
 
-use serde_json::json;
-
 use super::{
-    CorednsRequest, SUBJECT,
+    SUBJECT,
     build::{Direction, Goal, build},
     corefiles::Corefiles,
+    facts::{CorednsFacts, ImageChange, TargetChoice},
     installed::Installed,
     pinning,
     recording::record_of,
@@ -13,26 +12,18 @@ use super::{
 };
 use crate::{
     coredns::{codes, pod, versions},
+    hint::Fix,
     kubeadm::{Kubeadm, KubeadmConfig},
-    kubernetes::{Input, Snapshot},
+    kubernetes::Input,
     plan::{Finding, Plan, Severity, Status},
     text::shell_word,
 };
 
-pub fn upgrade(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
-    let installed = match Installed::read(snapshot, request) {
-        Ok(installed) => installed,
-        Err(plan) => return *plan,
-    };
-    let target = match target::choose(&installed) {
+pub fn plan(installed: &Installed) -> Plan<CorednsFacts> {
+    let target = match target::choose(installed) {
         Ok(target) => target,
         Err(finding) => {
-            return Plan::new(
-                SUBJECT,
-                format!("CoreDNS {}", installed.running.image.label()),
-                vec![*finding],
-                Vec::new(),
-            );
+            return Plan::new(SUBJECT, format!("CoreDNS {}", installed.running.image.label()), vec![*finding]);
         }
     };
     let (running, image) = (&installed.running.image, &target.release.image);
@@ -42,27 +33,29 @@ pub fn upgrade(snapshot: &Snapshot, request: &CorednsRequest) -> Plan {
         _ => format!("CoreDNS {} → {} (from {})", running.label(), image.label(), target.source),
     };
 
-    let mut findings = version_rules(&installed, &target);
+    let mut findings = version_rules(installed, &target);
     let mut plan = match findings.iter().any(Finding::is_error) {
-        true => Plan::new(SUBJECT, summary, findings, Vec::new()),
+        true => Plan::new(SUBJECT, summary, findings),
         false => {
             findings.extend(target.findings.iter().cloned());
-            plan_for(&installed, &target, summary, findings)
+            plan_for(installed, &target, summary, findings)
         }
     };
     if plan.status == Status::Ready && running == image {
         plan.summary += ", with repairs";
     }
-    let declared = target::declared(&installed).dns.image_tag;
-    plan.facts = json!({
-        "runningImage": running.to_string(),
-        "runningVersion": installed.running_version,
-        "targetImage": image.to_string(),
-        "targetVersion": target.version,
-        "targetSource": target.source,
-        "declaredTag": Some(declared).filter(|tag| !tag.is_empty()),
-        "kubernetesVersion": installed.kubernetes_next,
-        "kubeadmVersion": installed.kubernetes_next.and_then(Kubeadm::of).map(|kubeadm| kubeadm.coredns),
+    let declared = target::declared(installed).dns.image_tag;
+    plan.facts.change = Some(ImageChange {
+        running: running.clone(),
+        from: installed.running_version,
+        target: image.clone(),
+        to: target.version,
+    });
+    plan.facts.choice = Some(TargetChoice {
+        target_source: target.source,
+        declared_tag: Some(declared).filter(|tag| !tag.is_empty()),
+        kubernetes_version: installed.kubernetes_next,
+        kubeadm_version: installed.kubernetes_next.and_then(Kubeadm::of).map(|kubeadm| kubeadm.coredns),
     });
     plan
 }
@@ -81,17 +74,15 @@ fn version_rules(installed: &Installed, target: &Target) -> Vec<Finding> {
         }
         if target.is_declared {
             let keep = shell_word(installed.running.image.label());
-            downgrade.fix = Some(format!(
-                "{} is behind: pass --to {keep} to keep the running tag, or --allow-downgrade",
-                target.source
-            ));
+            let advice =
+                format!("{} is behind: pass --to {keep} to keep the running tag, or --allow-downgrade", target.source);
+            downgrade.fix = Some(Fix::of_flags(advice));
         }
     }
-    let aimed = |finding: Finding| Finding { fix: finding.fix.map(|fix| installed.request.aim(&fix)), ..finding };
-    findings.into_iter().map(|finding| aimed(finding).on(&installed.deployment.reference)).collect()
+    findings.into_iter().map(|finding| finding.on(&installed.deployment.reference)).collect()
 }
 
-fn plan_for(installed: &Installed, target: &Target, summary: String, mut findings: Vec<Finding>) -> Plan {
+fn plan_for(installed: &Installed, target: &Target, summary: String, mut findings: Vec<Finding>) -> Plan<CorednsFacts> {
     let request = installed.request;
     let files = Corefiles::find(installed);
     let corefile = files.as_ref().map(|files| {
@@ -122,7 +113,7 @@ fn plan_for(installed: &Installed, target: &Target, summary: String, mut finding
     if let (true, Input::Unreadable(reason)) = (changes_image, &installed.record) {
         let reference = installed.record_reference();
         let finding = codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {reason}"));
-        findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").on(&reference));
+        findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").naming(&reference));
     }
     let can_record = !matches!(installed.record, Input::Unreadable(_));
     let record = (changes_image && can_record)

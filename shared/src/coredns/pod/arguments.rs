@@ -54,5 +54,5 @@ pub fn check(pod: &Pod, container: &Container, release: Version) -> impl Iterato
             _ => codes::ARGUMENT.warning(format!("{fault}: CoreDNS's own build would exit at once")),
         }
     };
-    container::refusals(container, release).into_iter().map(finding)
+    container::refusals(container, release).into_iter().map(move |refusal| finding(refusal).blaming(refusal.word()))
 }

@@ -174,7 +174,8 @@ impl<'a> Pod<'a> {
                     .error(format!("CoreDNS reads its Corefile from {path}, and no volume provides that file"))
                     .with_fix(
                         "make the container's `-conf` argument, its volumeMount and the volume's ConfigMap key agree",
-                    ),
+                    )
+                    .blaming(path),
             ),
             Some((_, Resolution::Unread(name))) => {
                 let gap = (self.config_maps)(&name).gap(Kind::CONFIG_MAP.within(self.namespace, &name));
@@ -259,7 +260,8 @@ impl<'a> Pod<'a> {
                             volume.name
                         ))
                         .with_fix("add it, or take it out of the Deployment's volume first")
-                        .on(&object)
+                        .naming(&object)
+                        .blaming(format!("{} {what}{object}", volume.name))
                 };
                 match (self.config_maps)(&source.name) {
                     Input::Absent => findings.extend(Some(missing(String::new())).filter(paid_by(meter))),
@@ -310,4 +312,5 @@ fn folder_import(pattern: &str) -> Finding {
             "`import {pattern}` also matches the kubelet's `..data` folder, and CoreDNS exits on importing a folder"
         ))
         .with_fix("give the files an ending and match that, such as `*.server`")
+        .blaming(pattern)
 }

@@ -14,8 +14,8 @@ const ENDPOINT_SLICES_V1: Version = Version::new(1, 21, 0);
 pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &Inspection) -> Vec<Finding> {
     let mut findings = Vec::new();
     let plugins = || inspection.outline.iter().flat_map(Outline::plugins);
-    let mut need = |severity, message: &str, fix: &str| {
-        findings.push(codes::IMAGE_NEEDS.finding(severity, message).with_fix(fix));
+    let mut need = |severity, culprit: &str, message: &str, fix: &str| {
+        findings.push(codes::IMAGE_NEEDS.finding(severity, message).with_fix(fix).blaming(culprit));
     };
 
     if ImageFeature::EndpointSlicesV1Only.holds(release)
@@ -26,6 +26,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     {
         need(
             Severity::Error,
+            "kubernetes",
             "CoreDNS 1.11.0 and later needs Kubernetes 1.21 or later, for EndpointSlice v1: it would never turn ready",
             "upgrade Kubernetes first, or stay on CoreDNS 1.10.1",
         );
@@ -45,6 +46,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     {
         need(
             severity,
+            "capabilities",
             "CoreDNS's image needs NET_BIND_SERVICE from 1.11.0, on any port, and the container drops it: the binary cannot be executed",
             "add NET_BIND_SERVICE to the container's securityContext.capabilities.add",
         );
@@ -55,6 +57,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     {
         need(
             severity,
+            "runAsUser",
             "`runAsNonRoot` needs a numeric user, which CoreDNS's image has only from 1.14.7: the kubelet would not start it",
             "set `runAsUser: 65532` in the container's securityContext",
         );
@@ -67,6 +70,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     {
         need(
             severity,
+            "defaultMode",
             &format!(
                 "the Corefile is mounted with mode {:04o}, and CoreDNS would not run as root: it could not read the file",
                 corefile.mode
@@ -85,6 +89,7 @@ pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &In
     {
         need(
             Severity::Warning,
+            "workingDir",
             &format!(
                 "CoreDNS 1.11.0 to 1.11.3 starts in /home/nonroot, so the relative path in `{}` no longer starts at /",
                 plugin.name

@@ -74,7 +74,9 @@ impl Probe<'_> {
 
     fn finding(&self, severity: Severity, calls: &str) -> Finding {
         let Self { kind, consequence, .. } = self;
-        codes::PROBE.finding(severity, format!("the {kind} probe calls {calls}: new pods would {consequence}"))
+        codes::PROBE
+            .finding(severity, format!("the {kind} probe calls {calls}: new pods would {consequence}"))
+            .blaming(format!("{kind} {}", self.get.path))
     }
 
     fn undeclared_port(&self, name: &str) -> Option<Finding> {

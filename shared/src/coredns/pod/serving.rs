@@ -44,7 +44,7 @@ pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mount
                 plugin.name,
                 mask(path)
             );
-            at(plugin, codes::NOT_MOUNTED.error(message).with_fix("add the file to that volume first"))
+            at(plugin, codes::NOT_MOUNTED.error(message).with_fix("add the file to that volume first").blaming(path))
         });
         findings.extend(faults.take_while(paid_by(meter)));
     }
@@ -70,7 +70,8 @@ pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mount
         findings.push(
             codes::NOT_SERVING
                 .warning(message)
-                .with_fix(format!("serve `.:{port}`, with no `bind` to a loopback address")),
+                .with_fix(format!("serve `.:{port}`, with no `bind` to a loopback address"))
+                .blaming("port"),
         );
     } else if outline.plugins().all(|plugin| plugin.name != "kubernetes") {
         findings.push(
@@ -99,7 +100,7 @@ fn forwarding_loop(pod: &Pod, server: &Server) -> Option<Finding> {
             true => codes::NOT_SERVING.error(format!("{message}: `loop` would stop CoreDNS")),
             false => FORWARD_LOOP.warning(message),
         };
-        return Some(at(forward, finding.with_fix("forward to a resolver outside the pod")));
+        return Some(at(forward, finding.with_fix("forward to a resolver outside the pod").blaming(own)));
     }
     let asks_the_cluster =
         pod.spec.dns_policy == "ClusterFirst" && !pod.spec.host_network && !pod.cluster_dns.is_empty();

@@ -16,6 +16,7 @@ use crate::{
         kind::{Kind, Plain},
         pattern::{Mismatch, Tail},
     },
+    hint::Fix,
     plan::{Finding, Severity},
     version::Version,
 };
@@ -91,7 +92,7 @@ pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context
         && let Some(finding) =
             absence(context.release(), &format!("plugin {name}"), |other| plugin.releases.contains(other.version))
     {
-        return Finding { fix: knowledge.grammar(plugin).hint(plugin.name()).map(str::to_owned), ..finding };
+        return Finding { fix: knowledge.grammar(plugin).hint(plugin.name()).map(Fix::from), ..finding };
     }
     let finding = codes::UNKNOWN_PLUGIN.error(format!("unknown plugin {name}"));
     if let Some(fix) = habit(name.text) {
@@ -167,7 +168,7 @@ impl Subject<'_> {
             return None;
         }
         let finding = absence(self.release, &self.title(Some(name)), |other| self.has_option(name, other))?;
-        Some(Finding { fix: self.hint(name).filter(|_| finding.code == codes::REMOVED), ..finding })
+        Some(Finding { fix: self.hint(name).filter(|_| finding.code == codes::REMOVED).map(Fix::from), ..finding })
     }
 
     fn suggest_option(&self, word: Word) -> Option<String> {
@@ -202,14 +203,14 @@ impl Subject<'_> {
             codes::UNKNOWN_OPTION.error(format!("unexpected `{{` in `{plugin}`, whose options take no block"))
         } else {
             let finding = codes::UNKNOWN_OPTION.error(format!("unknown option {word} in `{plugin}`"));
-            Finding { fix: self.suggest_option(word), ..finding }
+            Finding { fix: self.suggest_option(word).map(Fix::from), ..finding }
         }
     }
 
     pub fn skipped_option(&self, word: Word) -> Finding {
         let finding = codes::IGNORED.warning(format!("unknown option {word} in `{}` is ignored", self.plugin));
         let fix = self.option_elsewhere(word).map(|elsewhere| elsewhere.message).or_else(|| self.suggest_option(word));
-        Finding { fix, ..finding }
+        Finding { fix: fix.map(Fix::from), ..finding }
     }
 
     pub fn ignored_argument(&self, option: Option<&str>, word: Word) -> Finding {
@@ -263,7 +264,7 @@ impl Subject<'_> {
             (codes::BAD_ARGUMENT, format!("`{plugin}` {verb} here"), None)
         };
         let finding = if is_fatal { code.error(message) } else { codes::IGNORED.warning(message) };
-        (at, Finding { fix, ..finding })
+        (at, Finding { fix: fix.map(Fix::from), ..finding })
     }
 
     /// Explains why no form fits `words`, and says at which of them.
@@ -318,10 +319,10 @@ impl Subject<'_> {
                 fix = Some(WITHOUT_DOT.into());
             }
         }
-        let mut fault = Finding { fix, ..codes::BAD_ARGUMENT.error(message) };
+        let mut fault = Finding { fix: fix.map(Fix::from), ..codes::BAD_ARGUMENT.error(message) };
         let Some(elsewhere) = self.accepted_elsewhere(option, words) else { return (at, fault) };
         if matches!(elsewhere, Elsewhere::Since(_)) && !expected.is_empty() && at < words.len() {
-            fault.fix = Some(format!("for earlier releases, write {expected}"));
+            fault.fix = Some(format!("for earlier releases, write {expected}").into());
         }
         (at, elsewhere.of_value(&what, fault))
     }

@@ -104,6 +104,6 @@ fn pay_for_placing(token: Token, sources: &Sources, meter: Meter) -> bool {
 fn hide_credential(finding: &mut Finding, token: Token, sources: &Sources) {
     if is_secret_token(&sources.files[token.file as usize].text, token.span()) {
         finding.message = finding.message.replace(&sources.word(token).to_string(), "`<hidden>`");
-        finding.fix = finding.fix.take().filter(|fix| !fix.starts_with("did you mean"));
+        finding.fix = finding.fix.take().filter(|fix| !fix.to_string().starts_with("did you mean"));
     }
 }

@@ -353,8 +353,10 @@ impl<'a> Stream<'a> {
         let few = self.snippets.len() <= MAX_SUGGESTED_FROM
             && self.meter.spend(self.snippets.len() * comparison_work(word.text));
         let fix = few.then(|| nearest(word.text, self.snippets.keys().map(String::as_str))).flatten();
-        self.findings
-            .add(argument, Finding { fix: fix.map(|name| format!("did you mean {}?", Quoted(name))), ..finding });
+        self.findings.add(
+            argument,
+            Finding { fix: fix.map(|name| format!("did you mean {}?", Quoted(name)).into()), ..finding },
+        );
         Ok(None)
     }
 

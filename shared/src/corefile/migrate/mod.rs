@@ -172,7 +172,7 @@ impl Run<'_> {
             }
             finding.code = codes::NO_EQUIVALENT;
             finding.message = format!("cannot migrate to {}: {}", self.target.version, finding.message);
-            finding.fix.get_or_insert_with(|| "rewrite or remove the line, then migrate again".to_owned());
+            finding.fix.get_or_insert_with(|| "rewrite or remove the line, then migrate again".into());
             self.remarks.push(Remark { offset, finding });
         }
         earlier_faults

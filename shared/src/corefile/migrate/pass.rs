@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     corefile::{check::values::zone::has_leading_dot, knowledge::Knowledge},
+    hint::Fix,
     plan::Finding,
     version::Version,
 };
@@ -46,7 +47,7 @@ impl<'d> Pass<'d> {
         let finding = match self.offering {
             true => codes::OFFERED
                 .info(format!("optional: {what}: {why}"))
-                .with_fix("pass --new-defaults to make this change"),
+                .with_fix(Fix::of_flags("pass --new-defaults to make this change")),
             false => codes::EDITED.info(format!("{what}: {why}")),
         };
         self.remark(line, finding);

@@ -2,7 +2,8 @@
 
 use super::Notes;
 use crate::{
-    cluster_api::{Machine, Releases, objects::arguments},
+    cluster_api::{Machine, Releases, objects::command_for},
+    hint::{Fix, Subcommand},
     plan::Finding,
     rollout::{
         codes,
@@ -85,9 +86,9 @@ impl Notes<'_> {
         codes::ORDER
             .info(message)
             .with_details([format!("order: {}{caveat}", Vec::from_iter(labelled).join(", "))])
-            .with_fix(format!(
-                "this restarts CoreDNS pods, so check that they can start: kubectl kcp coredns-plan {}",
-                arguments(&self.control_plane.reference)
+            .with_fix(Fix::run(
+                "this restarts CoreDNS pods, so check that they can start: ",
+                command_for(Subcommand::CorednsPlan, Some(&self.control_plane.reference)),
             ))
     }
 

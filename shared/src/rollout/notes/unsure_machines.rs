@@ -18,9 +18,11 @@ impl Notes<'_> {
     /// Compares `today`, our forecast for the KCP as it stands, with what the controller reports. If
     /// it sees a difference that we do not, no Machine is called kept.
     pub fn cross_check(&self, today: &Forecast, forecast: &mut Forecast) -> Vec<Finding> {
-        let doubt = |what: &str| Gap {
-            reason: format!("the controller reports {what}, for a reason that this plan does not see"),
-            remedy: "read the condition's message, and check the release with --capi-version".to_owned(),
+        let doubt = |what: &str| {
+            Gap::new(
+                format!("the controller reports {what}, for a reason that this plan does not see"),
+                "read the condition's message, and check the release with --capi-version",
+            )
         };
         let excuse = match self.pause() {
             Some(pause) => Some(format!("the condition may be stale: {pause}")),
@@ -81,19 +83,17 @@ impl Notes<'_> {
             let remedy =
                 "pass the KubeadmControlPlane that it leads to with --proposed, for instance from a test cluster";
             let reason = format!("cannot tell what the patches of {class} make of the change to {changed}");
-            return Some(Gap { reason, remedy: remedy.to_owned() });
+            return Some(Gap::new(reason, remedy));
         }
         let Some(topology) = self.control_plane.topology() else {
             return self.control_plane.cluster.gap("the Cluster").filter(|_| self.control_plane.has_class());
         };
         let version = &self.stored.version;
         match topology.version() {
-            Some(wanted) if wanted != *version && self.kcp.version == *version => Some(Gap {
-                reason: format!(
-                    "the Cluster asks for Kubernetes {wanted}, which has not reached the KubeadmControlPlane yet"
-                ),
-                remedy: format!("plan for that with --kubernetes-version {wanted}"),
-            }),
+            Some(wanted) if wanted != *version && self.kcp.version == *version => Some(Gap::new(
+                format!("the Cluster asks for Kubernetes {wanted}, which has not reached the KubeadmControlPlane yet"),
+                format!("plan for that with --kubernetes-version {wanted}"),
+            )),
             _ => topology.backlog(version),
         }
     }
@@ -112,7 +112,7 @@ impl Notes<'_> {
                 ),
                 _ => continue,
             };
-            outlook.doubt(Gap { reason: reason.to_owned(), remedy });
+            outlook.doubt(Gap::new(reason, remedy));
         }
     }
 }
@@ -123,10 +123,10 @@ pub fn doubt_leftovers(forecast: &mut Forecast, with_leftovers: &Forecast) {
         if outlook.fate == Fate::Kept && other.fate != Fate::Kept {
             let left_out =
                 if other.reasons.is_empty() { "fields".to_owned() } else { fields(&other.reasons).join(", ") };
-            outlook.doubt(Gap {
-                reason: format!("the manifest leaves out {left_out}, which applying it may not remove"),
-                remedy: "state that in the manifest, or remove it from the KubeadmControlPlane first".to_owned(),
-            });
+            outlook.doubt(Gap::new(
+                format!("the manifest leaves out {left_out}, which applying it may not remove"),
+                "state that in the manifest, or remove it from the KubeadmControlPlane first",
+            ));
         }
     }
 }

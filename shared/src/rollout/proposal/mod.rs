@@ -19,7 +19,7 @@ use crate::{
 pub use self::{
     apply::Edit,
     dry_run::DryRun,
-    scope::{narrow, strangers},
+    scope::{narrow, not_found},
 };
 
 /// What a ClusterClass computes a KCP from, beside the Cluster.

@@ -10,7 +10,7 @@ use crate::{
     },
     kubernetes::{Kind, ObjectRef, Selection, Snapshot},
     plan::Plan,
-    rollout::SUBJECT,
+    rollout::{SUBJECT, facts::RolloutFacts},
 };
 
 fn stated(manifests: &Snapshot, kind: Kind) -> Vec<ObjectRef> {
@@ -36,7 +36,12 @@ pub fn narrow(scope: &mut Scope, manifests: &Snapshot) -> bool {
 }
 
 /// A plan for each KCP of the manifests that is not among those `found`.
-pub fn strangers(manifests: &Snapshot, found: &[ControlPlane], scope: &Scope, is_live: bool) -> Vec<Plan> {
+pub fn not_found(
+    manifests: &Snapshot,
+    found: &[ControlPlane],
+    scope: &Scope,
+    is_live: bool,
+) -> Vec<Plan<RolloutFacts>> {
     let found: HashSet<_> = (found.iter().map(|known| &known.reference))
         .flat_map(|known| [(&known.namespace, &known.name), (&None, &known.name)])
         .collect();

@@ -12,6 +12,7 @@ use crate::{
         values::{address, fills_with_labels, number, zone},
     },
     duration,
+    hint::Fix,
     plan::Finding,
 };
 
@@ -152,7 +153,7 @@ impl<'j, 's> Judge<'j, 's> {
                     }
                     _ => None,
                 };
-                self.report(name, Finding { fix, ..codes::IGNORED.warning(message) });
+                self.report(name, Finding { fix: fix.map(Fix::from), ..codes::IGNORED.warning(message) });
             }
         }
     }

@@ -66,6 +66,7 @@ fn post_upgrade_migrations_are_unverified_on_a_later_patch() {
             &Snapshot::of_files(running(kubernetes, "1.12.1").0),
             &post_upgrade::RepairRequest::default(),
         )
+        .erased()
     };
     assert!(finding(&plan_on("1.34.99"), "post-upgrade-unverified").message.contains("the newest known patch"));
     assert_eq!(find(&plan_on("1.34.3"), "post-upgrade-unverified"), None);

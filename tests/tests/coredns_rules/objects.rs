@@ -84,7 +84,7 @@ fn an_owner_of_the_config_map_alone_blocks_only_a_migration() {
     assert!(
         owned.is_error() && owned.message.starts_with("ConfigMap kube-system/coredns belongs to the add-on manager")
     );
-    assert!(owned.fix.as_ref().unwrap().contains("-o manifests"));
+    assert!(owned.fix.as_ref().unwrap().to_string().contains("-o manifests"));
 }
 
 #[test]
@@ -373,10 +373,10 @@ fn a_second_coredns_neither_reads_nor_writes_kubeadms_settings() {
     let edge = |request| CorednsRequest { deployment: "edge".to_owned(), ..request };
     assert_eq!(world.plan(&edge(request())).status, Status::UpToDate);
     let plan = world.apply(&edge(to("1.12.4")));
-    assert_eq!(plan.facts["targetImage"], "coredns/coredns:1.12.4");
+    assert_eq!(json!(plan.facts)["targetImage"], "coredns/coredns:1.12.4");
     assert!(plan.steps.iter().all(|step| step.object.name != "kubeadm-config"));
     let fix = finding(&world.plan(&edge(to("1.11.1"))), "coredns-downgrade").fix.clone();
-    assert_eq!(fix.unwrap(), "kubectl kcp coredns-plan --deployment edge --to 1.11.1 --allow-downgrade");
+    assert_eq!(fix.unwrap().to_string(), "kubectl kcp coredns-plan --deployment edge --to 1.11.1 --allow-downgrade");
 }
 
 #[test]
@@ -387,6 +387,6 @@ fn a_sidecar_is_not_taken_for_coredns() {
         .as_array_mut()
         .unwrap()
         .insert(0, json!({"name": "reloader", "image": "own.example/coredns-reloader:v1.2.0"}));
-    assert_eq!(world.apply(&to("v1.12.4")).facts["runningVersion"], "1.12.1");
+    assert_eq!(json!(world.apply(&to("v1.12.4")).facts)["runningVersion"], "1.12.1");
     assert_eq!(world.image(), "own.example/coredns-reloader:v1.2.0");
 }

@@ -63,7 +63,14 @@ fn kubeadm_config_keeps_a_later_edit_and_a_pin_on_the_bad_release_is_named() {
     let mut world = running("v1.12.1");
     world.set_dns("imageTag: v1.12.4");
     world.apply(&request());
-    assert!(finding(&roll_back(&mut world), "coredns-kubeadm-drift").fix.as_ref().unwrap().ends_with("--to v1.12.1"));
+    assert!(
+        finding(&roll_back(&mut world), "coredns-kubeadm-drift")
+            .fix
+            .as_ref()
+            .unwrap()
+            .to_string()
+            .ends_with("--to v1.12.1")
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A cluster's CoreDNS objects, which tests adapt, plan for and carry plans out on.
 
 use kcp_shared::{
-    coredns::plan::{self, CorednsRequest, Wanted},
+    coredns::plan::{CorednsRequest, Operation, Wanted},
     corefile::knowledge::Knowledge,
     kubernetes::{ObjectRef, Snapshot},
     plan::{Action, Finding, Plan, Step},
@@ -35,7 +35,7 @@ pub fn finding<'a>(plan: &'a Plan, code: &str) -> &'a Finding {
 impl World {
     /// With nothing to repair, if `image` is the one that kubeadm computes.
     pub fn new(kubernetes: &str, image: &str) -> Self {
-        let mut world = Self(yaml::objects(include_str!("../../../tests/examples/cluster.yaml")).unwrap());
+        let mut world = Self(yaml::objects(include_str!("../../examples/cluster.yaml")).unwrap());
         world.container()["image"] = image.into();
         world.pod()["tolerations"] = json!([{"operator": "Exists"}]);
         world.files()["Corefile"] = COREFILE.into();
@@ -101,11 +101,11 @@ impl World {
     }
 
     pub fn plan(&self, request: &CorednsRequest) -> Plan {
-        plan::upgrade(&Snapshot::of_files(self.0.clone()), request)
+        Operation::Upgrade.plan(&Snapshot::of_files(self.0.clone()), request).erased()
     }
 
     pub fn plan_rollback(&self) -> Plan {
-        plan::rollback(&Snapshot::of_files(self.0.clone()), &request())
+        Operation::Rollback.plan(&Snapshot::of_files(self.0.clone()), &request()).erased()
     }
 
     pub fn run(&mut self, step: &Step) {

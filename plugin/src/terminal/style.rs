@@ -6,10 +6,8 @@ use anstyle::{AnsiColor, Style};
 use kcp_shared::{
     plan::{Severity, Status},
     secrets::mask_message,
-    text::{aimed, printable},
+    text::printable,
 };
-
-use crate::invocation;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -47,10 +45,4 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 
 pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", plain(text))
-}
-
-/// A hint, with this run's connection flags, and this program called by the name under which it was installed.
-pub fn hint(text: &str) -> String {
-    aimed(text, invocation::CONNECTION_FLAGS.get().map_or("", String::as_str))
-        .replace(invocation::USUAL_NAME, &invocation::NAME)
 }

@@ -72,9 +72,9 @@ fn the_repository_follows_the_configuration_and_the_registrys_moves() {
 fn a_vendor_suffix_is_written_as_given_and_never_invented() {
     for suffix in ["-eks-1-28-4", "-eksbuild.4", "_vmware.1", "-hotfix.20240101", "-1", "-build20240305", "-fips"] {
         let mut world = World::new("1.29.4", &format!("mirror.example/coredns:v1.10.1{suffix}"));
-        assert_eq!(world.plan(&request()).facts["targetSource"], "the running image");
+        assert_eq!(json!(world.plan(&request()).facts)["targetSource"], "the running image");
         let latest = world.plan(&CorednsRequest { to: Some(Wanted::Latest), ..request() });
-        assert_eq!(latest.facts["targetImage"], "mirror.example/coredns:v1.15.0");
+        assert_eq!(json!(latest.facts)["targetImage"], "mirror.example/coredns:v1.15.0");
         finding(&latest, "coredns-tag-suffix");
         for tag in [format!("v1.10.1{suffix}9"), format!("v1.11.1{suffix}")] {
             world.apply(&to(&tag));
@@ -99,9 +99,9 @@ fn a_vendors_tag_is_migrated_by_its_numeric_core() {
 fn a_digest_is_kept_with_its_tag_and_never_dropped_silently() {
     let (old, new) = (format!("sha256:{}", "0".repeat(64)), format!("sha256:{}", "1".repeat(64)));
     let mut world = World::new("1.27.1", &format!("mirror.example:5000/dns/coredns:v1.10.1@{old}"));
-    assert_eq!(world.plan(&to("v1.10.1")).facts["targetImage"], world.image());
+    assert_eq!(json!(world.plan(&to("v1.10.1")).facts)["targetImage"], world.image());
     let unpinned = world.plan(&to("v1.11.1"));
-    assert_eq!(unpinned.facts["targetImage"], "mirror.example:5000/dns/coredns:v1.11.1");
+    assert_eq!(json!(unpinned.facts)["targetImage"], "mirror.example:5000/dns/coredns:v1.11.1");
     finding(&unpinned, "coredns-digest-dropped");
     assert!(find(&world.apply(&to(&format!("v1.11.1@{new}"))), "coredns-digest-dropped").is_none());
     assert_eq!(world.plan(&request()).status, Status::UpToDate);
@@ -117,9 +117,9 @@ fn a_digest_is_kept_with_its_tag_and_never_dropped_silently() {
 #[test]
 fn a_tag_spelled_for_another_registry_is_pointed_out() {
     let plan = upstream("1.29.4", "v1.11.1").plan(&to("1.11.3"));
-    assert_eq!(finding(&plan, "coredns-tag-prefix").fix.as_deref(), Some("use the tag v1.11.3"));
+    assert_eq!(finding(&plan, "coredns-tag-prefix").fix, Some("use the tag v1.11.3".into()));
     let plan = World::new("1.29.4", "docker.io/coredns/coredns:1.11.1").plan(&to("v1.11.3"));
-    assert_eq!(finding(&plan, "coredns-tag-prefix").fix.as_deref(), Some("use the tag 1.11.3"));
+    assert_eq!(finding(&plan, "coredns-tag-prefix").fix, Some("use the tag 1.11.3".into()));
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn the_target_is_resolved_once_and_its_source_is_shown() {
     let mut world = upstream("1.33.4", "v1.9.3");
     assert_eq!(world.plan(&request()).summary, "CoreDNS v1.9.3 → v1.12.0 (from what kubeadm 1.33.4 ships)");
     let next = CorednsRequest { kubernetes: Some(Version::new(1, 34, 0)), ..request() };
-    assert_eq!(world.plan(&next).facts["targetVersion"], "1.12.1");
+    assert_eq!(json!(world.plan(&next).facts)["targetVersion"], "1.12.1");
 
     world.set_dns("imageTag: v1.10.1");
     world.files()["Corefile"] = COREFILE.replace("    ready\n", "    ready\n    bufsize\n").into();
@@ -154,7 +154,12 @@ fn the_target_is_resolved_once_and_its_source_is_shown() {
 
     world.container()["image"] = format!("{UPSTREAM}:v1.11.1").into();
     assert!(
-        finding(&world.plan(&request()), "coredns-downgrade").fix.as_ref().unwrap().contains("--to v1.11.1 to keep")
+        finding(&world.plan(&request()), "coredns-downgrade")
+            .fix
+            .as_ref()
+            .unwrap()
+            .to_string()
+            .contains("--to v1.11.1 to keep")
     );
 }
 
@@ -169,7 +174,7 @@ fn only_a_tag_that_kubeadm_would_not_choose_is_pinned() {
         (world.dns(), &*plan.steps.last().unwrap().object.name),
         (json!({"imageTag": "v1.13.1"}), "kubeadm-config")
     );
-    assert!(finding(&plan, "coredns-pinned").fix.as_ref().unwrap().contains("--unpin"));
+    assert!(finding(&plan, "coredns-pinned").fix.as_ref().unwrap().to_string().contains("--unpin"));
     assert!(finding(&plan, "coredns-kubeadm-cannot-migrate").message.contains("up to 1.12.1"));
 
     let plan = world.apply(&CorednsRequest { unpin: true, ..request() });
@@ -205,12 +210,12 @@ fn a_disabled_add_on_is_skipped() {
 fn a_name_or_tag_that_we_choose_is_spelled_as_its_registry_has_it() {
     let plan = upstream("1.22.4", "v1.8.4").plan(&CorednsRequest { allow_downgrade: true, ..to("1.7.0") });
     assert_eq!(
-        (&plan.facts["targetImage"], find(&plan, "coredns-tag-prefix")),
+        (&json!(plan.facts)["targetImage"], find(&plan, "coredns-tag-prefix")),
         (&json!("registry.k8s.io/coredns:1.7.0"), None)
     );
     let moved = CorednsRequest { image_repository: Some("registry.k8s.io".to_owned()), ..request() };
     assert_eq!(
-        World::new("1.34.3", "coredns/coredns:1.12.1").plan(&moved).facts["targetImage"],
+        json!(World::new("1.34.3", "coredns/coredns:1.12.1").plan(&moved).facts)["targetImage"],
         format!("{UPSTREAM}:v1.12.1")
     );
 }

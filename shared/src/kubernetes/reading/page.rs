@@ -2,11 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use kcp_shared::kubernetes::Selection;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{ApiError, Reply};
+use crate::kubernetes::Selection;
 
 const IDENTITY: [&[&str]; 2] = [&["metadata", "name"], &["metadata", "namespace"]];
 
@@ -28,12 +27,12 @@ struct List<Item> {
 }
 
 impl Page {
-    pub fn of(reply: &Reply, selection: &Selection) -> Result<Self, ApiError> {
+    pub fn of(body: &[u8], selection: &Selection) -> serde_json::Result<Self> {
         let Some(kept) = selection.kept else {
-            return Ok(reply.parse::<List<Value>>()?.page(selection, |whole| whole));
+            return Ok(serde_json::from_slice::<List<Value>>(body)?.page(selection, |whole| whole));
         };
         let fields = [&IDENTITY, kept].concat();
-        Ok(reply.parse::<List<&RawValue>>()?.page(selection, |item| pick(item, &fields)))
+        Ok(serde_json::from_slice::<List<&RawValue>>(body)?.page(selection, |item| pick(item, &fields)))
     }
 }
 
