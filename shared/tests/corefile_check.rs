@@ -2,8 +2,9 @@
 
 use kcp_shared::corefile::{
     MAX_BYTES, Scope,
-    check::{Build, Context, Environment, Imported, check, codes, glob_matches, outline},
+    check::{Build, Context, Environment, Imported, check, codes, glob_matches},
     knowledge::Knowledge,
+    model::outline,
 };
 
 struct Pod(Vec<(&'static str, String)>);

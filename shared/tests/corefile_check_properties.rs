@@ -1,8 +1,9 @@
 //! What must hold for any text at all.
 
 use kcp_shared::corefile::{
-    check::{Build, Context, Environment, Imported, check, outline},
+    check::{Build, Context, Environment, Imported, check},
     knowledge::Knowledge,
+    model::outline,
 };
 use kcp_shared::version::Version;
 use proptest::{

@@ -3,10 +3,11 @@
 use kcp_shared::{
     corefile::{
         MAX_BYTES, Scope,
-        check::{Context, Environment, Imported, check, outline},
+        check::{Context, Environment, Imported, check},
         knowledge::Knowledge,
-        migrate::{Edit, Migration, Options, codes, migrate, migrate_with_imports},
-        syntax::{Document, LimitError},
+        migrate::{FileEdit, Migration, Options, codes, migrate, migrate_with_imports},
+        model::outline,
+        syntax::{Block, Document, LimitError},
     },
     version::Version,
 };
@@ -164,6 +165,15 @@ fn comments(text: &str) -> Vec<&str> {
     comments
 }
 
+/// The tokens that the tree leads to, each with what stands before it.
+fn printed(document: &Document, block: &Block) -> String {
+    let token = |index| [document.trivia_before(index), document.spelling(index)].concat();
+    let entries = block.entries.iter().flat_map(|entry| {
+        entry.words.clone().map(token).chain(entry.block.iter().map(|inner| printed(document, inner)))
+    });
+    block.open.map(token).into_iter().chain(entries).chain(block.close.map(token)).collect()
+}
+
 fn release() -> impl Strategy<Value = Version> {
     select(Knowledge::builtin().releases())
 }
@@ -200,7 +210,8 @@ proptest! {
     #[test]
     fn printing_what_was_parsed_gives_the_same_bytes(text in prop_oneof![any_text(), corefile(), any::<String>()], is_fragment: bool) {
         let scope = if is_fragment { Scope::Server } else { Scope::File };
-        prop_assert_eq!(Document::parse(&text, &scope).unwrap().to_string(), text);
+        let document = Document::parse(&text, &scope).unwrap();
+        prop_assert_eq!(printed(&document, &document.root) + document.trivia_before(document.tokens.len()), text);
     }
 
     #[test]
@@ -229,7 +240,7 @@ proptest! {
         let (migration, edits) = migrate_with_imports(&text, &to, from.version, false);
         prop_assert!(!migration.stopped() || !part.0.is_empty(), "lines of one file can always be put in order");
         if !migration.stopped() {
-            prop_assert_eq!(Edit::suppose(&edits, &to, |to| upstreams(&migration.text, to)), upstreams(&text, &from));
+            prop_assert_eq!(FileEdit::suppose(&edits, &to, |to| upstreams(&migration.text, to)), upstreams(&text, &from));
         }
     }
 

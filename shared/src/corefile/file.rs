@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::{
-    check::{self, Context},
+    Context, check, codes,
     fragment::as_whole,
-    migrate::{Edit, migrate_with_imports},
+    migrate::{FileEdit, migrate_with_imports},
 };
 use crate::{plan::Finding, version::Version};
 
@@ -16,7 +16,7 @@ pub fn check(text: &str, context: &Context) -> Vec<Finding> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Migrated {
-    pub edits: Vec<Edit>,
+    pub edits: Vec<FileEdit>,
     /// Located in the files as they were. An error means that the result would not load.
     pub findings: Vec<Finding>,
 }
@@ -29,16 +29,16 @@ pub fn migrate(text: &str, target: &Context, from: Version, new_defaults: bool) 
         (main, edits) = migrate_with_imports(text, target, from, new_defaults);
         let mut findings = main.findings;
         findings.extend(main.earlier_faults.into_iter().map(|fault| {
-            let doubt = format!("{from} refuses this line too: is the Corefile for an older release?");
-            let details = (fault.code == check::codes::REMOVED).then_some(doubt);
+            let question = format!("{from} refuses this line too: is the Corefile for an older release?");
+            let details = (fault.code == codes::REMOVED).then_some(question);
             fault.with_details(details)
         }));
         if text.contains("import") && !findings.iter().any(Finding::is_error) {
-            let remaining = Edit::suppose(&edits, target, |target| check::check(&main.text, target).findings);
+            let remaining = FileEdit::suppose(&edits, target, |target| check::check(&main.text, target).findings);
             findings.extend(at_their_old_lines(remaining, || check::check(text, target).findings));
         }
         if main.text != text {
-            edits.insert(0, Edit { path: target.path.to_owned(), before: text.to_owned(), after: main.text });
+            edits.insert(0, FileEdit { path: target.path.to_owned(), before: text.to_owned(), after: main.text });
         }
         findings
     });
@@ -47,7 +47,7 @@ pub fn migrate(text: &str, target: &Context, from: Version, new_defaults: bool) 
 
 /// What is wrong or unchecked after a migration, placed as it was `before` if it was there.
 fn at_their_old_lines(mut remaining: Vec<Finding>, before: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
-    remaining.retain(|finding| finding.is_error() || finding.code == check::codes::NOT_CHECKED);
+    remaining.retain(|finding| finding.is_error() || finding.code == codes::NOT_CHECKED);
     if remaining.is_empty() {
         return remaining;
     }

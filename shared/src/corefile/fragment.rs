@@ -1,9 +1,6 @@
 //! Files that are meant to be imported, judged without the Corefile that imports them.
 
-use super::{
-    Scope,
-    check::{Context, Imported, WithImports, codes},
-};
+use super::{Context, Imported, Scope, WithImports, codes};
 use crate::plan::{Finding, Location};
 
 /// Names within the made-up Corefile that imports a fragment. No real path holds a NUL.

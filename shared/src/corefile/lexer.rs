@@ -15,13 +15,6 @@ pub struct Token<'a> {
     pub end_line: u32,
 }
 
-impl Token<'_> {
-    /// Whether this token is the first on its line, given the token before it.
-    pub fn starts_line_after(&self, previous: &Token<'_>) -> bool {
-        previous.end_line < self.line
-    }
-}
-
 pub struct Lexer<'a> {
     source: &'a str,
     offset: usize,

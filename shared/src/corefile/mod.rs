@@ -2,13 +2,21 @@
 
 pub mod bytes;
 pub mod check;
+pub mod codes;
+mod context;
 pub mod file;
 pub mod fragment;
+mod go;
 pub mod knowledge;
 pub mod lexer;
 pub mod migrate;
-pub mod source;
+pub mod model;
+mod suggest;
 pub mod syntax;
+mod zones;
+
+pub use self::context::{Build, Context, Environment, Imported, Unknown};
+use self::context::{Release, WithImports};
 
 /// The largest Corefile that is read, imports included.
 pub const MAX_BYTES: usize = 16 << 20;

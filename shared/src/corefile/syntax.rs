@@ -1,7 +1,7 @@
-//! A lossless syntax tree of one Corefile. Any text has one, whether or not it loads, and printing
-//! it gives back the same bytes.
+//! A lossless syntax tree of one Corefile. Any text has one, whether or not it loads, and its tokens
+//! with what lies between them are the same bytes.
 
-use std::{fmt, ops::Range};
+use std::ops::Range;
 
 use super::{
     MAX_BYTES, MAX_NESTING, Scope,
@@ -60,7 +60,7 @@ impl Parser<'_, '_> {
     }
 
     fn on_new_line(&self) -> bool {
-        self.tokens[self.next].starts_line_after(&self.tokens[self.next - 1])
+        self.tokens[self.next - 1].end_line < self.tokens[self.next].line
     }
 
     /// Keys go on over a line break after a comma, and with no `{` the rest of the file is the body.
@@ -132,23 +132,5 @@ impl<'a> Document<'a> {
     pub fn comments(&self) -> impl Iterator<Item = &'a str> {
         let trivia = (0..=self.tokens.len()).flat_map(|token| self.trivia_before(token).lines());
         trivia.filter_map(|line| line.find('#').map(|hash| line[hash..].trim_end()))
-    }
-
-    fn print(&self, block: &Block, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let token =
-            |index, f: &mut fmt::Formatter<'_>| write!(f, "{}{}", self.trivia_before(index), self.spelling(index));
-        block.open.into_iter().try_for_each(|open| token(open, f))?;
-        for entry in &block.entries {
-            entry.words.clone().try_for_each(|word| token(word, f))?;
-            entry.block.iter().try_for_each(|inner| self.print(inner, f))?;
-        }
-        block.close.into_iter().try_for_each(|close| token(close, f))
-    }
-}
-
-impl fmt::Display for Document<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.print(&self.root, f)?;
-        f.write_str(self.trivia_before(self.tokens.len()))
     }
 }

@@ -16,8 +16,9 @@ use super::{
 use crate::{
     budget::Meter,
     corefile::{
-        check::{self, Build, Context, Outline},
+        check::{self, Build, Context},
         knowledge::Knowledge,
+        model::Outline,
     },
     kubernetes::{
         Input, Kind,

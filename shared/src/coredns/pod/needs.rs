@@ -3,7 +3,7 @@
 use super::{Inspection, Pod};
 use crate::{
     coredns::{codes, image_features::ImageFeature},
-    corefile::check::{Outline, Plugin},
+    corefile::model::{Outline, Plugin},
     kubernetes::views::Container,
     plan::{Finding, Severity},
     version::Version,

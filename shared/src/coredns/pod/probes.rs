@@ -3,7 +3,7 @@
 use super::Pod;
 use crate::{
     coredns::codes,
-    corefile::check::{Outline, Plugin},
+    corefile::model::{Outline, Plugin},
     kubernetes::views::{Container, HttpGet, Port},
     plan::{Finding, Severity},
     secrets::mask,

@@ -6,7 +6,10 @@ use super::{Pod, paid_by};
 use crate::{
     budget::Meter,
     coredns::{codes, container, mounts::Mounts},
-    corefile::check::{Outline, Plugin, Server, codes::FORWARD_LOOP},
+    corefile::{
+        codes::FORWARD_LOOP,
+        model::{Outline, Plugin, Server},
+    },
     kubernetes::views::Container,
     plan::Finding,
     secrets::mask,

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::sources::Word;
+use crate::corefile::model::Word;
 
 pub struct Dispenser<'w, 's> {
     words: &'w [Word<'s>],
@@ -32,10 +32,9 @@ impl<'w, 's> Dispenser<'w, 's> {
     }
 
     pub fn next(&mut self) -> Option<usize> {
-        (self.position < self.words.len()).then(|| {
-            self.position += 1;
-            self.position - 1
-        })
+        self.words.get(self.position)?;
+        self.position += 1;
+        Some(self.position - 1)
     }
 
     /// The unread words of the current line.

@@ -3,18 +3,19 @@
 //! A message names no line and not the release being checked, so the same fault reads the same
 //! before and after an edit or an upgrade.
 
-use super::{
-    Build, Context, Release, codes,
-    sources::{Variables, Word},
-    suggest::{OWN_LINE, WITHOUT_DOT, comparison_work, did_you_mean, distance, habit, nearest},
-    values::{self, zone},
-};
+use super::{reading::PluginSpec, values};
 use crate::{
-    corefile::knowledge::{
-        Behaviour, KnownPlugin,
-        grammar::{Form, Grammar, Reads, Standing},
-        kind::{Kind, Plain},
-        pattern::{Mismatch, Tail},
+    corefile::{
+        Build, Context, Release, codes,
+        knowledge::{
+            Behaviour, KnownPlugin,
+            grammar::{Form, Reads, Standing},
+            kind::{Kind, Plain},
+            pattern::{Mismatch, Tail},
+        },
+        model::{Draft, Variables, Word},
+        suggest::{OWN_LINE, WITHOUT_DOT, comparison_work, distance, habit, nearest, with_fix_if_any},
+        zones,
     },
     plan::{Finding, Severity},
     version::Version,
@@ -24,16 +25,29 @@ const DECLARE: &str =
     "if the image has this plugin, declare it with --extra-plugins or the annotation kubectl-kcp/extra-plugins";
 /// Lines longer than this are not tried against other releases.
 const MAX_COMPARED_WORDS: usize = 256;
+const MAX_COMPARED_BYTES: usize = 1 << 16;
 
-/// "a, b or c"
-pub fn any_of(items: &[String]) -> String {
+/// "a, b or c", or "a, b, or c".
+pub fn any_of(items: &[String], last_comma: bool) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => {
-            let comma = if most.iter().any(|item| item.contains(" or ")) { "," } else { "" };
-            format!("{}{comma} or {last}", most.join(", "))
+            format!("{}{} or {last}", most.join(", "), if last_comma { "," } else { "" })
         }
         _ => items.concat(),
     }
+}
+
+/// Completes "expects …".
+fn describe(kinds: &[&Kind]) -> String {
+    let (mut descriptions, mut last_comma, mut after_alternatives) = (Vec::new(), false, false);
+    for kind in kinds {
+        let description = kind.to_string();
+        if !descriptions.contains(&description) {
+            descriptions.push(description);
+            last_comma |= std::mem::replace(&mut after_alternatives, kind.has_alternatives());
+        }
+    }
+    any_of(&descriptions, last_comma)
 }
 
 /// When something that this release refuses is accepted.
@@ -64,7 +78,7 @@ impl Elsewhere {
     /// The finding for a value. Old releases checked little, so the `fault` stays the main thing.
     pub fn of_value(self, what: &str, fault: Finding) -> Finding {
         match self {
-            Self::Since(_) => Finding { fix: fault.fix, ..self.of(what) },
+            Self::Since(_) => Finding { code: codes::TOO_NEW, message: self.of(what).message, ..fault },
             Self::Before(gone) => Finding {
                 code: codes::REMOVED,
                 message: format!("{} (accepted before {gone})", fault.message),
@@ -74,10 +88,6 @@ impl Elsewhere {
     }
 }
 
-pub fn absence(release: Release, what: &str, accepts: impl Fn(Release) -> bool) -> Option<Finding> {
-    elsewhere(release, accepts).map(|elsewhere| elsewhere.of(what))
-}
-
 fn not_checked(finding: Finding, why: &str) -> Finding {
     let message = format!("not checked, as {why}: {}", finding.message);
     Finding { code: codes::NOT_CHECKED, severity: Severity::Warning, message, ..finding }
@@ -85,55 +95,44 @@ fn not_checked(finding: Finding, why: &str) -> Finding {
 
 const BEYOND_DATA: &str = "the release is newer than the data";
 
-pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context) -> Finding {
-    let knowledge = context.knowledge;
+pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context) -> Draft {
     if let Some(plugin) = known
-        && let Some(finding) =
-            absence(context.release(), &format!("plugin {name}"), |other| plugin.releases.contains(other.version))
+        && let Some(elsewhere) = elsewhere(context.release(), |other| plugin.releases.contains(other.version))
     {
-        return Finding { fix: knowledge.grammar(plugin).hint(plugin.name()).map(str::to_owned), ..finding };
+        let hint = context.knowledge.grammar(plugin).hint(plugin.name());
+        return with_fix_if_any(elsewhere.of(&format!("plugin {name}")), hint).into();
     }
     let finding = codes::UNKNOWN_PLUGIN.error(format!("unknown plugin {name}"));
+    let is_name = !name.text.is_empty() && name.text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     if let Some(fix) = habit(name.text) {
-        return finding.with_fix(fix);
+        return finding.with_fix(fix).into();
     } else if name.text.contains(['.', ':']) {
-        return finding.with_fix("a server block cannot start inside another: is a `}` missing above it?");
-    } else if name.text.is_empty() || !name.text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
-        return finding;
+        return finding.with_fix("a server block cannot start inside another: is a `}` missing above it?").into();
+    } else if !is_name || !context.release().meter.spend(context.extra_plugins.len() * comparison_work(name.text)) {
+        return finding.into();
     }
-    if !context.release().meter.spend(context.extra_plugins.len() * comparison_work(name.text)) {
-        return finding;
-    }
-    let built_in = knowledge.plugins().iter().filter(|plugin| plugin.releases.contains(context.version));
-    let names = built_in.clone().map(KnownPlugin::name).chain(context.extra_plugins.iter().map(String::as_str));
-    let similar = nearest(name.text, names.chain(["import"]));
-    let owner = || {
-        let mut owners =
-            built_in.clone().filter(|plugin| knowledge.has_option(plugin.name(), name.text, context.version));
-        let example = owners.next()?.name();
-        let owner = if owners.next().is_some() { "a plugin".into() } else { format!("`{example}`") };
-        Some(format!("this is an option of {owner}: check the braces around it"))
-    };
+    let built_in = || context.knowledge.plugins_in(context.version).map(KnownPlugin::name);
+    let similar =
+        nearest(name.text, built_in().chain(context.extra_plugins.iter().map(String::as_str)).chain(["import"]));
     // Real external plugins, such as `kubernetai`, come as close as two edits to a built-in name.
     let near_miss = similar.is_some_and(|similar| distance(name.text, similar) <= 1);
     if !near_miss && context.build == Build::Custom {
-        not_checked(finding, "the image may be a custom build").with_fix(DECLARE)
+        return not_checked(finding, "the image may be a custom build").with_fix(DECLARE).into();
     } else if !near_miss && context.release().is_beyond_data() {
-        not_checked(finding, BEYOND_DATA).with_fix(DECLARE)
-    } else {
-        finding.with_fix(similar.map(did_you_mean).or_else(owner).unwrap_or(DECLARE.into()))
+        return not_checked(finding, BEYOND_DATA).with_fix(DECLARE).into();
+    } else if similar.is_some() {
+        return Draft::guessing(finding, similar);
     }
+    let mut owners = built_in().filter(|plugin| context.knowledge.has_option(plugin, name.text, context.version));
+    let owner = match (owners.next(), owners.next()) {
+        (None, _) => return finding.with_fix(DECLARE).into(),
+        (Some(only), None) => &format!("`{only}`"),
+        _ => "a plugin",
+    };
+    finding.with_fix(format!("this is an option of {owner}: check the braces around it")).into()
 }
 
-/// One plugin on one release.
-#[derive(Clone, Copy)]
-pub struct Subject<'s> {
-    pub release: Release<'s>,
-    pub plugin: &'s str,
-    pub grammar: &'s Grammar,
-}
-
-impl Subject<'_> {
+impl PluginSpec<'_> {
     /// "`plugin`", or "`option` in `plugin`".
     pub fn title(&self, option: Option<&str>) -> String {
         match option {
@@ -144,72 +143,65 @@ impl Subject<'_> {
     }
 
     /// A release that we have not seen may well accept what the newest one does not.
-    pub fn soften(&self, finding: Finding) -> Finding {
-        let certain = [codes::REMOVED, codes::SYNTAX].contains(&finding.code);
-        if finding.is_error() && !certain && self.release.is_beyond_data() {
-            not_checked(finding, BEYOND_DATA)
-        } else {
-            finding
+    pub fn soften(&self, mut draft: Draft) -> Draft {
+        let certain = [codes::REMOVED, codes::SYNTAX].contains(&draft.finding.code);
+        if draft.finding.is_error() && !certain && self.release.is_beyond_data() {
+            draft.finding = not_checked(draft.finding, BEYOND_DATA);
         }
-    }
-
-    fn hint(&self, option: &str) -> Option<String> {
-        self.grammar.hint(option).map(str::to_owned)
-    }
-
-    fn has_option(&self, name: &str, release: Release) -> bool {
-        release.knowledge.has_option(self.plugin, name, release.version)
+        draft
     }
 
     fn option_elsewhere(&self, word: Word) -> Option<Finding> {
         let name = &self.grammar.options.iter().find(|form| form.is_named(word.text))?.name;
-        if self.has_option(name, self.release) {
+        if self.has_option(name) {
             return None;
         }
-        let finding = absence(self.release, &self.title(Some(name)), |other| self.has_option(name, other))?;
-        Some(Finding { fix: self.hint(name).filter(|_| finding.code == codes::REMOVED), ..finding })
+        let elsewhere = elsewhere(self.release, |release| PluginSpec { release, ..*self }.has_option(name))?;
+        let hint = if matches!(elsewhere, Elsewhere::Before(_)) { self.grammar.hint(name) } else { None };
+        Some(with_fix_if_any(elsewhere.of(&self.title(Some(name))), hint))
     }
 
-    fn suggest_option(&self, word: Word) -> Option<String> {
-        let current = self.grammar.options.iter().filter(|form| form.when.releases.contains(self.release.version));
-        let mut names: Vec<&str> =
-            current.filter(|form| form.standing == Standing::Current).map(|form| &*form.name).collect();
+    fn suggest_option(&self, word: Word, finding: Finding) -> Draft {
+        let is_current = |form: &&Form| form.is_in(self.release.version) && form.standing == Standing::Current;
+        let mut names: Vec<&str> = self.grammar.options.iter().filter(is_current).map(|form| &*form.name).collect();
         names.sort_unstable();
         names.dedup();
-        nearest(word.text, names.iter().copied())
-            .map(did_you_mean)
-            .or_else(|| (!names.is_empty()).then(|| format!("the options are {}", names.join(", "))))
+        match nearest(word.text, names.iter().copied()) {
+            None if !names.is_empty() => finding.with_fix(format!("the options are {}", names.join(", "))).into(),
+            guess => Draft::guessing(finding, guess),
+        }
     }
 
-    pub fn unknown_option(&self, word: Word) -> Finding {
-        let Release { knowledge, version, .. } = self.release;
-        let plugin = self.plugin;
-        if let Some(finding) = self.option_elsewhere(word) {
+    pub fn unknown_option(&self, word: Word) -> Draft {
+        let Self { release, plugin, .. } = *self;
+        let finding = if let Some(finding) = self.option_elsewhere(word) {
             finding
-        } else if self.has_option(word.text, self.release) {
+        } else if self.has_option(word.text) {
             codes::CONFLICT.error(format!("{word} does not go with these arguments of `{plugin}`"))
         } else if word.text == "import"
-            && let Some(finding) =
-                absence(self.release, "`import` inside a plugin", |other| other.has(Behaviour::ImportsInPlugins))
-                    .filter(|_| !self.release.has(Behaviour::ImportsInPlugins))
+            && let Some(elsewhere) = elsewhere(release, |other| other.has(Behaviour::ImportsInPlugins))
+            && !release.has(Behaviour::ImportsInPlugins)
         {
-            finding
-        } else if knowledge.has_plugin(word.text, version) && !self.release.is_beyond_data() {
+            elsewhere.of("`import` inside a plugin")
+        } else if release.knowledge.has_plugin(word.text, release.version) && !release.is_beyond_data() {
             codes::SYNTAX
                 .error(format!("plugin {word} stands inside the block of `{plugin}`"))
                 .with_fix(format!("close the block of `{plugin}` above it, with a `}}` on a line of its own"))
         } else if word.text == "{" {
             codes::UNKNOWN_OPTION.error(format!("unexpected `{{` in `{plugin}`, whose options take no block"))
         } else {
-            let finding = codes::UNKNOWN_OPTION.error(format!("unknown option {word} in `{plugin}`"));
-            Finding { fix: self.suggest_option(word), ..finding }
-        }
+            return self
+                .suggest_option(word, codes::UNKNOWN_OPTION.error(format!("unknown option {word} in `{plugin}`")));
+        };
+        finding.into()
     }
 
-    pub fn skipped_option(&self, word: Word) -> Finding {
+    pub fn skipped_option(&self, word: Word) -> Draft {
         let finding = codes::IGNORED.warning(format!("unknown option {word} in `{}` is ignored", self.plugin));
-        let fix = self.option_elsewhere(word).map(|elsewhere| elsewhere.message).or_else(|| self.suggest_option(word));
-        Finding { fix, ..finding }
+        match self.option_elsewhere(word) {
+            Some(elsewhere) => finding.with_fix(elsewhere.message).into(),
+            None => self.suggest_option(word, finding),
+        }
     }
 
     pub fn ignored_argument(&self, option: Option<&str>, word: Word) -> Finding {
@@ -221,13 +213,13 @@ impl Subject<'_> {
         codes::SUSPICIOUS.warning(message).with_fix(WITHOUT_DOT)
     }
 
-    pub fn fading(&self, form: &Form) -> Finding {
+    pub fn outdated(&self, form: &Form) -> Finding {
         let (code, state) = match form.standing {
             Standing::Deprecated => (codes::DEPRECATED, "is deprecated"),
             _ => (codes::IGNORED, "has no effect"),
         };
         let end = form.when.releases.until.map(|until| format!(", and is an error from {until}")).unwrap_or_default();
-        let fix = self.hint(&form.name).unwrap_or("remove the line".into());
+        let fix = self.grammar.hint(&form.name).unwrap_or("remove the line");
         code.warning(format!("{} {state}{end}", self.title(Some(&form.name)))).with_fix(fix)
     }
 
@@ -237,7 +229,7 @@ impl Subject<'_> {
         let on_own_line = at > 0 && !word.token.continues(words[at - 1].token);
         let newer_option = || words.get(at + 1).and_then(|&option| self.option_elsewhere(option));
         let (code, message, fix) = if word.text == plugin {
-            let repeats = |other: Release| self.grammar.reads_in(other) == Reads::Each;
+            let repeats = |release: Release| PluginSpec { release, ..*self }.reads() == Reads::Each;
             let fix = match elsewhere(self.release, repeats) {
                 Some(since @ Elsewhere::Since(_)) => {
                     let finding = since.of(&format!("more than one `{plugin}` in a server block"));
@@ -263,7 +255,7 @@ impl Subject<'_> {
             (codes::BAD_ARGUMENT, format!("`{plugin}` {verb} here"), None)
         };
         let finding = if is_fatal { code.error(message) } else { codes::IGNORED.warning(message) };
-        (at, Finding { fix, ..finding })
+        (at, with_fix_if_any(finding, fix))
     }
 
     /// Explains why no form fits `words`, and says at which of them.
@@ -272,76 +264,82 @@ impl Subject<'_> {
         option: Option<&str>,
         words: &[Word],
         failures: &[(&Form, Mismatch)],
-    ) -> (usize, Finding) {
+    ) -> (usize, Draft) {
         let at = failures.iter().map(|(_, mismatch)| mismatch.at).max().unwrap_or(0);
-        let furthest = || failures.iter().filter(|(_, mismatch)| mismatch.at == at);
-        let mut kinds: Vec<&Kind> = furthest().flat_map(|(form, mismatch)| form.pattern.expected(*mismatch)).collect();
+        let furthest = failures.iter().filter(|(_, mismatch)| mismatch.at == at);
+        let mut kinds: Vec<&Kind> = furthest.flat_map(|(form, mismatch)| form.pattern.expected(*mismatch)).collect();
         // In `rewrite name regex (`, the word `regex` could be a name too, but is not meant as one.
         if kinds.len() > 1 {
             kinds.retain(|kind| !matches!(kind, Kind::Except(_) | Kind::Plain(Plain::ExactName)));
         }
-        let mut expected: Vec<String> = Vec::new();
-        for description in kinds.iter().map(ToString::to_string) {
-            if !expected.contains(&description) {
-                expected.push(description);
-            }
-        }
-        let (title, expected) = (self.title(option), any_of(&expected));
-        let usage = failures.first().filter(|_| failures.len() == 1).and_then(|(form, _)| form.pattern.usage());
-        let usage = usage.filter(|usage| !usage.is_empty() && option != Some(""));
+        let (title, expected) = (self.title(option), describe(&kinds));
+        let usage = match failures {
+            [(form, _)] if option != Some("") => form.pattern.usage().filter(|usage| !usage.is_empty()),
+            _ => None,
+        };
         let usage = usage.map(|usage| format!("usage: {} {usage}", option.unwrap_or(self.plugin)));
-        let mut what = format!("{title} with so few arguments");
-        let (mut message, mut fix) =
-            (format!("{title} expects {expected}{}", if at == 0 { "" } else { " next" }), usage);
-        if let Some(&word) = words.get(at) {
-            if word.text == "}" {
-                let message = format!("{title} takes this `}}` as an argument");
-                return (at, codes::SYNTAX.error(message).with_fix(OWN_LINE));
+        let mut draft = match words.get(at) {
+            Some(word) if word.text == "}" => {
+                return (
+                    at,
+                    codes::SYNTAX.error(format!("{title} takes this `}}` as an argument")).with_fix(OWN_LINE).into(),
+                );
             }
-            what = format!("{word} in {}", title.replacen("` in `", "` of `", 1));
-            if expected.is_empty() {
-                message = format!("unexpected argument {word} for {title}");
-                fix = fix.or(Some("remove it".into()));
-            } else {
-                message = format!("{title} expects {expected}, not {word}");
-                let spellings = kinds.iter().flat_map(|kind| values::spellings(kind, self.release));
-                fix = nearest(word.text, spellings).map(did_you_mean);
+            Some(_) => self.bad_word(&title, words, at, &kinds, usage),
+            None => {
+                let message = format!("{title} expects {expected}{}", if at == 0 { "" } else { " next" });
+                with_fix_if_any(codes::BAD_ARGUMENT.error(message), usage).into()
             }
-            let reason = kinds.iter().find_map(|kind| values::judge(kind, words, at, self.release).err().flatten());
-            let is_unset = word.token.variables == Variables::Replaced && word.text.is_empty();
-            if let Some(reason) = if is_unset { Some("the variable is empty or not set") } else { reason } {
-                message.extend([": ", reason]);
-            } else if let Some(habit) = habit(word.text) {
-                fix = Some(habit.into());
-            }
-            if zone::has_leading_dot(word.text) && kinds.iter().any(|kind| kind.is_zone()) {
-                fix = Some(WITHOUT_DOT.into());
-            }
+        };
+        let Some(elsewhere) = self.accepted_elsewhere(option, words) else { return (at, draft) };
+        if matches!(elsewhere, Elsewhere::Since(_)) && !kinds.is_empty() && at < words.len() {
+            draft = draft.finding.with_fix(format!("for earlier releases, write {expected}")).into();
         }
-        let mut fault = Finding { fix, ..codes::BAD_ARGUMENT.error(message) };
-        let Some(elsewhere) = self.accepted_elsewhere(option, words) else { return (at, fault) };
-        if matches!(elsewhere, Elsewhere::Since(_)) && !expected.is_empty() && at < words.len() {
-            fault.fix = Some(format!("for earlier releases, write {expected}"));
+        let what = match (words.get(at), option) {
+            (None, _) => format!("{title} with so few arguments"),
+            (Some(word), None | Some("")) => format!("{word} in {title}"),
+            (Some(word), Some(option)) => format!("{word} in `{option}` of `{}`", self.plugin),
+        };
+        (at, Draft { finding: elsewhere.of_value(&what, draft.finding), ..draft })
+    }
+
+    /// Explains why the word at `at` is of none of these kinds.
+    fn bad_word(&self, title: &str, words: &[Word], at: usize, kinds: &[&Kind], usage: Option<String>) -> Draft {
+        let word = words[at];
+        let mut reason = kinds.iter().find_map(|kind| values::judge(kind, words, at, self.release).err().flatten());
+        if word.token.variables == Variables::Replaced && word.text.is_empty() {
+            reason = Some("the variable is empty or not set");
         }
-        (at, elsewhere.of_value(&what, fault))
+        let because = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        let finding = codes::BAD_ARGUMENT.error(match kinds {
+            [] => format!("unexpected argument {word} for {title}{because}"),
+            _ => format!("{title} expects {}, not {word}{because}", describe(kinds)),
+        });
+        if zones::has_leading_dot(word.text) && kinds.iter().any(|kind| kind.is_zone()) {
+            finding.with_fix(WITHOUT_DOT).into()
+        } else if let (None, Some(habit)) = (reason, habit(word.text)) {
+            finding.with_fix(habit).into()
+        } else if kinds.is_empty() {
+            finding.with_fix(usage.unwrap_or("remove it".into())).into()
+        } else {
+            let spellings = kinds.iter().flat_map(|kind| values::spellings(kind, self.release));
+            Draft::guessing(finding, nearest(word.text, spellings))
+        }
     }
 
     /// Looks for a release that makes use of every one of these words.
     fn accepted_elsewhere(&self, option: Option<&str>, words: &[Word]) -> Option<Elsewhere> {
-        let forms = match option {
-            _ if words.len() > MAX_COMPARED_WORDS
-                || words.iter().map(|word| word.text.len()).sum::<usize>() > 1 << 16 =>
-            {
-                return None;
-            }
-            None => &self.grammar.arguments,
-            Some(_) => &self.grammar.options,
-        };
+        if words.len() > MAX_COMPARED_WORDS
+            || words.iter().map(|word| word.text.len()).sum::<usize>() > MAX_COMPARED_BYTES
+        {
+            return None;
+        }
+        let forms = if option.is_some() { &self.grammar.options } else { &self.grammar.arguments };
         let accepts = |other: Release| {
             other.knowledge.has_plugin(self.plugin, other.version)
                 && forms.iter().any(|form| {
                     form.name == option.unwrap_or_default()
-                        && form.when.releases.contains(other.version)
+                        && form.is_in(other.version)
                         && form.standing != Standing::Ignored
                         && (!words.is_empty() || form.pattern.tail != Tail::Ignored)
                         && values::run(&form.pattern, words, other).is_ok_and(|taken| taken == words.len())

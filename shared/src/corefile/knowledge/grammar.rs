@@ -4,6 +4,7 @@ use super::{
     DataError, Releases, Section, first_word,
     pattern::{Pattern, Vocabulary},
 };
+use crate::version::Version;
 
 /// When a statement holds.
 #[derive(Debug)]
@@ -13,32 +14,34 @@ pub struct When {
     pub arguments: Option<Pattern>,
 }
 
-/// Which of a server block's lines for the plugin are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reads {
-    /// All, and whatever is left over is taken for the start of another.
-    Each,
-    /// All, and whatever is left over is skipped.
-    Named,
-    /// One; anything further is an error.
-    Once,
-    /// The first; anything further is ignored.
-    First,
-    /// Up to the first that has options.
-    FirstBlock,
-    /// The first that has fewer than two arguments, or else the last.
-    FirstShort,
+keywords! {
+    /// Which of a server block's lines for the plugin are read.
+    Reads {
+        /// All, and whatever is left over is taken for the start of another.
+        Each = "each",
+        /// All, and whatever is left over is skipped.
+        Named = "named",
+        /// One; anything further is an error.
+        Once = "once",
+        /// The first; anything further is ignored.
+        First = "first",
+        /// Up to the first that has options.
+        FirstBlock = "first-block",
+        /// The first that has fewer than two arguments, or else the last.
+        FirstShort = "first-short",
+    }
 }
 
-/// What becomes of a `{` after the arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Block {
-    Read,
-    /// It is left over.
-    Unread,
-    Refused,
-    /// Its words continue a line of fewer than two arguments.
-    Arguments,
+keywords! {
+    /// What becomes of a `{` after the arguments.
+    Block {
+        Read = "read",
+        /// It is left over.
+        Unread = "unread",
+        Refused = "refused",
+        /// Its words continue a line of fewer than two arguments.
+        Arguments = "arguments",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,42 +63,40 @@ pub struct Form {
 }
 
 impl Form {
+    pub fn is_in(&self, version: Version) -> bool {
+        self.when.releases.contains(version)
+    }
+
     pub fn is_named(&self, word: &str) -> bool {
         !self.name.is_empty() && if self.any_case { self.name.eq_ignore_ascii_case(word) } else { self.name == word }
     }
 }
 
-macro_rules! rules {
-    ($($variant:ident = $name:literal,)+) => {
-        /// A check that no pattern can express. Each is a function of `check::rules`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Rule { $($variant),+ }
-        const RULES: &[(&str, Rule)] = &[$(($name, Rule::$variant)),+];
-    };
-}
-
-rules! {
-    ApiEndpoint = "api-endpoint",
-    AutomaticAnswer = "automatic-answer",
-    Autopath = "autopath",
-    CacheTtl = "cache-ttl",
-    ClusterZones = "cluster-zones",
-    DistinctArguments = "distinct-arguments",
-    DistinctKeys = "distinct-keys",
-    ForwardOrder = "forward-order",
-    HostEntries = "host-entries",
-    HttpEndpoints = "http-endpoints",
-    Keepttl = "keepttl",
-    LabelledReplacement = "labelled-replacement",
-    Listener = "listener",
-    MaxAge = "max-age",
-    OneTlsName = "one-tls-name",
-    PlainDns = "plain-dns",
-    SomeUpstream = "some-upstream",
-    TemplateExpressions = "template-expressions",
-    UpdatedZone = "updated-zone",
-    Upstreams = "upstreams",
-    ZoneFile = "zone-file",
+keywords! {
+    /// A check that no pattern can express. Each is a function of `check::rules`.
+    Rule {
+        ApiEndpoint = "api-endpoint",
+        AutomaticAnswer = "automatic-answer",
+        Autopath = "autopath",
+        CacheTtl = "cache-ttl",
+        ClusterZones = "cluster-zones",
+        DistinctArguments = "distinct-arguments",
+        DistinctKeys = "distinct-keys",
+        ForwardOrder = "forward-order",
+        HostEntries = "host-entries",
+        HttpEndpoints = "http-endpoints",
+        Keepttl = "keepttl",
+        LabelledReplacement = "labelled-replacement",
+        Listener = "listener",
+        MaxAge = "max-age",
+        OneTlsName = "one-tls-name",
+        PlainDns = "plain-dns",
+        SomeUpstream = "some-upstream",
+        TemplateExpressions = "template-expressions",
+        UpdatedZone = "updated-zone",
+        Upstreams = "upstreams",
+        ZoneFile = "zone-file",
+    }
 }
 
 #[derive(Debug)]
@@ -178,26 +179,8 @@ impl Grammar {
                 }
             }
             "lenient" => self.lenient.push(when()?),
-            "reads" => {
-                let modes = [
-                    ("each", Reads::Each),
-                    ("named", Reads::Named),
-                    ("once", Reads::Once),
-                    ("first", Reads::First),
-                    ("first-block", Reads::FirstBlock),
-                    ("first-short", Reads::FirstShort),
-                ];
-                self.reads.push((one_of(&modes, rest)?, when()?));
-            }
-            "block" => {
-                let modes = [
-                    ("read", Block::Read),
-                    ("unread", Block::Unread),
-                    ("refused", Block::Refused),
-                    ("arguments", Block::Arguments),
-                ];
-                self.block.push((one_of(&modes, rest)?, when()?));
-            }
+            "reads" => self.reads.push((one_of(Reads::WORDS, rest)?, when()?)),
+            "block" => self.block.push((one_of(Block::WORDS, rest)?, when()?)),
             _ => self.constraints.push((constraint(keyword, rest)?, when()?)),
         }
         Ok(())
@@ -212,7 +195,7 @@ fn constraint(keyword: &str, rest: &str) -> Result<Constraint, String> {
         ("conflict", [first, second]) => Constraint::Conflict(first.clone(), second.clone()),
         ("depends", [first, second]) => Constraint::Depends(first.clone(), second.clone()),
         ("beside", [plugin]) => Constraint::Beside(plugin.clone()),
-        ("rule", [name]) => Constraint::Rule(one_of(RULES, name)?),
+        ("rule", [name]) => Constraint::Rule(one_of(Rule::WORDS, name)?),
         _ => return Err(format!("`{keyword}` is not a statement, or has the wrong number of words")),
     })
 }

@@ -30,8 +30,9 @@ impl Bounds {
         Ok(Self { min: bound(low, i128::MIN).ok_or_else(bad)?, max: bound(high, i128::MAX).ok_or_else(bad)?, text })
     }
 
-    pub fn contains(&self, value: impl Into<i128>) -> bool {
-        (self.min..=self.max).contains(&value.into())
+    /// Whether a word was read as a number, and that lies within the bounds.
+    pub fn admit(&self, value: Option<impl Into<i128>>) -> bool {
+        value.is_some_and(|value| (self.min..=self.max).contains(&value.into()))
     }
 }
 
@@ -39,6 +40,7 @@ impl Bounds {
 #[derive(Clone, Debug)]
 pub struct Choice {
     description: String,
+    has_alternatives: bool,
     /// Space-separated words, and the releases that know them.
     words: Vec<(String, Releases)>,
 }
@@ -55,7 +57,7 @@ impl Choice {
             words.push((line.to_owned(), releases));
             Ok(())
         })?;
-        Ok(Self { description: section.rest.to_string(), words })
+        Ok(Self { description: section.rest.to_string(), has_alternatives: section.rest.contains(" or "), words })
     }
 }
 
@@ -145,6 +147,14 @@ plain_kinds! {
 impl Kind {
     pub fn is_zone(&self) -> bool {
         matches!(self, Self::Plain(Plain::Zone | Plain::ValidZone | Plain::NonInteger))
+    }
+
+    /// Whether it is described as one thing or another, so that in a list a comma must set it off.
+    pub fn has_alternatives(&self) -> bool {
+        match self {
+            Self::Choice { choice, .. } => choice.has_alternatives,
+            _ => matches!(self, Self::Upstream(_) | Self::TapUrl(_) | Self::Plain(Plain::Network)),
+        }
     }
 
     /// Reads what stands between `<` and `>`.

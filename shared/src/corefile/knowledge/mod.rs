@@ -2,6 +2,16 @@
 //!
 //! Start-up only indexes the files. A plugin's grammar is parsed when a Corefile first uses it.
 
+/// Declares an enum whose variants the data files spell as words.
+macro_rules! keywords {
+    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$each])* $variant),+ }
+        impl $name { const WORDS: &[(&str, Self)] = &[$(($word, Self::$variant)),+]; }
+    };
+}
+
 pub(crate) mod grammar;
 pub(crate) mod kind;
 pub(crate) mod pattern;
@@ -53,45 +63,39 @@ impl Releases {
     }
 }
 
-macro_rules! behaviours {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal,)+) => {
-        /// A way in which the code around the plugins differs between releases.
-        #[derive(Clone, Copy, Debug)]
-        pub(crate) enum Behaviour { $($(#[$doc])* $variant),+ }
-        const BEHAVIOURS: &[&str] = &[$($name),+];
-    };
-}
-
-behaviours! {
-    /// An import pattern may hold only one `*` and one `?`, and no character class.
-    OneWildcard = "one-wildcard",
-    VariablePluginNames = "variable-plugin-names",
-    ImportsInPlugins = "imports-in-plugins",
-    EmptyImports = "empty-imports",
-    ImportLimits = "import-limits",
-    /// A plugin whose closing brace was taken as an argument stops reading, rather than spin.
-    UnclosedBlocksEnd = "unclosed-blocks-end",
-    /// A CIDR off an octet boundary stands for several zones.
-    CidrExpansion = "cidr-expansion",
-    /// IPv6 CIDRs expand by nibble, and may not start with `:` or `0`.
-    CidrNibbles = "cidr-nibbles",
-    NoLeadingDot = "no-leading-dot",
-    /// Overlaps are looked for before `bind` has reached a block's other keys.
-    BindFirstKeyOnly = "bind-first-key-only",
-    /// A block with a `view` may follow the plain block of its zone.
-    ViewsInAnyOrder = "views-in-any-order",
-    KeysFoldCase = "keys-fold-case",
-    /// Blocks that share an encrypted listener must have the same settings for it.
-    ListenersAgree = "listeners-agree",
-    /// IPv4 octets may have leading zeros.
-    PaddedOctets = "padded-octets",
-    /// An upstream may end in `%zone`.
-    ScopedUpstreams = "scoped-upstreams",
-    /// An upstream may be in brackets without having a port.
-    BracketedUpstreams = "bracketed-upstreams",
-    ScopedPeers = "scoped-peers",
-    /// Regular expressions have a length limit.
-    ShortRegexes = "short-regexes",
+keywords! {
+    /// A way in which the code around the plugins differs between releases.
+    Behaviour {
+        /// An import pattern may hold only one `*` and one `?`, and no character class.
+        OneWildcard = "one-wildcard",
+        VariablePluginNames = "variable-plugin-names",
+        ImportsInPlugins = "imports-in-plugins",
+        EmptyImports = "empty-imports",
+        ImportLimits = "import-limits",
+        /// A plugin whose closing brace was taken as an argument stops reading, rather than spin.
+        UnclosedBlocksEnd = "unclosed-blocks-end",
+        /// A CIDR off an octet boundary stands for several zones.
+        CidrExpansion = "cidr-expansion",
+        /// IPv6 CIDRs expand by nibble, and may not start with `:` or `0`.
+        CidrNibbles = "cidr-nibbles",
+        NoLeadingDot = "no-leading-dot",
+        /// Overlaps are looked for before `bind` has reached a block's other keys.
+        BindFirstKeyOnly = "bind-first-key-only",
+        /// A block with a `view` may follow the plain block of its zone.
+        ViewsInAnyOrder = "views-in-any-order",
+        KeysFoldCase = "keys-fold-case",
+        /// Blocks that share an encrypted listener must have the same settings for it.
+        ListenersAgree = "listeners-agree",
+        /// IPv4 octets may have leading zeros.
+        PaddedOctets = "padded-octets",
+        /// An upstream may end in `%zone`.
+        ScopedUpstreams = "scoped-upstreams",
+        /// An upstream may be in brackets without having a port.
+        BracketedUpstreams = "bracketed-upstreams",
+        ScopedPeers = "scoped-peers",
+        /// Regular expressions have a length limit.
+        ShortRegexes = "short-regexes",
+    }
 }
 
 /// A scheme of server keys.
@@ -146,7 +150,7 @@ pub struct Knowledge {
     releases: Vec<Version>,
     digests: Vec<(Cow<'static, str>, Version)>,
     transports: Vec<Transport>,
-    behaviours: [Releases; BEHAVIOURS.len()],
+    behaviours: [Releases; Behaviour::WORDS.len()],
     choices: Vec<Section>,
     /// Sorted by name.
     plugins: Vec<KnownPlugin>,
@@ -196,20 +200,20 @@ impl Knowledge {
     /// Whether the release knows the option by name, even if only to ignore it.
     pub fn has_option(&self, plugin: &str, option: &str, at: Version) -> bool {
         self.plugin(plugin).filter(|plugin| plugin.releases.contains(at)).is_some_and(|plugin| {
-            self.grammar(plugin).options.iter().any(|form| form.is_named(option) && form.when.releases.contains(at))
+            self.grammar(plugin).options.iter().any(|form| form.is_named(option) && form.is_in(at))
         })
     }
 
     /// Every plugin of a release, with the names of its options there.
     pub fn vocabulary(&self, at: Version) -> impl Iterator<Item = (&str, BTreeSet<&str>)> {
-        self.plugins.iter().filter(move |plugin| plugin.releases.contains(at)).map(move |plugin| {
-            let options = self.grammar(plugin).options.iter().filter(|form| form.when.releases.contains(at));
+        self.plugins_in(at).map(move |plugin| {
+            let options = self.grammar(plugin).options.iter().filter(|form| form.is_in(at));
             (plugin.name(), options.map(|form| &*form.name).collect())
         })
     }
 
-    pub(crate) fn plugins(&self) -> &[KnownPlugin] {
-        &self.plugins
+    pub(crate) fn plugins_in(&self, at: Version) -> impl Iterator<Item = &KnownPlugin> {
+        self.plugins.iter().filter(move |plugin| plugin.releases.contains(at))
     }
 
     pub(crate) fn plugin(&self, name: &str) -> Option<&KnownPlugin> {
@@ -256,9 +260,8 @@ impl Knowledge {
             let (keyword, heading) = first_word(heading);
             let (name, rest) = first_word(heading);
             let body_start = offset;
-            while let Some((body, _)) =
-                lines.next_if(|(next, _)| matches!(keyword, "plugin" | "choice") && !is_heading(next))
-            {
+            let has_body = matches!(keyword, "plugin" | "choice");
+            while let Some((body, _)) = lines.next_if(|(next, _)| has_body && !is_heading(next)) {
                 offset += body.len();
             }
             let section = Section { name: keep(name), rest: keep(rest), body: keep(&text[body_start..offset]), line };
@@ -287,14 +290,10 @@ impl Knowledge {
                 let (Ok(default_port), "" | "needs-tls") = (port.parse(), flag) else {
                     return Err("expected `transport NAME PORT [needs-tls]`".into());
                 };
-                self.transports.push(Transport {
-                    name: name.into(),
-                    default_port,
-                    needs_tls: !flag.is_empty(),
-                    releases,
-                });
+                let needs_tls = !flag.is_empty();
+                self.transports.push(Transport { name: name.into(), default_port, needs_tls, releases });
             }
-            "behaviour" => match BEHAVIOURS.iter().position(|&known| known == name) {
+            "behaviour" => match Behaviour::WORDS.iter().position(|&(known, _)| known == name) {
                 Some(index) => self.behaviours[index] = releases,
                 None => return Err(format!("unknown behaviour `{name}`: this file may need a newer kubectl-kcp")),
             },
@@ -333,7 +332,7 @@ mod tests {
             let (_, Releases { since, until }) = Releases::split_off(line).unwrap();
             assert!(since.into_iter().chain(until).all(|bound| knowledge.releases.contains(&bound)), "{line}");
         }
-        for name in BEHAVIOURS {
+        for (name, _) in Behaviour::WORDS {
             assert!(BUILTIN[1].contains(&format!("\nbehaviour {name} @")), "{name}");
         }
     }
@@ -341,10 +340,10 @@ mod tests {
     #[test]
     fn every_plugin_has_arguments_in_each_of_its_releases() {
         let knowledge = Knowledge::builtin();
-        for plugin in knowledge.plugins() {
-            for &version in knowledge.releases().iter().filter(|&&version| plugin.releases.contains(version)) {
+        for &version in knowledge.releases() {
+            for plugin in knowledge.plugins_in(version) {
                 let forms = &knowledge.grammar(plugin).arguments;
-                assert!(forms.iter().any(|form| form.when.releases.contains(version)), "{} {version}", plugin.name());
+                assert!(forms.iter().any(|form| form.is_in(version)), "{} {version}", plugin.name());
             }
         }
     }

@@ -21,7 +21,7 @@ pub enum Tail {
 pub struct Pattern {
     /// Each kind, with the places that may follow it.
     places: Vec<(Kind, Places)>,
-    whole: Part,
+    root: Part,
     pub tail: Tail,
     /// As written in the data, unless that names a definition, which users cannot see.
     text: Option<String>,
@@ -31,13 +31,8 @@ pub struct Pattern {
 #[derive(Clone, Copy, Debug)]
 pub struct Mismatch {
     pub at: usize,
-    expected: Places,
-}
-
-impl Mismatch {
-    pub fn surplus(at: usize) -> Self {
-        Self { at, expected: 0 }
-    }
+    /// Empty if the word is surplus.
+    pub expected: Places,
 }
 
 pub(super) struct Vocabulary<'k> {
@@ -63,7 +58,7 @@ fn members(mut places: Places) -> impl Iterator<Item = usize> {
 impl Pattern {
     /// Matches `count` words, and returns how many of them the pattern takes.
     pub fn run(&self, count: usize, mut accepts: impl FnMut(&Kind, usize) -> bool) -> Result<usize, Mismatch> {
-        let (mut expected, mut complete) = (self.whole.first, self.whole.optional);
+        let (mut expected, mut complete) = (self.root.first, self.root.optional);
         for at in 0..count {
             if expected == 0 && self.tail != Tail::Refused {
                 return Ok(at);
@@ -76,7 +71,7 @@ impl Pattern {
             if matched == 0 {
                 return Err(Mismatch { at, expected });
             }
-            (expected, complete) = (next, matched & self.whole.last != 0);
+            (expected, complete) = (next, matched & self.root.last != 0);
         }
         if complete { Ok(count) } else { Err(Mismatch { at: count, expected }) }
     }
@@ -109,9 +104,9 @@ impl Pattern {
             .find_map(|(suffix, tail)| Some((text.strip_suffix(suffix)?.trim_end(), tail)))
             .unwrap_or((text, Tail::Refused));
         let mut compiler = Compiler { vocabulary, places: Vec::new(), rest: text, depth: 0, used_definition: false };
-        let whole = compiler.enclosed("")?;
+        let root = compiler.enclosed("")?;
         let text = (!compiler.used_definition).then(|| text.to_owned());
-        Ok(Self { places: compiler.places, whole, tail, text })
+        Ok(Self { places: compiler.places, root, tail, text })
     }
 }
 

@@ -1,12 +1,15 @@
 //! The most that a migration can cost, for a caller with a budget. A migration cannot stop halfway.
 
-use super::outline::{self, Line, Server};
 use crate::{
     budget::Meter,
-    corefile::{Scope, syntax::Document},
+    corefile::{
+        Scope,
+        model::written::{self, Line, Server},
+        syntax::Document,
+    },
 };
 
-/// Of the syntax tree and its outline, for each byte of text.
+/// Of the syntax tree and its server blocks, for each byte of text.
 const TREE_BYTES: usize = 64;
 
 /// Charges for the edits to a whole Corefile, and returns whether there was enough. The check of the
@@ -17,7 +20,7 @@ pub fn pay_in_advance(text: &str, meter: Meter) -> bool {
     }
     // A migration refuses such a file at once.
     let Ok(document) = Document::parse(text, &Scope::File) else { return true };
-    let Ok(servers) = outline::servers(&document, &Scope::File, meter.room() / TREE_BYTES) else {
+    let Ok(servers) = written::servers(&document, &Scope::File, meter.room() / TREE_BYTES) else {
         meter.give_up();
         return false;
     };

@@ -5,8 +5,10 @@ use std::{
     ops::Range,
 };
 
-use super::{layout::Layout, outline::Line};
-use crate::corefile::syntax::Block;
+use crate::corefile::{
+    model::written::Line,
+    syntax::{Block, Document},
+};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Piece {
@@ -32,7 +34,7 @@ impl Origins {
 }
 
 pub struct Editor<'d> {
-    pub layout: Layout<'d>,
+    pub document: &'d Document<'d>,
     splices: Vec<Splice>,
     deleted: BTreeSet<usize>,
     /// Blocks that lost a line, and lose their braces too if nothing else is left in them.
@@ -41,8 +43,8 @@ pub struct Editor<'d> {
 }
 
 impl<'d> Editor<'d> {
-    pub fn new(layout: Layout<'d>) -> Self {
-        Self { layout, splices: Vec::new(), deleted: BTreeSet::new(), thinned: Vec::new(), grown: HashSet::new() }
+    pub fn new(document: &'d Document<'d>) -> Self {
+        Self { document, splices: Vec::new(), deleted: BTreeSet::new(), thinned: Vec::new(), grown: HashSet::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,16 +55,13 @@ impl<'d> Editor<'d> {
         self.splices.push(Splice { range, pieces });
     }
 
-    fn insert(&mut self, offset: usize, text: String) {
-        self.splice(offset..offset, vec![Piece::New(text)]);
-    }
-
     pub fn replace_word(&mut self, token: usize, text: impl Into<String>) {
-        self.splice(self.layout.span(token), vec![Piece::New(text.into())]);
+        self.splice(self.document.span(token), vec![Piece::New(text.into())]);
     }
 
     pub fn add_word(&mut self, line: Line<'d>, word: &str) {
-        self.insert(self.layout.span(line.entry.words.end - 1).end, format!(" {word}"));
+        let end = self.document.span(line.entry.words.end - 1).end;
+        self.splice(end..end, vec![Piece::New(format!(" {word}"))]);
     }
 
     pub fn delete_words(&mut self, tokens: impl IntoIterator<Item = usize>) {
@@ -83,27 +82,44 @@ impl<'d> Editor<'d> {
 
     /// Puts whole lines after the one on which `token` stands.
     pub fn add_lines_after(&mut self, token: usize, mut pieces: Vec<Piece>) {
-        let (layout, end) = (self.layout, self.layout.span(token).end);
-        let offset = if layout.ends_line(token) { layout.next_line(end) } else { end };
-        if !layout.document.source[..offset].ends_with('\n') {
-            pieces.insert(0, Piece::New(layout.newline().to_owned()));
+        let (document, end) = (self.document, self.document.span(token).end);
+        let offset = if document.ends_line(token) { document.next_line(end) } else { end };
+        if !document.source[..offset].ends_with('\n') {
+            pieces.insert(0, Piece::New(document.newline().to_owned()));
         }
         self.splice(offset..offset, pieces);
     }
 
+    /// An entry's lines without their comments.
+    pub fn copy_of(&self, line: Line) -> Vec<Piece> {
+        let (document, mut pieces) = (self.document, Vec::new());
+        for token in line.token(0)..line.entry.end {
+            let space = if token == line.token(0) {
+                document.indent(token).to_owned()
+            } else if document.starts_line(token) {
+                [document.newline(), document.indent(token)].concat()
+            } else {
+                " ".to_owned()
+            };
+            pieces.extend([Piece::New(space), Piece::Moved(document.span(token))]);
+        }
+        pieces.push(Piece::New(document.newline().to_owned()));
+        pieces
+    }
+
     fn indented(&self, indent: &str, lines: &[&str]) -> Vec<Piece> {
-        vec![Piece::New(lines.iter().flat_map(|line| [indent, line, self.layout.newline()]).collect())]
+        vec![Piece::New(lines.iter().flat_map(|line| [indent, line, self.document.newline()]).collect())]
     }
 
     /// Adds lines at the end of a block that has at least one, or an opening brace.
     pub fn append(&mut self, block: &'d Block, fallback_indent: &str, lines: &[&str]) {
         let Some(last) = block.entries.last().map(|entry| entry.end - 1).or(block.open) else { return };
-        let pieces = self.indented(self.layout.inner_indent(block).unwrap_or(fallback_indent), lines);
+        let pieces = self.indented(self.document.inner_indent(block).unwrap_or(fallback_indent), lines);
         self.grown.insert(block.open);
-        match block.close.filter(|&close| self.layout.starts_line(close)) {
+        match block.close.filter(|&close| self.document.starts_line(close)) {
             // Below any comment that closes the block, which may end a marked section.
             Some(close) => {
-                let offset = self.layout.line_start(self.layout.span(close).start);
+                let offset = self.document.line_start(self.document.span(close).start);
                 self.splice(offset..offset, pieces);
             }
             None => self.add_lines_after(last, pieces),
@@ -111,8 +127,8 @@ impl<'d> Editor<'d> {
     }
 
     pub fn add_options(&mut self, plugin: Line<'d>, options: &[&str]) {
-        let indent = self.layout.indent(plugin.token(0));
-        let inner = [indent, self.layout.step_near(plugin)].concat();
+        let indent = self.document.indent(plugin.token(0));
+        let inner = [indent, self.document.step_near(plugin)].concat();
         match &plugin.entry.block {
             Some(block) => self.append(block, &inner, options),
             None => {
@@ -127,7 +143,7 @@ impl<'d> Editor<'d> {
         for block in std::mem::take(&mut self.thinned) {
             let (Some(open), Some(close)) = (block.open, block.close) else { continue };
             let is_empty = (open + 1..close).all(|token| self.deleted.contains(&token))
-                && (open + 1..=close).all(|token| !self.layout.document.trivia_before(token).contains('#'));
+                && (open + 1..=close).all(|token| !self.document.trivia_before(token).contains('#'));
             if is_empty && !self.grown.contains(&block.open) {
                 self.delete_words([open, close]);
             }
@@ -137,14 +153,14 @@ impl<'d> Editor<'d> {
     /// The bytes that go with a run of deleted tokens on one line: the whole line if nothing else
     /// is on it, and otherwise the space on one side.
     fn deletion(&self, first: usize, last: usize) -> Range<usize> {
-        let (layout, source) = (self.layout, self.layout.document.source);
-        let (start, end) = (layout.span(first).start, layout.span(last).end);
-        if !layout.starts_line(first) {
-            return layout.span(first - 1).end..end;
+        let (document, source) = (self.document, self.document.source);
+        let (start, end) = (document.span(first).start, document.span(last).end);
+        if !document.starts_line(first) {
+            return document.span(first - 1).end..end;
         }
-        let rest = &source[end..layout.next_line(end)];
+        let rest = &source[end..document.next_line(end)];
         match rest.trim_start() {
-            "" => layout.line_start(start)..end + rest.len(),
+            "" => document.line_start(start)..end + rest.len(),
             kept => start..end + rest.len() - kept.len(),
         }
     }
@@ -154,7 +170,7 @@ impl<'d> Editor<'d> {
         let mut deleted = std::mem::take(&mut self.deleted).into_iter().peekable();
         while let Some(first) = deleted.next() {
             let mut last = first;
-            while let Some(next) = deleted.next_if(|&next| next == last + 1 && !self.layout.starts_line(next)) {
+            while let Some(next) = deleted.next_if(|&next| next == last + 1 && !self.document.starts_line(next)) {
                 last = next;
             }
             self.splice(self.deletion(first, last), Vec::new());
@@ -164,7 +180,7 @@ impl<'d> Editor<'d> {
         let mut splices: Vec<_> = self.splices.iter().filter(|splice| seen.insert(*splice)).collect();
         splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
 
-        let source = self.layout.document.source;
+        let source = self.document.source;
         let (mut text, mut origins) = (String::with_capacity(source.len() + 64), Vec::new());
         let mut push = |piece: &str, origin: Range<usize>| {
             origins.push((text.len(), origin));

@@ -4,23 +4,20 @@ use std::collections::HashSet;
 
 use super::{Migration, Options, codes, forwarders, migrate};
 use crate::{
-    corefile::{
-        Scope,
-        check::{self, Context, Imported, WithImports},
-    },
+    corefile::{Context, Imported, Scope, WithImports, model},
     plan::Finding,
     version::Version,
 };
 
 /// A file that a migration changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Edit {
+pub struct FileEdit {
     pub path: String,
     pub before: String,
     pub after: String,
 }
 
-impl Edit {
+impl FileEdit {
     /// Hands `look` the context as it will be after `edits`, which are sorted by path.
     pub fn suppose<T>(edits: &[Self], context: &Context, look: impl FnOnce(&Context) -> T) -> T {
         let import = &|pattern: &str| {
@@ -40,26 +37,31 @@ impl Edit {
 
 /// The Corefile's own migration, which also has the findings of the imported files, and the edits to
 /// those, sorted by path.
-pub fn migrate_with_imports(text: &str, target: &Context, from: Version, new_defaults: bool) -> (Migration, Vec<Edit>) {
+pub fn migrate_with_imports(
+    text: &str,
+    target: &Context,
+    from: Version,
+    new_defaults: bool,
+) -> (Migration, Vec<FileEdit>) {
     let options = |scope| Options { from, new_defaults, scope };
-    let outline = text.contains("import").then(|| check::outline(text, &Context { version: from, ..*target }));
-    let check::Outline { servers, mut imports, .. } = outline.unwrap_or_default();
+    let outline = text.contains("import").then(|| model::outline(text, &Context { version: from, ..*target }));
+    let model::Outline { servers, mut imports, .. } = outline.unwrap_or_default();
     imports.sort_by(|one, other| one.path.cmp(&other.path));
     imports.dedup_by(|one, other| one.path == other.path);
 
     let (mut edits, mut findings) = (Vec::new(), Vec::new());
-    for check::Import { path, text, scope } in imports {
+    for model::Import { path, text, scope } in imports {
         let file = migrate(&text, &Context { path: &path, ..*target }, &options(scope));
         findings.extend(file.findings);
         if file.text != text {
-            edits.push(Edit { path, before: text, after: file.text });
+            edits.push(FileEdit { path, before: text, after: file.text });
         }
     }
     if target.knowledge.has_plugin("proxy", from) && !target.knowledge.has_plugin("proxy", target.version) {
         findings.extend(servers.iter().filter_map(forwarders::misplaced_across_files));
     }
 
-    let mut main = Edit::suppose(&edits, target, |target| migrate(text, target, &options(Scope::File)));
+    let mut main = FileEdit::suppose(&edits, target, |target| migrate(text, target, &options(Scope::File)));
     main.findings.extend(findings);
     if main.stopped() {
         main.findings.retain(Finding::is_error);

@@ -3,39 +3,36 @@
 //! Each rule makes one pass. The checker then judges the result on the target, and any line that
 //! loaded before and no longer does stops the migration.
 
+mod actions;
 pub mod codes;
 mod cost;
 mod editor;
 mod forwarders;
 mod imports;
 mod layout;
-mod outline;
 mod pass;
 mod rules;
 mod transfer;
-mod zones;
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{borrow::Cow, cell::OnceCell, collections::HashSet};
 
 use self::{
     editor::{Editor, Origins},
-    layout::Layout,
     pass::{Pass, Remark},
     rules::Rule,
-    zones::Served,
 };
 use super::{
-    MAX_BYTES, Scope,
-    check::{self, Context, check},
+    Context, MAX_BYTES, Scope,
+    check::{self, check},
     lexer::Token,
-    source::locate,
+    model::{locate, written},
     syntax::{Document, LimitError},
 };
 use crate::{plan::Finding, version::Version};
 
 pub use self::{
     cost::pay_in_advance,
-    imports::{Edit, migrate_with_imports},
+    imports::{FileEdit, FileEdit as Edit, migrate_with_imports},
 };
 
 #[derive(Clone, Debug)]
@@ -122,8 +119,7 @@ impl Run<'_> {
         document: &Document,
         rules: &mut impl Iterator<Item = &'static Rule>,
     ) -> Result<Option<String>, LimitError> {
-        let servers = outline::servers(document, &self.options.scope, MAX_BYTES)?;
-        let served = Served::by(&servers);
+        let servers = written::servers(document, &self.options.scope, MAX_BYTES)?;
         for rule in rules {
             let mut pass = Pass {
                 rule,
@@ -131,8 +127,9 @@ impl Run<'_> {
                 from: self.options.from,
                 to: self.target.version,
                 offering: rule.is_optional() && !self.options.new_defaults,
-                served: &served,
-                editor: Editor::new(Layout { document }),
+                servers: &servers,
+                served: OnceCell::new(),
+                editor: Editor::new(document),
                 remarks: Vec::new(),
             };
             servers.iter().for_each(|server| pass.run(server));
@@ -172,7 +169,9 @@ impl Run<'_> {
             }
             finding.code = codes::NO_EQUIVALENT;
             finding.message = format!("cannot migrate to {}: {}", self.target.version, finding.message);
-            finding.fix.get_or_insert_with(|| "rewrite or remove the line, then migrate again".to_owned());
+            if finding.fix.is_none() {
+                finding = finding.with_fix("rewrite or remove the line, then migrate again");
+            }
             self.remarks.push(Remark { offset, finding });
         }
         earlier_faults

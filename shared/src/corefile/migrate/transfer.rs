@@ -5,23 +5,20 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use super::{
-    outline::{Line, Plugin, Server},
-    pass::Pass,
-    zones::{Key, first_zone, labels},
+use super::pass::Pass;
+use crate::corefile::{
+    model::written::{Line, Plugin, Server},
+    zones::{enclosing, labels},
 };
 
 /// The plugins that could serve a transfer when the option went.
 const SOURCES: [&str; 4] = ["kubernetes", "file", "auto", "secondary"];
-const MAX_LABELS: usize = 127;
+/// The root, and as many labels as a name can have.
+const MAX_DEPTH: usize = 128;
 
 fn zones<'d>(server: &Server<'d>, line: Line<'d>) -> Vec<&'d str> {
-    let own: Vec<_> = line.words().skip(first_zone(line.name())).collect();
-    if own.is_empty() {
-        server.keys.iter().flat_map(Line::words).map(|key| Key::parse(key).zone).collect()
-    } else {
-        own
-    }
+    let own: Vec<_> = line.words().skip(line.first_zone()).collect();
+    if own.is_empty() { server.parsed_keys().map(|key| key.zone).collect() } else { own }
 }
 
 /// A plugin's `transfer to` lines, and how many at the start have no effect: `kubernetes` kept only
@@ -62,7 +59,7 @@ impl<'d> Sources<'d> {
             let audience = *sources.audiences.entry(addresses(plugin)).or_insert(next);
             for zone in plugin.line.into_iter().flat_map(|line| zones(server, line)) {
                 position += 1;
-                for wide in enclosing(&labels(zone)) {
+                for wide in enclosing(&labels(zone)).take(MAX_DEPTH) {
                     let known = sources.below.entry(wide.to_vec()).or_default();
                     if known.len() < 2 && known.iter().all(|source| source.audience != audience) {
                         known.push(Source { position, zone, audience });
@@ -81,11 +78,6 @@ impl<'d> Sources<'d> {
     }
 }
 
-/// The labels of a zone and of each zone above it, as deep as a name can be.
-fn enclosing(labels: &[String]) -> impl Iterator<Item = &[String]> {
-    (0..=labels.len().min(MAX_LABELS)).map(|depth| &labels[..depth])
-}
-
 pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     let (rule, sources) = (pass.rule, LazyCell::new(|| Sources::of(server)));
     for plugin in server.plugins.iter().filter(|plugin| rule.concerns(plugin.name)) {
@@ -94,15 +86,15 @@ pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
         {
             // The option was for one plugin's zones. The block is for every zone below them, whoever serves it.
             let own_addresses = addresses(plugin);
-            match sources.exposed_by(&zones(server, line), &own_addresses) {
-                Some(zone) if !own_addresses.is_empty() => pass.stop(
-                    first,
-                    format!(
-                        "from 1.8.0, a `transfer` block for these zones would also open `{zone}` to the same addresses"
-                    ),
-                    "serve that zone from a server block of its own",
-                ),
-                _ => move_to_a_block(pass, plugin, line, first),
+            if let Some(zone) = sources.exposed_by(&zones(server, line), &own_addresses)
+                && !own_addresses.is_empty()
+            {
+                let message = format!(
+                    "from 1.8.0, a `transfer` block for these zones would also open `{zone}` to the same addresses"
+                );
+                pass.stop(first, message, "serve that zone from a server block of its own");
+            } else {
+                move_to_a_block(pass, plugin, line, first);
             }
         }
     }
@@ -111,51 +103,40 @@ pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
 fn move_to_a_block<'d>(pass: &mut Pass<'d>, plugin: &Plugin<'d>, line: Line<'d>, first: Line<'d>) {
     let (options, void) = lists(plugin);
     let in_effect = &options[void..];
-    let step = pass.editor.layout.step_near(line);
+    let step = pass.editor.document.step_near(line);
     let lists = in_effect.iter().filter(|option| option.count() > 2);
     let mut lines: Vec<_> = lists.map(|option| format!("{step}{}", option.spelled_from(1).join(" "))).collect();
     if !lines.is_empty() {
-        lines.insert(0, [vec!["transfer"], line.spelled_from(first_zone(plugin.name)), vec!["{"]].concat().join(" "));
+        lines.insert(0, [vec!["transfer"], line.spelled_from(line.first_zone()), vec!["{"]].concat().join(" "));
         lines.push("}".to_owned());
         pass.editor.append(line.parent, "", &lines.iter().map(String::as_str).collect::<Vec<_>>());
     }
     for &option in &options {
         pass.drop_option(plugin, option);
     }
-    pass.edited(
-        first,
-        format!("move `transfer to` from `{}` to a `transfer` block", plugin.name),
-        "the option was removed in 1.8.0",
-    );
+    let what = format!("move `transfer to` from `{}` to a `transfer` block", plugin.name);
+    pass.edited(first, what, "the option was removed in 1.8.0");
 }
 
 pub fn inline<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
-    let named = |names: &[&str]| -> Vec<(&Plugin<'d>, Line<'d>)> {
-        server
-            .plugins
-            .iter()
-            .filter(|plugin| names.contains(&plugin.name))
-            .filter_map(|plugin| Some((plugin, plugin.line?)))
-            .collect()
-    };
     let zones = |line| zones(server, line);
-    let transfers = named(&["transfer"]);
+    let transfers: Vec<_> = server.named(&["transfer"]).collect();
     let mut used = vec![false; transfers.len()];
     let mut by_zone = HashMap::new();
     for (index, &(_, transfer)) in transfers.iter().enumerate() {
         by_zone.extend(zones(transfer).into_iter().map(|zone| (labels(zone), index)));
     }
-    for (source, line) in named(&pass.rule.words) {
+    for (source, line) in server.named(&pass.rule.words) {
         // The most specific `transfer` block decides for each zone.
         let mut deciding = (zones(line).into_iter())
-            .map(|zone| enclosing(&labels(zone)).filter_map(|wide| by_zone.get(wide)).last().copied());
+            .map(|zone| enclosing(&labels(zone)).take(MAX_DEPTH).filter_map(|wide| by_zone.get(wide)).last().copied());
         let first = deciding.next().flatten();
         if deciding.any(|other| other != first) {
-            return pass.stop(
-                line,
-                format!("before 1.8.0, one `transfer to` covers every zone of `{}`, and these zones are not transferred alike", source.name),
-                "give all its zones the same `transfer` block, or none",
+            let message = format!(
+                "before 1.8.0, one `transfer to` covers every zone of `{}`, and these zones are not transferred alike",
+                source.name
             );
+            return pass.stop(line, message, "give all its zones the same `transfer` block, or none");
         }
         let Some(index) = first else { continue };
         let addresses = transfers[index].0.options_named("to").flat_map(|option| option.spelled_from(1));
@@ -165,18 +146,12 @@ pub fn inline<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     for ((_, line), used) in transfers.into_iter().zip(used) {
         if used {
             pass.editor.delete_line(line);
-            pass.edited(
-                line,
-                "turn `transfer` into the option `transfer to`".to_owned(),
-                "the plugin serves no transfers before 1.8.0",
-            );
+            let why = "the plugin serves no transfers before 1.8.0";
+            pass.edited(line, "turn `transfer` into the option `transfer to`", why);
         } else {
-            pass.stop(
-                line,
-                "`transfer` serves no transfers before 1.8.0, and no plugin of this block could take it as an option"
-                    .to_owned(),
-                "remove it, and add `transfer to` to the plugin that serves these zones",
-            );
+            let message =
+                "`transfer` serves no transfers before 1.8.0, and no plugin of this block could take it as an option";
+            pass.stop(line, message, "remove it, and add `transfer to` to the plugin that serves these zones");
         }
     }
 }

@@ -1,15 +1,13 @@
 //! The rules of `forward`, `grpc` and `proxy`.
 
-use std::net::IpAddr;
-
-use super::Judge;
+use super::{PluginSpec, PluginUse};
 use crate::{
-    corefile::check::{
-        codes,
-        explain::Subject,
-        sources::Word,
-        suggest::{did_you_mean, nearest},
-        values::{address, zone},
+    corefile::{
+        check::values::address,
+        codes, go,
+        model::{Draft, Word},
+        suggest::nearest,
+        zones,
     },
     duration,
 };
@@ -18,10 +16,10 @@ const MAX_UPSTREAMS: usize = 15;
 const DEFAULT_EXPIRE_NANOS: i64 = 10_000_000_000;
 const RESOLV_CONF: &str = "/etc/resolv.conf";
 
-impl Judge<'_, '_> {
+impl PluginUse<'_, '_> {
     pub(super) fn forward_order(&mut self) {
         let Some(&from) = self.arguments.first().filter(|from| !from.is_unknown()) else { return };
-        let Some(zone) = zone::normalize(from.text, self.reading.subject.release).next() else { return };
+        let Some(zone) = zones::normalize(from.text, self.spec.release).next() else { return };
         let parents = zone.match_indices('.').map(|(dot, _)| &zone[dot + 1..]);
         if parents.chain([&*zone, "."]).any(|zone| self.seen.contains(zone)) {
             let message = format!("the `forward` for {from} is never reached, as an earlier one takes its queries");
@@ -60,18 +58,17 @@ impl Judge<'_, '_> {
     }
 
     pub(super) fn some_upstream(&mut self) {
-        if let [_, upstreams @ ..] = self.arguments
-            && let Some(&word) =
-                upstreams.first().filter(|_| upstreams.iter().all(|word| address::is_folder(word.text)))
+        if let &[_, word, ..] = self.arguments
+            && self.arguments[1..].iter().all(|word| address::is_folder(word.text))
         {
-            let message = format!("`{}` has no upstream, as {word} is a folder", self.reading.subject.plugin);
+            let message = format!("`{}` has no upstream, as {word} is a folder", self.spec.plugin);
             self.report(word, codes::BAD_ARGUMENT.error(message));
         }
     }
 
     pub(super) fn upstreams(&mut self) {
-        let Subject { release, plugin, .. } = self.reading.subject;
-        let upstreams = self.arguments.get(1..).unwrap_or_default();
+        let PluginSpec { release, plugin, .. } = self.spec;
+        let (upstreams, cluster_dns) = (self.arguments.get(1..).unwrap_or_default(), self.reading.context.cluster_dns);
         if let Some(&from) = self.arguments.first().filter(|from| address::is_peer(from.text, release)) {
             let message = format!("`{plugin}` takes {from} as the zone to forward, not as an upstream");
             self.report(from, codes::SUSPICIOUS.warning(message).with_fix("put the zone before it: `.` is every name"));
@@ -82,10 +79,9 @@ impl Judge<'_, '_> {
         }
         for &word in upstreams.iter().filter(|word| !word.is_unknown() && word.text != RESOLV_CONF) {
             let (scheme, target) = word.text.split_once("://").unwrap_or(("dns", word.text));
-            let (host, port) = address::split_host_port(target).unwrap_or((target, "53"));
-            let is_cluster_dns = |ip: IpAddr| self.reading.context.cluster_dns.contains(&ip);
-            let finding = match address::scoped_ip(host.trim_matches(['[', ']']), release) {
-                Some(ip) if is_cluster_dns(ip) && (scheme, port) == ("dns", "53") => codes::FORWARD_LOOP
+            let (host, port) = go::split_host_port(target).unwrap_or((target, "53"));
+            let finding = match go::scoped_ip(host.trim_matches(['[', ']']), release) {
+                Some(ip) if cluster_dns.contains(&ip) && (scheme, port) == ("dns", "53") => codes::FORWARD_LOOP
                     .warning(format!("`{plugin}` sends queries to {word}, the cluster's own DNS Service"))
                     .with_fix("forward to a resolver outside the cluster"),
                 Some(_) if address::port(port).is_err() => {
@@ -93,9 +89,9 @@ impl Judge<'_, '_> {
                 }
                 Some(_) => continue,
                 None if nearest(target, [RESOLV_CONF].into_iter()).is_some() && target != RESOLV_CONF => {
-                    codes::SUSPICIOUS
-                        .warning(format!("CoreDNS does not start unless the file {word} exists"))
-                        .with_fix(did_you_mean(RESOLV_CONF))
+                    let message = format!("CoreDNS does not start unless the file {word} exists");
+                    self.report(word, Draft::guessing(codes::SUSPICIOUS.warning(message), Some(RESOLV_CONF)));
+                    continue;
                 }
                 None if address::is_path(target) => continue,
                 None => codes::NOT_CHECKED.warning(format!("CoreDNS does not start unless the name {word} resolves")),

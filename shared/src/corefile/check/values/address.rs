@@ -1,63 +1,27 @@
-//! Addresses, as Go's `net` and CoreDNS's `parse` package read them.
+//! The addresses that plugins listen on and send to.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr};
 
-use super::{Release, Verdict, ensure, number, zone};
-use crate::corefile::knowledge::Behaviour;
+use super::{Verdict, ensure, require};
+use crate::corefile::{Release, go, knowledge::Behaviour, zones};
 
 /// The longest name that Linux gives an interface.
 const MAX_INTERFACE_BYTES: usize = 15;
 
-/// `net.ParseIP`
-pub(crate) fn ip(text: &str, release: Release) -> Option<IpAddr> {
-    text.parse().ok().or_else(|| {
-        let mut octets = text.split('.').map(|octet| u8::try_from(number::unsigned(octet)?).ok());
-        let ip = Ipv4Addr::new(octets.next()??, octets.next()??, octets.next()??, octets.next()??);
-        (octets.next().is_none() && release.has(Behaviour::PaddedOctets)).then_some(ip.into())
-    })
-}
-
-/// An address that may end in `%zone`.
-pub(crate) fn scoped_ip(text: &str, release: Release) -> Option<IpAddr> {
-    ip(text.rsplit_once('%').map_or(text, |(address, _)| address), release)
-}
-
-/// `net.ParseCIDR`: the address as written, and the length of the prefix.
-pub(crate) fn cidr(text: &str, release: Release) -> Option<(IpAddr, u32)> {
-    let (address, bits) = text.split_once('/')?;
-    let (address, bits) = (ip(address, release)?, number::unsigned(bits)?);
-    (bits <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, bits as u32))
-}
-
 /// A prefix of one of the lengths of RFC 6052.
-pub(crate) fn nat64_prefix(text: &str, release: Release) -> Option<(Ipv6Addr, u32)> {
-    match cidr(text, release)? {
+pub fn nat64_prefix(text: &str, release: Release) -> Option<(Ipv6Addr, u32)> {
+    match go::cidr(text, release)? {
         (IpAddr::V6(ip), bits @ (32 | 40 | 48 | 56 | 64 | 96)) => Some((ip, bits)),
         _ => None,
     }
-}
-
-/// `net.SplitHostPort`, which judges neither part.
-pub fn split_host_port(text: &str) -> Option<(&str, &str)> {
-    let (host, port) = text.rsplit_once(':')?;
-    let host = match host.strip_prefix('[') {
-        Some(bracketed) => bracketed.strip_suffix(']')?,
-        None if host.contains(':') => return None,
-        None => host,
-    };
-    (!host.contains(['[', ']']) && !port.contains(['[', ']'])).then_some((host, port))
 }
 
 /// A number, or what may be the name of a service.
 pub fn port(text: &str) -> Verdict {
     let is_name = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    ensure(
-        matches!(text, "" | "+" | "-")
-            || is_name
-            || number::integer(text).is_some_and(|port| (0..=65535).contains(&port)),
-    )
-    .or(Err(Some("the port is not a number up to 65535")))
+    let is_number = go::integer(text).is_some_and(|port| (0..=65535).contains(&port));
+    require(matches!(text, "" | "+" | "-") || is_name || is_number, "the port is not a number up to 65535")
 }
 
 /// Whether a name could resolve. One that ends in a number is a mistyped address.
@@ -65,19 +29,20 @@ fn may_resolve(host: &str, release: Release) -> bool {
     let last_label = host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
     host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
         && !last_label.bytes().all(|byte| byte.is_ascii_digit())
-        && zone::domain(host, release).is_ok()
+        && zones::domain(host, release).is_ok()
 }
 
-pub(crate) fn listen_address(text: &str, release: Release) -> Verdict {
-    let (host, port_text) = split_host_port(text).ok_or(None)?;
+pub fn listen_address(text: &str, release: Release) -> Verdict {
+    let (host, port_text) = go::split_host_port(text).ok_or(None)?;
     port(port_text)?;
-    ensure(host.is_empty() || scoped_ip(host, release).is_some() || may_resolve(host, release))
-        .or(Err(Some("the host is neither an IP address nor a name")))
+    let is_host = host.is_empty() || go::scoped_ip(host, release).is_some() || may_resolve(host, release);
+    require(is_host, "the host is neither an IP address nor a name")
 }
 
-pub(crate) fn is_peer(text: &str, release: Release) -> bool {
-    let host = split_host_port(text).map_or(text, |(host, _)| host);
-    if release.has(Behaviour::ScopedPeers) { scoped_ip(host, release) } else { ip(host, release) }.is_some()
+pub fn is_peer(text: &str, release: Release) -> bool {
+    let host = go::split_host_port(text).map_or(text, |(host, _)| host);
+    let read = if release.has(Behaviour::ScopedPeers) { go::scoped_ip } else { go::ip };
+    read(host, release).is_some()
 }
 
 pub fn is_interface(text: &str) -> bool {
@@ -96,13 +61,10 @@ pub fn is_folder(text: &str) -> bool {
 /// CoreDNS tries to open any word that is not an address. We cannot, so a word passes if it is
 /// spelled like a path, and is otherwise taken for the mistake that it nearly always is.
 pub fn is_path(text: &str) -> bool {
-    if is_folder(text) {
-        return true;
-    }
     let first = text.split('/').next().unwrap_or_default();
     let is_mistyped_address =
         first.contains(':') || first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.');
-    text.ends_with(".conf") && !first.contains(':') || text.contains('/') && !is_mistyped_address
+    is_folder(text) || text.ends_with(".conf") && !first.contains(':') || text.contains('/') && !is_mistyped_address
 }
 
 fn split_scheme<'t>(text: &'t str, schemes: &[String]) -> Result<(&'t str, &'t str), Option<&'static str>> {
@@ -113,23 +75,24 @@ fn split_scheme<'t>(text: &'t str, schemes: &[String]) -> Result<(&'t str, &'t s
     }
 }
 
-pub(crate) fn upstream(text: &str, schemes: &[String], release: Release) -> Verdict {
+pub fn upstream(text: &str, schemes: &[String], release: Release) -> Verdict {
     let (scheme, target) = split_scheme(text, schemes)?;
     if is_path(target) || scheme == "unix" && !target.is_empty() {
         return Ok(());
     }
-    let host = match split_host_port(target) {
+    let host = match go::split_host_port(target) {
         Some(_) if scheme == "https" && target.contains('/') => return Err(Some("it may not have a path")),
         Some((host, _)) => host,
         None if release.has(Behaviour::BracketedUpstreams) => target.trim_matches(['[', ']']),
         None => target,
     };
-    ensure(if release.has(Behaviour::ScopedUpstreams) { scoped_ip(host, release) } else { ip(host, release) }.is_some())
+    let read = if release.has(Behaviour::ScopedUpstreams) { go::scoped_ip } else { go::ip };
+    ensure(read(host, release).is_some())
 }
 
-pub(crate) fn host_name(text: &str, schemes: &[String], release: Release) -> Verdict {
+pub fn host_name(text: &str, schemes: &[String], release: Release) -> Verdict {
     let (_, target) = split_scheme(text, schemes)?;
-    let host = split_host_port(target).map_or(target, |(host, _)| host);
+    let host = go::split_host_port(target).map_or(target, |(host, _)| host);
     ensure(may_resolve(host.rsplit_once('%').map_or(host, |(host, _)| host), release))
 }
 
@@ -142,7 +105,7 @@ fn has_sound_host(after_scheme: &str) -> bool {
 }
 
 pub fn tap_url(text: &str) -> Verdict {
-    ensure(text.strip_prefix("tcp://").is_none_or(has_sound_host)).or(Err(Some("the host or port is not valid")))
+    require(text.strip_prefix("tcp://").is_none_or(has_sound_host), "the host or port is not valid")
 }
 
 /// What Kubernetes's client takes for a server: a URL, or a host with no path.

@@ -1,6 +1,6 @@
 //! The plain faults of an expression in `view` or `template`. Its language is large, so types are not judged.
 
-use super::Word;
+use crate::corefile::{go, model::Word};
 
 /// The names that mean something without being called.
 const NAMES: &str = "true false nil incidr metadata type name class proto size client_ip port id opcode do bufsize \
@@ -24,7 +24,7 @@ pub fn is_reserved(word: &str) -> bool {
 }
 
 /// The most work that checking a line of these words takes: each name is looked for in every list.
-pub(crate) fn work(words: &[Word]) -> usize {
+pub fn work(words: &[Word]) -> usize {
     words.iter().map(|word| 400 * (word.text.len() + 1)).sum()
 }
 
@@ -38,15 +38,7 @@ pub fn check(expression: &str, is_defined: &dyn Fn(&str) -> bool) -> Result<(), 
         let is_value = match c {
             '/' if rest.starts_with("//") || rest.starts_with("/*") => return Ok(()),
             '\'' | '"' | '`' => {
-                let mut escaped = false;
-                let closes = |next: char| {
-                    !std::mem::replace(&mut escaped, false)
-                        && (next == c || {
-                            escaped = next == '\\' && c != '`';
-                            false
-                        })
-                };
-                length += rest[1..].find(closes).ok_or("a string is not closed")? + 1;
+                length = go::quoted_length(c, &rest[1..], true)?;
                 true
             }
             _ if is_word_char(c) => {
@@ -71,11 +63,11 @@ pub fn check(expression: &str, is_defined: &dyn Fn(&str) -> bool) -> Result<(), 
                 false
             }
             ')' | ']' | '}' => {
-                let opening = open.pop().ok_or("its brackets do not match")?;
+                if !matches!((open.pop(), c), (Some('('), ')') | (Some('['), ']') | (Some('{'), '}')) {
+                    return Err("its brackets do not match");
+                }
                 after_value = false;
-                matches!((opening, c), ('(', ')') | ('[', ']') | ('{', '}'))
-                    .then_some(true)
-                    .ok_or("its brackets do not match")?
+                true
             }
             '=' if !rest.starts_with("==") && !"=!<>".contains(previous) => return Err("comparison is written `==`"),
             _ => false,

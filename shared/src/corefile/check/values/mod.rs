@@ -2,19 +2,22 @@
 
 pub mod address;
 pub mod expression;
-pub mod names;
-pub mod number;
 mod regex;
 mod selector;
 mod template;
-pub mod zone;
 
-use super::{Release, sources::Word};
+use std::net::IpAddr;
+
 use crate::{
-    corefile::knowledge::{
-        Behaviour,
-        kind::{Kind, Plain},
-        pattern::{Mismatch, Pattern},
+    corefile::{
+        Release, go,
+        knowledge::{
+            Behaviour,
+            kind::{Kind, Plain},
+            pattern::{Mismatch, Pattern},
+        },
+        model::Word,
+        zones,
     },
     duration,
 };
@@ -30,13 +33,17 @@ fn ensure(condition: bool) -> Verdict {
     if condition { Ok(()) } else { Err(None) }
 }
 
+fn require(condition: bool, reason: &'static str) -> Verdict {
+    if condition { Ok(()) } else { Err(Some(reason)) }
+}
+
 pub(super) fn run(pattern: &Pattern, words: &[Word], release: Release) -> Result<usize, Mismatch> {
     pattern.run(words.len(), |kind, at| judge(kind, words, at, release).is_ok())
 }
 
 /// Among words that fit the pattern, the first that it takes as a zone and that starts with a dot.
 pub(super) fn dotted_zone(pattern: &Pattern, words: &[Word], release: Release) -> Option<usize> {
-    let is_dotted = |word: &Word| zone::has_leading_dot(word.text) && !word.is_unknown();
+    let is_dotted = |word: &Word| zones::has_leading_dot(word.text) && !word.is_unknown();
     words.iter().find(|word| is_dotted(word))?;
     let fits = |kind: &Kind, at| !(kind.is_zone() && is_dotted(&words[at])) && judge(kind, words, at, release).is_ok();
     pattern.run(words.len(), fits).err().map(|mismatch| mismatch.at).filter(|&at| words.get(at).is_some_and(is_dotted))
@@ -64,25 +71,21 @@ pub(super) fn judge(kind: &Kind, words: &[Word], at: usize, release: Release) ->
             ensure(choice.words_in(release.version).any(|word| spells(word, *any_case)))
         }
         Kind::Except(others) => ensure(!others.iter().any(|other| other == text)),
-        Kind::Integer(bounds) => ensure(number::integer(text).is_some_and(|value| bounds.contains(value))),
-        Kind::Unsigned(bounds) => ensure(number::unsigned(text).is_some_and(|value| bounds.contains(value))),
-        Kind::Code(bounds) => ensure(number::prefixed(text).is_some_and(|value| bounds.contains(value))),
+        Kind::Integer(bounds) => ensure(bounds.admit(go::integer(text))),
+        Kind::Unsigned(bounds) => ensure(bounds.admit(go::unsigned(text))),
+        Kind::Code(bounds) => ensure(bounds.admit(go::prefixed(text))),
         Kind::Number(bounds) => {
-            ensure(number::float(text).is_some_and(|value| !(value < bounds.min as f64 || value > bounds.max as f64)))
+            ensure(go::float(text).is_some_and(|value| !(value < bounds.min as f64 || value > bounds.max as f64)))
         }
-        Kind::Percent(bounds) => {
-            ensure(text.strip_suffix('%').and_then(number::integer).is_some_and(|value| bounds.contains(value)))
-        }
+        Kind::Percent(bounds) => ensure(bounds.admit(text.strip_suffix('%').and_then(go::integer))),
         Kind::Duration(bounds) => match duration::nanoseconds(text) {
-            None if number::float(text).is_some() => Err(Some("it needs a unit, such as s or m")),
-            nanos => ensure(nanos.is_some_and(|nanos| bounds.contains(nanos))),
+            None if go::float(text).is_some() => Err(Some("it needs a unit, such as s or m")),
+            nanos => ensure(bounds.admit(nanos)),
         },
-        Kind::Seconds(bounds) => {
-            ensure(duration::nanoseconds_or_seconds(text).is_some_and(|nanos| bounds.contains(nanos)))
+        Kind::Seconds(bounds) => ensure(bounds.admit(duration::nanoseconds_or_seconds(text))),
+        Kind::WholeSeconds(bounds) => {
+            ensure(bounds.admit(duration::nanoseconds(text).filter(|nanos| nanos % duration::SECOND == 0)))
         }
-        Kind::WholeSeconds(bounds) => ensure(
-            duration::nanoseconds(text).is_some_and(|nanos| bounds.contains(nanos) && nanos % duration::SECOND == 0),
-        ),
         Kind::Upstream(schemes) => address::upstream(text, schemes, release),
         Kind::HostName(schemes) => address::host_name(text, schemes, release),
         Kind::TapUrl(others) => ensure(!others.iter().any(|other| other == text)).and(address::tap_url(text)),
@@ -123,66 +126,63 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
         Plain::Word | Plain::File | Plain::Zone => Ok(()),
         Plain::OpenedFile => ensure(!text.is_empty() && !address::is_folder(text)),
         Plain::Blank => ensure(text.trim().is_empty()),
-        Plain::ValidZone => zone::parse(zone::split_transport(text, release).1, release).map(drop).map_err(Some),
-        Plain::Domain => zone::domain(text, release).map_err(Some),
+        Plain::ValidZone => zones::of_argument(text, release).map(drop).map_err(Some),
+        Plain::Domain => zones::domain(text, release).map_err(Some),
         Plain::CertificateName => {
             let name = text.strip_prefix("*.").unwrap_or(text);
-            ensure(!name.contains(['*', '_', ' ']) && name != "." && address::ip(name, release).is_none())?;
-            zone::domain(name, release).map_err(Some)
+            ensure(!name.contains(['*', '_', ' ']) && name != "." && go::ip(name, release).is_none())?;
+            zones::domain(name, release).map_err(Some)
         }
-        Plain::NonInteger => ensure(number::integer(text).is_none()),
+        Plain::NonInteger => ensure(go::integer(text).is_none()),
         Plain::Boolean => ensure("1 t T TRUE true True 0 f F FALSE false False".split(' ').any(|word| word == text)),
         Plain::TtlRange => ensure(is_ttl_range(text)),
-        Plain::Ip => ensure(address::ip(text, release).is_some()),
-        Plain::Ipv4 => ensure(address::ip(text, release).is_some_and(|ip| ip.to_canonical().is_ipv4())),
-        Plain::Ipv6 => ensure(address::ip(text, release).is_some_and(|ip| ip.to_canonical().is_ipv6())),
+        Plain::Ip => ensure(go::ip(text, release).is_some()),
+        Plain::Ipv4 => ensure(go::ip(text, release).is_some_and(|ip| ip.to_canonical().is_ipv4())),
+        Plain::Ipv6 => ensure(go::ip(text, release).is_some_and(|ip| ip.to_canonical().is_ipv6())),
         Plain::Peer => ensure(address::is_peer(text, release)),
-        Plain::Interface => ensure(address::ip(text, release).is_some() || address::is_interface(text)),
-        Plain::Cidr => ensure(address::cidr(text, release).is_some()),
-        Plain::Network => ensure(address::cidr(text, release).is_some() || address::ip(text, release).is_some()),
-        Plain::Dns64Prefix => ensure(
-            address::cidr(text, release)
-                .is_some_and(|(ip, bits)| ip.is_ipv6() && bits % 8 == 0 && (32..=96).contains(&bits)),
-        ),
+        Plain::Interface => ensure(go::ip(text, release).is_some() || address::is_interface(text)),
+        Plain::Cidr => ensure(go::cidr(text, release).is_some()),
+        Plain::Network => ensure(go::cidr(text, release).is_some() || go::ip(text, release).is_some()),
+        Plain::Dns64Prefix => {
+            ensure(matches!(go::cidr(text, release), Some((IpAddr::V6(_), bits @ 32..=96)) if bits % 8 == 0))
+        }
         Plain::Nat64Prefix => ensure(address::nat64_prefix(text, release).is_some()),
         Plain::SiitPrefix => {
             let (ip, bits) = address::nat64_prefix(text, release).ok_or(None)?;
-            ensure(bits <= 64 || ip.octets()[8] == 0).or(Err(Some("its bits 64 to 71 must be zero")))
+            require(bits <= 64 || ip.octets()[8] == 0, "its bits 64 to 71 must be zero")
         }
         Plain::NumberedType => {
-            let number = text.to_ascii_uppercase().strip_prefix("TYPE").and_then(number::unsigned);
+            let number = text.to_ascii_uppercase().strip_prefix("TYPE").and_then(go::unsigned);
             ensure(number.is_some_and(|number| (1..65535).contains(&number)))
         }
-        Plain::HostPort => address::split_host_port(text).map(drop).ok_or(None),
+        Plain::HostPort => go::split_host_port(text).map(drop).ok_or(None),
         Plain::ListenAddress => address::listen_address(text, release),
-        Plain::ServerAddress => ensure(address::split_host_port(text).is_some_and(|(host, port)| {
-            !host.is_empty() && number::integer(port).is_some_and(|port| (1..=65535).contains(&port))
+        Plain::ServerAddress => ensure(go::split_host_port(text).is_some_and(|(host, port)| {
+            !host.is_empty() && go::integer(port).is_some_and(|port| (1..=65535).contains(&port))
         })),
         Plain::HttpUrl => ensure(text.split_once("://").is_some_and(|(scheme, rest)| {
             matches!(&*scheme.to_lowercase(), "http" | "https") && !rest.is_empty() && !rest.starts_with('/')
         })),
-        Plain::TapAddress => match text.strip_prefix("tcp://") {
-            Some(target) => address::upstream(target, &[], release),
-            None => Ok(()),
-        },
+        Plain::TapAddress => text.strip_prefix("tcp://").map_or(Ok(()), |to| address::upstream(to, &[], release)),
         Plain::SearchPath => ensure(text.starts_with('@') || address::is_path(text)),
         Plain::Regex => groups(text, release).map(drop),
         Plain::Replacement => previous.map_or(Ok(()), |pattern| fills(text, groups(pattern, release)?)),
         // The answer is rewritten back with the new name as the pattern.
         Plain::ExactName => {
-            let groups = groups(&zone::normal_name(text), release)
+            let groups = groups(&zones::normal_name(text), release)
                 .map_err(|_| Some("CoreDNS also uses this name as a regular expression, which it is not"))?;
             previous.map_or(Ok(()), |name| fills(name, groups))
         }
         Plain::Edns0Data => ensure(is_edns0_data(text)),
         // These take the whole line, which is judged at its first word.
         Plain::Selector | Plain::Expression if at > 0 || words.iter().any(Word::is_unknown) => Ok(()),
-        Plain::Selector | Plain::Expression => {
-            let line = words.iter().map(|word| word.text).collect::<Vec<_>>().join(" ");
-            if kind == Plain::Selector { selector::check(&line) } else { expression::check(&line, &|_| false) }
-                .map_err(Some)
-        }
+        Plain::Selector => selector::check(&joined(words)).map_err(Some),
+        Plain::Expression => expression::check(&joined(words), &|_| false).map_err(Some),
     }
+}
+
+pub fn joined(words: &[Word]) -> String {
+    Vec::from_iter(words.iter().map(|word| word.text)).join(" ")
 }
 
 fn groups(pattern: &str, release: Release) -> Result<usize, Option<&'static str>> {
@@ -196,25 +196,25 @@ fn groups(pattern: &str, release: Release) -> Result<usize, Option<&'static str>
 fn fills(replacement: &str, groups: usize) -> Verdict {
     let mut used = 0u128;
     for (digits, _) in replacement.split('{').skip(1).filter_map(|piece| piece.split_once('}')) {
-        if let Some(number @ 0..=100) = number::unsigned(digits).filter(|_| digits == "0" || !digits.starts_with('0')) {
+        let is_padded = digits != "0" && digits.starts_with('0');
+        if !is_padded && let Some(number @ 0..=100) = go::unsigned(digits) {
             used |= 1 << number;
         }
     }
-    ensure(used.count_ones() as usize <= groups).or(Err(Some("it uses more groups than the pattern has")))
+    require(used.count_ones() as usize <= groups, "it uses more groups than the pattern has")
 }
 
 /// With `metadata`, each pair of braces holds the number of a group or a label.
 pub(super) fn fills_with_labels(pattern: &str, replacement: &str, release: Release) -> Verdict {
-    const UNMATCHED: Option<&str> = Some("its braces do not match");
+    const UNMATCHED: &str = "its braces do not match";
     let groups = groups(pattern, release)?;
     let mut pieces = replacement.split('{');
-    ensure(pieces.next().is_none_or(|text| !text.contains('}'))).or(Err(UNMATCHED))?;
+    require(pieces.next().is_none_or(|text| !text.contains('}')), UNMATCHED)?;
     pieces.try_for_each(|piece| {
         let (name, _) = piece.split_once('}').filter(|(_, text)| !text.contains('}')).ok_or(UNMATCHED)?;
-        match number::integer(name) {
-            Some(group) => ensure(usize::try_from(group).is_ok_and(|group| group <= groups))
-                .or(Err(Some("it uses a group that the pattern lacks"))),
-            None => ensure(is_label(name)).or(Err(Some("a label is written {PLUGIN/NAME}"))),
+        match go::integer(name) {
+            Some(group) => require((0..=groups as i64).contains(&group), "it uses a group that the pattern lacks"),
+            None => require(is_label(name), "a label is written {PLUGIN/NAME}"),
         }
     })
 }
@@ -225,7 +225,7 @@ fn is_label(text: &str) -> bool {
 }
 
 fn is_ttl_range(text: &str) -> bool {
-    let ttl = |text| number::unsigned(text).and_then(|ttl| u32::try_from(ttl).ok());
+    let ttl = |text| go::unsigned(text).and_then(|ttl| u32::try_from(ttl).ok());
     let (low, high) = match text.split_once('-') {
         None => (ttl(text), ttl(text)),
         Some(("", high)) => (Some(0), ttl(high)),

@@ -162,7 +162,7 @@ impl Parser<'_> {
     fn escape(&mut self) -> Parsed<u32> {
         const BAD_ESCAPE: &str = "Go has no such escape, and no backreferences";
         let is_octal = |c: char| c.is_digit(8);
-        let hex = |digits: &str| u32::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'));
+        let hex = |digits: &str| if digits.starts_with('+') { None } else { u32::from_str_radix(digits, 16).ok() };
         match self.next().ok_or("it ends in a backslash")? {
             first @ '0'..='7' if first == '0' || self.rest.starts_with(is_octal) => {
                 let (digits, rest) = self.rest.split_at(self.rest.chars().take(2).take_while(|&c| is_octal(c)).count());

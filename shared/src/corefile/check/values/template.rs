@@ -3,6 +3,8 @@
 
 use std::collections::HashSet;
 
+use crate::corefile::go;
+
 const FUNCTIONS: &str = "and call html index slice js len not or print printf println urlquery eq ge gt le lt ne";
 const UNCLOSED: &str = "a `{{` is not closed";
 const MISPLACED: &str = "an action has a character that cannot stand there";
@@ -81,7 +83,7 @@ impl<'t> Parser<'t> {
                     self.rest = after;
                     continue;
                 }
-                '"' | '\'' | '`' => (quoted_length(c, after)?, Token::Constant),
+                '"' | '\'' | '`' => (go::quoted_length(c, after, c == '`')?, Token::Constant),
                 _ if starts_number || "+-".contains(c) && after.starts_with('.') => {
                     (run(&|c| is_name_char(c) || "+-.".contains(c)), Token::Constant)
                 }
@@ -144,21 +146,6 @@ impl<'t> Parser<'t> {
             .chain(self.functions.iter().map(String::as_str))
             .any(|known| known == name)
     }
-}
-
-/// The length of a string or character constant, given what follows its opening quote.
-fn quoted_length(quote: char, after: &str) -> Parsed<usize> {
-    let mut chars = after.char_indices();
-    while let Some((index, c)) = chars.next() {
-        match c {
-            _ if c == quote => return Ok(index + 2),
-            _ if quote == '`' => {}
-            '\\' => drop(chars.next()),
-            '\n' => break,
-            _ => {}
-        }
-    }
-    Err("a string is not closed")
 }
 
 #[cfg(test)]

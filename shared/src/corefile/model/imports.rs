@@ -6,17 +6,14 @@ use std::{
     rc::Rc,
 };
 
-use super::{
-    Context, Imported, codes,
-    findings::Findings,
-    outline::Import,
-    paths,
-    sources::{File, Quoted, Sources, Token, Variables},
-    suggest::{comparison_work, nearest},
-};
+use super::{Draft, Findings, Import, Quoted, Sources, Token, Variables, paths, sources::File};
 use crate::{
     budget::Meter,
-    corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
+    corefile::{
+        Context, Imported, MAX_BYTES, MAX_NESTING, Scope, codes,
+        knowledge::Behaviour,
+        suggest::{comparison_work, nearest},
+    },
     plan::Finding,
 };
 
@@ -167,7 +164,7 @@ impl<'a> Stream<'a> {
         self.snippets.insert(name, body).is_none()
     }
 
-    fn spend(&mut self, bytes: usize, at: Token) -> Result<(), Refusal> {
+    fn grow_by(&mut self, bytes: usize, at: Token) -> Result<(), Refusal> {
         self.bytes += bytes;
         if self.bytes > MAX_BYTES { Err(Refusal::too_large(at)) } else { Ok(()) }
     }
@@ -214,7 +211,7 @@ impl<'a> Stream<'a> {
             if rest.len() < length {
                 value.push_str(rest);
                 self.meter.charge(20 * value.len(), 2 * rest.len());
-                self.spend(value.len().saturating_sub(length), token)?;
+                self.grow_by(value.len().saturating_sub(length), token)?;
                 token = self.sources.replace(token, value);
             }
         }
@@ -296,7 +293,7 @@ impl<'a> Stream<'a> {
     }
 
     fn push(&mut self, body: &Body, parent: Option<usize>, at: Token) -> Result<(), Refusal> {
-        self.spend(body.bytes.max(1), at)?;
+        self.grow_by(body.bytes.max(1), at)?;
         if body.tokens.is_empty() || !self.meter.charge(2 * MAX_NESTING, size_of::<Frame>()) {
             return Ok(());
         }
@@ -329,7 +326,7 @@ impl<'a> Stream<'a> {
             self.fail(argument, format!("an import pattern may hold one `*` and one `?` at most, unlike {word}"));
             return Ok(None);
         }
-        let importer = &self.sources.files[argument.file as usize].path;
+        let importer = &self.sources.file(argument).path;
         let pattern = paths::resolve(importer, written);
         self.meter.spend(500 + 20 * (importer.len() + written.len()));
         let files = match self.matches.get(&pattern) {
@@ -352,9 +349,8 @@ impl<'a> Stream<'a> {
         };
         let few = self.snippets.len() <= MAX_SUGGESTED_FROM
             && self.meter.spend(self.snippets.len() * comparison_work(word.text));
-        let fix = few.then(|| nearest(word.text, self.snippets.keys().map(String::as_str))).flatten();
-        self.findings
-            .add(argument, Finding { fix: fix.map(|name| format!("did you mean {}?", Quoted(name))), ..finding });
+        let guess = if few { nearest(word.text, self.snippets.keys().map(String::as_str)) } else { None };
+        self.findings.add(argument, Draft::guessing(finding, guess));
         Ok(None)
     }
 

@@ -5,54 +5,21 @@
 use std::{borrow::Cow, ops::Range};
 
 use super::{
-    Context, codes,
-    findings::Findings,
+    Corefile, Directive, Findings, LoadedBlock, Token,
     imports::{Refusal, Stream},
-    outline::Import,
-    sources::{File, Sources, Token},
-    suggest::OWN_LINE,
+    snippet_name,
+    sources::File,
 };
 use crate::{
     budget::Attempt,
-    corefile::{MAX_BYTES, MAX_NESTING, Scope, knowledge::Behaviour},
+    corefile::{Context, MAX_BYTES, MAX_NESTING, Scope, codes, knowledge::Behaviour, suggest::OWN_LINE},
     plan::Finding,
 };
-
-/// A plugin's name with its arguments and block.
-pub struct Directive {
-    pub tokens: Range<usize>,
-    /// An import in its block was not resolved.
-    pub partial: bool,
-}
-
-pub struct ServerBlock {
-    pub keys: Range<usize>,
-    pub directives: Range<usize>,
-    /// It may hold more plugins than we saw.
-    pub partial: bool,
-}
-
-#[derive(Default)]
-pub struct Parsed {
-    pub tokens: Vec<Token>,
-    pub directives: Vec<Directive>,
-    pub blocks: Vec<ServerBlock>,
-    pub imports: Vec<Import>,
-    /// Every import and variable was resolved.
-    pub resolved: bool,
-    /// The budget ran out, so this is only the start of the file.
-    pub is_cut_short: bool,
-}
-
-pub struct Loaded<'a> {
-    pub sources: Sources<'a>,
-    pub file: Parsed,
-    pub findings: Findings<'a>,
-}
 
 /// Imports can make a small file huge. Once they have made this many tokens, the parser finds out
 /// whether the whole stays within the limits before it keeps any more.
 const MAX_UNMEASURED_TOKENS: usize = 1 << 16;
+const CLOSE_IT: &str = "add the missing `}`";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Size {
@@ -62,43 +29,40 @@ enum Size {
     WithinLimits,
 }
 
-pub fn load<'a>(text: &'a str, context: &Context<'a>) -> Loaded<'a> {
+pub fn load<'a>(text: &'a str, context: &Context<'a>) -> (Corefile<'a>, Findings<'a>) {
     let meter = context.environment.meter();
     // A budget is a tighter limit than the one that is measured for.
     let size = if meter.is_limited() { Size::WithinLimits } else { Size::Unmeasured };
-    let Attempt { value: mut loaded, fell_short } = meter.step(50, || parse(text, context, size));
-    loaded.file.is_cut_short = fell_short;
-    loaded.file.resolved &= !fell_short;
-    loaded
+    let Attempt { value: (mut file, findings), fell_short } = meter.step(50, || parse(text, context, size));
+    file.is_cut_short = fell_short;
+    file.is_complete &= !fell_short && !findings.has_errors();
+    (file, findings)
 }
 
-fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> Loaded<'a> {
+fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> (Corefile<'a>, Findings<'a>) {
     // Of an oversized file, keep enough to quote its first line.
     let kept = if text.len() > MAX_BYTES { &text[..text.floor_char_boundary(80)] } else { text };
     let stream = Stream::new(File { path: context.path.into(), text: Cow::Borrowed(kept) }, context);
-    let mut parser = Parser { file: Parsed::default(), stream, size };
+    let mut parser = Parser { file: Corefile::default(), stream, size };
     parser.file.tokens.reserve(parser.stream.own_tokens);
     let outcome = if text.len() > MAX_BYTES { Err(Refusal::too_large(Token::START)) } else { parser.file() };
     if outcome.is_ok() && parser.size == Size::Measuring {
         drop(parser);
         return parse(text, context, Size::WithinLimits);
     }
-    let Parser {
-        mut file, stream: Stream { sources, mut findings, imports, unresolved, unknown_variables, .. }, ..
-    } = parser;
-    match outcome {
-        Ok(()) => (file.imports, file.resolved) = (imports, unresolved == 0 && unknown_variables.is_empty()),
-        Err(Refusal(at, finding)) => {
-            (file, findings) = (Parsed::default(), Findings::new(context.environment.meter()));
-            findings.add(at, *finding);
-        }
+    let Parser { file, stream, .. } = parser;
+    if let Err(Refusal(at, finding)) = outcome {
+        let mut findings = Findings::new(stream.meter);
+        findings.add(at, *finding);
+        return (Corefile { sources: stream.sources, ..Corefile::default() }, findings);
     }
-    Loaded { sources, file, findings }
+    let is_complete = stream.unresolved == 0 && stream.unknown_variables.is_empty();
+    (Corefile { sources: stream.sources, imports: stream.imports, is_complete, ..file }, stream.findings)
 }
 
 struct Parser<'a> {
     stream: Stream<'a>,
-    file: Parsed,
+    file: Corefile<'a>,
     size: Size,
 }
 
@@ -113,7 +77,7 @@ impl Parser<'_> {
 
     fn shed_tokens(&mut self) {
         if self.size != Size::WithinLimits && self.file.tokens.len() > self.stream.own_tokens + MAX_UNMEASURED_TOKENS {
-            (self.size, self.file) = (Size::Measuring, Parsed::default());
+            (self.size, self.file) = (Size::Measuring, Corefile::default());
         }
     }
 
@@ -123,16 +87,15 @@ impl Parser<'_> {
             self.server_block()?;
         }
         if self.file.blocks.is_empty() && self.stream.unresolved == 0 && !self.stream.findings.has_errors() {
-            let finding =
-                codes::SUSPICIOUS.warning("the Corefile has no server block, so CoreDNS would resolve nothing");
-            self.report(Token::START, finding);
+            let message = "the Corefile has no server block, so CoreDNS would resolve nothing";
+            self.report(Token::START, codes::SUSPICIOUS.warning(message));
         }
         Ok(())
     }
 
     fn server_block(&mut self) -> Result<(), Refusal> {
         let keys = self.keys()?;
-        if !self.stream.meter.hold(size_of::<ServerBlock>()) {
+        if !self.stream.meter.hold(size_of::<LoadedBlock>()) {
             return Ok(());
         }
         let first_directive = self.file.directives.len();
@@ -141,18 +104,15 @@ impl Parser<'_> {
         if let Some(next) = self.stream.peek() {
             let open = self.is(next, "{").then_some(next);
             if let [key] = self.file.tokens[keys.clone()]
-                && let Some(name) =
-                    self.stream.sources.text(key).strip_prefix('(').and_then(|key| key.strip_suffix(')'))
+                && let Some(name) = snippet_name(self.stream.sources.text(key))
             {
                 return self.snippet(key, name.to_owned(), open);
             }
             if let Some(open) = open {
                 self.stream.advance();
                 if keys.is_empty() {
-                    self.report(
-                        open,
-                        codes::IGNORED.warning("this block has no zone before its `{`, so it is ignored"),
-                    );
+                    let message = "this block has no zone before its `{`, so it is ignored";
+                    self.report(open, codes::IGNORED.warning(message));
                 }
             }
             self.directives(open)?;
@@ -164,7 +124,7 @@ impl Parser<'_> {
         }
         if !keys.is_empty() || !directives.is_empty() {
             let partial = is_cut_short || self.stream.unresolved > unresolved;
-            self.file.blocks.push(ServerBlock { keys, directives, partial });
+            self.file.blocks.push(LoadedBlock { keys, directives, partial });
         }
         Ok(())
     }
@@ -177,10 +137,8 @@ impl Parser<'_> {
             && self.stream.context.knowledge.plugin(word.text).is_some()
         {
             let message = format!("{word} stands outside any server block, so it is taken as a zone, not as a plugin");
-            self.report(
-                key,
-                codes::SUSPICIOUS.warning(message).with_fix("move it between the braces of a server block"),
-            );
+            let fix = "move it between the braces of a server block";
+            self.report(key, codes::SUSPICIOUS.warning(message).with_fix(fix));
         }
     }
 
@@ -250,12 +208,10 @@ impl Parser<'_> {
         }
         match (open, self.stream.last) {
             // CoreDNS only asks whether the file's last token is a brace, not whose it is.
-            (Some(open), Some(last)) if self.is(last, "}") => self.report(
-                open,
-                codes::SUSPICIOUS
-                    .warning("this server block is never closed, which CoreDNS overlooks as the file ends in a `}`")
-                    .with_fix("add the missing `}`"),
-            ),
+            (Some(open), Some(last)) if self.is(last, "}") => {
+                let message = "this server block is never closed, which CoreDNS overlooks as the file ends in a `}`";
+                self.report(open, codes::SUSPICIOUS.warning(message).with_fix(CLOSE_IT));
+            }
             (Some(open), _) => self.unclosed(open, "this server block"),
             (None, _) => {}
         }
@@ -310,8 +266,7 @@ impl Parser<'_> {
         let spelled = |token| self.stream.sources.spelling(token);
         match self.stream.last.filter(|&last| spelled(last).starts_with('"') && !spelled(last)[1..].ends_with('"')) {
             Some(quote) => self.report(quote, codes::SYNTAX.error("this quote is never closed")),
-            None => self
-                .report(open, codes::SYNTAX.error(format!("{what} is never closed")).with_fix("add the missing `}`")),
+            None => self.report(open, codes::SYNTAX.error(format!("{what} is never closed")).with_fix(CLOSE_IT)),
         }
     }
 }

@@ -1,10 +1,13 @@
-//! Finds the plugins of each server block, and their options, through the snippets that they import.
+//! The server blocks of one file as it is written, through the snippets that they import. Each line
+//! keeps its place in the syntax tree, so that it can be edited.
 
 use std::collections::{HashMap, HashSet};
 
+use super::snippet_name;
 use crate::corefile::{
     MAX_NESTING, Scope,
     syntax::{Block, Document, Entry, LimitError},
+    zones::Key,
 };
 
 /// An entry, with the block in which it is written. That may be a snippet's.
@@ -22,12 +25,8 @@ pub struct Plugin<'d> {
     pub options: Vec<Line<'d>>,
 }
 
-pub struct Server<'d> {
-    /// `None` for plugins whose server block is in another file.
-    pub keys: Option<Line<'d>>,
-    /// An `import` of a file stands among them, under that name.
-    pub plugins: Vec<Plugin<'d>>,
-}
+/// It has no keys if those are in another file. An `import` of a file stands among its plugins, under that name.
+pub type Server<'d> = super::Server<Option<Line<'d>>, Plugin<'d>>;
 
 impl<'d> Line<'d> {
     pub fn word(&self, index: usize) -> Option<&'d str> {
@@ -51,6 +50,11 @@ impl<'d> Line<'d> {
         self.entry.words.start + index
     }
 
+    /// The number of a plugin's first word that names a zone. `file` takes its path before them.
+    pub fn first_zone(&self) -> usize {
+        if self.name() == "file" { 2 } else { 1 }
+    }
+
     /// The words from number `first` on, as the file spells them.
     pub fn spelled_from(&self, first: usize) -> Vec<&'d str> {
         self.entry.words.clone().skip(first).map(|token| self.document.spelling(token)).collect()
@@ -64,6 +68,16 @@ impl<'d> Plugin<'d> {
 }
 
 impl<'d> Server<'d> {
+    /// The plugins of these names whose own line is in this file.
+    pub fn named(&self, names: &[&str]) -> impl Iterator<Item = (&Plugin<'d>, Line<'d>)> {
+        let plugins = self.plugins.iter().filter(|plugin| names.contains(&plugin.name));
+        plugins.filter_map(|plugin| Some((plugin, plugin.line?)))
+    }
+
+    pub(crate) fn parsed_keys(&self) -> impl Iterator<Item = Key<'d>> {
+        self.keys.iter().flat_map(Line::words).map(Key::parse)
+    }
+
     pub fn body(&self) -> Option<&'d Block> {
         self.keys?.entry.block.as_ref()
     }
@@ -84,8 +98,8 @@ struct Expander<'d> {
     room: usize,
 }
 
-fn snippet_name<'d>(line: &Line<'d>) -> Option<&'d str> {
-    line.name().strip_prefix('(')?.strip_suffix(')').filter(|_| line.count() == 1)
+fn defined_snippet<'d>(line: &Line<'d>) -> Option<&'d str> {
+    if line.count() == 1 { snippet_name(line.name()) } else { None }
 }
 
 impl<'d> Expander<'d> {
@@ -96,7 +110,7 @@ impl<'d> Expander<'d> {
                 let bytes = line.words().map(|word| word.len() + 1).sum::<usize>() + 1;
                 self.room = self.room.checked_sub(bytes).ok_or(LimitError::Size)?;
             }
-            let import = (line.name() == "import").then(|| line.word(1)).flatten();
+            let import = if line.name() == "import" { line.word(1) } else { None };
             match import.and_then(|name| Some((name, *self.snippets.get(name)?))) {
                 Some((name, _)) if self.open.contains(&name) => {}
                 Some(_) if self.open.len() == MAX_NESTING => {
@@ -141,10 +155,10 @@ pub fn servers<'d>(document: &'d Document<'d>, scope: &'d Scope, room: usize) ->
         }
         Scope::File => {
             let definition =
-                |entry| Some((snippet_name(&Line { document, entry, parent: root })?, entry.block.as_ref()?));
+                |entry| Some((defined_snippet(&Line { document, entry, parent: root })?, entry.block.as_ref()?));
             expander.snippets = root.entries.iter().filter_map(definition).collect();
             let mut servers = Vec::new();
-            for line in expander.expand(Some(root))?.into_iter().filter(|line| snippet_name(line).is_none()) {
+            for line in expander.expand(Some(root))?.into_iter().filter(|line| defined_snippet(line).is_none()) {
                 servers.push(expander.server(Some(line), line.entry.block.as_ref())?);
             }
             // Another file may import the rest, most likely as plugins.

@@ -3,19 +3,18 @@
 
 use std::{fmt::Write, net::IpAddr};
 
-use super::Release;
-use crate::corefile::knowledge::Behaviour;
+use crate::corefile::{Release, knowledge::Behaviour};
 
 /// Fully qualified. There is at least one.
 #[derive(Clone)]
-pub(crate) enum Names {
+pub enum Names {
     One(String),
     Reverse(Reverse),
 }
 
 /// The reverse zones of `count` networks in a row.
 #[derive(Clone, Copy)]
-pub(crate) struct Reverse {
+pub struct Reverse {
     tree: Tree,
     /// How many labels each has under the tree's root.
     depth: u32,
@@ -26,14 +25,14 @@ pub(crate) struct Reverse {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Tree {
+pub enum Tree {
     V4,
     V6,
 }
 
 /// Up to 128 zones that are compared at once, each as one bit of a `u128`.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) enum Group {
+pub enum Group {
     One(Box<str>),
     /// `number` is that of any member's labels, without the last seven bits.
     Reverse {
@@ -102,7 +101,7 @@ impl Reverse {
 }
 
 impl Names {
-    pub(crate) fn of_network(ip: IpAddr, bits: u32, release: Release) -> Self {
+    pub fn of_network(ip: IpAddr, bits: u32, release: Release) -> Self {
         let (tree, address) = match ip {
             IpAddr::V4(ip) => (Tree::V4, u128::from(ip.to_bits())),
             IpAddr::V6(ip) => (Tree::V6, ip.to_bits()),
@@ -121,7 +120,7 @@ impl Names {
     }
 
     /// Each name in lower case, for as long as the budget lasts.
-    pub(crate) fn normal<'r>(&self, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
+    pub fn normal<'r>(&self, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
         let names = self.clone();
         let (count, work) = match &names {
             Self::One(name) => (1, 100 + name.len()),
@@ -135,7 +134,7 @@ impl Names {
     }
 
     /// Their group, and which of its members they are. Equal zones agree in both, however they were written.
-    pub(crate) fn into_members(self) -> (Group, u128) {
+    pub fn into_members(self) -> (Group, u128) {
         let zones = match self {
             Self::Reverse(zones) => zones,
             Self::One(name) => match Reverse::spelled(&name) {
@@ -157,7 +156,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::corefile::{check::Context, knowledge::Knowledge};
+    use crate::corefile::{Context, knowledge::Knowledge};
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]

@@ -3,13 +3,16 @@
 use std::{borrow::Cow, fmt, ops::Range};
 
 use crate::{
-    corefile::{lexer, source::locate},
+    corefile::lexer,
     plan::{Excerpt, Location},
+    secrets::mask_within,
     text::printable,
 };
 
 /// How many characters of a word a message quotes.
 const QUOTED_CHARS: usize = 64;
+/// How many bytes of a line are quoted on each side of the offending token.
+const EXCERPT_BYTES: usize = 160;
 const MAX_COLUMN: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
@@ -109,15 +112,19 @@ impl<'a> Sources<'a> {
         Token { value: Value::Computed(self.values.len() as u32 - 1), variables: Variables::Replaced, ..token }
     }
 
+    pub fn file(&self, token: Token) -> &File<'a> {
+        &self.files[token.file as usize]
+    }
+
     pub fn text(&self, token: Token) -> &str {
         match token.value {
-            Value::Spelled(start, end) => &self.files[token.file as usize].text[start as usize..end as usize],
+            Value::Spelled(start, end) => &self.file(token).text[start as usize..end as usize],
             Value::Computed(index) => &self.values[index as usize],
         }
     }
 
     pub fn spelling(&self, token: Token) -> &str {
-        &self.files[token.file as usize].text[token.span()]
+        &self.file(token).text[token.span()]
     }
 
     pub fn word(&self, token: Token) -> Word<'_> {
@@ -127,15 +134,35 @@ impl<'a> Sources<'a> {
 
     /// Cheaper than `locate`, for use on every plugin: columns are counted only so far.
     pub fn location(&self, token: Token) -> Location {
-        let file = &self.files[token.file as usize];
+        let file = self.file(token);
         let lead = file.text[..token.span().start].chars().rev().take_while(|c| !matches!(c, '\n' | '\u{feff}'));
         Location { file: file.path.to_string(), line: token.line, column: lead.take(MAX_COLUMN).count() as u32 + 1 }
     }
 
     pub fn locate(&self, token: Token) -> (Location, Excerpt) {
-        let file = &self.files[token.file as usize];
+        let file = self.file(token);
         locate(&file.path, &file.text, token.line, token.span())
     }
+}
+
+/// Where `span`, which starts on line number `line`, stands in `source`.
+pub fn locate(file: &str, source: &str, line: u32, span: Range<usize>) -> (Location, Excerpt) {
+    let line_start = memchr::memrchr(b'\n', &source.as_bytes()[..span.start]).map_or(0, |newline| newline + 1);
+    let lead = source[line_start..span.start].trim_start_matches('\u{feff}');
+    let rest = &source[span.start..source.floor_char_boundary(span.start + 2 * EXCERPT_BYTES)];
+    let rest = rest.lines().next().unwrap_or_default();
+    let column = lead.chars().count();
+
+    let masked = mask_within(source, span.start - lead.len()..span.start + rest.len());
+    let token_start = masked.floor_char_boundary(lead.len());
+    let token_end = masked.floor_char_boundary(lead.len() + span.len());
+    let shown_from = masked.floor_char_boundary(token_start.saturating_sub(EXCERPT_BYTES));
+    let start = masked[shown_from..token_start].chars().count();
+    let width = masked[token_start..token_end].chars().count().max(1);
+    (
+        Location { file: file.to_owned(), line, column: u32::try_from(column + 1).unwrap_or(u32::MAX) },
+        Excerpt { text: masked[shown_from..].to_owned(), underline: start..start + width },
+    )
 }
 
 /// A token with its value. It displays in backticks, fit for a message.

@@ -1,5 +1,7 @@
 //! Guesses at what was meant, for the fix line of a finding.
 
+use crate::plan::Finding;
+
 pub const OWN_LINE: &str = "put the `}` on a line of its own";
 pub const SPACE_BEFORE_BRACE: &str = "put a space before the `{`";
 pub const WITHOUT_DOT: &str = "remove the dot, and it starts to match the zone and every name below it";
@@ -25,8 +27,9 @@ pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&
     scored.filter(|&(distance, _)| distance <= allowed.min(3)).min().map(|(_, name)| name)
 }
 
-pub fn did_you_mean(name: &str) -> String {
-    format!("did you mean `{name}`?")
+pub fn with_fix_if_any(finding: Finding, fix: Option<impl Into<String>>) -> Finding {
+    let Some(fix) = fix else { return finding };
+    finding.with_fix(fix.into())
 }
 
 /// The fix for a word that shows a habit from another language.

@@ -1,0 +1,131 @@
+//! What a Corefile is read against: a release, and the files and variables around it.
+
+use std::net::IpAddr;
+
+use super::knowledge::{Behaviour, Knowledge};
+use crate::{budget::Meter, version::Version};
+
+/// Who built the binary, and so whether it may hold plugins that we do not know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Build {
+    #[default]
+    Upstream,
+    Custom,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Imported {
+    /// The path and text of each match, sorted by path. Empty when nothing matches.
+    Files(Vec<(String, String)>),
+    /// There is no telling what the pattern matches.
+    Unknown,
+}
+
+/// What CoreDNS would find around the Corefile.
+pub trait Environment {
+    /// The files that match a pattern, which is already cleaned and joined to the folder of the
+    /// importing file. It may hold a glob: see [`super::model::glob_matches`].
+    fn import(&self, pattern: &str) -> Imported;
+    /// An environment variable: empty when it is known to be unset, `None` when that cannot be told.
+    fn variable(&self, name: &str) -> Option<String>;
+    /// Whether the text may still hold node-local-dns's placeholders, such as `__PILLAR__CLUSTER__DNS__`,
+    /// which are filled in before CoreDNS reads it.
+    fn has_placeholders(&self) -> bool {
+        false
+    }
+    /// What the check is charged to. When that runs out, the report has only what was found until then.
+    fn meter(&self) -> Meter<'_> {
+        Meter::UNLIMITED
+    }
+}
+
+/// An environment of which nothing is known.
+#[derive(Clone, Copy, Debug)]
+pub struct Unknown;
+
+impl Environment for Unknown {
+    fn import(&self, _pattern: &str) -> Imported {
+        Imported::Unknown
+    }
+
+    fn variable(&self, _name: &str) -> Option<String> {
+        None
+    }
+}
+
+/// The environment `base`, but for what imports find.
+pub(crate) struct WithImports<'a> {
+    pub base: &'a dyn Environment,
+    pub import: &'a dyn Fn(&str) -> Imported,
+}
+
+impl Environment for WithImports<'_> {
+    fn import(&self, pattern: &str) -> Imported {
+        (self.import)(pattern)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.base.variable(name)
+    }
+
+    fn has_placeholders(&self) -> bool {
+        self.base.has_placeholders()
+    }
+
+    fn meter(&self) -> Meter<'_> {
+        self.base.meter()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub knowledge: &'a Knowledge,
+    /// The release to check for. On one that is newer than the data, unknown syntax is "not checked".
+    pub version: Version,
+    /// The Corefile's path, which names it in findings and anchors relative imports.
+    pub path: &'a str,
+    pub build: Build,
+    /// Plugins that the build is declared to have beside the built-in ones.
+    pub extra_plugins: &'a [String],
+    pub environment: &'a dyn Environment,
+    /// The addresses of the cluster's DNS Service.
+    pub cluster_dns: &'a [IpAddr],
+}
+
+impl<'a> Context<'a> {
+    /// An upstream build, a file called `Corefile`, and nothing known around it.
+    pub fn new(knowledge: &'a Knowledge, version: Version) -> Self {
+        Self {
+            knowledge,
+            version,
+            path: "Corefile",
+            build: Build::Upstream,
+            extra_plugins: &[],
+            environment: &Unknown,
+            cluster_dns: &[],
+        }
+    }
+
+    pub(crate) fn release(&self) -> Release<'a> {
+        Release { knowledge: self.knowledge, version: self.version, meter: self.environment.meter() }
+    }
+}
+
+/// One release, as the data describes it.
+#[derive(Clone, Copy)]
+pub(crate) struct Release<'a> {
+    pub knowledge: &'a Knowledge,
+    pub version: Version,
+    /// Here because every step of a check has the release at hand.
+    pub meter: Meter<'a>,
+}
+
+impl Release<'_> {
+    pub fn has(self, behaviour: Behaviour) -> bool {
+        self.knowledge.releases_with(behaviour).contains(self.version)
+    }
+
+    pub fn is_beyond_data(self) -> bool {
+        self.version > self.knowledge.newest()
+    }
+}
