@@ -54,38 +54,34 @@ impl Parser<'_, '_> {
     }
 
     fn take(&mut self, text: &str) -> Option<usize> {
-        let found = self.at(text).then_some(self.next)?;
+        if !self.at(text) {
+            return None;
+        }
         self.next += 1;
-        Some(found)
+        Some(self.next - 1)
     }
 
-    fn on_new_line(&self) -> bool {
-        self.tokens[self.next - 1].end_line < self.tokens[self.next].line
+    /// The words up to a `{`, for as long as each `goes_on` from the one before it.
+    fn words(&mut self, goes_on: impl Fn(&Token, &Token) -> bool) -> Range<usize> {
+        let start = self.next;
+        while let Some(token) = self.tokens.get(self.next)
+            && token.text != "{"
+            && (self.next == start || goes_on(&self.tokens[self.next - 1], token))
+        {
+            self.next += 1;
+        }
+        start..self.next
     }
 
     /// Keys go on over a line break after a comma, and with no `{` the rest of the file is the body.
     fn server(&mut self) -> Result<Entry, LimitError> {
-        let start = self.next;
-        while self.next < self.tokens.len()
-            && !self.at("{")
-            && (self.next == start || !self.on_new_line() || self.tokens[self.next - 1].text.ends_with(','))
-        {
-            self.next += 1;
-        }
-        let words = start..self.next;
+        let words = self.words(|previous, token| previous.end_line == token.line || previous.text.ends_with(','));
         Ok(Entry { words, block: Some(self.block(1)?), end: self.next })
     }
 
     fn line(&mut self, depth: usize) -> Result<Entry, LimitError> {
-        let start = self.next;
-        while self.next < self.tokens.len()
-            && !self.at("{")
-            && (self.next == start || !self.at("}") && !self.on_new_line())
-        {
-            self.next += 1;
-        }
-        let words = start..self.next;
-        let block = self.at("{").then(|| self.block(depth + 1)).transpose()?;
+        let words = self.words(|previous, token| previous.end_line == token.line && token.text != "}");
+        let block = if self.at("{") { Some(self.block(depth + 1)?) } else { None };
         Ok(Entry { words, block, end: self.next })
     }
 

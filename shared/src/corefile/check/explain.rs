@@ -7,12 +7,7 @@ use super::{reading::PluginSpec, values};
 use crate::{
     corefile::{
         Build, Context, Release, codes,
-        knowledge::{
-            Behaviour, KnownPlugin,
-            grammar::{Form, Reads, Standing},
-            kind::{Kind, Plain},
-            pattern::{Mismatch, Tail},
-        },
+        knowledge::{Behaviour, Form, Kind, KnownPlugin, Mismatch, Plain, Reads, Standing, Tail},
         model::{Draft, Variables, Word},
         suggest::{OWN_LINE, WITHOUT_DOT, comparison_work, distance, habit, nearest, with_fix_if_any},
         zones,

@@ -16,6 +16,8 @@ use crate::{
 
 /// Past this many pairs of key and address in one block, its overlaps are not looked for.
 const MAX_BINDINGS: usize = 4096;
+const VIEWS_FIRST: &str = "put the blocks that have a `view` before the one without";
+const BIND_BOTH: &str = "give both blocks a `bind`, or one another port";
 
 /// The name of a transport, and a port.
 type Socket<'s> = (&'s str, u16);
@@ -48,12 +50,11 @@ struct Tls<'s> {
 }
 
 impl<'s> Listening<'s> {
-    pub fn note(&mut self, reading: &Reading<'_, 's>) {
-        let Reading { spec, words, stanzas, options, .. } = reading;
-        match (spec.plugin, stanzas.last()) {
+    pub fn note(&mut self, plugin: &str, Reading { words, stanzas, options }: &Reading<'s>) {
+        match (plugin, stanzas.last()) {
             ("view", _) => self.has_view = true,
             ("bind", _) => {
-                for stanza in *stanzas {
+                for stanza in stanzas {
                     let addresses = &words[stanza.line.arguments.clone()];
                     self.uncertain |=
                         !stanza.sound || !stanza.options.is_empty() || addresses.iter().any(Word::is_unknown);
@@ -67,7 +68,7 @@ impl<'s> Listening<'s> {
                     Some(words[line.arguments.clone()].first()?.text)
                 };
                 let argument = |index: usize| Some(words[stanza.line.arguments.clone()].get(index)?.text);
-                if spec.plugin == "https" {
+                if plugin == "https" {
                     self.settings.https_streams = value("max_streams").and_then(go::integer);
                 } else {
                     self.settings.tls = Some(Tls {
@@ -120,19 +121,10 @@ struct Served {
     bound: u128,
 }
 
-struct Clash {
-    problem: &'static str,
-    fix: &'static str,
-}
-
-impl Clash {
-    const REPEATED: Self = Self { problem: "is already served", fix: "merge the two blocks, or give one another port" };
-    const VIEW_TOO_LATE: Self =
-        Self { problem: "is already served", fix: "put the blocks that have a `view` before the one without" };
-    const MIXED: Self = Self {
-        problem: "is served both with and without `bind`",
-        fix: "give both blocks a `bind`, or one another port",
-    };
+enum Clash {
+    Repeated,
+    /// One block has a `bind`, and the other has none.
+    Mixed,
 }
 
 #[derive(Default)]
@@ -177,10 +169,14 @@ impl<'s> Listeners<'s> {
             }
             let clash = self.serve(group, bound, &block.addresses, block.has_view, release);
             let unbound_clash = self.serve(group, members & !bound, &[""], block.has_view, release);
-            if let Some(Clash { problem, fix }) = clash.or(unbound_clash) {
-                let message = format!("the zone of {word} {problem} on this port");
-                findings.add(word.token, codes::DUPLICATE_ZONE.error(message).with_fix(fix));
-            }
+            let (problem, fix) = match clash.or(unbound_clash) {
+                None => continue,
+                Some(Clash::Repeated) if block.has_view => ("is already served", VIEWS_FIRST),
+                Some(Clash::Repeated) => ("is already served", "merge the two blocks, or give one another port"),
+                Some(Clash::Mixed) => ("is served both with and without `bind`", BIND_BOTH),
+            };
+            let message = format!("the zone of {word} {problem} on this port");
+            findings.add(word.token, codes::DUPLICATE_ZONE.error(message).with_fix(fix));
         }
     }
 
@@ -227,9 +223,9 @@ impl<'s> Listeners<'s> {
             let repeated = if has_view && views_share { 0 } else { members & here };
             let mixed = members & !here & elsewhere;
             if repeated != 0 {
-                clash.get_or_insert(if has_view { Clash::VIEW_TOO_LATE } else { Clash::REPEATED });
+                clash.get_or_insert(Clash::Repeated);
             } else if mixed != 0 {
-                clash.get_or_insert(Clash::MIXED);
+                clash.get_or_insert(Clash::Mixed);
             }
             members &= !(repeated | mixed);
             match address {

@@ -15,7 +15,7 @@ mod values;
 
 use self::{
     listeners::{Listeners, Listening},
-    reading::{Keys, Line, PluginSpec, Reading, Stanza},
+    reading::{EnclosingBlock, Keys, PluginSpec, Reading, Stanza},
 };
 pub use super::{
     Build, Context, Environment, Imported, Unknown, codes,
@@ -51,51 +51,46 @@ pub fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool
     (check_loaded(&file, findings, context), file.into_outline(wanted, context.environment.meter()))
 }
 
-fn check_loaded<'s>(file: &'s Corefile, mut findings: Findings<'s>, context: &'s Context<'s>) -> Report {
+fn check_loaded<'s>(file: &'s Corefile, findings: Findings<'s>, context: &'s Context<'s>) -> Report {
     let release = context.release();
+    let mut checker =
+        Checker { file, context, findings, present: Vec::new(), reading: Reading::default(), most_words: 0 };
     release.meter.step(85, || {
-        let (mut checker, mut listeners) = (BlockChecker::default(), Listeners::default());
+        let mut listeners = Listeners::default();
         for block in file.blocks.iter().take_while(|_| release.meter.spend(300)) {
-            let keys = keys::read(&file.sources, file.keys(block), release, &mut findings);
-            checker.find_plugins(file, block, context, &mut findings);
+            let keys = keys::read(&file.sources, file.keys(block), release, &mut checker.findings);
+            let partial = checker.find_plugins(block);
             if !block.keys.is_empty() {
-                let listening = checker.check_plugins(file, &keys, context, &mut findings);
-                listeners.add(keys, &listening, release, &mut findings);
+                let listening = checker.check_plugins(&keys, partial);
+                listeners.add(keys, &listening, release, &mut checker.findings);
             }
         }
         // What a listener lacks may be in the part that was not read.
         if !file.is_cut_short {
-            listeners.finish(&mut findings);
+            listeners.finish(&mut checker.findings);
         }
     });
-    Report { findings: release.meter.step(100, || findings.place(&file.sources)).value }
+    Report { findings: release.meter.step(100, || checker.findings.place(&file.sources)).value }
 }
 
 /// Checks server blocks one after another, reusing its buffers.
-#[derive(Default)]
-struct BlockChecker<'s> {
+struct Checker<'s> {
+    file: &'s Corefile<'s>,
+    context: &'s Context<'s>,
+    findings: Findings<'s>,
     /// The block's built-in plugins, once for each of their lines.
     present: Vec<(&'s KnownPlugin, &'s Directive)>,
-    /// The block may have more than those.
-    partial: bool,
-    words: Vec<Word<'s>>,
-    stanzas: Vec<Stanza>,
-    options: Vec<Line>,
+    reading: Reading<'s>,
     /// The most words that one plugin has had in one block, which is what the buffers have grown to.
     most_words: usize,
 }
 
-impl<'s> BlockChecker<'s> {
-    fn find_plugins(
-        &mut self,
-        file: &'s Corefile,
-        block: &LoadedBlock,
-        context: &Context<'s>,
-        findings: &mut Findings,
-    ) {
-        let meter = context.release().meter;
-        self.partial = block.partial;
-        self.present.clear();
+impl<'s> Checker<'s> {
+    /// Lists the block's plugins, and returns whether it may have more.
+    fn find_plugins(&mut self, block: &LoadedBlock) -> bool {
+        let Self { file, context, findings, present, .. } = self;
+        let (meter, mut partial) = (context.release().meter, block.partial);
+        present.clear();
         for directive in file.directives(block) {
             if findings.is_full() {
                 break;
@@ -103,28 +98,23 @@ impl<'s> BlockChecker<'s> {
             let name = file.sources.word(file.tokens(directive)[0]);
             meter.spend(150);
             match context.knowledge.plugin(name.text) {
-                Some(plugin) if plugin.releases.contains(context.version) => self.present.push((plugin, directive)),
-                _ if name.is_unknown() => self.partial = true,
+                Some(plugin) if plugin.releases.contains(context.version) => present.push((plugin, directive)),
+                _ if name.is_unknown() => partial = true,
                 _ if !meter.spend(context.extra_plugins.len() * (4 + name.text.len() / 8)) => {}
                 _ if context.extra_plugins.iter().any(|extra| extra == name.text) => {}
                 known => findings.add(name.token, explain::unknown_plugin(name, known, context)),
             }
         }
         // Plugins are sorted by name and lines by position, so their addresses are too.
-        self.present.sort_unstable_by_key(|&(plugin, line)| (std::ptr::from_ref(plugin), std::ptr::from_ref(line)));
+        present.sort_unstable_by_key(|&(plugin, line)| (std::ptr::from_ref(plugin), std::ptr::from_ref(line)));
+        partial
     }
 
-    fn check_plugins(
-        &mut self,
-        file: &'s Corefile,
-        keys: &Keys<'s>,
-        context: &Context<'s>,
-        findings: &mut Findings<'s>,
-    ) -> Listening<'s> {
-        let Self { present, partial, words, stanzas, options, most_words } = self;
-        let (release, mut listening) = (context.release(), Listening { uncertain: *partial, ..Listening::default() });
+    fn check_plugins(&mut self, keys: &Keys<'s>, partial: bool) -> Listening<'s> {
+        let Self { file, context, findings, present, reading, most_words } = self;
+        let (release, mut listening) = (context.release(), Listening { uncertain: partial, ..Listening::default() });
         let has_plugin = |name: &str| {
-            *partial || !release.meter.spend(5 * present.len()) || present.iter().any(|(other, _)| other.name() == name)
+            partial || !release.meter.spend(5 * present.len()) || present.iter().any(|(other, _)| other.name() == name)
         };
         for uses in present.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
             let plugin = uses[0].0;
@@ -134,15 +124,14 @@ impl<'s> BlockChecker<'s> {
                 break;
             }
             *most_words = count.max(*most_words);
-            words.clear();
+            reading.words.clear();
             for (_, directive) in uses {
-                words.extend(file.tokens(directive).iter().map(|&token| file.sources.word(token)));
+                reading.words.extend(file.tokens(directive).iter().map(|&token| file.sources.word(token)));
             }
             let spec = PluginSpec { release, plugin: plugin.name(), grammar: context.knowledge.grammar(plugin) };
-            plugins::walk(spec, words, uses.iter().any(|(_, directive)| directive.partial), stanzas, options, findings);
-            let reading = Reading { context, spec, keys, words, stanzas, options, has_plugin: &has_plugin };
-            rules::apply(&reading, findings);
-            listening.note(&reading);
+            plugins::walk(spec, reading, uses.iter().any(|(_, directive)| directive.partial), findings);
+            rules::apply(spec, reading, &EnclosingBlock { context, keys, has_plugin: &has_plugin }, findings);
+            listening.note(spec.plugin, reading);
         }
         listening
     }

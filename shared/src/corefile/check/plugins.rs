@@ -4,29 +4,19 @@ use std::ops::Range;
 
 use super::{
     dispenser::{Dispenser, InBlock},
-    reading::{Line, PluginSpec, Stanza},
+    reading::{Line, PluginSpec, Reading, Stanza},
     values,
 };
 use crate::corefile::{
     codes,
-    knowledge::{
-        Behaviour,
-        grammar::{Block, Form, Reads, Standing},
-        pattern::{Mismatch, Tail},
-    },
+    knowledge::{Behaviour, Block, Form, Mismatch, Reads, Standing, Tail},
     model::{Draft, Findings, Word},
     suggest::OWN_LINE,
 };
 
-/// Reads `words` into `stanzas` and `options`. `partial` says that some of the plugin's words are out of sight.
-pub fn walk<'s>(
-    spec: PluginSpec<'s>,
-    words: &[Word<'s>],
-    partial: bool,
-    stanzas: &mut Vec<Stanza>,
-    options: &mut Vec<Line>,
-    findings: &mut Findings<'s>,
-) {
+/// Sorts the words into stanzas and options. `partial` says that some of the plugin's words are out of sight.
+pub fn walk<'s>(spec: PluginSpec<'s>, reading: &mut Reading<'s>, partial: bool, findings: &mut Findings<'s>) {
+    let Reading { words, stanzas, options } = reading;
     stanzas.clear();
     options.clear();
     Walk { spec, words, cursor: Dispenser::new(words), stanzas, options, findings, partial, sound: true }.run();

@@ -5,10 +5,7 @@ use std::ops::Range;
 use super::values;
 use crate::corefile::{
     Context, Release,
-    knowledge::{
-        Transport,
-        grammar::{Block, Grammar, Reads, When},
-    },
+    knowledge::{Block, Grammar, Reads, Transport, When},
     model::Word,
     zones::Names,
 };
@@ -77,13 +74,17 @@ pub struct Stanza {
 }
 
 /// All that one plugin read in one server block.
-pub struct Reading<'r, 's> {
+#[derive(Default)]
+pub struct Reading<'s> {
+    pub words: Vec<Word<'s>>,
+    pub stanzas: Vec<Stanza>,
+    pub options: Vec<Line>,
+}
+
+/// The server block around a plugin.
+pub struct EnclosingBlock<'r, 's> {
     pub context: &'r Context<'s>,
-    pub spec: PluginSpec<'s>,
     pub keys: &'r Keys<'s>,
-    pub words: &'r [Word<'s>],
-    pub stanzas: &'r [Stanza],
-    pub options: &'r [Line],
     /// Whether the block has, or may have, another plugin.
     pub has_plugin: &'r dyn Fn(&str) -> bool,
 }

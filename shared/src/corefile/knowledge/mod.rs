@@ -12,9 +12,9 @@ macro_rules! keywords {
     };
 }
 
-pub(crate) mod grammar;
-pub(crate) mod kind;
-pub(crate) mod pattern;
+mod grammar;
+mod kind;
+mod pattern;
 
 use std::{
     borrow::Cow,
@@ -22,7 +22,12 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use self::{grammar::Grammar, kind::Choice};
+use self::kind::Choice;
+pub(crate) use self::{
+    grammar::{Block, Constraint, Form, Grammar, Reads, Rule, Standing, When},
+    kind::{Kind, Plain},
+    pattern::{Mismatch, Pattern, Tail},
+};
 use crate::version::Version;
 
 const BUILTIN: [&str; 3] = [

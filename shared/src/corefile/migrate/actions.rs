@@ -90,19 +90,16 @@ impl<'d> Pass<'d> {
     fn option(&mut self, plugin: &Plugin<'d>, option: Line<'d>) {
         let (words, name) = (&self.rule.words, option.name());
         let named = words.first() == Some(&name);
-        let known = |release| self.knowledge.has_option(plugin.name, name, release);
+        let is_known = || self.knowledge.has_option(plugin.name, name, self.to);
         match self.rule.action {
             Action::DropOption if option.words().take(words.len()).eq(words.iter().copied()) => {
-                let what = self.drop_option(plugin, option);
-                self.explain(option, what);
+                self.drop_option(plugin, option, &self.rule.reason);
             }
-            Action::DropUnknownOptions if name != "import" && !name.contains("{$") && !known(self.to) => {
-                let what = self.drop_option(plugin, option);
-                self.explain(option, what);
+            Action::DropUnknownOptions if name != "import" && !name.contains("{$") && !is_known() => {
+                self.drop_option(plugin, option, &self.rule.reason);
             }
-            Action::DropOptionsIfMissing if words.contains(&name) && !known(self.to) => {
-                let what = self.drop_option(plugin, option);
-                self.lost(option, what, &format!("CoreDNS {} does not have it", self.to));
+            Action::DropOptionsIfMissing if words.contains(&name) && !is_known() => {
+                self.lose_option(plugin, option, &format!("CoreDNS {} does not have it", self.to));
             }
             Action::ReplaceOption if named => {
                 let replacement = words[1..].join(" ");
@@ -121,7 +118,7 @@ impl<'d> Pass<'d> {
                     return;
                 }
                 if dropped.len() == option.count() - 1 {
-                    self.drop_option(plugin, option);
+                    self.editor.delete_option(plugin.line, option);
                 }
                 self.editor.delete_words(dropped);
                 self.lost(option, format!("remove {} from `{name}`", words[1]), &self.rule.reason);

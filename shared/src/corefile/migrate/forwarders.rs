@@ -47,14 +47,14 @@ pub fn convert_proxy_options<'d>(pass: &mut Pass<'d>, proxy: &Plugin<'d>, line: 
                 pass.editor.delete_words([option.token(1)]);
                 pass.edited(option, "write `tls`", "`grpc` takes the same certificates there");
             }
-            ("protocol", ..) => {
-                let what = pass.drop_option(proxy, option);
-                pass.edited(option, what, &format!("`{successor}` needs no such option"));
-            }
+            ("protocol", ..) => pass.drop_option(proxy, option, &format!("`{successor}` needs no such option")),
             ("max_fails", Some(_), _) if !is_grpc => {}
             ("policy", Some("least_conn"), _) | ("max_fails" | "fail_timeout" | "health_check" | "spray", ..) => {
-                let what = pass.drop_option(proxy, option);
-                pass.lost(option, what, &format!("`{successor}` has no equivalent, and its own default applies"));
+                pass.lose_option(
+                    proxy,
+                    option,
+                    &format!("`{successor}` has no equivalent, and its own default applies"),
+                );
             }
             _ => {}
         }

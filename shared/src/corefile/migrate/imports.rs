@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use super::{Migration, Options, codes, forwarders, migrate};
 use crate::{
-    corefile::{Context, Imported, Scope, WithImports, model},
+    corefile::{
+        Context, Imported, Scope, WithImports,
+        model::{Import, Outline, outline},
+    },
     plan::Finding,
     version::Version,
 };
@@ -44,13 +47,13 @@ pub fn migrate_with_imports(
     new_defaults: bool,
 ) -> (Migration, Vec<FileEdit>) {
     let options = |scope| Options { from, new_defaults, scope };
-    let outline = text.contains("import").then(|| model::outline(text, &Context { version: from, ..*target }));
-    let model::Outline { servers, mut imports, .. } = outline.unwrap_or_default();
+    let Outline { servers, mut imports, .. } =
+        if text.contains("import") { outline(text, &Context { version: from, ..*target }) } else { Outline::default() };
     imports.sort_by(|one, other| one.path.cmp(&other.path));
     imports.dedup_by(|one, other| one.path == other.path);
 
     let (mut edits, mut findings) = (Vec::new(), Vec::new());
-    for model::Import { path, text, scope } in imports {
+    for Import { path, text, scope } in imports {
         let file = migrate(&text, &Context { path: &path, ..*target }, &options(scope));
         findings.extend(file.findings);
         if file.text != text {

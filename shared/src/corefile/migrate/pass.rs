@@ -62,9 +62,14 @@ impl<'d> Pass<'d> {
         self.edited(line, what, &self.rule.reason);
     }
 
-    /// Removes an option, and says so in words for a finding.
-    pub fn drop_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>) -> String {
+    /// Removes an option that made no difference.
+    pub fn drop_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>, why: &str) {
         self.editor.delete_option(plugin.line, option);
-        format!("remove `{}` from `{}`", option.name(), plugin.name)
+        self.edited(option, format!("remove `{}` from `{}`", option.name(), plugin.name), why);
+    }
+
+    pub fn lose_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>, why: &str) {
+        self.editor.delete_option(plugin.line, option);
+        self.lost(option, format!("remove `{}` from `{}`", option.name(), plugin.name), why);
     }
 }

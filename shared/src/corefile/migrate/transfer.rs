@@ -23,14 +23,14 @@ fn zones<'d>(server: &Server<'d>, line: Line<'d>) -> Vec<&'d str> {
 
 /// A plugin's `transfer to` lines, and how many at the start have no effect: `kubernetes` kept only
 /// its last, and joining them would open the zone to more.
-fn lists<'d>(plugin: &Plugin<'d>) -> (Vec<Line<'d>>, usize) {
+fn transfer_lines<'d>(plugin: &Plugin<'d>) -> (Vec<Line<'d>>, usize) {
     let options: Vec<_> = plugin.options_named("transfer").filter(|option| option.word(1) == Some("to")).collect();
     let void = if plugin.name == "kubernetes" { options.len().saturating_sub(1) } else { 0 };
     (options, void)
 }
 
 fn addresses<'d>(plugin: &Plugin<'d>) -> BTreeSet<&'d str> {
-    let (options, void) = lists(plugin);
+    let (options, void) = transfer_lines(plugin);
     options[void..].iter().flat_map(|option| option.words().skip(2)).collect()
 }
 
@@ -82,7 +82,7 @@ pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     let (rule, sources) = (pass.rule, LazyCell::new(|| Sources::of(server)));
     for plugin in server.plugins.iter().filter(|plugin| rule.concerns(plugin.name)) {
         if let Some(line) = plugin.line
-            && let Some(&first) = lists(plugin).0.first()
+            && let Some(&first) = transfer_lines(plugin).0.first()
         {
             // The option was for one plugin's zones. The block is for every zone below them, whoever serves it.
             let own_addresses = addresses(plugin);
@@ -101,7 +101,7 @@ pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
 }
 
 fn move_to_a_block<'d>(pass: &mut Pass<'d>, plugin: &Plugin<'d>, line: Line<'d>, first: Line<'d>) {
-    let (options, void) = lists(plugin);
+    let (options, void) = transfer_lines(plugin);
     let in_effect = &options[void..];
     let step = pass.editor.document.step_near(line);
     let lists = in_effect.iter().filter(|option| option.count() > 2);
@@ -112,7 +112,7 @@ fn move_to_a_block<'d>(pass: &mut Pass<'d>, plugin: &Plugin<'d>, line: Line<'d>,
         pass.editor.append(line.parent, "", &lines.iter().map(String::as_str).collect::<Vec<_>>());
     }
     for &option in &options {
-        pass.drop_option(plugin, option);
+        pass.editor.delete_option(plugin.line, option);
     }
     let what = format!("move `transfer to` from `{}` to a `transfer` block", plugin.name);
     pass.edited(first, what, "the option was removed in 1.8.0");

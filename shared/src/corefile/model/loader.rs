@@ -225,7 +225,8 @@ impl Parser<'_> {
         let name = if release.has(Behaviour::VariablePluginNames) { self.stream.expand(name)? } else { name };
         let first = self.file.tokens.len();
         self.file.tokens.push(name);
-        let (mut depth, mut open, mut partial) = (0, name, false);
+        let (mut depth, mut partial) = (0, false);
+        let mut open = name;
         while let Some(token) = self.stream.peek() {
             self.shed_tokens();
             let starts_line = self.stream.starts_line(token);

@@ -14,11 +14,8 @@ pub fn resolve(importer: &str, pattern: &str) -> String {
             _ => parts.push(part),
         }
     }
-    match (rooted, parts.is_empty()) {
-        (true, _) => format!("/{}", parts.join("/")),
-        (false, true) => ".".into(),
-        (false, false) => parts.join("/"),
-    }
+    let path = [if rooted { "/" } else { "" }, &parts.join("/")].concat();
+    if path.is_empty() { ".".into() } else { path }
 }
 
 /// Go's `filepath.Match`: `*`, `?` and `[a-z]` match within one element of the path. A malformed

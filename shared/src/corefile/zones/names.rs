@@ -15,7 +15,7 @@ pub enum Names {
 /// The reverse zones of `count` networks in a row.
 #[derive(Clone, Copy)]
 pub struct Reverse {
-    tree: Tree,
+    tree: &'static Tree,
     /// How many labels each has under the tree's root.
     depth: u32,
     /// The labels of the first, as a number.
@@ -24,11 +24,16 @@ pub struct Reverse {
     count: u32,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Tree {
-    V4,
-    V6,
+/// The reverse zones of one family of addresses.
+#[derive(PartialEq)]
+struct Tree {
+    root: &'static str,
+    label_bits: u32,
+    address_bits: u32,
 }
+
+const V4: &Tree = &Tree { root: "in-addr.arpa.", label_bits: 8, address_bits: 32 };
+const V6: &Tree = &Tree { root: "ip6.arpa.", label_bits: 4, address_bits: 128 };
 
 /// Up to 128 zones that are compared at once, each as one bit of a `u128`.
 #[derive(PartialEq, Eq, Hash)]
@@ -36,39 +41,18 @@ pub enum Group {
     One(Box<str>),
     /// `number` is that of any member's labels, without the last seven bits.
     Reverse {
-        tree: Tree,
+        is_v4: bool,
         depth: u8,
         number: [u8; 16],
     },
 }
 
 impl Tree {
-    fn root(self) -> &'static str {
-        match self {
-            Self::V4 => "in-addr.arpa.",
-            Self::V6 => "ip6.arpa.",
-        }
-    }
-
-    fn label_bits(self) -> u32 {
-        match self {
-            Self::V4 => 8,
-            Self::V6 => 4,
-        }
-    }
-
-    fn address_bits(self) -> u32 {
-        match self {
-            Self::V4 => 32,
-            Self::V6 => 128,
-        }
-    }
-
     /// The value of a label, if it is spelled as CoreDNS spells those of a CIDR.
-    fn value_of(self, label: &str) -> Option<u8> {
-        match (self, label.as_bytes()) {
-            (Self::V4, [b'0'] | [b'1'..=b'9', ..]) => label.parse().ok(),
-            (Self::V6, [b'0'..=b'9' | b'a'..=b'f']) => u8::from_str_radix(label, 16).ok(),
+    fn value_of(&self, label: &str) -> Option<u8> {
+        match label.as_bytes() {
+            [b'0'] | [b'1'..=b'9', ..] if self == V4 => label.parse().ok(),
+            [b'0'..=b'9' | b'a'..=b'f'] if self == V6 => u8::from_str_radix(label, 16).ok(),
             _ => None,
         }
     }
@@ -77,37 +61,33 @@ impl Tree {
 impl Reverse {
     /// The one zone that `name` spells, if a CIDR could stand for it too.
     fn spelled(name: &str) -> Option<Self> {
-        let (tree, labels) =
-            [Tree::V4, Tree::V6].into_iter().find_map(|tree| Some((tree, name.strip_suffix(tree.root())?)))?;
+        let (tree, labels) = [V4, V6].into_iter().find_map(|tree| Some((tree, name.strip_suffix(tree.root)?)))?;
         let mut zone = Self { tree, depth: 0, first: 0, count: 1 };
         for label in labels.split_inclusive('.').rev() {
-            zone.first = zone.first << tree.label_bits() | u128::from(tree.value_of(label.strip_suffix('.')?)?);
+            zone.first = zone.first << tree.label_bits | u128::from(tree.value_of(label.strip_suffix('.')?)?);
             zone.depth += 1;
         }
-        (zone.depth * tree.label_bits() <= tree.address_bits()).then_some(zone)
+        (zone.depth * tree.label_bits <= tree.address_bits).then_some(zone)
     }
 
     fn name(self, index: u32) -> String {
-        let (number, bits) = (self.first + u128::from(index), self.tree.label_bits());
+        let (number, bits) = (self.first + u128::from(index), self.tree.label_bits);
         let mut name = String::new();
         for label in (0..self.depth).map(|place| (number >> (place * bits)) as u32 & ((1 << bits) - 1)) {
-            let _ = match self.tree {
-                Tree::V4 => write!(name, "{label}."),
-                Tree::V6 => write!(name, "{label:x}."),
-            };
+            let _ = if self.tree == V4 { write!(name, "{label}.") } else { write!(name, "{label:x}.") };
         }
-        name + self.tree.root()
+        name + self.tree.root
     }
 }
 
 impl Names {
     pub fn of_network(ip: IpAddr, bits: u32, release: Release) -> Self {
         let (tree, address) = match ip {
-            IpAddr::V4(ip) => (Tree::V4, u128::from(ip.to_bits())),
-            IpAddr::V6(ip) => (Tree::V6, ip.to_bits()),
+            IpAddr::V4(ip) => (V4, u128::from(ip.to_bits())),
+            IpAddr::V6(ip) => (V6, ip.to_bits()),
         };
-        let (host_bits, label_bits) = (tree.address_bits() - bits, tree.label_bits());
-        let labels = tree.address_bits() / label_bits;
+        let (host_bits, label_bits) = (tree.address_bits - bits, tree.label_bits);
+        let labels = tree.address_bits / label_bits;
         if !release.has(Behaviour::CidrExpansion) {
             let dropped = labels.min((host_bits + host_bits % label_bits) / label_bits);
             let first = address.unbounded_shr(dropped * label_bits);
@@ -143,7 +123,7 @@ impl Names {
             },
         };
         let Reverse { tree, depth, first, count } = zones;
-        let group = Group::Reverse { tree, depth: depth as u8, number: (first >> 7).to_be_bytes() };
+        let group = Group::Reverse { is_v4: tree == V4, depth: depth as u8, number: (first >> 7).to_be_bytes() };
         (group, u128::MAX >> (128 - count) << (first % 128))
     }
 }

@@ -32,7 +32,7 @@ impl PluginUse<'_, '_> {
     }
 
     pub(super) fn cluster_zones(&mut self) {
-        let (PluginSpec { release, plugin, .. }, keys) = (self.spec, self.reading.keys);
+        let (PluginSpec { release, plugin, .. }, keys) = (self.spec, self.block.keys);
         if self.arguments.iter().any(Word::is_unknown) || self.arguments.is_empty() && !keys.complete {
             return;
         }
@@ -61,11 +61,11 @@ impl PluginUse<'_, '_> {
     pub(super) fn autopath(&mut self) {
         let Some(&source) = self.arguments.last().filter(|source| !source.is_unknown()) else { return };
         let Some(plugin) = source.text.strip_prefix('@') else { return };
-        let is_present = (self.reading.has_plugin)(plugin);
+        let is_present = (self.block.has_plugin)(plugin);
         if is_present && WITHOUT_SEARCH_PATH.contains(&plugin) {
             let message = format!("`autopath` cannot take a search path from {source}");
             self.report(source, codes::BAD_ARGUMENT.error(message).with_fix("write `@kubernetes`"));
-        } else if !is_present && !self.reading.context.extra_plugins.iter().any(|extra| extra == plugin) {
+        } else if !is_present && !self.block.context.extra_plugins.iter().any(|extra| extra == plugin) {
             let message = format!("`autopath` has no effect, as {source} names no plugin of this server block");
             self.report(source, codes::IGNORED.warning(message));
         }

@@ -10,27 +10,32 @@ use std::collections::HashSet;
 
 use super::{
     explain::any_of,
-    reading::{Line, PluginSpec, Reading},
+    reading::{EnclosingBlock, Line, PluginSpec, Reading},
 };
 use crate::corefile::{
     codes,
-    knowledge::grammar::{Constraint, Reads, Rule},
+    knowledge::{Constraint, Reads, Rule},
     model::{Draft, Findings, Word},
     zones,
 };
 
-pub fn apply<'s>(reading: &Reading<'_, 's>, findings: &mut Findings<'s>) {
-    let spec @ PluginSpec { release, grammar, .. } = reading.spec;
+pub fn apply<'s>(
+    spec: PluginSpec<'s>,
+    reading: &Reading<'s>,
+    block: &EnclosingBlock<'_, 's>,
+    findings: &mut Findings<'s>,
+) {
+    let PluginSpec { release, grammar, .. } = spec;
     let applicable = grammar.constraints.iter().filter(|(_, when)| when.releases.contains(release.version));
     let work = 50 + reading.words.iter().map(|word| 20 + 2 * word.text.len()).sum::<usize>();
     for (constraint, when) in applicable.take_while(|_| release.meter.spend(work)) {
         let skipped = if spec.reads() == Reads::FirstBlock { reading.stanzas.len().saturating_sub(1) } else { 0 };
-        let mut seen = HashSet::new();
+        let seen = &mut HashSet::new();
         for stanza in reading.stanzas[skipped..].iter().filter(|stanza| stanza.sound) {
             let arguments = &reading.words[stanza.line.arguments.clone()];
             if spec.holds(when, arguments) {
                 let (name, options) = (reading.words[stanza.line.name], &reading.options[stanza.options.clone()]);
-                PluginUse { reading, spec, name, arguments, options, findings, seen: &mut seen }.constraint(constraint);
+                PluginUse { block, reading, spec, name, arguments, options, findings, seen }.constraint(constraint);
             }
         }
     }
@@ -38,7 +43,8 @@ pub fn apply<'s>(reading: &Reading<'_, 's>, findings: &mut Findings<'s>) {
 
 /// One use of a plugin, before one constraint.
 struct PluginUse<'j, 's> {
-    reading: &'j Reading<'j, 's>,
+    block: &'j EnclosingBlock<'j, 's>,
+    reading: &'j Reading<'s>,
     spec: PluginSpec<'s>,
     name: Word<'s>,
     arguments: &'j [Word<'s>],
@@ -54,7 +60,7 @@ impl<'j, 's> PluginUse<'j, 's> {
     }
 
     fn lines(&self) -> impl Iterator<Item = (Word<'s>, &'j [Word<'s>])> + use<'j, 's> {
-        let words = self.reading.words;
+        let words = &self.reading.words;
         self.options.iter().map(|line| (words[line.name], &words[line.arguments.clone()]))
     }
 
@@ -101,7 +107,7 @@ impl<'j, 's> PluginUse<'j, 's> {
                     self.report(at, codes::INCOMPLETE.error(message));
                 }
             }
-            Constraint::Beside(other) if !(self.reading.has_plugin)(other) => {
+            Constraint::Beside(other) if !(self.block.has_plugin)(other) => {
                 let message = format!("`{plugin}` needs the `{other}` plugin in the same server block");
                 self.report(self.name, codes::INCOMPLETE.error(message));
             }

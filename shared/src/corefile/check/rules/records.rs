@@ -62,7 +62,7 @@ impl PluginUse<'_, '_> {
 
     /// `dynupdate` serves one zone, and what `allow` names lies within it.
     pub(super) fn updated_zone(&mut self) {
-        let (release, keys) = (self.spec.release, self.reading.keys);
+        let (release, keys) = (self.spec.release, self.block.keys);
         let origin = match self.arguments.first() {
             Some(word) if word.is_unknown() => return,
             Some(word) => only(zones::normalize(word.text, release)),

@@ -41,7 +41,7 @@ impl PluginUse<'_, '_> {
     }
 
     pub(super) fn plain_dns(&mut self) {
-        if self.reading.keys.has_other_transport {
+        if self.block.keys.has_other_transport {
             let message = format!("`{}` works only in a dns:// server block", self.spec.plugin);
             self.report(self.name, codes::CONFLICT.error(message));
         }

@@ -31,7 +31,8 @@ pub fn work(words: &[Word]) -> usize {
 /// `is_defined` tells the names that the plugin adds.
 pub fn check(expression: &str, is_defined: &dyn Fn(&str) -> bool) -> Result<(), &'static str> {
     let is_word_char = |c: char| c.is_alphanumeric() || "_$".contains(c);
-    let (mut open, mut after_value, mut previous) = (Vec::new(), false, ' ');
+    let mut open = Vec::new();
+    let (mut after_value, mut previous) = (false, ' ');
     let mut rest = expression.trim();
     while let Some(c) = rest.chars().next() {
         let mut length = c.len_utf8();

@@ -11,11 +11,7 @@ use std::net::IpAddr;
 use crate::{
     corefile::{
         Release, go,
-        knowledge::{
-            Behaviour,
-            kind::{Kind, Plain},
-            pattern::{Mismatch, Pattern},
-        },
+        knowledge::{Behaviour, Kind, Mismatch, Pattern, Plain},
         model::Word,
         zones,
     },

@@ -38,7 +38,7 @@ fn is_key(key: &str) -> bool {
 
 pub fn check(selector: &str) -> Result<(), &'static str> {
     let is_word = |token: &&str| !token.starts_with(SYMBOLS);
-    let value = |value: &str| is_name(value, 63, b"-_.").then_some(()).ok_or("a label's value is not valid");
+    let value = |value: &str| if is_name(value, 63, b"-_.") { Ok(()) } else { Err("a label's value is not valid") };
     let mut tokens = tokens(selector).peekable();
     if tokens.peek().is_none() {
         return Ok(());

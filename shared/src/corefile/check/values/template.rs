@@ -31,7 +31,9 @@ pub fn check(template: &str, functions: &[String]) -> Parsed<()> {
             action.strip_prefix('-').filter(|rest| rest.starts_with(is_space)).map_or(action, |rest| &rest[1..]);
         if let Some(comment) = parser.rest.strip_prefix("/*") {
             parser.rest = comment.split_once("*/").ok_or("a comment is not closed")?.1;
-            parser.close().then_some(()).ok_or("a comment must end its action")?;
+            if !parser.close() {
+                return Err("a comment must end its action");
+            }
             continue;
         }
         let tokens = parser.action()?;
