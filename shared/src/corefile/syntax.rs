@@ -1,7 +1,7 @@
-//! A lossless syntax tree of one Corefile. Any text has one, whether or not it loads, and printing
-//! it gives back the same bytes.
+//! A lossless syntax tree of one Corefile. Any text has one, whether or not it loads, and its tokens
+//! with what lies between them are the same bytes.
 
-use std::{fmt, ops::Range};
+use std::ops::Range;
 
 use super::{
     MAX_BYTES, MAX_NESTING, Scope,
@@ -54,38 +54,34 @@ impl Parser<'_, '_> {
     }
 
     fn take(&mut self, text: &str) -> Option<usize> {
-        let found = self.at(text).then_some(self.next)?;
+        if !self.at(text) {
+            return None;
+        }
         self.next += 1;
-        Some(found)
+        Some(self.next - 1)
     }
 
-    fn on_new_line(&self) -> bool {
-        self.tokens[self.next].starts_line_after(&self.tokens[self.next - 1])
+    /// The words up to a `{`, for as long as each `goes_on` from the one before it.
+    fn words(&mut self, goes_on: impl Fn(&Token, &Token) -> bool) -> Range<usize> {
+        let start = self.next;
+        while let Some(token) = self.tokens.get(self.next)
+            && token.text != "{"
+            && (self.next == start || goes_on(&self.tokens[self.next - 1], token))
+        {
+            self.next += 1;
+        }
+        start..self.next
     }
 
     /// Keys go on over a line break after a comma, and with no `{` the rest of the file is the body.
     fn server(&mut self) -> Result<Entry, LimitError> {
-        let start = self.next;
-        while self.next < self.tokens.len()
-            && !self.at("{")
-            && (self.next == start || !self.on_new_line() || self.tokens[self.next - 1].text.ends_with(','))
-        {
-            self.next += 1;
-        }
-        let words = start..self.next;
+        let words = self.words(|previous, token| previous.end_line == token.line || previous.text.ends_with(','));
         Ok(Entry { words, block: Some(self.block(1)?), end: self.next })
     }
 
     fn line(&mut self, depth: usize) -> Result<Entry, LimitError> {
-        let start = self.next;
-        while self.next < self.tokens.len()
-            && !self.at("{")
-            && (self.next == start || !self.at("}") && !self.on_new_line())
-        {
-            self.next += 1;
-        }
-        let words = start..self.next;
-        let block = self.at("{").then(|| self.block(depth + 1)).transpose()?;
+        let words = self.words(|previous, token| previous.end_line == token.line && token.text != "}");
+        let block = if self.at("{") { Some(self.block(depth + 1)?) } else { None };
         Ok(Entry { words, block, end: self.next })
     }
 
@@ -132,23 +128,5 @@ impl<'a> Document<'a> {
     pub fn comments(&self) -> impl Iterator<Item = &'a str> {
         let trivia = (0..=self.tokens.len()).flat_map(|token| self.trivia_before(token).lines());
         trivia.filter_map(|line| line.find('#').map(|hash| line[hash..].trim_end()))
-    }
-
-    fn print(&self, block: &Block, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let token =
-            |index, f: &mut fmt::Formatter<'_>| write!(f, "{}{}", self.trivia_before(index), self.spelling(index));
-        block.open.into_iter().try_for_each(|open| token(open, f))?;
-        for entry in &block.entries {
-            entry.words.clone().try_for_each(|word| token(word, f))?;
-            entry.block.iter().try_for_each(|inner| self.print(inner, f))?;
-        }
-        block.close.into_iter().try_for_each(|close| token(close, f))
-    }
-}
-
-impl fmt::Display for Document<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.print(&self.root, f)?;
-        f.write_str(self.trivia_before(self.tokens.len()))
     }
 }

@@ -8,7 +8,7 @@ use kcp_shared::{
         Inventory, Manifest, codes,
         verdict::{FileFacts, FileRequest},
     },
-    corefile::{bytes, file, migrate::Edit},
+    corefile::{bytes, file, migrate::FileEdit},
     plan::Plan,
     version::Version,
     yaml,
@@ -136,7 +136,7 @@ impl MigrateCommand {
         let mut plan = request.migration_verdict(&name, from, to, &mut migrated);
         plan.facts.file = Some(name.clone());
         let mut outcome = Outcome { plans: vec![plan], ..Outcome::default() };
-        for Edit { path: title, before, after } in migrated.edits {
+        for FileEdit { path: title, before, after } in migrated.edits {
             let path = if title == name { self.file.clone() } else { PathBuf::from(&title) };
             outcome.replacements.push(Replacement {
                 path,
