@@ -6,7 +6,7 @@ use clap::{
     Arg, Args, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use kcp_shared::{corefile::knowledge::Knowledge, duration, version::Version};
+use kcp_shared::{corefile::Knowledge, duration, version::Version};
 
 use crate::{
     connection::ConnectionArgs,
@@ -17,7 +17,7 @@ use crate::{
 
 /// Accepted before or after any command.
 #[derive(Args, Clone)]
-pub struct Global {
+pub(crate) struct Global {
     /// The Kubernetes version to plan for [default: the KCP's, else the API server's, else kubeadm-config's]
     #[arg(long, global = true, value_name = "VERSION", value_parser = Version::parse_allowing_minor, display_order = 900)]
     pub kubernetes_version: Option<Version>,
@@ -32,7 +32,7 @@ pub struct Global {
 }
 
 impl Global {
-    pub fn knowledge(&self) -> Result<&'static Knowledge> {
+    pub(crate) fn knowledge(&self) -> Result<&'static Knowledge> {
         let Some(path) = &self.data else { return Ok(Knowledge::builtin()) };
         let knowledge = Knowledge::with_overlay(&files::read_text(path)?).map_err(|error| {
             Failure::new(format!("{}: {error}", path.display())).with_fix("docs/corefile-data.md describes the format")
@@ -42,7 +42,7 @@ impl Global {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     #[default]
     Text,
     Json,
@@ -52,7 +52,7 @@ pub enum Format {
 }
 
 #[derive(Args, Clone, Copy, Debug)]
-pub struct OutputArgs {
+pub(crate) struct OutputArgs {
     /// The form of the output
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     pub output: Format,
@@ -63,7 +63,7 @@ pub struct OutputArgs {
 
 /// Of every `-plan` command.
 #[derive(Args, Clone, Debug)]
-pub struct PlanArgs {
+pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub files: ManifestArgs,
     #[command(flatten)]
@@ -74,7 +74,7 @@ pub struct PlanArgs {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum DryRun {
+pub(crate) enum DryRun {
     None,
     Server,
 }
@@ -82,7 +82,7 @@ pub enum DryRun {
 /// Of every command that writes to a cluster.
 #[derive(Args, Clone, Debug)]
 #[command(mut_arg("output", without_manifests))]
-pub struct ApplyArgs {
+pub(crate) struct ApplyArgs {
     /// Do not ask before writing; required off a terminal
     #[arg(short, long)]
     pub yes: bool,
@@ -109,32 +109,32 @@ pub struct ApplyArgs {
 }
 
 /// Keeps out of a command's help the shared flags that mean nothing for its plans.
-pub fn hiding(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
+pub(crate) fn hiding(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
     |flag| if ids.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
 }
 
 /// Keeps `manifests` out of the help of a command that explains why it has none.
-pub fn without_manifests(output: Arg) -> Arg {
+pub(crate) fn without_manifests(output: Arg) -> Arg {
     let formats = Format::value_variants()
         .iter()
         .filter_map(|format| Some(format.to_possible_value()?.hide(*format == Format::Manifests)));
     output.value_parser(PossibleValuesParser::new(formats).try_map(|name| Format::from_str(&name, false)))
 }
 
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 impl ApplyArgs {
-    pub fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
     /// Whether a run with nothing to write should still wait for what an earlier run started.
-    pub fn awaits_unchanged(&self) -> bool {
+    pub(crate) fn awaits_unchanged(&self) -> bool {
         self.wait && self.dry_run == DryRun::None && self.plan.is_none()
     }
 }
 
-pub fn positive_duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration::of_flag(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| "expected more than no time".to_owned())

@@ -4,19 +4,19 @@
 //! with its description after a tab, and then a directive.
 
 use clap::{Arg, Command, FromArgMatches};
-use kcp_shared::{catalogue, corefile::knowledge::Knowledge, text::printable};
+use kcp_shared::{catalogue, corefile::Knowledge, text::printable};
 
 use crate::connection::ConnectionArgs;
 
 /// The first argument, with which `kubectl_complete-kcp` calls the plugin.
-pub const REQUEST: &str = "__complete";
+pub(crate) const REQUEST: &str = "__complete";
 const OFFER_FILES: &str = ":0\n";
 const NO_FILES: &str = ":4\n";
 
 /// A word and its description.
 type Candidate = (String, String);
 
-pub fn answer(mut root: Command, words: &[String]) -> String {
+pub(crate) fn answer(mut root: Command, words: &[String]) -> String {
     root.build();
     let (current, earlier) = words.split_last().map_or(("", words), |(last, earlier)| (last.as_str(), earlier));
     let (mut command, mut awaited) = (&root, None);

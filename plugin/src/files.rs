@@ -12,16 +12,16 @@ use crate::outcome::{Failure, Result};
 
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
 
-pub fn is_stdin(path: &Path) -> bool {
+pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
 /// The name of a file in messages.
-pub fn name_of(path: &Path) -> String {
+pub(crate) fn name_of(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Failure {
     let name = name_of(path);
     // It may be a kubeconfig or a key.
     if name.contains('\n') || name.starts_with(PEM_IN_BASE64) || error.kind() == io::ErrorKind::InvalidFilename {
@@ -33,12 +33,12 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
 }
 
 /// Refuses more than `limit` bytes, without reading them where the size is known.
-pub fn read_bytes(path: &Path, limit: usize, too_large: impl Fn() -> Failure) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path, limit: usize, too_large: impl Fn() -> Failure) -> Result<Vec<u8>> {
     read_bytes_by_start(path, 0, |_| limit, |_| too_large())
 }
 
 /// The same, with a limit that depends on the first `start` bytes.
-pub fn read_bytes_by_start(
+pub(crate) fn read_bytes_by_start(
     path: &Path,
     start: usize,
     limit: impl Fn(&[u8]) -> usize,
@@ -65,28 +65,28 @@ pub fn read_bytes_by_start(
     read().map_err(|error| unreadable(path, &error))?
 }
 
-pub fn past_the_limit(path: &Path) -> Failure {
+pub(crate) fn past_the_limit(path: &Path) -> Failure {
     let message = format!("{} takes the input past the limit of {} MiB", name_of(path), yaml::MAX_BYTES >> 20);
     Failure::new(message).with_fix("export only the objects that the command reads")
 }
 
-pub fn read_within(path: &Path, limit: usize) -> Result<String> {
+pub(crate) fn read_within(path: &Path, limit: usize) -> Result<String> {
     let bytes = read_bytes(path, limit, || past_the_limit(path))?;
     text_of(path, &bytes)
 }
 
-pub fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
+pub(crate) fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
     decode(bytes).ok_or_else(|| {
         Failure::new(format!("{} is not UTF-8 or UTF-16 text", name_of(path))).with_fix("save it as UTF-8")
     })
 }
 
-pub fn decode(bytes: &[u8]) -> Option<String> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     (!is_malformed).then(|| text.into_owned())
 }
 
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-pub fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     read_within(path, yaml::MAX_BYTES)
 }

@@ -12,7 +12,7 @@ use kcp_shared::{
 };
 
 /// kubectl finds `kubectl-a-b_c` as `kubectl a b-c`, so the file's name decides ours.
-pub static NAME: LazyLock<String> = LazyLock::new(|| {
+pub(crate) static NAME: LazyLock<String> = LazyLock::new(|| {
     let program = std::env::args_os().next().unwrap_or_default();
     let file = Path::new(&program).file_stem().unwrap_or_default().to_string_lossy();
     match file.strip_prefix("kubectl-") {
@@ -24,20 +24,20 @@ pub static NAME: LazyLock<String> = LazyLock::new(|| {
 static CURRENT: OnceLock<Invocation> = OnceLock::new();
 
 /// Called once the arguments are parsed.
-pub fn remember(connection: Vec<Flag>, input: Vec<Flag>) {
+pub(crate) fn remember(connection: Vec<Flag>, input: Vec<Flag>) {
     CURRENT.get_or_init(|| Invocation { program: NAME.clone(), connection, input });
 }
 
-pub fn current() -> &'static Invocation {
+pub(crate) fn current() -> &'static Invocation {
     CURRENT.get().unwrap_or(Invocation::plain())
 }
 
-pub fn spell(fix: &Fix) -> String {
+pub(crate) fn spell(fix: &Fix) -> String {
     current().spell_fix(fix).concat()
 }
 
 /// Help calls this program by its usual name, which may not be the one that it was installed under.
-pub fn with_own_name(help: &str) -> String {
+pub(crate) fn with_own_name(help: &str) -> String {
     help.replace(Invocation::USUAL_PROGRAM, &NAME)
 }
 
@@ -55,7 +55,7 @@ fn split_joined(argument: &str) -> Option<(&str, &str)> {
 
 /// This run's command line, with `command` for the one that was named, and variables for its credentials.
 /// `namespace` is added unless the line has one.
-pub fn again_as(named: &str, command: &str, mut namespace: Option<&str>) -> String {
+pub(crate) fn again_as(named: &str, command: &str, mut namespace: Option<&str>) -> String {
     let mut words = vec![NAME.clone()];
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     let mut arguments = arguments.peekable();

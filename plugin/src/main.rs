@@ -1,6 +1,8 @@
 //! `kubectl kcp`: arguments, reading objects, rendering plans and executing them. The rules are in
 //! `kcp-shared`.
 
+#![warn(unreachable_pub)]
+
 mod arguments;
 mod cluster;
 mod commands;

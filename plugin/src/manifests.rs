@@ -8,7 +8,7 @@ use std::{
 };
 
 use clap::Args;
-use kcp_shared::{corefile::check::glob_matches, kubernetes::ObjectRef, text::shell_word, yaml};
+use kcp_shared::{corefile::glob_matches, kubernetes::ObjectRef, text::shell_word, yaml};
 use serde_json::Value;
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 
 /// The files that stand in for a cluster.
 #[derive(Args, Clone, Debug, Default)]
-pub struct ManifestArgs {
+pub(crate) struct ManifestArgs {
     /// Read manifests instead of a cluster: a file, a folder, or - for standard input (repeatable)
     #[arg(id = "files", short = 'f', long = "filename", value_name = "FILE")]
     pub paths: Vec<PathBuf>,
@@ -27,13 +27,13 @@ pub struct ManifestArgs {
 }
 
 impl ManifestArgs {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.paths.is_empty()
     }
 }
 
 #[derive(Args, Clone, Debug, Default)]
-pub struct FolderArgs {
+pub(crate) struct FolderArgs {
     /// Within folders, leave out the files and folders with this name or path; * matches any part of a
     /// name (repeatable)
     #[arg(long, value_name = "PATTERN")]
@@ -41,7 +41,7 @@ pub struct FolderArgs {
 }
 
 /// A file to read, or something in a folder that cannot be.
-pub struct Found {
+pub(crate) struct Found {
     pub path: PathBuf,
     pub fault: Option<Failure>,
 }
@@ -49,7 +49,11 @@ pub struct Found {
 impl FolderArgs {
     /// The paths themselves, and the wanted files under those that are folders, in order and without
     /// hidden ones such as `.git`.
-    pub fn find<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>, is_wanted: fn(&Path) -> bool) -> Vec<Found> {
+    pub(crate) fn find<'a>(
+        &self,
+        paths: impl IntoIterator<Item = &'a PathBuf>,
+        is_wanted: fn(&Path) -> bool,
+    ) -> Vec<Found> {
         let (mut found, mut walked) = (Vec::new(), HashSet::new());
         for path in paths {
             if path.is_dir() {
@@ -105,7 +109,7 @@ impl FolderArgs {
     }
 
     /// Every Kubernetes object in the files and folders.
-    pub fn read_objects(&self, paths: &[PathBuf]) -> Result<Vec<Value>> {
+    pub(crate) fn read_objects(&self, paths: &[PathBuf]) -> Result<Vec<Value>> {
         let (mut objects, mut room, mut reader) = (Vec::new(), yaml::MAX_BYTES, yaml::Reader::default());
         for Found { path, fault } in self.find(paths, yaml::is_manifest_name) {
             fault.map_or(Ok(()), Err)?;
@@ -130,7 +134,7 @@ fn leave_out(path: &Path) -> String {
 }
 
 /// Why a file is no manifest. All the templates of a chart give the same failure.
-pub fn unparsed(path: &Path, error: &yaml::SyntaxError) -> Failure {
+pub(crate) fn unparsed(path: &Path, error: &yaml::SyntaxError) -> Failure {
     let is_chart = |folder: &&Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
     match path.ancestors().find(is_chart) {
         Some(templates) => {

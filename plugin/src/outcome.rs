@@ -42,25 +42,25 @@ impl From<Exit> for ExitCode {
 
 /// A fault of usage, input or connection: its cause, and the next step.
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub message: String,
     pub fix: Option<Fix>,
 }
 
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
-    pub fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), fix: None }
     }
 
-    pub fn with_fix(self, fix: impl Into<Fix>) -> Self {
+    pub(crate) fn with_fix(self, fix: impl Into<Fix>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }
 }
 
 /// An error and its sources in one line, each cause once.
-pub fn causes(error: &dyn std::error::Error) -> String {
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
         if !text.contains(&cause) {

@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 
 use crate::files;
 
-pub const VARIABLE: &str = "KUBECTL_KCP_PLAN_KEY";
+pub(crate) const VARIABLE: &str = "KUBECTL_KCP_PLAN_KEY";
 /// The field of a step that holds `KEY-ID:DIGEST`.
-pub const FIELD: &str = "digest";
+pub(crate) const FIELD: &str = "digest";
 const FILE: &str = ".kube/kcp-plan-key";
 const MIN_LENGTH: usize = 32;
 
@@ -30,7 +30,7 @@ fn withheld(step: &Step) -> Option<&Value> {
 }
 
 /// Adds the digests to `printed`, the JSON form of `steps`. Most plans have none, and need no key.
-pub fn bind(steps: &[Step], printed: &mut Value) -> Result<(), String> {
+pub(crate) fn bind(steps: &[Step], printed: &mut Value) -> Result<(), String> {
     if steps.iter().all(|step| withheld(step).is_none()) {
         return Ok(());
     }
@@ -44,7 +44,7 @@ pub fn bind(steps: &[Step], printed: &mut Value) -> Result<(), String> {
 }
 
 /// Which key made the digest of a printed step.
-pub fn id_in(step: &Value) -> Option<&str> {
+pub(crate) fn id_in(step: &Value) -> Option<&str> {
     Some(step[FIELD].as_str()?.split_once(':')?.0)
 }
 

@@ -8,7 +8,7 @@ use rustls::crypto::{
 
 use crate::outcome::{Failure, Result};
 
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     install_cryptography();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
@@ -20,7 +20,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Runs `limit` pieces of work at a time, and returns their results in the order given. They end in
 /// any order, so that a slow one holds up only its own slot.
-pub async fn side_by_side<T>(limit: usize, work: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+pub(crate) async fn side_by_side<T>(limit: usize, work: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
     let numbered = work.enumerate().map(|(index, piece)| piece.map(move |result| (index, result)));
     let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(limit).collect().await;
     results.sort_by_key(|(index, _)| *index);

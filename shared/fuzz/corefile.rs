@@ -2,7 +2,8 @@
 
 #![no_main]
 
-use kcp_shared::corefile::{Scope, check::{Context, Imported, Environment, check, glob_matches, outline}, knowledge::Knowledge, migrate::{Options, migrate}, syntax::Document, file};
+use kcp_shared::corefile::{Scope, Context, Imported, Environment, check::check, glob_matches, outline, Knowledge, migrate::{Options, migrate}, Document, file};
+
 
 
 /// What follows a form feed in the input is the file `a`, and the value of the variable `A`.

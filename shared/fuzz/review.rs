@@ -11,9 +11,12 @@ mod costly;
 
 use std::{alloc::{GlobalAlloc, Layout, System}, hint::black_box, sync::{Arc, Mutex, atomic::{AtomicUsize, Ordering::Relaxed}}};
 
-use kcp_shared::{budget::{Allowance, Budget}, admission::{ClusterState, Guarded, Judge, Write}, corefile::knowledge::Knowledge, kubernetes::{Input, view_of}, version::Version};
+use kcp_shared::{budget::{Allowance, Budget}, admission::{ClusterState, Guarded, Judge, Write}, corefile::Knowledge, kubernetes::{Input, view_of}, version::Version};
 
 use crate::costly::Scene;
+
+
+
 
 
 

@@ -57,11 +57,11 @@ pub struct Attempt<T> {
 impl Meter<'_> {
     pub const UNLIMITED: Self = Self(None);
 
-    pub fn is_limited(self) -> bool {
+    pub(crate) fn is_limited(self) -> bool {
         self.0.is_some()
     }
 
-    pub fn is_spent(self) -> bool {
+    pub(crate) fn is_spent(self) -> bool {
         self.0.is_some_and(|budget| budget.is_spent.get())
     }
 
@@ -83,7 +83,7 @@ impl Meter<'_> {
     }
 
     #[inline]
-    pub fn charge(self, work: usize, memory: usize) -> bool {
+    pub(crate) fn charge(self, work: usize, memory: usize) -> bool {
         let Some(budget) = self.0 else { return true };
         let left = budget.left.get();
         if budget.is_spent.get() || work > left.work || memory > left.memory {
@@ -95,7 +95,7 @@ impl Meter<'_> {
     }
 
     /// Ends this step as a failed charge does.
-    pub fn give_up(self) {
+    pub(crate) fn give_up(self) {
         if let Some(budget) = self.0 {
             budget.is_spent.set(true);
             budget.fell_short.set(true);

@@ -14,7 +14,7 @@ pub const SECTIONS: &[Section] = &[
     Section { title: "CoreDNS", lists: &[coredns::codes::ALL, coredns_via_kcp::codes::ALL] },
     Section {
         title: "Corefiles",
-        lists: &[coredns::files::codes::ALL, corefile::check::codes::ALL, corefile::migrate::codes::ALL],
+        lists: &[coredns::files::codes::ALL, corefile::codes::ALL, corefile::migrate::codes::ALL],
     },
     Section { title: "The webhook", lists: &[admission::codes::ALL] },
     Section { title: "Control-plane rollouts", lists: &[rollout::codes::ALL] },

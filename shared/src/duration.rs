@@ -1,9 +1,9 @@
 //! Durations as Go writes them, in Corefiles, in objects and in flags.
 
-pub const SECOND: i64 = 1_000_000_000;
+pub(crate) const SECOND: i64 = 1_000_000_000;
 
 /// `time.ParseDuration`, in nanoseconds.
-pub fn nanoseconds(text: &str) -> Option<i64> {
+pub(crate) fn nanoseconds(text: &str) -> Option<i64> {
     fn digits(text: &str) -> (&str, &str) {
         text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
     }
@@ -39,7 +39,7 @@ pub fn nanoseconds(text: &str) -> Option<i64> {
 }
 
 /// A duration, or a bare number of seconds.
-pub fn nanoseconds_or_seconds(text: &str) -> Option<i64> {
+pub(crate) fn nanoseconds_or_seconds(text: &str) -> Option<i64> {
     text.parse::<i64>().map_or_else(|_| nanoseconds(text), |seconds| seconds.checked_mul(SECOND))
 }
 

@@ -4,6 +4,8 @@
 //! [`plan::Finding`]s and steps. The plugin and the webhook share these rules, so they describe
 //! the same change in the same words.
 
+#![warn(unreachable_pub)]
+
 pub mod admission;
 pub mod budget;
 pub mod catalogue;

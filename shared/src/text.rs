@@ -63,7 +63,7 @@ pub fn without_values(text: &str, values: &[String]) -> String {
 }
 
 /// The SHA-256 of a sequence of texts, in hexadecimal.
-pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.len() as u64).to_be_bytes());
@@ -73,7 +73,7 @@ pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// Whether Go reads the text as a Boolean, as a program does with a flag or a feature gate.
-pub fn is_switch(text: &str) -> bool {
+pub(crate) fn is_switch(text: &str) -> bool {
     matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE" | "0" | "f" | "F" | "false" | "False" | "FALSE")
 }
 

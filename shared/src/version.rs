@@ -39,7 +39,7 @@ impl Version {
     }
 
     /// Splits an image tag into its version and whatever a vendor put after it.
-    pub fn with_suffix(tag: &str) -> Result<(Self, &str), VersionError> {
+    pub(crate) fn with_suffix(tag: &str) -> Result<(Self, &str), VersionError> {
         fn number(text: &str) -> Option<(u32, &str)> {
             let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
             Some((digits.parse().ok()?, rest))
@@ -56,12 +56,12 @@ impl Version {
     }
 
     /// The first release of this version's minor.
-    pub const fn minor_release(self) -> Self {
+    pub(crate) const fn minor_release(self) -> Self {
         Self::new(self.major, self.minor, 0)
     }
 
     /// The minor that an upgrade to `target` would skip, which kubeadm and Cluster API both refuse.
-    pub fn minor_skipped_by(self, target: Self) -> Option<Self> {
+    pub(crate) fn minor_skipped_by(self, target: Self) -> Option<Self> {
         (target.minor_release() > self.next_minor()).then(|| self.next_minor())
     }
 

@@ -1,10 +1,7 @@
 //! What the checker says, word for word, about each kind of fault.
 
 use kcp_shared::corefile::{
-    MAX_BYTES, Scope,
-    check::{Build, Context, Environment, Imported, check, codes, glob_matches},
-    knowledge::Knowledge,
-    model::outline,
+    Build, Context, Environment, Imported, Knowledge, MAX_BYTES, Scope, check::check, codes, glob_matches, outline,
 };
 
 struct Pod(Vec<(&'static str, String)>);

@@ -1,11 +1,9 @@
 //! What must hold for any text at all.
 
-use kcp_shared::corefile::{
-    check::{Build, Context, Environment, Imported, check},
-    knowledge::Knowledge,
-    model::outline,
+use kcp_shared::{
+    corefile::{Build, Context, Environment, Imported, Knowledge, check::check, outline},
+    version::Version,
 };
-use kcp_shared::version::Version;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},

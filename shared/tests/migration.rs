@@ -2,12 +2,11 @@
 
 use kcp_shared::{
     corefile::{
-        MAX_BYTES, Scope,
-        check::{Context, Environment, Imported, check},
-        knowledge::Knowledge,
+        Context, Document, Environment, Imported, Knowledge, MAX_BYTES, Scope,
+        check::check,
         migrate::{FileEdit, Migration, Options, codes, migrate, migrate_with_imports},
-        model::outline,
-        syntax::{Block, Document, LimitError},
+        outline,
+        syntax::{Block, LimitError},
     },
     version::Version,
 };

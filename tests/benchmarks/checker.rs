@@ -2,10 +2,7 @@
 
 use std::hint::black_box;
 
-use kcp_shared::corefile::{
-    check::{Context, check},
-    knowledge::Knowledge,
-};
+use kcp_shared::corefile::{Context, Knowledge, check::check};
 use kcp_tests::timing::side_by_side;
 
 /// The plugins of the Corefile that kubeadm 1.34 writes.

@@ -4,9 +4,7 @@ use std::{hint::black_box, time::Duration};
 
 use kcp_shared::{
     corefile::{
-        Scope,
-        check::Context,
-        knowledge::Knowledge,
+        Context, Knowledge, Scope,
         migrate::{Options, migrate},
     },
     kubeadm::Kubeadm,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use kcp_shared::corefile::{
-    check::{Context, Report, check},
-    knowledge::Knowledge,
+    Context, Knowledge,
+    check::{Report, check},
 };
 use kcp_tests::shared_path;
 use serde_json::Value;

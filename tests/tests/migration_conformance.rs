@@ -1,9 +1,8 @@
 //! Holds our migration, with the new defaults on, against what upstream's library gave.
 
 use kcp_shared::corefile::{
-    Scope,
-    check::{Context, check},
-    knowledge::Knowledge,
+    Context, Knowledge, Scope,
+    check::check,
     lexer::same_words,
     migrate::{Options, migrate},
 };

@@ -6,11 +6,10 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
     runtime::watcher,
 };
-
-use crate::certificates;
+use rustls::crypto::CryptoProvider;
 
 #[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
+pub(crate) enum ConnectError {
     #[error("cannot use --kubeconfig {0}: {1}")]
     Kubeconfig(PathBuf, &'static str),
     #[error("cannot use the pod's service account: {0}")]
@@ -20,9 +19,9 @@ pub enum ConnectError {
 }
 
 /// Never falls back to a kubeconfig that was not named, since the webhook writes to its cluster.
-pub async fn connect(kubeconfig: Option<PathBuf>) -> Result<Option<kube::Client>, ConnectError> {
+pub(crate) async fn connect(kubeconfig: Option<PathBuf>) -> Result<Option<kube::Client>, ConnectError> {
     // Fails only if a provider is installed already.
-    let _ = certificates::crypto().install_default();
+    let _ = crypto().install_default();
     let mut config = match kubeconfig {
         Some(path) => {
             // The parser's own message would quote the file, tokens and all.
@@ -46,7 +45,7 @@ pub async fn connect(kubeconfig: Option<PathBuf>) -> Result<Option<kube::Client>
 }
 
 /// Why a call to the API server failed, without the text of any object.
-pub fn failure(error: &kube::Error) -> String {
+pub(crate) fn failure(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
         kube::Error::SerdeError(_) => "the API server's answer cannot be read".to_owned(),
@@ -58,12 +57,17 @@ pub fn failure(error: &kube::Error) -> String {
 }
 
 /// RBAC that is limited to a name allows only the lists and watches that select that name.
-pub fn named(name: &str) -> watcher::Config {
+pub(crate) fn named(name: &str) -> watcher::Config {
     every().fields(&format!("metadata.name={name}"))
 }
 
 /// The server ends each watch after this many seconds. One that has not ended five seconds later has gone
 /// silent, and is made again.
-pub fn every() -> watcher::Config {
+pub(crate) fn every() -> watcher::Config {
     watcher::Config::default().timeout(30)
+}
+
+pub(crate) fn crypto() -> CryptoProvider {
+    #[expect(deprecated, reason = "ring is the workspace's one crypto provider")]
+    rustls::crypto::ring::default_provider()
 }

@@ -1,15 +1,15 @@
 //! Limits on JSON, which takes far more memory once it is read than the `{}` that it can be read from.
 
 /// Real reviews of CoreDNS's objects have about 500 values.
-pub const MOST_VALUES: usize = 20_000;
+pub(crate) const MOST_VALUES: usize = 20_000;
 
-pub fn has_more_values_than(limit: usize, json: &[u8]) -> bool {
+pub(crate) fn has_more_values_than(limit: usize, json: &[u8]) -> bool {
     // A value and its comma take two bytes.
     json.len() > 2 * limit && values_up_to(limit + 1, json) > limit
 }
 
 /// Counts the commas and opening brackets outside strings.
-pub fn values_up_to(most: usize, json: &[u8]) -> usize {
+pub(crate) fn values_up_to(most: usize, json: &[u8]) -> usize {
     let (mut in_string, mut escaped) = (false, false);
     let separators = json.iter().filter(|&&byte| {
         in_string ^= byte == b'"' && !escaped;

@@ -24,18 +24,18 @@ const MIDDLING: Allowance = Allowance { work: 40_000_000, memory: 1024 * KIB };
 
 /// The first lane that may read some JSON. Reading is not charged to the budget, since its limits bound it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Size {
+pub(crate) enum Size {
     Small,
     Middling,
     Large,
 }
 
 impl Size {
-    pub const MIDDLING_BYTES: usize = 512 * KIB;
+    pub(crate) const MIDDLING_BYTES: usize = 512 * KIB;
     const SMALL_BYTES: usize = 128 * KIB;
     const FEW_VALUES: usize = 8_000;
 
-    pub fn of(json: &[u8]) -> Self {
+    pub(crate) fn of(json: &[u8]) -> Self {
         if json.len() > Self::MIDDLING_BYTES || json::has_more_values_than(Self::FEW_VALUES, json) {
             Self::Large
         } else if json.len() > Self::SMALL_BYTES {
@@ -48,18 +48,18 @@ impl Size {
 
 /// What is left of one review's work and time.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub(crate) struct Turn {
     pub size: Size,
     pub work: usize,
     pub deadline: Instant,
 }
 
 /// The deadline passed while other reviews had the lane.
-pub struct TooBusy;
+pub(crate) struct TooBusy;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-pub struct Lanes {
+pub(crate) struct Lanes {
     middling: mpsc::Sender<Job>,
     large: mpsc::Sender<Job>,
 }
@@ -71,7 +71,7 @@ struct Attempt<T> {
 }
 
 impl Lanes {
-    pub fn start() -> io::Result<Self> {
+    pub(crate) fn start() -> io::Result<Self> {
         let lane = |name: &str| {
             let (jobs, queue) = mpsc::channel::<Job>();
             thread::Builder::new().name(name.to_owned()).spawn(|| queue.into_iter().for_each(|job| job()))?;
@@ -82,7 +82,7 @@ impl Lanes {
 
     /// What `judge` says with all the work that `turn` has left, less which it leaves `turn`.
     /// `judge` must not panic.
-    pub async fn run<T: Send + 'static>(
+    pub(crate) async fn run<T: Send + 'static>(
         &self,
         turn: &mut Turn,
         judge: impl Fn(&Budget) -> T + Send + Sync + 'static,

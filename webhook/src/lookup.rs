@@ -6,10 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::AsyncBufReadExt;
 use http::{Request, header};
-use kcp_shared::kubernetes::{
-    Input,
-    reading::{ApiServer, Resources, ServerError},
-};
+use kcp_shared::kubernetes::{ApiServer, Input, Resources, ServerError};
 use kube::Client;
 use serde_json::Value;
 use tokio::{
@@ -25,13 +22,13 @@ const REVIEWS_AT_ONCE: usize = 2;
 const ANSWER_BYTES: usize = 6 << 20;
 const VALUE_BYTES: usize = 150;
 
-pub struct Lookup {
+pub(crate) struct Lookup {
     client: Option<Client>,
     turns: Semaphore,
 }
 
 /// The questions of one review.
-pub struct Inquiry<'a> {
+pub(crate) struct Inquiry<'a> {
     lookup: &'a Lookup,
     /// What is not read by then is unreadable.
     deadline: Instant,
@@ -43,7 +40,7 @@ pub struct Inquiry<'a> {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
-pub struct Unread {
+pub(crate) struct Unread {
     status: Option<u16>,
     reason: String,
 }
@@ -76,18 +73,18 @@ impl ServerError for Unread {
 }
 
 impl Lookup {
-    pub fn new(client: Option<Client>) -> Self {
+    pub(crate) fn new(client: Option<Client>) -> Self {
         Self { client, turns: Semaphore::new(REVIEWS_AT_ONCE) }
     }
 
-    pub fn inquiry(&self, deadline: Instant) -> Inquiry<'_> {
+    pub(crate) fn inquiry(&self, deadline: Instant) -> Inquiry<'_> {
         Inquiry { lookup: self, deadline, turn: OnceCell::new(), resources: Resources::default(), held: 0.into() }
     }
 }
 
 impl Inquiry<'_> {
     /// Of the answers so far.
-    pub fn size(&self) -> Size {
+    pub(crate) fn size(&self) -> Size {
         if self.held.load(Ordering::Relaxed) <= Size::MIDDLING_BYTES { Size::Small } else { Size::Large }
     }
 

@@ -2,6 +2,8 @@
 //!
 //! It decides nothing itself. Every verdict comes from [`kcp_shared::admission`].
 
+#![warn(unreachable_pub)]
+
 mod api_server;
 mod cache;
 mod certificates;
@@ -27,7 +29,7 @@ use std::{
 };
 
 use clap::Parser;
-use kcp_shared::corefile::knowledge::Knowledge;
+use kcp_shared::corefile::Knowledge;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{Level, error, info, warn};
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -38,7 +40,7 @@ use crate::{
     lanes::Lanes,
     lookup::Lookup,
     metrics::Metrics,
-    options::Options,
+    options::{Options, read_text},
     reviewer::Reviewer,
     routes::{AdminRoutes, ReviewRoutes},
     server::{Lifecycle, Listener},
@@ -129,14 +131,6 @@ fn load_data(path: &Path) -> Result<&'static Knowledge, StartError> {
     let load = || Ok(Knowledge::with_overlay(&read_text(path)?)?);
     let knowledge = load().map_err(|cause| StartError::Data(path.to_owned(), cause))?;
     Ok(Box::leak(Box::new(knowledge)))
-}
-
-/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
-fn read_text(path: &Path) -> io::Result<String> {
-    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::other("it is not UTF-8 text")),
-    }
 }
 
 struct Stop([Signal; 2]);

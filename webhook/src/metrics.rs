@@ -13,11 +13,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::reviewer::Stage;
+use crate::request::Stage;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     registry: Registry,
     reviews: Family<Labels<3>, Counter>,
     latency: Family<Labels<1>, Histogram>,
@@ -28,7 +28,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let mut metrics = Self {
             registry: Registry::with_prefix("kcp_webhook"),
             reviews: Family::default(),
@@ -61,19 +61,19 @@ impl Metrics {
         metrics
     }
 
-    pub fn reviews(&self, stage: Stage, verdict: &'static str, code: &'static str) -> Counter {
+    pub(crate) fn reviews(&self, stage: Stage, verdict: &'static str, code: &'static str) -> Counter {
         self.reviews.get_or_create_owned(&[("stage", stage.name()), ("verdict", verdict), ("code", code)])
     }
 
-    pub fn observe_latency(&self, stage: Stage, latency: Duration) {
+    pub(crate) fn observe_latency(&self, stage: Stage, latency: Duration) {
         self.latency.get_or_create(&[("stage", stage.name())]).observe(latency.as_secs_f64());
     }
 
-    pub fn refusals(&self, reason: &'static str) -> Counter {
+    pub(crate) fn refusals(&self, reason: &'static str) -> Counter {
         self.refusals.get_or_create_owned(&[("reason", reason)])
     }
 
-    pub fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         let mut text = String::new();
         encode(&mut text, &self.registry).expect("writing to a String succeeds");
         text

@@ -1,6 +1,11 @@
 //! The command line.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::{ArgAction, Parser, ValueEnum};
 use kcp_shared::{admission::Guarded, duration};
@@ -8,7 +13,7 @@ use kcp_shared::{admission::Guarded, duration};
 /// An admission webhook that stops the edits that would take cluster DNS down.
 #[derive(Debug, Parser)]
 #[command(name = "kcp-webhook", version)]
-pub struct Options {
+pub(crate) struct Options {
     /// Where to serve /validate and /mutate, over TLS
     #[arg(long, value_name = "ADDR", default_value = ":8443", value_parser = address)]
     pub listen: SocketAddr,
@@ -75,7 +80,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Mode {
+pub(crate) enum Mode {
     /// Deny and patch
     Enforce,
     /// Admit everything unchanged, and warn of what would have been denied or patched
@@ -83,7 +88,7 @@ pub enum Mode {
 }
 
 impl Options {
-    pub fn guarded(&self) -> Guarded {
+    pub(crate) fn guarded(&self) -> Guarded {
         Guarded {
             namespace: self.coredns_namespace.clone(),
             deployment: self.coredns_deployment.clone(),
@@ -112,5 +117,13 @@ fn object_name(text: &str) -> Result<String, &'static str> {
         Ok(text.to_owned())
     } else {
         Err("expected a Kubernetes name: lower-case letters, digits, `-` and `.`")
+    }
+}
+
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not UTF-8 text")),
     }
 }

@@ -9,7 +9,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
-use kcp_shared::{admission::Guarded, cluster_api::objects::KCP, version::Version};
+use kcp_shared::{admission::Guarded, cluster_api::KCP, version::Version};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
@@ -23,20 +23,20 @@ use crate::api_server::named;
 const MATCH_CONDITIONS_SINCE: Version = Version::new(1, 28, 0);
 const OUR_CONDITION: &str = "guarded-objects";
 
-pub struct Registrations {
+pub(crate) struct Registrations {
     kinds: [Api<DynamicObject>; 2],
     name: String,
     conditions: Value,
 }
 
-pub struct Registration<'a> {
+pub(crate) struct Registration<'a> {
     api: &'a Api<DynamicObject>,
     conditions: &'a Value,
     object: DynamicObject,
 }
 
 impl Registrations {
-    pub fn new(client: Client, name: &str, guarded: &Guarded) -> Self {
+    pub(crate) fn new(client: Client, name: &str, guarded: &Guarded) -> Self {
         let kinds = [
             ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
             ApiResource::erase::<MutatingWebhookConfiguration>(&()),
@@ -55,13 +55,13 @@ impl Registrations {
     }
 
     /// Yields whenever one of them may have changed.
-    pub fn changes(&self) -> BoxStream<'static, ()> {
+    pub(crate) fn changes(&self) -> BoxStream<'static, ()> {
         let watch = |api| watcher::<DynamicObject>(api, named(&self.name)).default_backoff().map(drop).boxed();
         stream::select_all(self.kinds.clone().map(watch)).boxed()
     }
 
     /// Those that exist. Deleting them is the emergency exit, so none is ever created.
-    pub async fn read(&self) -> kube::Result<Vec<Registration<'_>>> {
+    pub(crate) async fn read(&self) -> kube::Result<Vec<Registration<'_>>> {
         let mut found = Vec::new();
         for api in &self.kinds {
             let object = api.get_opt(&self.name).await?;
@@ -73,7 +73,7 @@ impl Registrations {
 
 impl Registration<'_> {
     /// Fails with a conflict if the registration has changed since it was read.
-    pub async fn correct(
+    pub(crate) async fn correct(
         self,
         corrected_bundle: impl Fn(&[u8]) -> Option<String>,
         kubernetes: Option<Version>,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use kcp_shared::{
     admission::{Guarded, Write},
-    kubernetes::views::{ConfigMap, Deployment},
+    kubernetes::{ConfigMap, Deployment},
 };
 use serde::{
     Deserialize,
@@ -21,7 +21,7 @@ const LARGEST_CONFIG_MAP: usize = 1024 * 1024;
 
 /// None of these quotes the review, which may hold a secret.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum Unreadable {
+pub(crate) enum Unreadable {
     #[error("it is not JSON")]
     NotJson,
     #[error("it is not an AdmissionReview of the expected shape")]
@@ -32,7 +32,7 @@ pub enum Unreadable {
 
 /// Who wants to do what.
 #[derive(Debug, Default)]
-pub struct Header<'a> {
+pub(crate) struct Header<'a> {
     pub uid: Cow<'a, str>,
     pub kind: Cow<'a, str>,
     pub name: Cow<'a, str>,
@@ -43,7 +43,7 @@ pub struct Header<'a> {
 
 impl Header<'_> {
     /// With no field longer than a log line should have it.
-    pub fn shortened(&self) -> Header<'static> {
+    pub(crate) fn shortened(&self) -> Header<'static> {
         let short = |text: &str| text[..text.floor_char_boundary(LONGEST_UID)].to_owned().into();
         let [uid, kind, name, operation, user] =
             [&self.uid, &self.kind, &self.name, &self.operation, &self.user].map(|text| short(text));
@@ -51,7 +51,7 @@ impl Header<'_> {
     }
 }
 
-pub enum Reviewed {
+pub(crate) enum Reviewed {
     Deployment(Box<Write<Deployment>>),
     ConfigMap(Box<Write<ConfigMap>>),
     ControlPlane(Box<Write<Value>>),
@@ -142,7 +142,7 @@ impl<'a, Object: DeserializeOwned> ReviewRequest<'a, Object> {
     }
 }
 
-pub fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Reviewed, Unreadable>) {
+pub(crate) fn decode<'a>(body: &'a [u8], guarded: &Guarded) -> (Header<'a>, Result<Reviewed, Unreadable>) {
     let Ok(text) = str::from_utf8(body) else { return (Header::default(), Err(Unreadable::NotJson)) };
     let is_small = text.len() <= 2 * MOST_VALUES;
     // Reading the text is most of a review's cost. The kind comes first in what an API server
@@ -177,12 +177,12 @@ fn write_of<Object: DeserializeOwned>(text: &str) -> Result<Box<Write<Object>>, 
     ReviewRequest::parse(text)?.split().1
 }
 
-pub fn objects(body: &[u8]) -> Option<Write<Value>> {
+pub(crate) fn objects(body: &[u8]) -> Option<Write<Value>> {
     write_of(str::from_utf8(body).ok()?).ok().map(|write| *write)
 }
 
 /// The whole pod templates of a Deployment's review.
-pub fn templates(body: &[u8]) -> Option<Write<Value>> {
+pub(crate) fn templates(body: &[u8]) -> Option<Write<Value>> {
     #[derive(Deserialize)]
     struct Object {
         spec: Spec,
@@ -210,9 +210,24 @@ fn salvage_uid(text: &str) -> Cow<'static, str> {
 }
 
 /// The uid of a review that there is no time to read. An API server writes it first.
-pub fn leading_uid(start: &[u8]) -> Option<&str> {
+pub(crate) fn leading_uid(start: &[u8]) -> Option<&str> {
     const MARK: &[u8] = br#""request":{"uid":""#;
     let start = &start[..start.len().min(2 * LONGEST_UID)];
     let uid = &start[memchr::memmem::find(start, MARK)? + MARK.len()..];
     str::from_utf8(&uid[..memchr::memchr(b'"', uid)?]).ok()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Validate,
+    Mutate,
+}
+
+impl Stage {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Validate => "validate",
+            Self::Mutate => "mutate",
+        }
+    }
 }

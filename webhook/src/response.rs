@@ -6,13 +6,13 @@ use serde::Serialize;
 
 /// What the audit log keeps of a denial, an override or a patch.
 #[derive(Serialize)]
-pub struct Audit {
+pub(crate) struct Audit {
     pub verdict: &'static str,
     pub code: &'static str,
     pub mode: &'static str,
 }
 
-pub fn encode(uid: &str, answer: &Answer, audit: Option<Audit>) -> Vec<u8> {
+pub(crate) fn encode(uid: &str, answer: &Answer, audit: Option<Audit>) -> Vec<u8> {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Review<'a> {

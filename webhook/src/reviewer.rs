@@ -14,8 +14,8 @@ use kcp_shared::{
     },
     budget::{Allowance, Budget},
     coredns::codes::NOT_CHECKED,
-    corefile::knowledge::Knowledge,
-    kubernetes::{Snapshot, reading::ApiServer},
+    corefile::Knowledge,
+    kubernetes::{ApiServer, Snapshot},
     plan::Code,
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -27,36 +27,21 @@ use crate::{
     lookup::Lookup,
     metrics::Metrics,
     options::{Mode, Options},
-    request::{self, Header, Reviewed},
+    request::{self, Header, Reviewed, Stage},
     response::{self, Audit},
     server::body::Body,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Validate,
-    Mutate,
-}
-
-impl Stage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Validate => "validate",
-            Self::Mutate => "mutate",
-        }
-    }
-}
-
 /// How long the API server waits for an answer, and since when.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub(crate) struct Patience {
     pub since: Instant,
     pub length: Duration,
 }
 
 impl Patience {
     /// When to answer "not checked", so that the API server does not skip the webhook in silence.
-    pub fn deadline(self) -> Instant {
+    pub(crate) fn deadline(self) -> Instant {
         self.since + self.length * 9 / 10
     }
 
@@ -84,7 +69,7 @@ struct Ruling {
     reliance: Reliance,
 }
 
-pub struct Reviewer {
+pub(crate) struct Reviewer {
     rules: Arc<Rules>,
     lanes: Lanes,
     cache: Arc<Cache>,
@@ -93,7 +78,7 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-    pub fn new(
+    pub(crate) fn new(
         options: &Options,
         knowledge: &'static Knowledge,
         lanes: Lanes,
@@ -111,7 +96,7 @@ impl Reviewer {
         Self { rules, lanes, cache, lookup, metrics }
     }
 
-    pub async fn review(&self, stage: Stage, body: Body, patience: Patience) -> Vec<u8> {
+    pub(crate) async fn review(&self, stage: Stage, body: Body, patience: Patience) -> Vec<u8> {
         let body = Arc::new(body);
         match self.confirmed_ruling(stage, &body, patience).await {
             Ok(ruling) => self.answer(stage, ruling),
@@ -120,7 +105,7 @@ impl Reviewer {
     }
 
     /// The answer to a review that found no turn in time, given the start of its body.
-    pub fn too_busy(&self, stage: Stage, start: &[u8]) -> Vec<u8> {
+    pub(crate) fn too_busy(&self, stage: Stage, start: &[u8]) -> Vec<u8> {
         let header = Header { uid: request::leading_uid(start).unwrap_or_default().into(), ..Header::default() };
         self.answer(stage, self.rules.ruling(&header, Verdict::unchecked("other large reviews took all its time")))
     }

@@ -11,21 +11,22 @@ use crate::{
     cache::Cache,
     certificates::Certificates,
     metrics::Metrics,
-    reviewer::{Patience, Reviewer, Stage},
+    request::Stage,
+    reviewer::{Patience, Reviewer},
     server::{
         Lifecycle, Reply, Routes,
         body::{BodyError, Memory, Read},
     },
 };
 
-pub struct ReviewRoutes {
+pub(crate) struct ReviewRoutes {
     reviewer: Reviewer,
     metrics: Arc<Metrics>,
     memory: Memory,
 }
 
 impl ReviewRoutes {
-    pub fn new(reviewer: Reviewer, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(reviewer: Reviewer, metrics: Arc<Metrics>) -> Self {
         for reason in BodyError::ALL.map(BodyError::label) {
             metrics.refusals(reason);
         }
@@ -74,7 +75,7 @@ fn patience(query: Option<&str>) -> Duration {
     Duration::from_secs(seconds.unwrap_or(2).clamp(1, 30))
 }
 
-pub struct AdminRoutes {
+pub(crate) struct AdminRoutes {
     pub metrics: Arc<Metrics>,
     pub cache: Arc<Cache>,
     pub certificates: Arc<Certificates>,

@@ -5,18 +5,18 @@ mod request;
 
 use std::sync::Arc;
 
-use kcp_shared::kubernetes::reading::Resources;
+use kcp_shared::kubernetes::Resources;
 
 use crate::{
     connection::{Connection, ConnectionArgs, Destination},
     outcome::Result,
 };
 
-pub use self::request::{ApiError, Call, Reply};
+pub(crate) use self::request::{ApiError, Call, Reply};
 
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
-pub struct Cluster(Arc<Inner>);
+pub(crate) struct Cluster(Arc<Inner>);
 
 struct Inner {
     connection: Connection,
@@ -25,22 +25,22 @@ struct Inner {
 
 impl Cluster {
     /// The cluster that kubectl would reach with these flags.
-    pub async fn chosen_by(flags: &ConnectionArgs) -> Result<Self> {
+    pub(crate) async fn chosen_by(flags: &ConnectionArgs) -> Result<Self> {
         Self::at(Destination::choose(&flags.read_kubeconfig()?, flags)?, flags).await
     }
 
     /// Of the flags, only the timeout and the verbosity count.
-    pub async fn at(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
+    pub(crate) async fn at(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
         let connection = Connection::open(destination, flags).await?;
         Ok(Self(Arc::new(Inner { connection, resources: Resources::default() })))
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.0.connection.destination().name
     }
 
     /// That of `-n`, or else of the kubeconfig's context.
-    pub fn default_namespace(&self) -> &str {
+    pub(crate) fn default_namespace(&self) -> &str {
         &self.0.connection.destination().namespace
     }
 }

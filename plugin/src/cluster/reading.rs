@@ -1,6 +1,6 @@
 //! The transport with which the plugin reads objects.
 
-use kcp_shared::kubernetes::reading::{ApiServer, Resources, ServerError};
+use kcp_shared::kubernetes::{ApiServer, Resources, ServerError};
 
 use super::{
     Cluster,
@@ -11,7 +11,7 @@ use super::{
 const READ_RETRIES: u32 = 4;
 
 impl Cluster {
-    pub async fn read(&self, call: &Call) -> Result<Reply, ApiError> {
+    pub(crate) async fn read(&self, call: &Call) -> Result<Reply, ApiError> {
         let mut attempt = 0;
         loop {
             match self.send(call).await {

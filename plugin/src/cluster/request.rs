@@ -7,8 +7,8 @@ use hyper::body::Bytes;
 use kcp_shared::{
     hint::{Command, Fix},
     kubernetes::{
-        items,
-        reading::{JSON, ServerError, escaped},
+        ServerError, items,
+        reading::{JSON, escaped},
     },
 };
 use serde_json::Value;
@@ -20,7 +20,7 @@ use crate::{connection::SendError, outcome::Failure};
 const LOGIN_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
-pub enum ApiError {
+pub(crate) enum ApiError {
     /// The server answered, and refused. `fields` are the paths that it found invalid.
     Refused { status: u16, message: String, fields: Vec<String>, retry_after: Option<Duration> },
     /// No answer came, so a write may or may not have been made.
@@ -47,18 +47,18 @@ impl ServerError for ApiError {
 }
 
 impl ApiError {
-    pub fn refused(status: u16, message: impl ToString) -> Self {
+    pub(crate) fn refused(status: u16, message: impl ToString) -> Self {
         Self::Refused { status, message: message.to_string(), fields: Vec::new(), retry_after: None }
     }
 
     /// Whether the same request may succeed later.
-    pub fn is_transient(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Refused { retry_after: Some(_), .. })
             || self.status().is_none_or(|status| status == 429 || status >= 500)
     }
 
     /// How long to pause before attempt number `attempt + 1`.
-    pub fn pause(&self, attempt: u32) -> Duration {
+    pub(crate) fn pause(&self, attempt: u32) -> Duration {
         match self {
             Self::Refused { retry_after: Some(asked), .. } => (*asked).min(Duration::from_secs(10)),
             Self::NotSent(_) => LOGIN_PAUSE,
@@ -77,7 +77,7 @@ impl fmt::Display for ApiError {
 }
 
 #[derive(Clone, Debug)]
-pub struct Call {
+pub(crate) struct Call {
     method: Method,
     path: String,
     content_type: &'static str,
@@ -85,44 +85,44 @@ pub struct Call {
     body: Bytes,
 }
 
-pub struct Reply {
+pub(crate) struct Reply {
     pub body: Bytes,
     pub warnings: Vec<String>,
 }
 
 impl Reply {
-    pub fn json(&self) -> Result<Value, ApiError> {
+    pub(crate) fn json(&self) -> Result<Value, ApiError> {
         serde_json::from_slice(&self.body).map_err(|_| ApiError::not_json())
     }
 }
 
 impl Call {
-    pub fn new(method: Method, path: impl Into<String>) -> Self {
+    pub(crate) fn new(method: Method, path: impl Into<String>) -> Self {
         Self { method, path: path.into(), content_type: JSON, accept: JSON, body: Bytes::new() }
     }
 
-    pub fn get(path: impl Into<String>) -> Self {
+    pub(crate) fn get(path: impl Into<String>) -> Self {
         Self::new(Method::GET, path)
     }
 
-    pub fn with_json(self, body: &impl serde::Serialize) -> Self {
+    pub(crate) fn with_json(self, body: &impl serde::Serialize) -> Self {
         Self { body: serde_json::to_vec(body).expect("plain data has a JSON form").into(), ..self }
     }
 
-    pub fn of_type(self, content_type: &'static str) -> Self {
+    pub(crate) fn of_type(self, content_type: &'static str) -> Self {
         Self { content_type, ..self }
     }
 
     /// Spares the server encoding, and us reading, an object of which only the metadata matters.
-    pub fn for_metadata(self) -> Self {
+    pub(crate) fn for_metadata(self) -> Self {
         Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json", ..self }
     }
 
-    pub fn accepting(self, accept: &'static str) -> Self {
+    pub(crate) fn accepting(self, accept: &'static str) -> Self {
         Self { accept, ..self }
     }
 
-    pub fn with_query(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn with_query(mut self, name: &str, value: &str) -> Self {
         let separator = if self.path.contains('?') { '&' } else { '?' };
         self.path = format!("{}{separator}{name}={}", self.path, escaped(value));
         self
@@ -131,7 +131,7 @@ impl Call {
 
 impl Cluster {
     /// One attempt.
-    pub async fn send(&self, call: &Call) -> Result<Reply, ApiError> {
+    pub(crate) async fn send(&self, call: &Call) -> Result<Reply, ApiError> {
         let request = http::Request::builder()
             .method(&call.method)
             .uri(&call.path)
@@ -171,7 +171,7 @@ impl Cluster {
     }
 
     /// Why a command cannot go on after this error.
-    pub fn failure(&self, error: &ApiError) -> Failure {
+    pub(crate) fn failure(&self, error: &ApiError) -> Failure {
         let server = self.0.connection.destination();
         if let ApiError::NotSent(failure) = error {
             return failure.clone();

@@ -6,7 +6,7 @@ use clap::Args;
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{Releases, Scope},
-    coredns::plan::{CorednsFacts, CorednsRequest, Operation},
+    coredns::{CorednsFacts, CorednsRequest, Operation},
     coredns_via_kcp,
     kubernetes::Snapshot,
     plan::Plan,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 #[derive(Args, Debug)]
-pub struct ControlPlaneArgs {
+pub(crate) struct ControlPlaneArgs {
     /// A KubeadmControlPlane of this management cluster, to act on its workload cluster
     #[arg(value_name = "KCP", value_parser = super::control_plane_name)]
     control_plane: Option<String>,
@@ -39,11 +39,11 @@ pub struct ControlPlaneArgs {
 }
 
 impl ControlPlaneArgs {
-    pub fn is_named(&self) -> bool {
+    pub(crate) fn is_named(&self) -> bool {
         self.control_plane.is_some()
     }
 
-    pub async fn plan(
+    pub(crate) async fn plan(
         &self,
         global: &Global,
         files: &ManifestArgs,
@@ -54,7 +54,7 @@ impl ControlPlaneArgs {
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
     }
 
-    pub async fn apply(
+    pub(crate) async fn apply(
         &self,
         operation: Operation,
         global: &Global,

@@ -2,13 +2,10 @@
 
 use clap::{Args, ValueEnum};
 use kcp_shared::{
-    coredns::{
-        NAME,
-        plan::{CorednsRequest, Keep, Operation, Wanted},
-    },
+    coredns::{CorednsRequest, Keep, NAME, Operation, Wanted},
     hint::{Command, Fix},
     kubeadm::{KubeadmConfig, NAMESPACE},
-    kubernetes::{Input, Kind, Pin, Snapshot, image::parse_repository},
+    kubernetes::{Input, Kind, Pin, Snapshot, parse_repository},
     plan::{Plan, Status},
     version::Version,
 };
@@ -127,7 +124,7 @@ impl TargetArgs {
   # Through a KubeadmControlPlane:
   kubectl kcp coredns-plan prod-cp -n fleet --to v1.12.4
   kubectl kcp coredns-plan -f dns/ --to latest -o manifests")]
-pub struct PlanCommand {
+pub(crate) struct PlanCommand {
     #[command(flatten)]
     target: TargetArgs,
     /// Give the steps although the Corefile or CoreDNS's rights could not be checked
@@ -138,7 +135,7 @@ pub struct PlanCommand {
 }
 
 impl PlanCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let request = CorednsRequest { accepts_unchecked: self.force, ..self.target.request(global)? };
         if self.target.subject.control_plane.is_named() {
             let plan = self.target.subject.control_plane.plan(global, &self.plan.files, &request).await?;
@@ -178,7 +175,7 @@ fn require_some_object(snapshot: &Snapshot, request: &CorednsRequest) -> Result<
   kubectl kcp coredns-apply --to v1.12.4 --dry-run=server
   kubectl kcp coredns-plan -o json > plan.json
   kubectl kcp coredns-apply --plan plan.json --yes")]
-pub struct ApplyCommand {
+pub(crate) struct ApplyCommand {
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
@@ -186,7 +183,7 @@ pub struct ApplyCommand {
 }
 
 impl ApplyCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         self.write.apply(global, &self.target.subject, self.target.request(global)?, Operation::Upgrade).await
     }
 }
@@ -197,7 +194,7 @@ impl ApplyCommand {
   kubectl kcp coredns-rollback
   kubectl kcp coredns-rollback --dry-run=server -o json")]
 #[command(mut_args = hiding(&["no_rollback"]))]
-pub struct RollbackCommand {
+pub(crate) struct RollbackCommand {
     #[command(flatten)]
     subject: SubjectArgs,
     #[command(flatten)]
@@ -205,7 +202,7 @@ pub struct RollbackCommand {
 }
 
 impl RollbackCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         self.write.apply(global, &self.subject, self.subject.request(global)?, Operation::Rollback).await
     }
 }

@@ -36,7 +36,7 @@ enum Format {
 #[command(after_help = "Examples:
   kubectl kcp explain coredns-downgrade
   kubectl kcp explain")]
-pub struct Command {
+pub(crate) struct Command {
     /// As it stands in brackets in a plan or a denial
     code: Option<String>,
     /// The form of the list
@@ -45,7 +45,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(self) -> Result<Exit> {
+    pub(crate) fn run(self) -> Result<Exit> {
         match (self.code, self.output) {
             (Some(name), _) => {
                 let code = find(&name)?;

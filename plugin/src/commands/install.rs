@@ -5,11 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use clap::Args;
 use kcp_shared::{
     cert_manager,
-    clusterctl::{
-        catalog::Halt,
-        provider::{Named, Type, is_dns_label},
-        release::Wanted,
-    },
+    clusterctl::{Halt, Named, Type, Wanted, is_dns_label},
     duration,
     install::Inputs,
     plan::{Finding, Plan},
@@ -117,7 +113,7 @@ struct CertManagerArgs {
   kubectl kcp cert-manager-plan
   kubectl kcp cert-manager-plan --to v1.21.1 --diff
   kubectl kcp cert-manager-plan --config mirror/clusterctl.yaml --list-images")]
-pub struct CertManagerPlan {
+pub(crate) struct CertManagerPlan {
     #[command(flatten)]
     subject: CertManagerArgs,
     #[command(flatten)]
@@ -125,7 +121,7 @@ pub struct CertManagerPlan {
 }
 
 impl CertManagerPlan {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let CertManagerArgs { to, release } = self.subject;
         if self.output.list_images {
             let images = |inputs: Inputs| match cert_manager::images(inputs, to.as_ref()) {
@@ -147,7 +143,7 @@ impl CertManagerPlan {
   kubectl kcp cert-manager-apply --to v1.21.1 --dry-run=server
   kubectl kcp cert-manager-apply --config mirror/clusterctl.yaml --yes")]
 #[command(mut_args = hiding(&["settle", "no_rollback"]))]
-pub struct CertManagerApply {
+pub(crate) struct CertManagerApply {
     #[command(flatten)]
     subject: CertManagerArgs,
     #[command(flatten)]
@@ -155,7 +151,7 @@ pub struct CertManagerApply {
 }
 
 impl CertManagerApply {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let options = cert_manager::Options { to: self.subject.to, await_ready: self.apply.awaits_unchanged() };
         let planner = |inputs: Inputs| cert_manager::plan(inputs, &options).erased();
         self.subject.release.apply(global, self.apply, Duration::ZERO, planner).await
@@ -241,7 +237,7 @@ impl ProviderArgs {
   kubectl kcp providers-plan --core cluster-api:v1.14.0 -b kubeadm:v1.14.0 \\
       -c kubeadm:v1.14.0
   kubectl kcp providers-plan --infrastructure vsphere --list-images")]
-pub struct ProvidersPlan {
+pub(crate) struct ProvidersPlan {
     #[command(flatten)]
     subject: ProviderArgs,
     #[command(flatten)]
@@ -249,7 +245,7 @@ pub struct ProvidersPlan {
 }
 
 impl ProvidersPlan {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let (release, plan) = (&self.subject.release, &self.output.plan);
         let options =
             providers::Options { for_owner: plan.output.output == Format::Manifests, ..self.subject.options(global)? };
@@ -274,7 +270,7 @@ impl ProvidersPlan {
       -b kubeadm:v1.14.0 -c kubeadm:v1.14.0
   kubectl kcp providers-apply --infrastructure aws:latest --dry-run=server")]
 #[command(mut_args = hiding(&["settle"]))]
-pub struct ProvidersApply {
+pub(crate) struct ProvidersApply {
     #[command(flatten)]
     subject: ProviderArgs,
     #[command(flatten)]
@@ -282,7 +278,7 @@ pub struct ProvidersApply {
 }
 
 impl ProvidersApply {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let options =
             providers::Options { await_ready: self.apply.awaits_unchanged(), ..self.subject.options(global)? };
         let planner = |inputs: Inputs| providers::plan(inputs, &options).erased();

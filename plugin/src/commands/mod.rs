@@ -1,16 +1,16 @@
 //! The commands, each named `<subject>-<verb>`.
 
 mod control_plane;
-pub mod coredns;
+pub(crate) mod coredns;
 mod corefile;
 mod explain;
 mod install;
-pub mod post_upgrade;
-pub mod rollout;
+pub(crate) mod post_upgrade;
+pub(crate) mod rollout;
 mod upgrade;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
-use kcp_shared::{corefile::knowledge::Knowledge, hint::Flag, upstream::Upstream};
+use kcp_shared::{corefile::Knowledge, hint::Flag, upstream::Upstream};
 
 use crate::{
     arguments::Global,
@@ -33,7 +33,7 @@ use crate::{
   kubectl kcp coredns-apply --to v1.12.4
   kubectl kcp explain coredns-downgrade"
 )]
-pub struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -96,7 +96,7 @@ fn input_flags(matches: &ArgMatches) -> Vec<Flag> {
     flags.collect()
 }
 
-pub fn parse() -> Cli {
+pub(crate) fn parse() -> Cli {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     if words.first().is_some_and(|word| word == completion::REQUEST) {
         terminal::to_stdout(&completion::answer(Cli::command(), &words[1..]));
@@ -127,7 +127,7 @@ fn control_plane_name(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub fn run(Cli { command, global }: Cli) -> Result<Exit> {
+pub(crate) fn run(Cli { command, global }: Cli) -> Result<Exit> {
     match command {
         Command::UpgradePlan(command) => block_on(command.run(&global)),
         Command::CorednsPlan(command) => block_on(command.run(&global)),

@@ -94,7 +94,7 @@ impl ChoiceArgs {
   kubectl kcp post-upgrade-plan
   kubectl kcp post-upgrade-plan --kubernetes-version 1.35.5  # before upgrading
   kubectl kcp post-upgrade-plan --only master-label,master-taint")]
-pub struct PlanCommand {
+pub(crate) struct PlanCommand {
     #[command(flatten)]
     choice: ChoiceArgs,
     #[command(flatten)]
@@ -102,7 +102,7 @@ pub struct PlanCommand {
 }
 
 impl PlanCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let subject = self.choice.open(global, &self.plan.files).await?;
         render::finish_plan_command(
             self.choice.plan(global, &subject).await?,
@@ -120,7 +120,7 @@ impl PlanCommand {
   kubectl kcp post-upgrade-apply prod-cp -n fleet
   kubectl kcp post-upgrade-apply --only master-taint --dry-run=server")]
 #[command(mut_args = hiding(&["wait", "settle", "no_rollback"]))]
-pub struct ApplyCommand {
+pub(crate) struct ApplyCommand {
     #[command(flatten)]
     choice: ChoiceArgs,
     #[command(flatten)]
@@ -128,7 +128,7 @@ pub struct ApplyCommand {
 }
 
 impl ApplyCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let subject = self.choice.open(global, &ManifestArgs::default()).await?;
         let cluster = subject.source.cluster.as_ref().expect("without files there is a cluster");
         execute::apply(&self.apply, &Clusters::only(cluster.clone()), async || self.choice.plan(global, &subject).await)

@@ -8,14 +8,11 @@ use http::Method;
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{ControlPlanes, Releases, Scope},
-    kubernetes::{
-        Snapshot,
-        reading::{ApiServer, ServerError},
-    },
+    kubernetes::{ApiServer, ServerError, Snapshot},
     plan::{Plan, Severity, Status},
     rollout::{
-        self, RolloutFacts, RolloutRequest,
-        proposal::{self, DryRun, Edit, Proposal},
+        self, DryRun, Proposal, RolloutFacts, RolloutRequest,
+        proposal::{self, Edit},
     },
 };
 
@@ -40,7 +37,7 @@ const CONCURRENT_DRY_RUNS: usize = 8;
   kubectl kcp rollout-plan -A --capi-version v1.12.2
   kubectl kcp rollout-plan prod-cp -f dump/ --kubernetes-version v1.34.1")]
 #[command(mut_arg("output", crate::arguments::without_manifests))]
-pub struct PlanCommand {
+pub(crate) struct PlanCommand {
     /// The KubeadmControlPlane [default: those that --proposed bears on, else all in the namespace]
     #[arg(value_name = "KCP", value_parser = super::control_plane_name)]
     control_plane: Option<String>,
@@ -58,7 +55,7 @@ pub struct PlanCommand {
 }
 
 impl PlanCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         if self.plan.output.output == Format::Manifests {
             return Err(Failure::new("rollout-plan changes no object, so it has no manifests")
                 .with_fix("use -o json or -o yaml"));

@@ -7,7 +7,7 @@ use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
 #[derive(Clone)]
-pub struct Address {
+pub(crate) struct Address {
     /// In lower case.
     pub scheme: String,
     /// An IPv6 address has its brackets.
@@ -21,13 +21,13 @@ pub struct Address {
 }
 
 #[derive(Clone)]
-pub struct Password {
+pub(crate) struct Password {
     pub user: String,
     pub password: String,
 }
 
 impl Password {
-    pub fn as_header(&self) -> HeaderValue {
+    pub(crate) fn as_header(&self) -> HeaderValue {
         let encoded = BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password));
         let mut header = HeaderValue::try_from(format!("Basic {encoded}")).expect("base64 is plain text");
         header.set_sensitive(true);
@@ -37,7 +37,7 @@ impl Password {
 
 impl Address {
     /// As for kubectl, `host:port` stands for plain HTTP.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let has_implied_scheme = !text.contains("://");
         let url: Uri = if has_implied_scheme { format!("http://{text}").parse() } else { text.parse() }.ok()?;
         let authority = url.authority()?;
@@ -67,11 +67,11 @@ impl Address {
         })
     }
 
-    pub fn is_tls(&self) -> bool {
+    pub(crate) fn is_tls(&self) -> bool {
         self.scheme == "https"
     }
 
-    pub fn port(&self) -> u16 {
+    pub(crate) fn port(&self) -> u16 {
         self.port.unwrap_or(match self.scheme.as_str() {
             "http" => 80,
             "https" => 443,
@@ -80,7 +80,7 @@ impl Address {
     }
 
     /// `host:port`, as it was written.
-    pub fn authority(&self) -> String {
+    pub(crate) fn authority(&self) -> String {
         match self.port {
             Some(port) => format!("{}:{port}", self.host),
             None => self.host.clone(),

@@ -17,7 +17,7 @@ use crate::outcome::{Failure, Result};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-pub struct Destination {
+pub(crate) struct Destination {
     /// The context, or else the server's host.
     pub name: String,
     pub namespace: String,
@@ -65,7 +65,7 @@ impl Pod {
 impl Destination {
     /// Where kubectl would go with these flags. Like kubectl, it takes the pod that it runs in for the
     /// cluster only when nothing names another.
-    pub fn choose(kubeconfig: &Kubeconfig, flags: &ConnectionArgs) -> Result<Self> {
+    pub(crate) fn choose(kubeconfig: &Kubeconfig, flags: &ConnectionArgs) -> Result<Self> {
         let context_name = flags.context.as_ref().unwrap_or(&kubeconfig.current_context);
         let context = match kubeconfig.context(context_name) {
             Some(context) => context.clone(),
@@ -106,7 +106,7 @@ impl Destination {
     }
 
     /// The current context of a kubeconfig that is not the user's usual one, with no flag and no fallback.
-    pub fn of_current_context(kubeconfig: &Kubeconfig, name: String) -> Result<Self> {
+    pub(crate) fn of_current_context(kubeconfig: &Kubeconfig, name: String) -> Result<Self> {
         let current = &kubeconfig.current_context;
         let context = match kubeconfig.context(current) {
             Some(context) => context,
@@ -147,7 +147,7 @@ impl Destination {
     }
 
     /// Why the server was sent no credential, if that is so.
-    pub fn plain_http_advice(&self) -> Option<&'static str> {
+    pub(crate) fn plain_http_advice(&self) -> Option<&'static str> {
         match (self.server.is_tls(), self.server.has_implied_scheme) {
             (true, _) => None,
             (false, true) => Some("start the server's address with https://; without it, it stands for plain HTTP"),

@@ -13,7 +13,7 @@ use crate::outcome::Result;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Connection")]
-pub struct ConnectionArgs {
+pub(crate) struct ConnectionArgs {
     /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
@@ -81,7 +81,7 @@ pub struct ConnectionArgs {
 
 impl ConnectionArgs {
     /// A script passes `--context "$CONTEXT"` whether or not it has one.
-    pub fn drop_empty_values(&mut self) {
+    pub(crate) fn drop_empty_values(&mut self) {
         self.kubeconfig.take_if(|path| path.as_os_str().is_empty());
         for flag in [
             &mut self.context,
@@ -103,12 +103,12 @@ impl ConnectionArgs {
         }
     }
 
-    pub fn read_kubeconfig(&self) -> Result<Kubeconfig> {
+    pub(crate) fn read_kubeconfig(&self) -> Result<Kubeconfig> {
         self.kubeconfig.as_deref().map_or_else(Kubeconfig::from_environment, Kubeconfig::read)
     }
 
     /// Whether neither a flag nor a kubeconfig names a cluster.
-    pub fn is_unconfigured(&self) -> bool {
+    pub(crate) fn is_unconfigured(&self) -> bool {
         let flags = [&self.context, &self.cluster, &self.server];
         flags.iter().all(|flag| flag.is_none())
             && self.read_kubeconfig().is_ok_and(|config| config.current_context.is_empty())
@@ -116,7 +116,7 @@ impl ConnectionArgs {
 
     /// These flags but `-n` for a hint, so that pasting it reaches the same cluster as the
     /// same user.
-    pub fn as_flags(&self) -> Vec<Flag> {
+    pub(crate) fn as_flags(&self) -> Vec<Flag> {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
         let single = [
             ("--kubeconfig", &kubeconfig),

@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub struct Kubeconfig {
+pub(crate) struct Kubeconfig {
     pub(super) current_context: String,
     contexts: Vec<Entry>,
     clusters: Vec<Entry>,
@@ -109,7 +109,7 @@ pub(super) struct Variable {
 }
 
 /// `what` is `context`, `cluster` or `user`.
-pub fn not_in_kubeconfig(what: &str, name: &str) -> Failure {
+pub(crate) fn not_in_kubeconfig(what: &str, name: &str) -> Failure {
     Failure::new(format!("the kubeconfig has no {what} `{name}`")).with_fix(Fix::quoting(
         "",
         Command::kubectl(["config", &format!("get-{what}s")]),
@@ -119,7 +119,7 @@ pub fn not_in_kubeconfig(what: &str, name: &str) -> Failure {
 
 impl User {
     /// Whether asking again may give another credential.
-    pub fn is_renewable(&self) -> bool {
+    pub(crate) fn is_renewable(&self) -> bool {
         let files = [&self.token_file, &self.client_certificate];
         self.exec.is_some() || self.auth_provider.is_some() || files.iter().any(|file| !file.is_empty())
     }
@@ -127,7 +127,7 @@ impl User {
 
 impl Kubeconfig {
     /// The files of `$KUBECONFIG` that exist, or else `~/.kube/config`.
-    pub fn from_environment() -> Result<Self> {
+    pub(crate) fn from_environment() -> Result<Self> {
         let paths: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
             Some(list) => std::env::split_paths(&list).collect(),
             None => std::env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
@@ -148,7 +148,7 @@ impl Kubeconfig {
         Ok(merged)
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let mut kubeconfig = Self::parse(&files::read_text(path)?).map_err(|cause| {
             Failure::new(format!("cannot use the kubeconfig {}: {cause}", path.display()))
                 .with_fix("correct the file, or pass -f to plan from files")
@@ -173,7 +173,7 @@ impl Kubeconfig {
         Ok(kubeconfig)
     }
 
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let documents = yaml::documents(text).map_err(|error| error.to_string())?;
         let Some(document) = documents.into_iter().next() else { return Ok(Self::default()) };
         if !document.is_object() || document["kind"].as_str().is_some_and(|kind| !["Config", ""].contains(&kind)) {
@@ -191,7 +191,7 @@ impl Kubeconfig {
         Ok(kubeconfig)
     }
 
-    pub fn context_names(&self) -> BTreeSet<&str> {
+    pub(crate) fn context_names(&self) -> BTreeSet<&str> {
         self.contexts.iter().map(|entry| entry.name.as_str()).collect()
     }
 
@@ -208,7 +208,7 @@ impl Kubeconfig {
     }
 
     /// The first field that would run a command, or read a file, on this machine.
-    pub fn local_field(&self) -> Option<&'static str> {
+    pub(crate) fn local_field(&self) -> Option<&'static str> {
         let of_clusters = self
             .clusters
             .iter()

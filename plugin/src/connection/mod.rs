@@ -32,7 +32,7 @@ use crate::{
     terminal,
 };
 
-pub use self::{
+pub(crate) use self::{
     destination::Destination,
     flags::ConnectionArgs,
     kubeconfig::{Kubeconfig, not_in_kubeconfig},
@@ -42,7 +42,7 @@ pub use self::{
 const REQUEST_VERBOSITY: u8 = 6;
 
 /// Why a request got no reply.
-pub enum SendError {
+pub(crate) enum SendError {
     Network(String),
     /// The credential or the certificates are at fault, and the failure says how to mend them.
     Setup(Failure),
@@ -57,7 +57,7 @@ struct Session {
 /// Concurrent requests share one run of a credential plugin, which outlives any that gives up.
 type Login = Shared<BoxFuture<'static, Result<Arc<Session>>>>;
 
-pub struct Connection {
+pub(crate) struct Connection {
     destination: Arc<Destination>,
     login: Mutex<Login>,
     was_accepted: AtomicBool,
@@ -77,7 +77,7 @@ fn log_in(destination: &Arc<Destination>) -> Login {
 
 impl Connection {
     /// Gets the first credential, which may wait for a person to log in. Contacts no server.
-    pub async fn open(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
+    pub(crate) async fn open(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
         let destination = Arc::new(destination);
         let login = log_in(&destination);
         login.clone().await?;
@@ -90,17 +90,17 @@ impl Connection {
         })
     }
 
-    pub fn destination(&self) -> &Destination {
+    pub(crate) fn destination(&self) -> &Destination {
         &self.destination
     }
 
     /// Whether the server has accepted this user before, and a later credential may be another.
-    pub fn may_be_accepted_again(&self) -> bool {
+    pub(crate) fn may_be_accepted_again(&self) -> bool {
         self.was_accepted.load(Ordering::Relaxed) && self.destination.user.is_renewable()
     }
 
     /// Sends a request whose URI is a path. After a 401 it is sent once more, if there is a new credential.
-    pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Bytes>, SendError> {
+    pub(crate) async fn send(&self, request: &Request<Bytes>) -> Result<Response<Bytes>, SendError> {
         let mut login = self.login.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if !login.clone().await.is_ok_and(|session| !session.credential.has_expired()) {
             login = self.login_after(&login);

@@ -8,7 +8,7 @@ use super::address::Address;
 use crate::outcome::{Failure, Result};
 
 /// The kubeconfig's `proxy-url` if it has one, whatever `NO_PROXY` says, or else the environment's.
-pub fn for_server(server: &Address, proxy_url: &str) -> Result<Option<Address>> {
+pub(crate) fn for_server(server: &Address, proxy_url: &str) -> Result<Option<Address>> {
     if !proxy_url.is_empty() {
         return parse(proxy_url, "the kubeconfig's `proxy-url`").map(Some);
     }

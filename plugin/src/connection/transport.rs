@@ -44,7 +44,7 @@ type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 type Dialer<S> = BoxCloneSyncService<Uri, S, BoxError>;
 type Pool = legacy::Client<Dialer<MaybeHttpsStream<Stream>>, Full<Bytes>>;
 
-pub struct Transport {
+pub(crate) struct Transport {
     /// Only a pool that is sure of HTTP/2 lets concurrent first requests wait for one connection.
     multiplexed: Pool,
     any_version: Pool,
@@ -90,7 +90,7 @@ fn was_never_processed(error: &legacy::Error) -> bool {
 }
 
 impl Transport {
-    pub fn new(destination: &Destination, tls: ClientConfig) -> Self {
+    pub(crate) fn new(destination: &Destination, tls: ClientConfig) -> Self {
         let dialer = dialer(destination.proxy.as_ref(), &tls);
         let mut secured = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
         if let Some(name) = &destination.trust.server_name {
@@ -119,7 +119,7 @@ impl Transport {
         }
     }
 
-    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, BoxError> {
+    pub(crate) async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, BoxError> {
         let inflating = Decompression::new(service_fn(|request| self.over_best_version(request)));
         let (head, body) = inflating.gzip(self.accepts_gzip).oneshot(request).await?.into_parts();
         Ok(Response::from_parts(head, body.collect().await?.to_bytes()))

@@ -2,16 +2,13 @@
 //! passes over unknown fields as a create does.
 
 use http::Method;
-use kcp_shared::kubernetes::{
-    ObjectRef, apply, managed_fields,
-    reading::{ApiServer, ServerError},
-};
+use kcp_shared::kubernetes::{ApiServer, ObjectRef, ServerError, apply, managed_fields};
 use serde_json::{Value, json};
 
 use super::write::Mode;
 use crate::cluster::{ApiError, Call, Cluster, Reply};
 
-pub struct Apply<'a> {
+pub(crate) struct Apply<'a> {
     pub cluster: &'a Cluster,
     pub object: &'a ObjectRef,
     pub manifest: &'a Value,
@@ -26,7 +23,7 @@ fn misfits(error: &ApiError) -> bool {
 }
 
 impl Apply<'_> {
-    pub async fn send(&self) -> Result<Reply, ApiError> {
+    pub(crate) async fn send(&self) -> Result<Reply, ApiError> {
         if self.takes_over.is_empty() {
             return self.apply_known().await;
         }

@@ -3,12 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{
-        ObjectRef, items,
-        metadata::label,
-        reading::{ApiServer, ServerError},
-        text,
-    },
+    kubernetes::{ApiServer, ObjectRef, ServerError, items, metadata::label, text},
     plan::{Action, IMAGE_CHECK_LABEL, Step, Trial},
     secrets::mask,
     text::without_values,
@@ -65,14 +60,14 @@ fn with_way_round(mut fault: Fault) -> Fault {
 }
 
 /// Sends the step's pod, if it has one, through a dry run. One that an earlier run left may hold its name.
-pub async fn try_pod(cluster: &Cluster, step: &Step, deadline: Instant) -> Result<(), Fault> {
+pub(crate) async fn try_pod(cluster: &Cluster, step: &Step, deadline: Instant) -> Result<(), Fault> {
     let Some(manifest) = step.pod() else { return Ok(()) };
     let create = Step { trial: Trial::DespiteItsName, ..creation(&step.object, manifest, &step.hides) };
     write::write(cluster, &create, Mode::DryRun, deadline).await.map(drop).map_err(with_way_round)
 }
 
 /// Deletes the pod of this name, if it is one of these.
-pub async fn clear(cluster: &Cluster, object: &ObjectRef) -> Result<(), Fault> {
+pub(crate) async fn clear(cluster: &Cluster, object: &ObjectRef) -> Result<(), Fault> {
     let deadline = Instant::now() + CLEANING_TIME;
     let pod = match retrying(deadline, async || cluster.get(object).await).await {
         Err(error) if error.status() == Some(404) => return Ok(()),
@@ -86,7 +81,7 @@ pub async fn clear(cluster: &Cluster, object: &ObjectRef) -> Result<(), Fault> {
 }
 
 /// The caller clears the pod away, since this may be cancelled.
-pub async fn run(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Result<(), Fault> {
+pub(crate) async fn run(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Result<(), Fault> {
     let mut outcome = watch(waiter, manifest, controller).await.map_err(with_way_round);
     if let Err(fault) = &mut outcome {
         fault.details.iter_mut().for_each(|line| *line = without_values(line, waiter.hides));

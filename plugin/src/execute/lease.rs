@@ -6,22 +6,19 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use kcp_shared::kubernetes::{
-    Kind, ObjectRef,
-    reading::{ApiServer, ServerError},
-};
+use kcp_shared::kubernetes::{ApiServer, Kind, ObjectRef, ServerError};
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, task::JoinHandle, time::Instant};
 
 use super::{Fault, progress::Progress, retrying};
 use crate::cluster::{ApiError, Call, Cluster};
 
-pub const VERBS: [&str; 4] = ["create", "get", "patch", "delete"];
+pub(crate) const VERBS: [&str; 4] = ["create", "get", "patch", "delete"];
 const DURATION: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(250);
 
-pub fn reference() -> ObjectRef {
+pub(crate) fn reference() -> ObjectRef {
     Kind::new("coordination.k8s.io/v1", "Lease").within("kube-system", "kubectl-kcp")
 }
 
@@ -32,7 +29,7 @@ struct Holder {
     renewed: Mutex<Instant>,
 }
 
-pub struct Lease {
+pub(crate) struct Lease {
     holder: Arc<Holder>,
     uid: Value,
     renewing: JoinHandle<()>,
@@ -94,11 +91,11 @@ impl Holder {
 }
 
 impl Lease {
-    pub async fn is_held(cluster: &Cluster) -> bool {
+    pub(crate) async fn is_held(cluster: &Cluster) -> bool {
         cluster.get(&reference()).await.is_ok()
     }
 
-    pub async fn acquire(cluster: &Cluster, deadline: Instant, progress: &Progress<'_>) -> Result<Self, Fault> {
+    pub(crate) async fn acquire(cluster: &Cluster, deadline: Instant, progress: &Progress<'_>) -> Result<Self, Fault> {
         let user =
             std::env::var("USER").or_else(|_| std::env::var("USERNAME")).unwrap_or_else(|_| "unknown user".to_owned());
         let identity = format!("{user}, process {}, since {}", std::process::id(), now());
@@ -136,12 +133,12 @@ impl Lease {
         Ok(Self { holder, uid, renewing, contended })
     }
 
-    pub fn was_contended(&self) -> bool {
+    pub(crate) fn was_contended(&self) -> bool {
         self.contended
     }
 
     /// Makes sure, before a write, that nobody can have taken over.
-    pub async fn confirm(&self, deadline: Instant) -> Result<(), Fault> {
+    pub(crate) async fn confirm(&self, deadline: Instant) -> Result<(), Fault> {
         if self.holder.renewed.lock().await.elapsed() < DURATION / 2 {
             return Ok(());
         }
@@ -152,7 +149,7 @@ impl Lease {
     }
 
     /// If this fails, the Lease runs out by itself.
-    pub async fn release(self) {
+    pub(crate) async fn release(self) {
         self.renewing.abort();
         let soon = Instant::now() + RENEWAL;
         if let (Ok(()), Ok(path)) = (self.confirm(soon).await, self.holder.cluster.path(&reference()).await) {

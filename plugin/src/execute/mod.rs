@@ -26,14 +26,14 @@ use crate::{
 };
 
 /// The clusters that a plan's steps may name.
-pub struct Clusters {
+pub(crate) struct Clusters {
     /// For steps that name none.
     pub main: Cluster,
     pub named: HashMap<String, Cluster>,
 }
 
 impl Clusters {
-    pub fn only(main: Cluster) -> Self {
+    pub(crate) fn only(main: Cluster) -> Self {
         Self { main, named: HashMap::new() }
     }
 
@@ -117,7 +117,7 @@ async fn retrying<T>(deadline: Instant, mut request: impl AsyncFnMut() -> Result
 
 /// Shows the plan that `planner` makes, asks, checks, and carries it out. `planner` reads the
 /// cluster afresh, and is called again if time has passed before the first write.
-pub async fn apply(
+pub(crate) async fn apply(
     arguments: &ApplyArgs,
     clusters: &Clusters,
     planner: impl AsyncFn() -> Result<Plan>,

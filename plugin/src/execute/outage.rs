@@ -3,11 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{
-        ObjectRef,
-        reading::{ApiServer, ServerError},
-        workload,
-    },
+    kubernetes::{ApiServer, ObjectRef, ServerError, workload},
     plan::{Action, Outage, Plan, Step, StepId, Undo, Wait},
 };
 use tokio::time::{Instant, timeout};
@@ -75,7 +71,7 @@ impl<'a> OutageState<'a> {
 }
 
 /// What is written and comes up stays, unless something that it follows had to go back.
-pub async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> Ending {
+pub(crate) async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> Ending {
     if run.arguments.no_rollback {
         return Ending::Failed(fault);
     }
@@ -133,7 +129,7 @@ async fn is_serving(cluster: &Cluster, deployments: &[ObjectRef]) -> Option<bool
 }
 
 /// What the plan is about and does not serve now, each with the way to get it up.
-pub async fn alarms(plan: &Plan, cluster: &Cluster) -> Vec<Fault> {
+pub(crate) async fn alarms(plan: &Plan, cluster: &Cluster) -> Vec<Fault> {
     let mut alarms = Vec::new();
     for outage in plan.outages.iter().filter(|outage| !outage.after.is_empty()) {
         let doubt = match (is_serving(cluster, &outage.before).await, is_serving(cluster, &outage.after).await) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{Kind, ObjectRef, Selection, items, reading::ApiServer},
+    kubernetes::{ApiServer, Kind, ObjectRef, Selection, items},
     secrets::mask,
 };
 use serde_json::Value;
@@ -25,14 +25,14 @@ const STUCK: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub struct Pods {
+pub(crate) struct Pods {
     new: Vec<Value>,
     /// Old pods within their grace period, which the Deployment's status no longer counts.
     pub stopping: usize,
 }
 
 /// The state of one pod that does not serve.
-pub struct Trouble {
+pub(crate) struct Trouble {
     pod: ObjectRef,
     container: String,
     reason: String,
@@ -61,7 +61,7 @@ fn restarts(container: &Value) -> u64 {
 }
 
 impl Pods {
-    pub async fn of(cluster: &Cluster, deployment: &Value) -> Result<Self, ApiError> {
+    pub(crate) async fn of(cluster: &Cluster, deployment: &Value) -> Result<Self, ApiError> {
         let select = |kind| {
             let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
             labels.fold(
@@ -89,18 +89,18 @@ impl Pods {
     }
 
     /// `None` when no new pod can be seen.
-    pub fn ready(&self) -> Option<u32> {
+    pub(crate) fn ready(&self) -> Option<u32> {
         (!self.new.is_empty())
             .then(|| self.new.iter().map(|pod| u32::from(condition(pod, "Ready")["status"] == "True")).sum())
     }
 
     /// The worst among the new pods that are not ready.
-    pub fn trouble(&self) -> Option<Trouble> {
+    pub(crate) fn trouble(&self) -> Option<Trouble> {
         let unready = self.new.iter().filter(|pod| condition(pod, "Ready")["status"] != "True");
         unready.filter_map(Trouble::of).max_by_key(|trouble| (trouble.restarts, trouble.is_stuck()))
     }
 
-    pub fn restarted_since(&self, earlier: &Self) -> Option<Trouble> {
+    pub(crate) fn restarted_since(&self, earlier: &Self) -> Option<Trouble> {
         let total = |pod: &Value| containers(pod).map(restarts).sum::<u64>();
         let before = |pod: &Value| {
             earlier.new.iter().find(|same| same["metadata"]["uid"] == pod["metadata"]["uid"]).map_or(0, total)
@@ -110,7 +110,7 @@ impl Pods {
 }
 
 impl Trouble {
-    pub fn of(pod: &Value) -> Option<Self> {
+    pub(crate) fn of(pod: &Value) -> Option<Self> {
         let container = containers(pod)
             .max_by_key(|container| (container["ready"] != true, restarts(container)))
             .unwrap_or(&Value::Null);
@@ -147,20 +147,20 @@ impl Trouble {
         })
     }
 
-    pub fn is_crashing(&self) -> bool {
+    pub(crate) fn is_crashing(&self) -> bool {
         self.restarts >= CRASHES_OF_A_LOOP
     }
 
-    pub fn is_stuck(&self) -> bool {
+    pub(crate) fn is_stuck(&self) -> bool {
         STUCK.contains(&self.reason.as_str())
     }
 
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         format!("{}: {}", self.pod.name, self.reason)
     }
 
     /// The pod, the reason, and the end of its log if it ever ran.
-    pub async fn report(&self, cluster: &Cluster) -> Vec<String> {
+    pub(crate) async fn report(&self, cluster: &Cluster) -> Vec<String> {
         let separator = if self.message.is_empty() { "" } else { ": " };
         let mut lines = vec![format!("{}: {}{separator}{}", self.pod, self.reason, self.message)];
         let log = async {

@@ -5,10 +5,7 @@ use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 use futures::{StreamExt, stream};
 use http::Method;
 use kcp_shared::{
-    kubernetes::{
-        Kind, ObjectRef,
-        reading::{ApiServer, ServerError},
-    },
+    kubernetes::{ApiServer, Kind, ObjectRef, ServerError},
     plan::{Action, Plan, Step, StepId, Trial, Undo, Wait},
 };
 use serde_json::json;
@@ -117,7 +114,7 @@ async fn missing_permissions(
 }
 
 /// Returns the steps that the server admitted in a dry run.
-pub async fn check(
+pub(crate) async fn check(
     plan: &Plan,
     clusters: &Clusters,
     arguments: &ApplyArgs,
@@ -173,7 +170,7 @@ fn in_dry_run(id: StepId, step: &Step, fault: Fault) -> Fault {
 }
 
 /// Sends the writes among these steps through a dry run, and returns their ids.
-pub async fn try_writes<'a>(
+pub(crate) async fn try_writes<'a>(
     steps: impl Iterator<Item = (StepId, &'a Step)>,
     clusters: &Clusters,
     deadline: Instant,

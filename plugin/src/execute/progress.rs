@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug)]
-pub enum Position {
+pub(crate) enum Position {
     Step(StepId),
     /// Among the steps that undo the step `of`.
     Recovery {
@@ -36,7 +36,7 @@ pub enum Position {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Done,
     Skipped,
     Failed,
@@ -46,7 +46,7 @@ pub enum Outcome {
     NotRun,
 }
 
-pub struct Progress<'a> {
+pub(crate) struct Progress<'a> {
     plan: &'a Plan,
     arguments: &'a ApplyArgs,
     /// The line of the running step, on a terminal.
@@ -77,7 +77,7 @@ fn untried_words(count: usize) -> String {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(plan: &'a Plan, arguments: &'a ApplyArgs) -> Self {
+    pub(crate) fn new(plan: &'a Plan, arguments: &'a ApplyArgs) -> Self {
         let is_text = arguments.output.output == Format::Text;
         if is_text {
             terminal::to_stdout(&render::text::plan(plan));
@@ -97,7 +97,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    pub fn has_shown_plan(&self) -> bool {
+    pub(crate) fn has_shown_plan(&self) -> bool {
         self.arguments.output.output == Format::Text
     }
 
@@ -110,11 +110,11 @@ impl<'a> Progress<'a> {
         self.line.suspend(|| self.say(&format!("{text}\n")));
     }
 
-    pub fn note(&self, text: &str) {
+    pub(crate) fn note(&self, text: &str) {
         self.line(wrap::hanging(text, terminal_width(), "").trim_end());
     }
 
-    pub fn server_warning(&self, text: &str) {
+    pub(crate) fn server_warning(&self, text: &str) {
         self.line(&format!("  {}: {}", paint(style::WARNING, "warning"), plain(text)));
         self.warnings.borrow_mut().push(text.to_owned());
     }
@@ -133,7 +133,7 @@ impl<'a> Progress<'a> {
         format!("{} {}", self.counter(position), step.description)
     }
 
-    pub fn begin(&mut self, position: Position, step: &Step) {
+    pub(crate) fn begin(&mut self, position: Position, step: &Step) {
         if self.outcomes.is_empty() && self.current.is_none() {
             self.say("\n");
         }
@@ -150,7 +150,7 @@ impl<'a> Progress<'a> {
     }
 
     /// How the running wait stands. Off a terminal, only a change is worth a line.
-    pub fn status(&self, status: &str) {
+    pub(crate) fn status(&self, status: &str) {
         let Some((position, label)) = &self.current else { return };
         if !self.line.is_hidden() {
             // The plan above has the step's description, and nothing else has its state.
@@ -163,7 +163,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    pub fn end(&mut self, position: Position, step: &Step, outcome: Outcome) {
+    pub(crate) fn end(&mut self, position: Position, step: &Step, outcome: Outcome) {
         let (colour, word) = match outcome {
             Outcome::Done => (style::GOOD, "done"),
             Outcome::Failed => (style::ERROR, "failed"),
@@ -177,12 +177,12 @@ impl<'a> Progress<'a> {
         self.outcomes.push((position, outcome));
     }
 
-    pub fn outcome(&self, id: StepId) -> Outcome {
+    pub(crate) fn outcome(&self, id: StepId) -> Outcome {
         let found = self.outcomes.iter().find(|(position, _)| matches!(position, Position::Step(it) if *it == id));
         found.map_or(Outcome::NotRun, |(_, outcome)| *outcome)
     }
 
-    pub fn tried_ahead(&mut self, writes: usize, untried: usize) {
+    pub(crate) fn tried_ahead(&mut self, writes: usize, untried: usize) {
         self.untried = Some(untried);
         let admitted = writes - untried;
         self.note(&format!(
@@ -191,11 +191,11 @@ impl<'a> Progress<'a> {
         ));
     }
 
-    pub fn going_back(&self, fault: &Fault) {
+    pub(crate) fn going_back(&self, fault: &Fault) {
         self.say(&format!("{}Going back.\n", fault_lines(fault)));
     }
 
-    pub fn finish(mut self, ending: Ending) -> Result<Exit> {
+    pub(crate) fn finish(mut self, ending: Ending) -> Result<Exit> {
         const GO_ON: &str = "Every step that was done is safe to leave. Run the same command again to go on.";
         let is_down = !self.alarms.is_empty();
         let has_skipped = self.outcomes.iter().any(|(_, outcome)| *outcome == Outcome::Skipped);

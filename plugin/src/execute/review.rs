@@ -17,7 +17,7 @@ use crate::{
     terminal::{self, style},
 };
 
-pub fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
+pub(crate) fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
     if !std::io::stdin().is_terminal() {
         return Err(Failure::new("there is no terminal to ask on, so nothing was changed")
             .with_fix("pass --yes to apply the plan unasked"));
@@ -37,17 +37,17 @@ fn steps(plan: &Plan, show_secrets: bool) -> Value {
     envelope::of(std::slice::from_ref(plan), show_secrets)["plans"][0]["steps"].take()
 }
 
-pub fn same_steps(one: &Plan, other: &Plan) -> bool {
+pub(crate) fn same_steps(one: &Plan, other: &Plan) -> bool {
     steps(one, true) == steps(other, true)
 }
 
-pub struct SavedPlan {
+pub(crate) struct SavedPlan {
     file: String,
     plans: Vec<Value>,
 }
 
 impl SavedPlan {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let file = files::name_of(path);
         let unusable = |cause: String| {
             Failure::new(format!("{file} is not a saved plan: {cause}"))
@@ -62,7 +62,7 @@ impl SavedPlan {
     }
 
     /// How today's plan departs from the saved one, if it does.
-    pub fn difference(&self, plan: &Plan) -> Option<Fault> {
+    pub(crate) fn difference(&self, plan: &Plan) -> Option<Fault> {
         let file = &self.file;
         let is_for_here = |saved: &&Value| {
             saved["subject"] == plan.subject && (saved["cluster"] == *plan.cluster || saved["cluster"] == "")

@@ -22,7 +22,7 @@ use crate::arguments::ApplyArgs;
 
 const CONCURRENT_WRITES: usize = 8;
 
-pub enum Ending {
+pub(crate) enum Ending {
     NothingToDo,
     Blocked,
     Declined,
@@ -38,7 +38,7 @@ pub enum Ending {
     RollbackFailed(Fault, Fault),
 }
 
-pub enum Stop {
+pub(crate) enum Stop {
     Interrupted,
     Fault(Fault),
 }
@@ -64,7 +64,7 @@ fn interruptions() -> watch::Receiver<bool> {
     receiver
 }
 
-pub struct Run<'a, 'p> {
+pub(crate) struct Run<'a, 'p> {
     clusters: &'a Clusters,
     pub arguments: &'a ApplyArgs,
     leases: &'a [Lease],
@@ -78,7 +78,7 @@ pub struct Run<'a, 'p> {
 }
 
 impl Run<'_, '_> {
-    pub async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
+    pub(crate) async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
         let made = if let Position::Step(id) = position { self.ahead.remove(&id) } else { None };
         if *self.interrupted.borrow() && !step.always && made.is_none() {
             return Err(Stop::Interrupted);
@@ -102,7 +102,7 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    pub async fn write(&self, step: &Step) -> Result<Written, Fault> {
+    pub(crate) async fn write(&self, step: &Step) -> Result<Written, Fault> {
         for lease in self.leases {
             lease.confirm(self.deadline).await?;
         }
@@ -184,7 +184,7 @@ impl Run<'_, '_> {
     }
 }
 
-pub async fn run(
+pub(crate) async fn run(
     plan: &Plan,
     mut tried: Vec<StepId>,
     clusters: &Clusters,

@@ -4,13 +4,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{
-        ObjectRef,
-        reading::{ApiServer, ServerError},
-        view_of,
-        views::Deployment,
-        workload::Rollout,
-    },
+    kubernetes::{ApiServer, Deployment, ObjectRef, Rollout, ServerError, view_of},
     plan::{Step, Wait},
 };
 use serde_json::Value;
@@ -28,7 +22,7 @@ use crate::cluster::{ApiError, Cluster};
 /// How long a pod may be unable to pull or configure its container before that counts as final.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Waiter<'a> {
+pub(crate) struct Waiter<'a> {
     pub cluster: &'a Cluster,
     pub object: &'a ObjectRef,
     /// Values to keep out of the server's words.
@@ -38,7 +32,12 @@ pub struct Waiter<'a> {
 }
 
 /// `written` is the object as our last write left it.
-pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, settle: Duration) -> Result<(), Fault> {
+pub(crate) async fn wait(
+    waiter: &Waiter<'_>,
+    until: &Wait,
+    written: Option<&Value>,
+    settle: Duration,
+) -> Result<(), Fault> {
     match until {
         Wait::Rollout { steady } => {
             let pods = waiter.rollout(written).await?;
@@ -89,7 +88,7 @@ pub async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, se
 
 impl Waiter<'_> {
     /// Quickly at first, then once a second. False when time is up.
-    pub async fn pause(&self, started: Instant) -> bool {
+    pub(crate) async fn pause(&self, started: Instant) -> bool {
         let pause = (started.elapsed() / 4).clamp(Duration::from_millis(25), Duration::from_secs(1));
         let has_time = Instant::now() < self.deadline;
         tokio::time::sleep_until(self.deadline.min(Instant::now() + pause)).await;

@@ -4,11 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
-    kubernetes::{
-        ConditionalPatch, Kind, ObjectRef, Selection, items,
-        managed_fields::FIELD_MANAGER,
-        reading::{ApiServer, ServerError},
-    },
+    kubernetes::{ApiServer, ConditionalPatch, FIELD_MANAGER, Kind, ObjectRef, Selection, ServerError, items},
     plan::{Action, Disclosure, Step, Trial},
 };
 use serde_json::{Value, json};
@@ -24,26 +20,26 @@ const CONCURRENT_REWRITES: usize = 8;
 const DISCOVERY_LAG: std::time::Duration = std::time::Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub(crate) enum Mode {
     DryRun,
     Real,
 }
 
 impl Mode {
     /// Adds what every write of ours has.
-    pub fn mark(self, call: Call) -> Call {
+    pub(crate) fn mark(self, call: Call) -> Call {
         let call = call.with_query("fieldManager", FIELD_MANAGER);
         if self == Self::DryRun { call.with_query("dryRun", "All") } else { call }
     }
 
     /// The same for a step's last call. Only a wait for a rollout looks at what was stored.
-    pub fn finish(self, call: Call, object: &ObjectRef) -> Call {
+    pub(crate) fn finish(self, call: Call, object: &ObjectRef) -> Call {
         self.mark(if object.kind == Kind::DEPLOYMENT { call } else { call.for_metadata() })
     }
 }
 
 #[derive(Default)]
-pub struct Written {
+pub(crate) struct Written {
     /// The object as the server stored it.
     pub object: Value,
     pub warnings: Vec<String>,
@@ -86,7 +82,12 @@ async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) ->
 }
 
 /// One attempt at one object. The server's words come back without the values that the step hides.
-pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) -> Result<Written, ApiError> {
+pub(crate) async fn attempt(
+    cluster: &Cluster,
+    object: &ObjectRef,
+    step: &Step,
+    mode: Mode,
+) -> Result<Written, ApiError> {
     let action = &step.action;
     let mut outcome = match send(cluster, object, step, mode).await {
         Ok(reply) => Ok(Written { object: reply.json()?, warnings: reply.warnings }),
@@ -113,7 +114,7 @@ pub async fn attempt(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: M
     outcome
 }
 
-pub async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant) -> Result<Written, Fault> {
+pub(crate) async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: Instant) -> Result<Written, Fault> {
     if step.action == Action::RewriteAll {
         return Ok(rewrite_all(cluster, step, mode, deadline).await?);
     }

@@ -1,6 +1,6 @@
 //! A management cluster, or files from one: its KCPs, and the way to each one's workload cluster.
 
-pub mod workload;
+pub(crate) mod workload;
 
 use kcp_shared::{
     cluster_api::{ControlPlane, ControlPlanes, Controller, Scope, control_planes},
@@ -17,14 +17,14 @@ use crate::{
 };
 
 /// What has been read of a management cluster.
-pub struct ManagementCluster {
+pub(crate) struct ManagementCluster {
     pub source: Source,
     pub scope: Scope,
 }
 
 impl ManagementCluster {
     /// As with kubectl, a cluster is searched in the context's namespace. Files are searched whole.
-    pub async fn open(
+    pub(crate) async fn open(
         files: &ManifestArgs,
         connection: &ConnectionArgs,
         scope: Scope,
@@ -35,7 +35,7 @@ impl ManagementCluster {
         Self::read(source, Scope { namespace: if all_namespaces { None } else { namespace }, ..scope }).await
     }
 
-    pub async fn read(mut source: Source, scope: Scope) -> Result<Self> {
+    pub(crate) async fn read(mut source: Source, scope: Scope) -> Result<Self> {
         let ask = |snapshot: &Snapshot| {
             if snapshot.is_live() && matches!(ControlPlanes::read(snapshot, &scope).control_planes, Input::Absent) {
                 control_planes::alternatives(snapshot, &scope);
@@ -46,7 +46,7 @@ impl ManagementCluster {
     }
 
     /// At least one, and exactly one if the scope has a name.
-    pub fn control_planes(&self) -> Result<(Controller, Vec<ControlPlane<'_>>)> {
+    pub(crate) fn control_planes(&self) -> Result<(Controller, Vec<ControlPlane<'_>>)> {
         let ControlPlanes { controller, control_planes } = ControlPlanes::read(&self.source.snapshot, &self.scope);
         let Scope { namespace, name } = &self.scope;
         let mut wanted = "KubeadmControlPlane".to_owned();
@@ -81,7 +81,7 @@ impl ManagementCluster {
     }
 
     /// The KCP that the scope names.
-    pub fn control_plane(&self) -> Result<(Controller, ControlPlane<'_>)> {
+    pub(crate) fn control_plane(&self) -> Result<(Controller, ControlPlane<'_>)> {
         self.control_planes().map(|(controller, mut found)| (controller, found.swap_remove(0)))
     }
 }

@@ -6,10 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kcp_shared::{
     cluster_api::ControlPlane,
     hint::Fix,
-    kubernetes::{
-        Kind,
-        reading::{ApiServer, ServerError},
-    },
+    kubernetes::{ApiServer, Kind, ServerError},
 };
 
 use crate::{
@@ -28,7 +25,7 @@ fn name_of(control_plane: &ControlPlane) -> String {
 }
 
 /// Through `kubeconfig` if there is one. `None` if the files are to hold the workload cluster's objects too.
-pub async fn connect(
+pub(crate) async fn connect(
     kubeconfig: Option<&Path>,
     global: &Global,
     management: &Source,
@@ -51,7 +48,7 @@ async fn through_file(path: &Path, control_plane: &ControlPlane<'_>, flags: &Con
 }
 
 /// With the kubeconfig that Cluster API keeps in a Secret.
-pub async fn through_secret(
+pub(crate) async fn through_secret(
     management: &Cluster,
     control_plane: &ControlPlane<'_>,
     flags: &ConnectionArgs,

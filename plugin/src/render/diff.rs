@@ -23,7 +23,7 @@ impl Part<'_> {
     }
 }
 
-pub fn lines(before: &Value, after: &Value) -> Vec<String> {
+pub(crate) fn lines(before: &Value, after: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     let (old, new) = (masked(before), masked(after));
     compare("", Part { real: before, shown: &old }, Part { real: after, shown: &new }, &mut lines);

@@ -12,7 +12,7 @@ use crate::{
     terminal::{self, style},
 };
 
-pub fn of(plans: &[Plan<impl Serialize>], show_secrets: bool) -> Value {
+pub(crate) fn of(plans: &[Plan<impl Serialize>], show_secrets: bool) -> Value {
     let plans = plans.iter().map(|plan| {
         let mut value = json!(plan);
         for field in ["summary", "facts", "findings"] {
@@ -35,7 +35,7 @@ pub fn of(plans: &[Plan<impl Serialize>], show_secrets: bool) -> Value {
 }
 
 /// The same for `--plan`, with a digest of each manifest that is withheld.
-pub fn to_save(plans: &[Plan], show_secrets: bool) -> Value {
+pub(crate) fn to_save(plans: &[Plan], show_secrets: bool) -> Value {
     let mut envelope = of(plans, show_secrets);
     for (index, plan) in plans.iter().enumerate().filter(|_| !show_secrets) {
         if let Err(cause) = plan_key::bind(&plan.steps, &mut envelope["plans"][index]["steps"]) {
@@ -63,7 +63,7 @@ fn withhold(steps: &[Step], values: &mut Value) {
     }
 }
 
-pub fn mask_messages(value: &mut Value) {
+pub(crate) fn mask_messages(value: &mut Value) {
     match value {
         Value::String(text) => *text = mask_message(text).into_owned(),
         Value::Array(items) => items.iter_mut().for_each(mask_messages),

@@ -6,7 +6,7 @@ use kcp_shared::{
     cluster_api::config::holds_secrets,
     coredns_via_kcp::manual_steps,
     hint::Command,
-    kubernetes::{Kind, metadata::LAST_APPLIED},
+    kubernetes::{Kind, LAST_APPLIED},
     plan::{Action, Disclosure, Plan, Step},
     secrets,
     text::printable,
@@ -23,7 +23,7 @@ const SERVER_METADATA: &[&str] =
     &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
 const SERVER_ANNOTATIONS: &[&str] = &["deployment.kubernetes.io/revision", LAST_APPLIED];
 
-pub fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
+pub(crate) fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     let mut text = String::new();
     for plan in plans {
         text.extend(plan.steps.iter().filter_map(patch_to_make_by_hand));

@@ -1,10 +1,10 @@
 //! Prints plans in each output form.
 
 mod diff;
-pub mod envelope;
+pub(crate) mod envelope;
 mod manifests;
-pub mod report;
-pub mod text;
+pub(crate) mod report;
+pub(crate) mod text;
 
 use kcp_shared::{
     kubernetes::ObjectRef,
@@ -20,13 +20,13 @@ use crate::{
     terminal::{data_to_stdout, style, to_stderr, to_stdout},
 };
 
-pub fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
+pub(crate) fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
     data_to_stdout(
         if format == Format::Yaml { yaml::to_string(envelope) } else { format!("{envelope:#}\n") }.as_bytes(),
     )
 }
 
-pub fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
+pub(crate) fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
     match output.output {
         Format::Text => to_stdout(&plans.iter().map(text::plan).collect::<Vec<_>>().join("\n")),
         Format::Json | Format::Yaml => print_envelope(&envelope::to_save(plans, output.show_secrets), output.output)?,
@@ -40,7 +40,7 @@ pub fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
 
 /// Ends a `SUBJECT-plan` command: prints its plan, and how to carry that out. Files are searched whole for a
 /// KCP, and a cluster only in one namespace, so `kcp` tells which.
-pub fn finish_plan_command(plan: Plan, arguments: &PlanArgs, kcp: Option<&ObjectRef>) -> Result<Exit> {
+pub(crate) fn finish_plan_command(plan: Plan, arguments: &PlanArgs, kcp: Option<&ObjectRef>) -> Result<Exit> {
     let plans = &[plan];
     let [plan] = plans;
     print_plans(plans, arguments.output)?;

@@ -131,7 +131,7 @@ fn commands(reports: &[Report]) -> Vec<(bool, String)> {
     lines.map(|(is_comment, line)| (is_comment, plain(&line).into_owned())).collect()
 }
 
-pub fn script_line(line: &ScriptLine) -> String {
+pub(crate) fn script_line(line: &ScriptLine) -> String {
     match line {
         ScriptLine::Run(command) => invocation::spell(command),
         ScriptLine::Manual(order, None) => comment(order),
@@ -172,7 +172,7 @@ fn table(reports: &[Report]) -> String {
     format!("{heading}\n{}", rows.collect::<String>())
 }
 
-pub fn text(reports: &[Report]) -> String {
+pub(crate) fn text(reports: &[Report]) -> String {
     let mut text = table(reports) + "\n";
     text.extend(totals(reports).iter().map(|line| wrap::hanging(line, terminal_width(), "")));
 
@@ -217,7 +217,7 @@ fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{text}{fence}\n")
 }
 
-pub fn markdown(reports: &[Report], target: Option<Version>) -> String {
+pub(crate) fn markdown(reports: &[Report], target: Option<Version>) -> String {
     let title = target.map_or("State of the clusters".to_owned(), |target| format!("Upgrade to Kubernetes {target}"));
     let mut page = format!("# {title}\n\n{LONG_HEADINGS}\n{}|\n", "|---".repeat(HEADINGS.len()));
     page.extend(rows(reports).map(|(_, cells)| format!("| {} |\n", cells.map(|cell| escaped(&cell)).join(" | "))));

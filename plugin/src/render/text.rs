@@ -11,7 +11,7 @@ use crate::terminal::{
     wrap::{self, terminal_width},
 };
 
-pub fn plan<Facts>(plan: &Plan<Facts>) -> String {
+pub(crate) fn plan<Facts>(plan: &Plan<Facts>) -> String {
     let mut text = verdict_and_findings(plan);
     let (mut number, mut was_one_line) = (1, false);
     for steps in plan.steps.chunk_by(|step, next| next.concurrent && is_like(step, next)) {
@@ -55,13 +55,13 @@ fn bold(text: &str, lead: usize, indent: usize) -> String {
     lines.collect::<Vec<_>>().join(&format!("\n{:indent$}", ""))
 }
 
-pub fn verdict_and_findings<Facts>(plan: &Plan<Facts>) -> String {
+pub(crate) fn verdict_and_findings<Facts>(plan: &Plan<Facts>) -> String {
     let mut text = verdict(plan);
     text.extend(plan.findings.iter().map(|found| format!("\n{}", finding(found))));
     text
 }
 
-pub fn verdict<Facts>(plan: &Plan<Facts>) -> String {
+pub(crate) fn verdict<Facts>(plan: &Plan<Facts>) -> String {
     let (colour, mut status) = (style::of_status(plan.status), plan.status.to_string());
     status[..1].make_ascii_uppercase();
     let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
@@ -69,7 +69,7 @@ pub fn verdict<Facts>(plan: &Plan<Facts>) -> String {
     format!("{}{}: {summary}\n", paint(colour, &status), plain(&cluster))
 }
 
-pub fn finding(finding: &Finding) -> String {
+pub(crate) fn finding(finding: &Finding) -> String {
     let colour = style::of_severity(finding.severity);
     let label = format!("{}[{}]", finding.severity, finding.code);
     let mut text = format!("{}: {}\n", paint(colour, &label), bold(&finding.message, label.len() + 2, 2));

@@ -1,6 +1,6 @@
 //! Releases on GitHub, or on the GitHub Enterprise server that `GITHUB_SERVER_URL` names.
 
-use kcp_shared::clusterctl::{catalog::FetchFailure, config::Config, release::Tag};
+use kcp_shared::clusterctl::{Config, FetchFailure, Tag};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::http::{Client, Reply, Token, failure};
@@ -11,7 +11,7 @@ const BYTES: &str = "application/octet-stream";
 const MAX_PAGES: usize = 100;
 const MAX_MAJOR: usize = 100;
 
-pub struct Project<'a> {
+pub(crate) struct Project<'a> {
     client: &'a Client,
     host: &'a str,
     name: &'a str,
@@ -37,7 +37,7 @@ struct Asset {
 }
 
 impl<'a> Project<'a> {
-    pub fn new(client: &'a Client, config: &Config, host: &'a str, name: &'a str) -> Result<Self, FetchFailure> {
+    pub(crate) fn new(client: &'a Client, config: &Config, host: &'a str, name: &'a str) -> Result<Self, FetchFailure> {
         let setting =
             |name| config.environment(name).map(|url| url.trim_end_matches('/')).filter(|url| !url.is_empty());
         // As in GitHub Actions, the token was issued by the server that this variable names.
@@ -61,7 +61,7 @@ impl<'a> Project<'a> {
     }
 
     /// The Go proxy knows the tags of public projects, and has no rate limit.
-    pub async fn versions(&self) -> Result<Vec<String>, FetchFailure> {
+    pub(crate) async fn versions(&self) -> Result<Vec<String>, FetchFailure> {
         if let Some(proxy) = &self.go_proxy
             && let Ok(versions) = self.module_versions(proxy).await
             && !versions.is_empty()
@@ -102,7 +102,7 @@ impl<'a> Project<'a> {
     }
 
     /// The download link costs nothing against the API's limit, but serves only public projects.
-    pub async fn file(&self, tag: &Tag, file: &str) -> Result<Vec<u8>, FetchFailure> {
+    pub(crate) async fn file(&self, tag: &Tag, file: &str) -> Result<Vec<u8>, FetchFailure> {
         let link = format!("https://{}/{}/releases/download/{tag}/{file}", self.host, self.name);
         let (direct, token) = (self.client.get(&link, BYTES, None).await, self.token.as_ref());
         // A private Enterprise server answers the link with its sign-in page.

@@ -2,7 +2,7 @@
 
 use std::{error::Error, sync::OnceLock, time::Duration};
 
-use kcp_shared::{clusterctl::catalog::FetchFailure, yaml};
+use kcp_shared::{clusterctl::FetchFailure, yaml};
 use reqwest::{
     RequestBuilder, StatusCode, Url,
     header::{self, HeaderMap, HeaderValue},
@@ -15,7 +15,7 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A credential, and the one server that may see it.
-pub struct Token {
+pub(crate) struct Token {
     origin: Url,
     header: HeaderValue,
     variable: &'static str,
@@ -23,7 +23,7 @@ pub struct Token {
 
 impl Token {
     /// A value that was read from a file often ends in a line break.
-    pub fn new(variable: &'static str, value: Option<&str>, server: &str) -> Result<Option<Self>, FetchFailure> {
+    pub(crate) fn new(variable: &'static str, value: Option<&str>, server: &str) -> Result<Option<Self>, FetchFailure> {
         let Some(value) = value.map(str::trim).filter(|value| !value.is_empty()) else { return Ok(None) };
         let mut header = HeaderValue::try_from(format!("Bearer {value}"))
             .map_err(|_| failure(format!("{variable} holds characters that no token has")))?;
@@ -36,7 +36,7 @@ impl Token {
     }
 }
 
-pub struct Reply {
+pub(crate) struct Reply {
     /// Where the last redirect led.
     url: Url,
     status: StatusCode,
@@ -44,14 +44,14 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
-pub struct Client {
+pub(crate) struct Client {
     /// How long a server may stay silent. Zero is for ever.
     patience: Duration,
     /// Made on first use, so that local repositories need no certificates.
     inner: OnceLock<reqwest::Result<reqwest::Client>>,
 }
 
-pub fn failure(cause: impl Into<String>) -> FetchFailure {
+pub(crate) fn failure(cause: impl Into<String>) -> FetchFailure {
     FetchFailure::Other { cause: cause.into(), fix: None }
 }
 
@@ -60,7 +60,7 @@ fn parse(url: &str) -> Result<Url, FetchFailure> {
 }
 
 impl Client {
-    pub fn new(patience: Duration) -> Self {
+    pub(crate) fn new(patience: Duration) -> Self {
         Self { patience, inner: OnceLock::new() }
     }
 
@@ -83,7 +83,12 @@ impl Client {
     }
 
     /// Errors name hosts but never URLs, whose queries carry signatures. A redirect to another server drops the token.
-    pub async fn get(&self, url: &str, accept: &'static str, token: Option<&Token>) -> Result<Reply, FetchFailure> {
+    pub(crate) async fn get(
+        &self,
+        url: &str,
+        accept: &'static str,
+        token: Option<&Token>,
+    ) -> Result<Reply, FetchFailure> {
         let client = self.inner.get_or_init(|| self.build()).as_ref();
         let client = client
             .map_err(|error| failure(format!("the system's certificates cannot be read: {}", root_cause(error))))?;
@@ -138,7 +143,7 @@ impl Reply {
         Ok(Self { url: response.url().clone(), status: response.status(), headers: response.headers().clone(), body })
     }
 
-    pub fn header(&self, name: &str) -> Option<&str> {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 

@@ -13,14 +13,9 @@ use std::{
 
 use futures::{StreamExt, stream};
 use kcp_shared::{
-    clusterctl::{
-        catalog::{Catalog, CatalogQuery, FetchFailure},
-        config::Config,
-        release::Wanted,
-        repository::Place,
-    },
+    clusterctl::{Catalog, CatalogQuery, Config, FetchFailure, Place, Wanted},
     install::Inputs,
-    kubernetes::{Snapshot, reading::ApiServer},
+    kubernetes::{ApiServer, Snapshot},
     questions::until_answered,
 };
 use tokio::sync::{Mutex, MutexGuard};
@@ -31,7 +26,7 @@ use crate::{files, outcome, source::Source};
 const CONCURRENT_REQUESTS: usize = 8;
 
 /// clusterctl's configuration, and what has been fetched from the repositories that it names.
-pub struct Repositories {
+pub(crate) struct Repositories {
     pub config: Arc<Config>,
     /// Whether plans are made with what a diff needs.
     pub diff: bool,
@@ -46,7 +41,7 @@ pub struct Repositories {
 
 impl Repositories {
     /// `location` is a path or a URL; without one, the file is looked for where clusterctl looks.
-    pub async fn open(location: Option<&str>, patience: Duration) -> outcome::Result<Self> {
+    pub(crate) async fn open(location: Option<&str>, patience: Duration) -> outcome::Result<Self> {
         Self::configure(location, patience).await.map_err(outcome::Failure::new)
     }
 
@@ -84,7 +79,7 @@ impl Repositories {
     }
 
     /// Runs the planner until it has all that it asks of the repositories, and of the source as it is now.
-    pub async fn plan<T>(
+    pub(crate) async fn plan<T>(
         &self,
         Source { cluster, snapshot: files }: &Source,
         planner: impl Fn(Inputs) -> T,

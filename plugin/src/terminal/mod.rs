@@ -1,7 +1,7 @@
 //! Writes to standard output and standard error.
 
-pub mod style;
-pub mod wrap;
+pub(crate) mod style;
+pub(crate) mod wrap;
 
 use std::{
     io::{self, Write},
@@ -23,19 +23,19 @@ use crate::{
 /// The first failure to write text, which must not stop an apply between writes.
 static LOST_OUTPUT: OnceLock<Failure> = OnceLock::new();
 
-pub fn to_stdout(text: &str) {
+pub(crate) fn to_stdout(text: &str) {
     if let Err(failure) = delivered(show(anstream::stdout(), text)) {
         LOST_OUTPUT.get_or_init(|| failure);
     }
 }
 
 /// Fails if some of what was printed is lost, as on a full disk.
-pub fn check_stdout() -> Result<()> {
+pub(crate) fn check_stdout() -> Result<()> {
     LOST_OUTPUT.get().cloned().map_or(Ok(()), Err)
 }
 
 /// There is nowhere left to say that this failed.
-pub fn to_stderr(text: &str) {
+pub(crate) fn to_stderr(text: &str) {
     let _ = show(anstream::stderr(), text);
 }
 
@@ -48,7 +48,7 @@ fn show<S: RawStream + AsLockedWrite>(mut stream: AutoStream<S>, text: &str) -> 
 }
 
 /// Prints data byte for byte.
-pub fn data_to_stdout(data: &[u8]) -> Result<()> {
+pub(crate) fn data_to_stdout(data: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();
     delivered(stdout.write_all(data).and_then(|()| stdout.flush()))
 }
@@ -63,13 +63,13 @@ fn delivered(written: io::Result<()>) -> Result<()> {
     }
 }
 
-pub fn error_line(message: &str) -> String {
+pub(crate) fn error_line(message: &str) -> String {
     let message = style::plain(message);
     let lines = wrap::lines(&message, wrap::terminal_width(), "error: ".len(), 2);
     format!("{}: {}\n", style::paint(style::ERROR, "error"), lines.join("\n  "))
 }
 
-pub fn fix_line(indent: &str, fix: &Fix) -> String {
+pub(crate) fn fix_line(indent: &str, fix: &Fix) -> String {
     let [prose, command] = invocation::current().spell_fix(fix).map(|text| style::plain(&text).into_owned());
     let (whole, column) = (format!("{prose}{command}"), indent.len() + "fix: ".len());
     let width = wrap::terminal_width().filter(|width| column + whole.chars().count() > *width);
@@ -83,7 +83,7 @@ pub fn fix_line(indent: &str, fix: &Fix) -> String {
     format!("{indent}{} {}\n", style::paint(style::BOLD, "fix:"), lines.join(&format!("\n{:column$}", "")))
 }
 
-pub fn report(failure: &Failure) -> Exit {
+pub(crate) fn report(failure: &Failure) -> Exit {
     let fix = failure.fix.iter().map(|fix| fix_line("  ", fix));
     to_stderr(&(error_line(&failure.message) + &fix.collect::<String>()));
     Exit::CouldNotRun

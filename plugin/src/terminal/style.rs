@@ -9,16 +9,16 @@ use kcp_shared::{
     text::printable,
 };
 
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const ERROR: Style = AnsiColor::Red.on_default().bold();
-pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
-pub const INFO: Style = AnsiColor::Cyan.on_default().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub const ADDED: Style = AnsiColor::Green.on_default();
-pub const REMOVED: Style = AnsiColor::Red.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const ERROR: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const INFO: Style = AnsiColor::Cyan.on_default().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const ADDED: Style = AnsiColor::Green.on_default();
+pub(crate) const REMOVED: Style = AnsiColor::Red.on_default();
 
-pub fn of_severity(severity: Severity) -> Style {
+pub(crate) fn of_severity(severity: Severity) -> Style {
     match severity {
         Severity::Error => ERROR,
         Severity::Warning => WARNING,
@@ -26,7 +26,7 @@ pub fn of_severity(severity: Severity) -> Style {
     }
 }
 
-pub fn of_status(status: Status) -> Style {
+pub(crate) fn of_status(status: Status) -> Style {
     match status {
         Status::UpToDate | Status::Ready => GOOD,
         Status::Blocked => ERROR,
@@ -36,13 +36,13 @@ pub fn of_status(status: Status) -> Style {
 }
 
 /// Text that may come from a cluster or a file, made safe for a terminal and for whoever reads it.
-pub fn plain(text: &str) -> Cow<'_, str> {
+pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     match mask_message(text) {
         Cow::Borrowed(text) => printable(text),
         Cow::Owned(masked) => printable(&masked).into_owned().into(),
     }
 }
 
-pub fn paint(style: Style, text: &str) -> String {
+pub(crate) fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", plain(text))
 }

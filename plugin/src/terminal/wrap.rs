@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 use super::style::plain;
 
 /// `None` in a pipe.
-pub fn terminal_width() -> Option<usize> {
+pub(crate) fn terminal_width() -> Option<usize> {
     static WIDTH: LazyLock<Option<usize>> =
         LazyLock::new(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()));
     *WIDTH
 }
 
 /// The first line starts in the column `lead`, and the others in `indent`.
-pub fn lines(text: &str, width: Option<usize>, lead: usize, indent: usize) -> Vec<&str> {
+pub(crate) fn lines(text: &str, width: Option<usize>, lead: usize, indent: usize) -> Vec<&str> {
     let Some(width) = width else { return vec![text] };
     let (mut lines, mut start, mut end, mut column) = (Vec::new(), 0, 0, lead);
     for word in text.split_inclusive(' ') {
@@ -27,7 +27,7 @@ pub fn lines(text: &str, width: Option<usize>, lead: usize, indent: usize) -> Ve
 }
 
 /// One indented line, whose continuations hang further in.
-pub fn hanging(text: &str, width: Option<usize>, indent: &str) -> String {
+pub(crate) fn hanging(text: &str, width: Option<usize>, indent: &str) -> String {
     let rest = format!("\n{indent}  ");
     format!("{indent}{}\n", lines(&plain(text), width, indent.len(), indent.len() + 2).join(&rest))
 }

@@ -7,10 +7,7 @@ use serde_json::Value;
 use super::Guarded;
 use crate::{
     coredns::container,
-    kubernetes::{
-        Input, view_of,
-        views::{ConfigMap, Deployment, PodSpec},
-    },
+    kubernetes::{ConfigMap, Deployment, Input, PodSpec, view_of},
     text::fingerprint,
     version::Version,
 };

@@ -9,14 +9,10 @@ use super::{
 };
 use crate::{
     coredns::{
-        codes, overrides,
+        Release, codes, overrides,
         pod::{declared_plugins, is_load_error, with_place},
-        versions::Release,
     },
-    kubernetes::{
-        Input, Kind,
-        views::{ConfigMap, Deployment},
-    },
+    kubernetes::{ConfigMap, Deployment, Input, Kind},
     plan::Finding,
     text::fingerprint,
 };

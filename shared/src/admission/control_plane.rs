@@ -6,15 +6,11 @@ use serde_json::Value;
 use super::{Denial, Reliance, Verdict, Write, codes::REVIEW_NOT_CHECKED, verdict::annotate_command, weight};
 use crate::{
     budget::Meter,
-    cluster_api::{ControlPlanes, Kcp, Scope, dns::DnsSettings, objects::command_for},
+    cluster_api::{ControlPlanes, DnsSettings, Kcp, Scope, command_for},
     coredns::{kcp_tag, overrides},
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     hint::Subcommand,
-    kubernetes::{
-        Snapshot,
-        metadata::{Metadata, is_deleting},
-        view_of,
-    },
+    kubernetes::{Metadata, Snapshot, metadata::is_deleting, view_of},
     plan::Finding,
     rollout::{codes::MACHINE_UNKNOWN, edit},
 };

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{
     coredns::{
-        codes, commands, overrides,
+        Release, codes, commands, overrides,
         pod::{consequence, declared_plugins, is_load_error},
-        versions::{self, Release},
+        versions,
     },
     hint::Fix,
-    kubernetes::{Image, Input, views::Deployment},
+    kubernetes::{Deployment, Image, Input},
     plan::Finding,
 };
 

@@ -8,15 +8,12 @@ use std::{
 use super::codes::{ALREADY_BROKEN, REVIEW_NOT_CHECKED};
 use crate::{
     budget::Meter,
-    coredns::{
-        BACKUP_SUFFIX, codes,
-        pod::{Coverage, Inspection, Pod, with_place},
-    },
+    coredns::{BACKUP_SUFFIX, Coverage, Inspection, Pod, codes, pod::with_place},
     plan::Finding,
 };
 
 #[derive(Default)]
-pub struct Comparison {
+pub(crate) struct Comparison {
     /// The errors that the write brings.
     pub faults: Vec<Finding>,
     /// Its new warnings, and a reminder if the pod is broken regardless.
@@ -26,7 +23,7 @@ pub struct Comparison {
 }
 
 /// The pod as it is before a write. It is inspected once at most, whatever it is compared with.
-pub struct Baseline<'a> {
+pub(crate) struct Baseline<'a> {
     pod: Pod<'a>,
     meter: Meter<'a>,
     seen: OnceCell<Seen>,
@@ -48,11 +45,11 @@ impl Seen {
 }
 
 impl<'a> Baseline<'a> {
-    pub fn new(pod: Pod<'a>, meter: Meter<'a>) -> Self {
+    pub(crate) fn new(pod: Pod<'a>, meter: Meter<'a>) -> Self {
         Self { pod, meter, seen: OnceCell::new() }
     }
 
-    pub fn compare<'b>(&self, after: &Pod<'b>) -> Comparison
+    pub(crate) fn compare<'b>(&self, after: &Pod<'b>) -> Comparison
     where
         'a: 'b,
     {
@@ -123,11 +120,11 @@ impl<'a> Baseline<'a> {
 }
 
 /// For an error that would be denied, if the budget had sufficed to show that nothing excuses it.
-pub fn in_doubt(error: &Finding) -> Finding {
+pub(crate) fn in_doubt(error: &Finding) -> Finding {
     REVIEW_NOT_CHECKED.warning(format!("new CoreDNS pods would not come up: {}", with_place(error)))
 }
 
-pub fn already_broken(error: &Finding) -> Finding {
+pub(crate) fn already_broken(error: &Finding) -> Finding {
     ALREADY_BROKEN.warning(format!("new CoreDNS pods will not come up until this is repaired: {}", with_place(error)))
 }
 

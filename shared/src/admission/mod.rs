@@ -23,9 +23,9 @@ pub use self::{
 };
 use crate::{
     budget::Meter,
-    coredns::{container, mounts::ConfigMaps, pod::Pod, versions::Release},
-    corefile::knowledge::Knowledge,
-    kubernetes::views::Deployment,
+    coredns::{ConfigMaps, Pod, Release, container},
+    corefile::Knowledge,
+    kubernetes::Deployment,
 };
 
 /// The names of the objects to judge. Every other write is admitted untouched.

@@ -5,17 +5,9 @@ use serde_json::{Value, json};
 
 use super::{Judge, Outcome, Reliance, Revision, Verdict, Write, codes::OVERRIDE_SPENT, image_of};
 use crate::{
-    coredns::{
-        overrides,
-        tolerations::{self, TolerationChange},
-    },
+    coredns::{TolerationChange, overrides, tolerations},
     kubeadm::taints::{CONTROL_PLANE, MASTER},
-    kubernetes::{
-        Edit,
-        metadata::{self, LAST_APPLIED},
-        owner, path,
-        views::Deployment,
-    },
+    kubernetes::{Deployment, Edit, LAST_APPLIED, metadata, owner, path},
 };
 
 impl Judge<'_> {

@@ -16,7 +16,7 @@ use crate::{
         overrides::ANNOTATION,
     },
     kubeadm::taints::{CONTROL_PLANE, MASTER},
-    kubernetes::{Input, view_of, views::ConfigMap},
+    kubernetes::{ConfigMap, Input, view_of},
     plan::Code,
     version::Version,
 };

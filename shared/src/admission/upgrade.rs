@@ -8,17 +8,14 @@ use std::collections::HashSet;
 use super::config_map::Case;
 use crate::{
     budget::Meter,
-    coredns::{BACKUP_SUFFIX, COREFILE_KEY, codes, pod::is_load_error, stock_corefile, versions::Release},
+    coredns::{BACKUP_SUFFIX, COREFILE_KEY, Release, codes, pod::is_load_error, stock_corefile},
     corefile::{
-        Scope,
-        check::{
-            Build, Context, Environment, Imported,
-            codes::{IMPORT, TOO_NEW, UNKNOWN_OPTION, UNKNOWN_PLUGIN},
-        },
+        Build, Context, Environment, Imported, Scope,
+        codes::{IMPORT, TOO_NEW, UNKNOWN_OPTION, UNKNOWN_PLUGIN},
         lexer,
         migrate::{self, Options, migrate},
     },
-    kubernetes::views::ConfigMap,
+    kubernetes::ConfigMap,
     plan::Finding,
     version::Version,
 };

@@ -11,7 +11,7 @@ use crate::{
         pod::with_place,
     },
     hint::{Command, Fix},
-    kubernetes::metadata::Metadata,
+    kubernetes::Metadata,
     plan::{Code, Finding},
     text::printable,
 };

@@ -10,14 +10,9 @@ use super::{
     survey::{self, Survey},
 };
 use crate::{
-    clusterctl::{
-        self, CERT_MANAGER,
-        catalog::{Halt, Source},
-        components::{Components, Package},
-        release::{Tag, Wanted},
-    },
+    clusterctl::{self, CERT_MANAGER, Components, Halt, Package, Source, Tag, Wanted},
     hint::{Command, Subcommand},
-    install::{Changes, Inputs, Release, live, sequence::Sequence},
+    install::{Changes, Inputs, Release, Sequence, live},
     kubernetes::{ObjectRef, metadata, owner, workload},
     plan::{Finding, Step, Wait},
 };
@@ -41,7 +36,7 @@ pub enum State {
 /// How much of cert-manager the caller cares about. The lesser needs can often be met without
 /// fetching the release.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub(crate) enum Need {
     /// Only how the installed version compares with the wanted one.
     Outlook,
     AnyRelease,
@@ -57,7 +52,7 @@ pub struct CertManagerFacts {
     owner: Option<&'static str>,
 }
 
-pub struct Assessment<'a> {
+pub(crate) struct Assessment<'a> {
     pub state: State,
     from: Option<String>,
     to: Option<Tag>,
@@ -72,19 +67,19 @@ fn misconfigured(cause: String) -> Halt {
     clusterctl::codes::UNAVAILABLE.error(cause).into()
 }
 
-pub fn source(inputs: Inputs) -> Result<Source, Halt> {
+pub(crate) fn source(inputs: Inputs) -> Result<Source, Halt> {
     let repository = inputs.config.cert_manager_repository().map_err(misconfigured)?;
     Ok(Source { package: Package::CertManager, repository })
 }
 
-pub fn target(inputs: Inputs, to: Option<&Wanted>) -> Result<Tag, Halt> {
+pub(crate) fn target(inputs: Inputs, to: Option<&Wanted>) -> Result<Tag, Halt> {
     match to.cloned().map_or_else(|| inputs.config.cert_manager_version(), Ok).map_err(misconfigured)? {
         Wanted::Exactly(tag) => Ok(tag),
         latest => inputs.catalog.resolve(&source(inputs)?, &latest, &[]),
     }
 }
 
-pub fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) -> Result<Assessment<'a>, Halt> {
+pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) -> Result<Assessment<'a>, Halt> {
     let survey = Survey::take(inputs.snapshot)?;
     let mut found = Assessment {
         state: State::UpToDate,
@@ -254,7 +249,7 @@ impl Assessment<'_> {
         Self { state: State::Newer, from: Some(installed), ..self }
     }
 
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let from = self.from.as_deref().unwrap_or_default();
         let to = self.to.as_ref().map(Tag::to_string).unwrap_or_default();
         match self.state {
@@ -269,20 +264,20 @@ impl Assessment<'_> {
         }
     }
 
-    pub fn facts(&self) -> CertManagerFacts {
+    pub(crate) fn facts(&self) -> CertManagerFacts {
         CertManagerFacts { state: self.state, from: self.from.clone(), to: self.to.clone(), owner: self.owner }
     }
 
-    pub fn not_ready(&self) -> Vec<Finding> {
+    pub(crate) fn not_ready(&self) -> Vec<Finding> {
         self.work.as_ref().map(|(release, _)| release.not_ready()).unwrap_or_default()
     }
 
-    pub fn writes(&self) -> bool {
+    pub(crate) fn writes(&self) -> bool {
         matches!(self.state, State::Absent | State::Upgrade | State::Repair)
     }
 
     /// The error for a caller that needs the API, when nothing here will provide it.
-    pub fn missing(&self) -> Option<Finding> {
+    pub(crate) fn missing(&self) -> Option<Finding> {
         (!self.serves_api && !self.writes()).then(|| {
             codes::MISSING
                 .error("the cluster does not serve cert-manager's API, and cert-manager is not clusterctl's to install")
@@ -291,7 +286,7 @@ impl Assessment<'_> {
     }
 
     /// Ends with proof that the API answers. `relied_on` says that later steps need that.
-    pub fn add_steps(self, sequence: &mut Sequence, relied_on: bool) {
+    pub(crate) fn add_steps(self, sequence: &mut Sequence, relied_on: bool) {
         let writes = self.writes();
         if let Some((release, changes)) = self.work {
             changes.migrate(sequence);

@@ -1,7 +1,7 @@
 //! Installs and upgrades the cert-manager of a management cluster, if it is clusterctl's to manage.
 
 mod assessment;
-pub mod codes;
+pub(crate) mod codes;
 mod survey;
 
 use std::collections::BTreeSet;
@@ -11,8 +11,8 @@ use self::{
     survey::Survey,
 };
 use crate::{
-    clusterctl::{catalog::Halt, components::Components, release::Wanted},
-    install::{Inputs, sequence::Sequence},
+    clusterctl::{Components, Halt, Wanted},
+    install::{Inputs, Sequence},
     plan::{Plan, Status},
 };
 

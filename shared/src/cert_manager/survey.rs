@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::codes;
 use crate::{
-    clusterctl::{CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, catalog::Halt, components::Package, release::Tag},
+    clusterctl::{CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, Halt, Package, Tag},
     install::live,
     kubernetes::{self, Kind, ObjectRef, Selection, Snapshot, metadata, owner, workload},
 };
@@ -13,13 +13,13 @@ use crate::{
 const OLD_VERSION: &str = "certmanager.clusterctl.cluster.x-k8s.io/version";
 
 /// The few objects that any installation has, whoever made it and in whichever namespace.
-pub struct Survey<'a> {
+pub(crate) struct Survey<'a> {
     pub objects: Vec<&'a Value>,
     pub serves_api: bool,
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(snapshot: &'a Snapshot) -> Result<Self, Halt> {
+    pub(crate) fn take(snapshot: &'a Snapshot) -> Result<Self, Halt> {
         let definition = live::get(snapshot, &Kind::CRD.named("certificates.cert-manager.io"));
         let selections = [
             Selection::all(Kind::DEPLOYMENT).labelled("app.kubernetes.io/name", Some(CERT_MANAGER)),
@@ -38,16 +38,16 @@ impl<'a> Survey<'a> {
         Ok(Self { objects, serves_api: definition.is_some() })
     }
 
-    pub fn is_all_labelled(&self) -> bool {
+    pub(crate) fn is_all_labelled(&self) -> bool {
         self.objects.iter().copied().all(is_labelled)
     }
 
-    pub fn has_other_owner(&self) -> bool {
+    pub(crate) fn has_other_owner(&self) -> bool {
         self.objects.iter().any(|object| owner::of(object).is_some())
     }
 
     /// Both clusterctl and this tool write the webhook configurations last.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         let has = |kind: Kind| self.objects.iter().any(|object| metadata::kind(object) == kind.kind);
         self.serves_api && has(Kind::VALIDATING_WEBHOOKS) && has(Kind::DEPLOYMENT)
     }
@@ -61,12 +61,12 @@ fn runs_controller(deployment: &Value) -> bool {
     })
 }
 
-pub fn is_labelled(object: &Value) -> bool {
+pub(crate) fn is_labelled(object: &Value) -> bool {
     metadata::label(object, CORE_LABEL) == Some(CERT_MANAGER)
 }
 
 /// The releases that the objects say they came from, oldest first.
-pub fn versions<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Tag>, Halt> {
+pub(crate) fn versions<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Tag>, Halt> {
     let annotated = objects.into_iter().filter_map(|object| {
         let text = metadata::annotation(object, CERT_MANAGER_VERSION).or(metadata::annotation(object, OLD_VERSION))?;
         Some(Tag::tolerant(text).map_err(|cause| {

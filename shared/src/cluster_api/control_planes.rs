@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{
-    Controller, Kcp, Machine,
-    objects::{CLUSTER, CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, KCP, KUBEADM_CONFIG, MACHINE, Reference},
-    topology::Topology,
+    CLUSTER, Controller, KCP, Kcp, Machine, Topology,
+    objects::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, KUBEADM_CONFIG, MACHINE, Reference},
 };
 use crate::kubernetes::{
     Input, Kind, ObjectRef, Selection, Snapshot,
@@ -245,7 +244,7 @@ impl<'a> ControlPlane<'a> {
     }
 
     /// Whether a ClusterClass owns it.
-    pub fn has_class(&self) -> bool {
+    pub(crate) fn has_class(&self) -> bool {
         self.topology().is_some() || Kcp::is_topology_owned(self.raw)
     }
 

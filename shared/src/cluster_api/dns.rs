@@ -60,7 +60,7 @@ impl<'a> DnsSettings<'a> {
         DnsImage { image_repository: owned(self.repository), image_tag: owned(self.tag) }
     }
 
-    pub fn with_dns(self, dns: &'a DnsImage) -> Self {
+    pub(crate) fn with_dns(self, dns: &'a DnsImage) -> Self {
         let (tag, repository) = (stated(&dns.image_tag), stated(&dns.image_repository));
         Self { is_configured: self.is_configured || tag.or(repository).is_some(), tag, repository, ..self }
     }
@@ -73,7 +73,7 @@ pub struct DnsFieldChange<'a> {
     pub new: &'a str,
 }
 
-pub fn changed_fields<'a>(old: &'a DnsImage, new: &'a DnsImage) -> Vec<DnsFieldChange<'a>> {
+pub(crate) fn changed_fields<'a>(old: &'a DnsImage, new: &'a DnsImage) -> Vec<DnsFieldChange<'a>> {
     let fields = [
         DnsFieldChange { field: "imageRepository", old: &old.image_repository, new: &new.image_repository },
         DnsFieldChange { field: "imageTag", old: &old.image_tag, new: &new.image_tag },

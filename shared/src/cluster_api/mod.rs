@@ -5,14 +5,20 @@ pub mod config;
 pub mod control_planes;
 mod controller;
 pub mod dns;
-pub mod objects;
-pub mod releases;
-pub mod topology;
+mod objects;
+mod releases;
+mod topology;
 
 pub use self::{
     api::Api,
     control_planes::{ControlPlane, ControlPlanes, Member, Scope},
     controller::{Controller, Evidence},
-    objects::{Kcp, Machine},
-    releases::Releases,
+    dns::{DNS, DnsSettings, SKIP_ANNOTATION, Skip},
+    objects::{CLUSTER, Condition, KCP, Kcp, Machine, PAUSED, with_prefix},
+    releases::{CorednsRules, Releases, Rules},
+    topology::{CLUSTER_CLASS, Topology},
+};
+pub(crate) use self::{
+    objects::{DELETE_MACHINE, REMEDIATE_MACHINE, TOPOLOGY_MANAGER, command_for, command_name, patch_command},
+    topology::chains_upgrades,
 };

@@ -17,33 +17,33 @@ use crate::{
 
 pub const KCP: Kind = Kind::new("controlplane.cluster.x-k8s.io/", "KubeadmControlPlane");
 pub const CLUSTER: Kind = Kind::new("cluster.x-k8s.io/", "Cluster");
-pub const MACHINE: Kind = Kind::new("cluster.x-k8s.io/", "Machine");
-pub const KUBEADM_CONFIG: Kind = Kind::new("bootstrap.cluster.x-k8s.io/", "KubeadmConfig");
+pub(crate) const MACHINE: Kind = Kind::new("cluster.x-k8s.io/", "Machine");
+pub(crate) const KUBEADM_CONFIG: Kind = Kind::new("bootstrap.cluster.x-k8s.io/", "KubeadmConfig");
 
-pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
-pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub(crate) const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+pub(crate) const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 /// The field manager through which a ClusterClass writes.
-pub const TOPOLOGY_MANAGER: &str = "capi-topology";
-pub const REMEDIATE_MACHINE: &str = "cluster.x-k8s.io/remediate-machine";
-pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+pub(crate) const TOPOLOGY_MANAGER: &str = "capi-topology";
+pub(crate) const REMEDIATE_MACHINE: &str = "cluster.x-k8s.io/remediate-machine";
+pub(crate) const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 
 fn is_edited_since(object: &Value, observed_generation: Option<i64>) -> bool {
     observed_generation.is_some() && observed_generation < object["metadata"]["generation"].as_i64()
 }
 
 /// How our commands name a KCP.
-pub fn command_name(kcp: &ObjectRef) -> ControlPlaneName {
+pub(crate) fn command_name(kcp: &ObjectRef) -> ControlPlaneName {
     ControlPlaneName { name: kcp.name.clone(), namespace: kcp.namespace.clone() }
 }
 
 /// One of our commands, for the cluster of this KCP if there is one.
-pub fn command_for(subcommand: Subcommand, kcp: Option<&ObjectRef>) -> Command {
+pub(crate) fn command_for(subcommand: Subcommand, kcp: Option<&ObjectRef>) -> Command {
     Command::plugin(subcommand).against(kcp.map_or(Target::Own, |kcp| Target::Workload(command_name(kcp))))
 }
 
 /// The kubectl command that merges `spec` into an object of Cluster API.
-pub fn patch_command(namespace: &str, kind: &str, name: &str, spec: Value) -> Command {
+pub(crate) fn patch_command(namespace: &str, kind: &str, name: &str, spec: Value) -> Command {
     Command::kubectl(["-n", namespace, "patch", kind, name, "--type", "merge", "-p"]).with([json!({"spec": spec})])
 }
 
@@ -75,7 +75,7 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-pub fn time_at(object: &Value, pointer: &str) -> Result<Option<Timestamp>, String> {
+pub(crate) fn time_at(object: &Value, pointer: &str) -> Result<Option<Timestamp>, String> {
     Ok(field::<Option<Time>>(object, pointer)?.map(|time| time.0))
 }
 
@@ -117,16 +117,16 @@ pub struct Condition<'a> {
 }
 
 impl Condition<'_> {
-    pub fn is_true(&self) -> bool {
+    pub(crate) fn is_true(&self) -> bool {
         self.status == "True"
     }
 
-    pub fn is_false(&self) -> bool {
+    pub(crate) fn is_false(&self) -> bool {
         self.status == "False"
     }
 
     /// Whether `object`, which has this condition, was edited after it was set.
-    pub fn is_stale(&self, object: &Value) -> bool {
+    pub(crate) fn is_stale(&self, object: &Value) -> bool {
         is_edited_since(object, self.observed_generation)
     }
 }
@@ -188,7 +188,7 @@ impl<'a> Kcp<'a> {
         })
     }
 
-    pub fn template_of(raw: &'a Value) -> Result<Reference<'a>, String> {
+    pub(crate) fn template_of(raw: &'a Value) -> Result<Reference<'a>, String> {
         let api = Api::of(raw)?;
         let pointer =
             api.pick("/spec/machineTemplate/infrastructureRef", "/spec/machineTemplate/spec/infrastructureRef");
@@ -196,12 +196,12 @@ impl<'a> Kcp<'a> {
     }
 
     /// The KCP as it would be stored after a write of `raw` over it.
-    pub fn edited_to(&self, raw: &'a Value) -> Result<Self, String> {
+    pub(crate) fn edited_to(&self, raw: &'a Value) -> Result<Self, String> {
         Self::read(raw).map(|edited| Self { config: edited.config.written_over(&self.config), ..edited })
     }
 
     /// Proposes a Kubernetes version. A bare minor names no release, so the KCP's own minor changes nothing.
-    pub fn move_to(&mut self, version: &str) -> Result<(), VersionError> {
+    pub(crate) fn move_to(&mut self, version: &str) -> Result<(), VersionError> {
         let kubernetes = Version::parse_allowing_minor(version)?;
         if version.parse::<Version>().is_ok() {
             (self.version, self.kubernetes) = (with_prefix(version), kubernetes);
@@ -211,36 +211,36 @@ impl<'a> Kcp<'a> {
         Ok(())
     }
 
-    pub fn has_unseen_edit(&self) -> bool {
+    pub(crate) fn has_unseen_edit(&self) -> bool {
         is_edited_since(self.raw, self.raw["status"]["observedGeneration"].as_i64())
     }
 
     /// The last write by any manager of its `kubeadmConfigSpec`, if that is on record.
-    pub fn last_configured(&self) -> Option<Timestamp> {
+    pub(crate) fn last_configured(&self) -> Option<Timestamp> {
         let writers =
             managers(self.raw).iter().filter(|entry| entry["fieldsV1"]["f:spec"]["f:kubeadmConfigSpec"].is_object());
         writers.filter_map(|entry| time_at(entry, "/time").ok()?).max()
     }
 
     /// How many Machines the controller last counted.
-    pub fn reported_replicas(&self) -> Option<usize> {
+    pub(crate) fn reported_replicas(&self) -> Option<usize> {
         self.raw["status"]["replicas"].as_u64()?.try_into().ok()
     }
 
-    pub fn deadline_field(&self) -> &'static str {
+    pub(crate) fn deadline_field(&self) -> &'static str {
         self.api.pick("spec.rolloutAfter", "spec.rollout.after")
     }
 
-    pub fn certificate_field(&self) -> &'static str {
+    pub(crate) fn certificate_field(&self) -> &'static str {
         self.api.pick("spec.rolloutBefore", "spec.rollout.before")
     }
 
-    pub fn template_field(&self) -> &'static str {
+    pub(crate) fn template_field(&self) -> &'static str {
         self.api.pick("spec.machineTemplate.infrastructureRef", "spec.machineTemplate.spec.infrastructureRef")
     }
 
     /// Whether a ClusterClass made it.
-    pub fn is_topology_owned(raw: &Value) -> bool {
+    pub(crate) fn is_topology_owned(raw: &Value) -> bool {
         label(raw, "topology.cluster.x-k8s.io/owned").is_some()
     }
 }
@@ -272,26 +272,26 @@ impl<'a> Machine<'a> {
         })
     }
 
-    pub fn is_marked_for_deletion(&self) -> bool {
+    pub(crate) fn is_marked_for_deletion(&self) -> bool {
         annotation(self.raw, DELETE_MACHINE).is_some()
     }
 
     /// A MachineHealthCheck has handed it to KCP for replacement.
-    pub fn awaits_remediation(&self) -> bool {
+    pub(crate) fn awaits_remediation(&self) -> bool {
         ["HealthCheckSucceeded", "OwnerRemediated"]
             .iter()
             .all(|name| self.conditions.get(name).is_some_and(Condition::is_false))
     }
 
-    pub fn is_marked_for_remediation(&self) -> bool {
+    pub(crate) fn is_marked_for_remediation(&self) -> bool {
         annotation(self.raw, REMEDIATE_MACHINE).is_some()
     }
 
-    pub fn is_updating_in_place(&self) -> bool {
+    pub(crate) fn is_updating_in_place(&self) -> bool {
         annotation(self.raw, "in-place-updates.internal.cluster.x-k8s.io/update-in-progress").is_some()
     }
 
-    pub fn has_unhealthy_component(&self) -> bool {
+    pub(crate) fn has_unhealthy_component(&self) -> bool {
         [
             "APIServerPodHealthy",
             "ControllerManagerPodHealthy",
@@ -304,7 +304,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The controller's own verdict, which Machines carry from v1.9.
-    pub fn reported_up_to_date(&self) -> Option<bool> {
+    pub(crate) fn reported_up_to_date(&self) -> Option<bool> {
         // `Updating` is an update in place, and no verdict on a rollout.
         let condition = self.conditions.get("UpToDate").filter(|condition| condition.reason != "Updating")?;
         (condition.is_true() || condition.is_false()).then(|| condition.is_true())

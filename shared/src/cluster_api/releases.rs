@@ -88,7 +88,7 @@ impl Rules {
         if self.comparison == Comparison::AnnotationV1beta1 { Api::V1beta1 } else { Api::V1beta2 }
     }
 
-    pub fn expects_local_mode(&self, kubernetes: Version) -> bool {
+    pub(crate) fn expects_local_mode(&self, kubernetes: Version) -> bool {
         (self.local_mode.0..self.local_mode.1).contains(&kubernetes)
     }
 }
@@ -103,7 +103,7 @@ impl Releases {
     }
 
     /// The releases whose newest API version is `api`.
-    pub fn storing(api: Api) -> Self {
+    pub(crate) fn storing(api: Api) -> Self {
         let all = Self::since(RULES[0].0);
         let mut runs = all.rules().filter(|(_, rules)| rules.api() == api).map(|(releases, _)| releases);
         let first = runs.next().expect("each API version has a release");
@@ -138,7 +138,7 @@ impl Releases {
         self.rows(&RULES)
     }
 
-    pub fn coredns_rules(self) -> impl Iterator<Item = (Releases, CorednsRules)> {
+    pub(crate) fn coredns_rules(self) -> impl Iterator<Item = (Releases, CorednsRules)> {
         self.rows(&COREDNS)
     }
 

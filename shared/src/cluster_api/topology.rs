@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::objects::{Conditions, PAUSED, time_at, with_prefix};
+use super::{
+    PAUSED,
+    objects::{Conditions, time_at},
+    with_prefix,
+};
 use crate::{
     hint::{Command, Fix},
     kubernetes::{Gap, Kind, ObjectRef, items, metadata::annotation},
@@ -44,13 +48,13 @@ impl<'a> Topology<'a> {
     }
 
     /// Whether the two are the same for the control plane.
-    pub fn is_alike(self, other: Self) -> bool {
+    pub(crate) fn is_alike(self, other: Self) -> bool {
         let names = [self.fields, other.fields].into_iter().flat_map(Value::as_object).flat_map(Map::keys);
         names.filter(|name| *name != "workers").all(|name| self.fields[name] == other.fields[name])
     }
 
     /// Why a KCP of this Kubernetes version may not yet have all that the topology asks for.
-    pub fn backlog(self, kcp_version: &str) -> Option<Gap> {
+    pub(crate) fn backlog(self, kcp_version: &str) -> Option<Gap> {
         let conditions = Conditions::of(self.cluster).ok();
         let reconciled = conditions.as_ref().and_then(|conditions| conditions.get("TopologyReconciled"));
         let is_past_the_control_plane = |reason: &str| {
@@ -82,7 +86,7 @@ impl<'a> Topology<'a> {
 }
 
 /// Whether a ClusterClass lets a Cluster move by several minors, which it then takes one by one.
-pub fn chains_upgrades(class: &Value) -> bool {
+pub(crate) fn chains_upgrades(class: &Value) -> bool {
     let spec = &class["spec"];
     !items(&spec["kubernetesVersions"]).is_empty()
         || spec["upgrade"]["external"]["generateUpgradePlanExtension"].is_string()

@@ -1,11 +1,9 @@
 //! The releases that planners read, each fetched once it is [asked](crate::questions) for.
 
 use super::{
-    codes,
-    components::{Components, Package},
-    config::Config,
-    release::{METADATA_FILE, Metadata, Tag, Wanted},
-    repository::{Place, Repository},
+    Components, Config, Package, Place, Tag, Wanted, codes,
+    release::{METADATA_FILE, Metadata},
+    repository::Repository,
 };
 use crate::{
     hint::Fix,
@@ -15,7 +13,7 @@ use crate::{
 };
 
 /// For the caller that kept off the network, which says so once in its own words.
-pub const NOT_FETCHED: Code = Code { name: "release-not-fetched", explanation: "" };
+pub(crate) const NOT_FETCHED: Code = Code { name: "release-not-fetched", explanation: "" };
 /// How many of the newest tags are tried for one that has been released.
 const CANDIDATES: usize = 5;
 
@@ -189,7 +187,7 @@ impl Catalog {
 
     /// The first of `tags` that has been released, with its metadata. GitHub has a tag some time before
     /// it has the release's files.
-    pub fn first_released<'t>(
+    pub(crate) fn first_released<'t>(
         &self,
         source: &Source,
         tags: impl IntoIterator<Item = &'t Tag>,

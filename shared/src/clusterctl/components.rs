@@ -6,19 +6,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 
 use super::{
-    CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, LABEL, PROVIDER_LABEL,
-    config::Config,
-    images, namespace, placeholders,
-    provider::Provider,
-    release::Tag,
+    CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, Config, LABEL, PROVIDER_LABEL, Provider, Tag, images, namespace,
+    placeholders,
     variables::{Expression, Template},
 };
 use crate::{
-    kubernetes::{
-        self, Identity, Kind, ObjectRef, definitions,
-        metadata::{self, Metadata},
-        view_of,
-    },
+    kubernetes::{self, Identity, Kind, Metadata, ObjectRef, definitions, metadata, view_of},
     plan::Finding,
     text::is_switch,
     yaml,
@@ -210,7 +203,7 @@ impl Components {
     }
 
     /// The API groups of those definitions.
-    pub fn defined_groups(&self) -> BTreeSet<&str> {
+    pub(crate) fn defined_groups(&self) -> BTreeSet<&str> {
         self.definitions().map(|crd| kubernetes::text(&crd.object["spec"]["group"])).collect()
     }
 
@@ -219,7 +212,7 @@ impl Components {
     }
 
     /// The missing variables that are part of an image's name.
-    pub fn missing_in_images(&self) -> Vec<&str> {
+    pub(crate) fn missing_in_images(&self) -> Vec<&str> {
         let marked = self.objects.iter().filter_map(|component| component.marked.as_ref());
         let images: Vec<_> = marked.flat_map(images::of).collect();
         let missing = self.missing.iter().map(String::as_str);

@@ -5,14 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{
-    CERT_MANAGER,
-    images::Overrides,
-    provider::{Provider, Type},
-    release::Wanted,
-    repository::Repository,
-    variables::Template,
-};
+use super::{CERT_MANAGER, Provider, Type, Wanted, images::Overrides, repository::Repository, variables::Template};
 use crate::{kubernetes::view_of, table, yaml};
 
 /// Has no `Debug`, as it holds credentials.
@@ -129,13 +122,13 @@ impl Config {
         format!("{provider} is neither built in nor under `providers` in clusterctl.yaml{}", hint.unwrap_or_default())
     }
 
-    pub fn cert_manager_repository(&self) -> Result<Repository, String> {
+    pub(crate) fn cert_manager_repository(&self) -> Result<Repository, String> {
         let url = self.cert_manager.url.as_str();
         self.locate(if url.is_empty() { super::fact(CERT_MANAGER)[1] } else { url }, CERT_MANAGER)
     }
 
     /// As in clusterctl, the version in cert-manager's URL plays no part.
-    pub fn cert_manager_version(&self) -> Result<Wanted, String> {
+    pub(crate) fn cert_manager_version(&self) -> Result<Wanted, String> {
         let version = self.cert_manager.version.as_str();
         let version = if version.is_empty() { super::fact(CERT_MANAGER)[0] } else { version };
         version.parse().map_err(|cause| format!("`cert-manager.version` in clusterctl.yaml: {cause}"))
@@ -154,7 +147,7 @@ impl Config {
         }
     }
 
-    pub fn cert_manager_is_external(&self) -> bool {
+    pub(crate) fn cert_manager_is_external(&self) -> bool {
         self.externally_provisioned() == Some(true)
     }
 

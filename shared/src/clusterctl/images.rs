@@ -93,12 +93,12 @@ impl Overrides {
 }
 
 /// Every image that the object's pods, or the pods that they start, will pull.
-pub fn of(object: &Value) -> impl Iterator<Item = &str> {
+pub(crate) fn of(object: &Value) -> impl Iterator<Item = &str> {
     workload::containers(object).flat_map(of_container)
 }
 
 /// The container's own image comes first.
-pub fn of_container(container: &Value) -> impl Iterator<Item = &str> {
+pub(crate) fn of_container(container: &Value) -> impl Iterator<Item = &str> {
     let solvers = items(&container["args"]).iter().filter_map(|arg| arg.as_str()?.strip_prefix(SOLVER_FLAG));
     container["image"].as_str().into_iter().chain(solvers)
 }

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::kubernetes::metadata;
 
-pub const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
+pub(crate) const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
 
 /// The name of the components' one Namespace, if they have one.
-pub fn declared<'a>(objects: impl Iterator<Item = &'a Value>) -> Result<Option<&'a str>, String> {
+pub(crate) fn declared<'a>(objects: impl Iterator<Item = &'a Value>) -> Result<Option<&'a str>, String> {
     match objects.filter(|object| metadata::kind(object) == "Namespace").collect::<Vec<_>>()[..] {
         [] => Ok(None),
         [namespace] => Ok(Some(metadata::name(namespace))),
@@ -15,12 +15,12 @@ pub fn declared<'a>(objects: impl Iterator<Item = &'a Value>) -> Result<Option<&
     }
 }
 
-pub fn object(name: &str) -> Value {
+pub(crate) fn object(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
 /// The object has been given its namespace already; `old` is the one that it had.
-pub fn retarget(object: &mut Value, old: &str, target: &str) -> Result<(), String> {
+pub(crate) fn retarget(object: &mut Value, old: &str, target: &str) -> Result<(), String> {
     fn each<'a>(object: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
         object.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
     }

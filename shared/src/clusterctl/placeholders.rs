@@ -10,7 +10,7 @@ use serde_json::Value;
 const START: &str = "kcpslot_";
 
 /// `default` is the text that an unset variable gives; `None` for one that is set.
-pub fn mark(name: &str, default: Option<&str>) -> String {
+pub(crate) fn mark(name: &str, default: Option<&str>) -> String {
     let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>();
     format!("{START}{}_{}_x", hex(name), default.map_or("set".to_owned(), hex))
 }
@@ -21,13 +21,13 @@ pub struct Placeholder {
 }
 
 /// Whether the text is one mark and nothing else.
-pub fn is_mark(text: &str) -> bool {
+pub(crate) fn is_mark(text: &str) -> bool {
     text.starts_with(START)
         && matches!(&read(text).0[..], [placeholder] if text == mark(&placeholder.name, placeholder.default.as_deref()))
 }
 
 /// The names of the variables in a marked text that are not set.
-pub fn unset(marked: &str) -> BTreeSet<String> {
+pub(crate) fn unset(marked: &str) -> BTreeSet<String> {
     read(marked)
         .0
         .into_iter()
@@ -37,7 +37,7 @@ pub fn unset(marked: &str) -> BTreeSet<String> {
 }
 
 /// The names of those that are set.
-pub fn set(marked: &str) -> BTreeSet<String> {
+pub(crate) fn set(marked: &str) -> BTreeSet<String> {
     read(marked)
         .0
         .into_iter()
@@ -48,7 +48,7 @@ pub fn set(marked: &str) -> BTreeSet<String> {
 
 /// The ways to read a marked document, for a variable that has a line to itself: as a value, as an
 /// entry of a map, and as an item of a list.
-pub fn readings(document: &str) -> impl Iterator<Item = String> {
+pub(crate) fn readings(document: &str) -> impl Iterator<Item = String> {
     let forms: [fn(&str) -> String; 3] = [str::to_owned, |mark| format!("{mark}: {mark}"), |mark| format!("- {mark}")];
     forms.into_iter().map(|form| {
         let line = |line: &str| match line.trim() {
@@ -60,7 +60,7 @@ pub fn readings(document: &str) -> impl Iterator<Item = String> {
 }
 
 /// Whether some values of the placeholders that are `open` make the marked text `text`.
-pub fn fits(marked: &str, text: &str, open: impl Fn(&Placeholder) -> bool) -> bool {
+pub(crate) fn fits(marked: &str, text: &str, open: impl Fn(&Placeholder) -> bool) -> bool {
     let pattern = fill(marked, |placeholder| {
         placeholder.default.clone().filter(|_| !open(placeholder)).unwrap_or("\0".to_owned())
     })
@@ -73,7 +73,7 @@ pub fn fits(marked: &str, text: &str, open: impl Fn(&Placeholder) -> bool) -> bo
 }
 
 /// The placeholders of a marked text, and the text with each as its default or else as `${NAME}`.
-pub fn read(marked: &str) -> (Vec<Placeholder>, String) {
+pub(crate) fn read(marked: &str) -> (Vec<Placeholder>, String) {
     fill(marked, |placeholder| placeholder.default.clone().unwrap_or_else(|| format!("${{{}}}", placeholder.name)))
 }
 
@@ -100,12 +100,12 @@ fn fill(marked: &str, text_of: impl Fn(&Placeholder) -> String) -> (Vec<Placehol
 }
 
 /// Whether a variable that is set went into the object, other than these `switches`.
-pub fn holds_values(marked: &Value, switches: &BTreeSet<String>) -> bool {
+pub(crate) fn holds_values(marked: &Value, switches: &BTreeSet<String>) -> bool {
     !set(&marked.to_string()).is_subset(switches)
 }
 
 /// The object as it may be printed: `${NAME}` stands where a variable that is set put its value.
-pub fn conceal(marked: &Value, object: &Value) -> Value {
+pub(crate) fn conceal(marked: &Value, object: &Value) -> Value {
     match marked {
         Value::String(text) => match read(text) {
             (placeholders, _)
@@ -129,7 +129,7 @@ pub fn conceal(marked: &Value, object: &Value) -> Value {
 }
 
 /// The texts in `value` that `shown` lacks, and what follows the `=` of each flag among them.
-pub fn withheld(value: &Value, shown: &Value) -> Vec<String> {
+pub(crate) fn withheld(value: &Value, shown: &Value) -> Vec<String> {
     fn texts(value: &Value) -> BTreeSet<&str> {
         match value {
             Value::Array(items) => items.iter().flat_map(texts).collect(),

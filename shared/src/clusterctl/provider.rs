@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::release::{Tag, Wanted};
+use super::{Tag, Wanted};
 
 /// In the order in which providers are installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,8 +40,8 @@ impl Type {
     }
 }
 
-pub const CORE: &str = "cluster-api";
-pub const KUBEADM: &str = "kubeadm";
+pub(crate) const CORE: &str = "cluster-api";
+pub(crate) const KUBEADM: &str = "kubeadm";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Provider {
@@ -76,7 +76,7 @@ impl Provider {
     }
 
     /// Whether it is released together with Cluster API itself.
-    pub fn is_default(&self) -> bool {
+    pub(crate) fn is_default(&self) -> bool {
         Self::defaults().contains(self)
     }
 

@@ -16,7 +16,7 @@ pub struct Tag {
 
 impl Tag {
     /// Also reads `v1.20` and `1`, as clusterctl does in cert-manager's annotations.
-    pub fn tolerant(text: &str) -> Result<Self, String> {
+    pub(crate) fn tolerant(text: &str) -> Result<Self, String> {
         let text = text.trim();
         text.parse().or_else(|error| {
             let padded = [".0", ".0.0"].iter().find_map(|zeros| format!("{text}{zeros}").parse::<Self>().ok());
@@ -24,7 +24,7 @@ impl Tag {
         })
     }
 
-    pub fn is_stable(&self) -> bool {
+    pub(crate) fn is_stable(&self) -> bool {
         self.version.pre.is_empty()
     }
 
@@ -58,7 +58,7 @@ impl Tag {
         self.compare(other) == Some(Ordering::Equal)
     }
 
-    pub fn is_after(&self, other: &Self) -> bool {
+    pub(crate) fn is_after(&self, other: &Self) -> bool {
         self.compare(other) == Some(Ordering::Greater)
     }
 }
@@ -100,12 +100,12 @@ impl FromStr for Wanted {
     }
 }
 
-pub const METADATA_FILE: &str = "metadata.yaml";
+pub(crate) const METADATA_FILE: &str = "metadata.yaml";
 const METADATA_API: &str = "clusterctl.cluster.x-k8s.io/v1alpha3";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a map with `apiVersion` and `releaseSeries`")]
-pub struct Metadata {
+pub(crate) struct Metadata {
     api_version: String,
     kind: String,
     release_series: Vec<Series>,
@@ -120,7 +120,7 @@ struct Series {
 }
 
 impl Metadata {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let documents = yaml::documents(text).map_err(|error| error.to_string())?;
         let metadata: Self = view_of(documents.first().ok_or("it is empty")?)?;
         if metadata.api_version != METADATA_API {
@@ -134,19 +134,19 @@ impl Metadata {
         }
     }
 
-    pub fn contract_of(&self, tag: &Tag) -> Option<&str> {
+    pub(crate) fn contract_of(&self, tag: &Tag) -> Option<&str> {
         let series = self.release_series.iter().find(|series| (series.major, series.minor) == tag.series());
         series.map(|series| series.contract.as_str())
     }
 }
 
 /// The contracts that a core provider may implement, newest first.
-pub fn core_contracts() -> Vec<&'static str> {
+pub(crate) fn core_contracts() -> Vec<&'static str> {
     super::facts("contract").map(|row| row[0]).collect()
 }
 
 /// The contracts that a core provider of contract `core` accepts; none if that one is not supported.
-pub fn accepted_by(core: &str) -> Vec<&'static str> {
+pub(crate) fn accepted_by(core: &str) -> Vec<&'static str> {
     super::facts("contract").find(|row| row[0] == core).map(|row| row[1..].to_vec()).unwrap_or_default()
 }
 

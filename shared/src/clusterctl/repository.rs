@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::release::Wanted;
+use super::Wanted;
 
 /// Where the releases of one provider, or of cert-manager, are kept.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,7 @@ impl Repository {
         Ok(Self { place, default: version.parse()?, file })
     }
 
-    pub fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         matches!(self.place, Place::Local { .. })
     }
 }

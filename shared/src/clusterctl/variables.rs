@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 /// Gives a variable's value, if it is set.
-pub type Lookup<'a, 'v> = &'a dyn Fn(&str) -> Option<&'v str>;
+pub(crate) type Lookup<'a, 'v> = &'a dyn Fn(&str) -> Option<&'v str>;
 
 const MAX_DEPTH: usize = 128;
 
 #[derive(Clone, Debug, Default)]
-pub struct Template<'t>(Vec<Piece<'t>>);
+pub(crate) struct Template<'t>(Vec<Piece<'t>>);
 
 #[derive(Clone, Debug)]
 enum Piece<'t> {
@@ -18,14 +18,14 @@ enum Piece<'t> {
 
 /// One `${…}`.
 #[derive(Clone, Debug)]
-pub struct Expression<'t> {
+pub(crate) struct Expression<'t> {
     pub name: &'t str,
     operator: &'t str,
     arguments: Vec<Template<'t>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SyntaxError {
+pub(crate) struct SyntaxError {
     pub line: usize,
     pub reason: &'static str,
 }
@@ -122,7 +122,7 @@ impl<'t> Parser<'t> {
 }
 
 impl<'t> Template<'t> {
-    pub fn parse(text: &'t str) -> Result<Self, SyntaxError> {
+    pub(crate) fn parse(text: &'t str) -> Result<Self, SyntaxError> {
         let mut parser = Parser { rest: text, depth: 0 };
         parser.template(&[], Escapes::Dollar).map_err(|reason| {
             let read = &text[..text.len() - parser.rest.len()];
@@ -130,7 +130,7 @@ impl<'t> Template<'t> {
         })
     }
 
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression<'t>> {
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression<'t>> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Expression(expression) => Some(expression),
             Piece::Text(_) => None,
@@ -139,7 +139,7 @@ impl<'t> Template<'t> {
 
     /// The required variables that are not set, sorted. A name's first use decides whether it is
     /// required, and an empty default is none.
-    pub fn missing<'a>(parts: impl IntoIterator<Item = &'a Self>, lookup: Lookup) -> Vec<&'t str>
+    pub(crate) fn missing<'a>(parts: impl IntoIterator<Item = &'a Self>, lookup: Lookup) -> Vec<&'t str>
     where
         't: 'a,
     {
@@ -154,11 +154,11 @@ impl<'t> Template<'t> {
             .collect()
     }
 
-    pub fn render(&self, lookup: Lookup) -> String {
+    pub(crate) fn render(&self, lookup: Lookup) -> String {
         self.render_with(|expression| expression.evaluate(lookup))
     }
 
-    pub fn render_with(&self, mut replace: impl FnMut(&Expression<'t>) -> String) -> String {
+    pub(crate) fn render_with(&self, mut replace: impl FnMut(&Expression<'t>) -> String) -> String {
         let mut text = String::new();
         for piece in &self.0 {
             match piece {
@@ -172,18 +172,18 @@ impl<'t> Template<'t> {
 
 impl Expression<'_> {
     /// Whether the user set its variable, or one that its default is made of.
-    pub fn is_set(&self, lookup: Lookup) -> bool {
+    pub(crate) fn is_set(&self, lookup: Lookup) -> bool {
         lookup(self.name).is_some()
             || self.arguments.iter().flat_map(Template::expressions).any(|inner| inner.is_set(lookup))
     }
 
     /// Its variable, and those in its arguments.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let inner = self.arguments.iter().flat_map(Template::expressions).flat_map(|inner| inner.names());
         Vec::from_iter([self.name].into_iter().chain(inner)).into_iter()
     }
 
-    pub fn evaluate(&self, lookup: Lookup) -> String {
+    pub(crate) fn evaluate(&self, lookup: Lookup) -> String {
         let value = lookup(self.name).unwrap_or_default();
         let arguments: Vec<_> = self.arguments.iter().map(|argument| argument.render(lookup)).collect();
         let (initial, tail) = value.split_at(value.chars().next().map_or(0, char::len_utf8));

@@ -4,10 +4,7 @@ use std::{ops::RangeInclusive, sync::LazyLock};
 
 use super::{NAME, image_features::releases_between};
 use crate::{
-    kubernetes::{
-        Image,
-        views::{Container, PodSpec},
-    },
+    kubernetes::{Container, Image, PodSpec},
     table,
     text::is_switch,
     version::Version,
@@ -87,7 +84,7 @@ fn words_of(container: &Container) -> impl Iterator<Item = &str> {
 }
 
 /// Whether another program, such as a shell, starts CoreDNS.
-pub fn is_wrapped(container: &Container) -> bool {
+pub(crate) fn is_wrapped(container: &Container) -> bool {
     container.command.first().is_some_and(|program| program.rsplit('/').next() != Some(NAME))
 }
 

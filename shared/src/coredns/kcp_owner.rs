@@ -2,10 +2,10 @@
 
 use super::codes::{KCP_MANAGED, KCP_WRONG_CLUSTER, NOT_CHECKED};
 use crate::{
-    cluster_api::objects::{KCP, command_name},
+    cluster_api::{KCP, command_name},
     hint::{Command, Fix, Subcommand, Target},
     kubeadm::taints::CONTROL_PLANE,
-    kubernetes::{Input, Kind, ObjectRef, Selection, Snapshot, metadata::annotation, nodes::every_node},
+    kubernetes::{Input, Kind, ObjectRef, Selection, Snapshot, every_node, metadata::annotation},
     plan::{Finding, Severity},
 };
 
@@ -25,12 +25,12 @@ fn owners(snapshot: &Snapshot, thorough: bool) -> Input<Vec<ObjectRef>> {
 }
 
 /// Saves planning twice: the answer comes with the first round of reads.
-pub fn ask_early(snapshot: &Snapshot) {
+pub(crate) fn ask_early(snapshot: &Snapshot) {
     owners(snapshot, false);
 }
 
 /// For a plan that was made without naming a KCP. `severity` applies if the plan `writes`.
-pub fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> Option<Finding> {
+pub(crate) fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> Option<Finding> {
     let owner = match owners(snapshot, writes) {
         Input::Forbidden if writes => {
             return Some(
@@ -46,7 +46,7 @@ pub fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> O
 }
 
 /// For a plan that names a KCP, if no Node agrees.
-pub fn other_owner(snapshot: &Snapshot, named: &ObjectRef, severity: Severity) -> Option<Finding> {
+pub(crate) fn other_owner(snapshot: &Snapshot, named: &ObjectRef, severity: Severity) -> Option<Finding> {
     let owners = owners(snapshot, false).into_present()?;
     let is_named = |owner: &ObjectRef| {
         owner.name == named.name && owner.namespace.as_ref().is_none_or(|_| owner.namespace == named.namespace)

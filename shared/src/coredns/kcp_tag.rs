@@ -1,19 +1,13 @@
 //! The CoreDNS version rules, applied to an edit of a KCP's `dns.imageTag`.
 
 use super::{
-    NAME,
+    CorednsImage, ImageFeature, NAME, Release,
     codes::{self, KCP_CANNOT_MIGRATE, KCP_UNVERIFIED},
-    image_features::ImageFeature,
-    published_images::CorednsImage,
-    versions::{self, Release},
+    versions,
 };
 use crate::{
-    cluster_api::{
-        Kcp, Releases,
-        dns::{DnsSettings, Skip},
-        objects::command_for,
-    },
-    corefile::knowledge::Knowledge,
+    cluster_api::{DnsSettings, Kcp, Releases, Skip, command_for},
+    corefile::Knowledge,
     hint::{Fix, Subcommand},
     kubeadm::REGISTRY,
     kubernetes::{Image, ObjectRef, Pin},
@@ -22,7 +16,7 @@ use crate::{
 };
 
 /// `kcp` is the name of the two, which a manifest may state without its namespace.
-pub fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, kcp: &ObjectRef, releases: Releases) -> Vec<Finding> {
+pub(crate) fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, kcp: &ObjectRef, releases: Releases) -> Vec<Finding> {
     let (old, new) = (DnsSettings::of(old.raw), DnsSettings::of(new.raw));
     let Some(to) = release(knowledge, new).filter(|_| new.skip == Skip::Unset && old.tag != new.tag) else {
         return Vec::new();
@@ -76,7 +70,7 @@ fn release(knowledge: &Knowledge, settings: DnsSettings) -> Option<Release> {
 }
 
 /// Why KCP's own upgrade cannot go `from` one release `to` another, unless some of `releases` can.
-pub fn migration_obstacle(releases: Releases, from: Option<Version>, to: Version) -> Option<String> {
+pub(crate) fn migration_obstacle(releases: Releases, from: Option<Version>, to: Version) -> Option<String> {
     let ends = || from.into_iter().chain([to]);
     if let Some(unknown) = ends().find(|version| ImageFeature::UnknownToMigrationLibrary.holds(*version)) {
         return Some(format!("Cluster API's migration library does not know CoreDNS {unknown}"));

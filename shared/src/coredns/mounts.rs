@@ -5,15 +5,12 @@ use std::{
     collections::BTreeMap,
 };
 
-use super::{container, image_features::ImageFeature};
+use super::{ImageFeature, container};
 use crate::{
     budget::Meter,
-    corefile::check::{Environment, FileNames, Imported, glob_matches},
+    corefile::{Environment, FileNames, Imported, glob_matches},
     hint::Fix,
-    kubernetes::{
-        Input,
-        views::{ConfigMap, ConfigMapSource, Container, PodSpec, VolumeMount},
-    },
+    kubernetes::{ConfigMap, ConfigMapSource, Container, Input, PodSpec, VolumeMount},
     plan::Finding,
     secrets::{has_secrets, is_secret_setting},
     version::Version,
@@ -90,7 +87,7 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
 }
 
 /// The absolute path of the Corefile, unless a wrapper or a variable decides it.
-pub fn corefile_path(container: &Container, release: Option<Version>) -> Option<String> {
+pub(crate) fn corefile_path(container: &Container, release: Option<Version>) -> Option<String> {
     let default = (!container::is_wrapped(container)).then_some("Corefile");
     let path = container::flag(container, "conf").or(default).filter(|path| !path.contains("$("))?;
     let folder = match container.working_dir.as_str() {
@@ -171,7 +168,7 @@ impl<'a> Mounts<'a> {
     }
 
     /// Whether `path` lies in a volume whose files are all known, and is not among them.
-    pub fn is_missing_from_its_volume(&self, path: &str) -> bool {
+    pub(crate) fn is_missing_from_its_volume(&self, path: &str) -> bool {
         path.starts_with('/')
             && self.mount_over(path).is_some()
             && self.resolve(&join("/", path)) == Resolution::Missing

@@ -1,19 +1,19 @@
 //! The token that lets one denied change through the webhook.
 
-use crate::{kubernetes::metadata::Metadata, plan::Finding, text::fingerprint};
+use crate::{kubernetes::Metadata, plan::Finding, text::fingerprint};
 
-pub const ANNOTATION: &str = "kubectl-kcp/override";
+pub(crate) const ANNOTATION: &str = "kubectl-kcp/override";
 
 /// Names one change by what it goes `from` and `to` (images, or a ConfigMap's content) and by the
 /// `faults` that it brings beyond the version rules. It is no secret: it only proves that whoever
 /// sets it has read the denial of this very change.
-pub fn token<'a>(from: &'a str, to: &'a str, faults: impl IntoIterator<Item = &'a Finding>) -> String {
+pub(crate) fn token<'a>(from: &'a str, to: &'a str, faults: impl IntoIterator<Item = &'a Finding>) -> String {
     let faults = faults.into_iter().flat_map(|fault| [fault.code.name, fault.culprit()]);
     let mut token = fingerprint([from, to].into_iter().chain(faults));
     token.truncate(8);
     token
 }
 
-pub fn carried_by(object: &Metadata) -> Option<&str> {
+pub(crate) fn carried_by(object: &Metadata) -> Option<&str> {
     object.annotations.get(ANNOTATION).map(String::as_str)
 }

@@ -1,8 +1,8 @@
 //! Where CoreDNS's own images are published, and how they are named there.
 
-use super::{NAME, image_features::ImageFeature};
+use super::{ImageFeature, NAME};
 use crate::{
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     kubeadm::{FROZEN_REGISTRY, REGISTRY},
     kubernetes::Image,
     version::Version,

@@ -13,7 +13,7 @@ use crate::{
     version::Version,
 };
 
-pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 const KEY: &str = "record.json";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ impl File {
     }
 }
 
-pub fn reference(namespace: &str, deployment: &str) -> ObjectRef {
+pub(crate) fn reference(namespace: &str, deployment: &str) -> ObjectRef {
     Kind::CONFIG_MAP.within(namespace, format!("kubectl-kcp-{deployment}-rollback"))
 }
 

@@ -8,7 +8,7 @@ pub fn is_stock_corefile(corefile: &str) -> bool {
 }
 
 /// The same, for the kubeadm of one Kubernetes version.
-pub fn is_stock_corefile_of(corefile: &str, kubernetes: Version) -> bool {
+pub(crate) fn is_stock_corefile_of(corefile: &str, kubernetes: Version) -> bool {
     let Some(domain) = lexer::tokens(corefile).take(16).skip_while(|token| token.text != "kubernetes").nth(1) else {
         return false;
     };

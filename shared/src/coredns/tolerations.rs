@@ -3,10 +3,7 @@
 use super::codes;
 use crate::{
     kubeadm::taints::{CONTROL_PLANE, MASTER, NO_SCHEDULE, covers},
-    kubernetes::{
-        Edit, path,
-        views::{Deployment, Toleration},
-    },
+    kubernetes::{Deployment, Edit, Toleration, path},
     plan::Finding,
     version::Version,
 };
@@ -23,12 +20,12 @@ pub struct TolerationChange {
     pub add: Vec<Toleration>,
 }
 
-pub fn is_opted_out(deployment: &Deployment) -> bool {
+pub(crate) fn is_opted_out(deployment: &Deployment) -> bool {
     deployment.metadata.annotations.get(ANNOTATION).is_some_and(|value| value == "false")
 }
 
 /// The tolerations to add. With no Kubernetes version, only the one that every version needs.
-pub fn missing(present: &[Toleration], kubernetes: Option<Version>) -> Vec<Toleration> {
+pub(crate) fn missing(present: &[Toleration], kubernetes: Option<Version>) -> Vec<Toleration> {
     let needs_master = kubernetes.is_some_and(|version| version < MASTER_RETIRED);
     [Some(CONTROL_PLANE), needs_master.then_some(MASTER)]
         .into_iter()
@@ -40,7 +37,7 @@ pub fn missing(present: &[Toleration], kubernetes: Option<Version>) -> Vec<Toler
 
 /// The `master` tolerations that may go from a template that changes anyway. `master_taint_in_use`
 /// is asked only if there are any, and answers `None` when the Nodes are unknown.
-pub fn obsolete(
+pub(crate) fn obsolete(
     present: &[Toleration],
     kubernetes: Option<Version>,
     master_taint_in_use: impl FnOnce() -> Option<bool>,
@@ -56,7 +53,7 @@ impl TolerationChange {
         self.remove.is_empty() && self.add.is_empty()
     }
 
-    pub fn apply_to(&self, deployment: &mut Edit) {
+    pub(crate) fn apply_to(&self, deployment: &mut Edit) {
         let list = path!["spec", "template", "spec", "tolerations"];
         if !self.is_empty() {
             deployment.require(&list);

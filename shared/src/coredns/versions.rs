@@ -1,8 +1,8 @@
 //! The rules for going from one CoreDNS image to another.
 
-use super::{codes, commands, image_features::ImageFeature, published_images::CorednsImage};
+use super::{CorednsImage, ImageFeature, codes, commands};
 use crate::{
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     hint::{Command, Fix, Subcommand},
     kubeadm::{FROZEN_REGISTRY, REGISTRY},
     kubernetes::Image,
@@ -92,7 +92,7 @@ pub fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> O
     })
 }
 
-pub fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
+pub(crate) fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
     let tag = image.pin.tag.as_ref().filter(|_| image.pin.digest.is_none())?;
     let prefixed = image.tags_have_prefix((*version)?)?;
     (tag.starts_with('v') != prefixed).then(|| {

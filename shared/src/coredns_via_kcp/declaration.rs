@@ -2,20 +2,15 @@
 
 use super::{planner::KcpPlanner, reconcile::Reconcile};
 use crate::{
-    cluster_api::dns::Skip,
-    coredns::{
-        NAME,
-        kcp_tag::migration_obstacle,
-        plan::{CorednsRequest, ImageChange, Operation},
-        record::{self, Record},
-    },
+    cluster_api::Skip,
+    coredns::{CorednsRequest, ImageChange, NAME, Operation, Record, kcp_tag::migration_obstacle, record},
     kubeadm::{DnsImage, NAMESPACE},
     version::Version,
 };
 
 impl KcpPlanner<'_> {
     /// The fields that change least and make KCP compute the target, or else come closest.
-    pub fn dns_for(&self, operation: Operation, request: &CorednsRequest, change: &ImageChange) -> DnsImage {
+    pub(crate) fn dns_for(&self, operation: Operation, request: &CorednsRequest, change: &ImageChange) -> DnsImage {
         let mut start = self.settings.dns();
         let tag = change.target.pin.tag.clone().unwrap_or_default();
         let mut keeps_repository = false;
@@ -47,7 +42,7 @@ impl KcpPlanner<'_> {
     }
 
     /// Whether the running image is one that the KCP has yet to be told of.
-    pub fn is_ahead(&self, change: &ImageChange) -> bool {
+    pub(crate) fn is_ahead(&self, change: &ImageChange) -> bool {
         // Within one release, only the record tells our move from one that the KCP asks for.
         let is_ours = || {
             let record = self.record().filter(|record| record.to.image == change.running.to_string());
@@ -62,7 +57,7 @@ impl KcpPlanner<'_> {
     }
 
     /// Up to v1.8.4, KCP's webhook checks a change of tag in spite of the skip annotation.
-    pub fn refuses_in_one_write(&self, dns: &DnsImage) -> bool {
+    pub(crate) fn refuses_in_one_write(&self, dns: &DnsImage) -> bool {
         let old = self.settings.tag.and_then(|tag| tag.parse::<Version>().ok());
         let Some((old, new)) = old.zip(dns.image_tag.parse().ok()).filter(|(old, new)| old != new) else {
             return false;

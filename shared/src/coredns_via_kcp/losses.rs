@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::planner::KcpPlanner;
 use crate::{
-    coredns::{BACKUP_SUFFIX, COREFILE_KEY, KUBEADM_ROLE, NAME, image_features::ImageFeature, plan::ImageChange},
+    coredns::{BACKUP_SUFFIX, COREFILE_KEY, ImageChange, ImageFeature, KUBEADM_ROLE, NAME},
     corefile::lexer,
     kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::Kind,
@@ -24,7 +24,7 @@ fn listed<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Option<String
 }
 
 impl KcpPlanner<'_> {
-    pub fn losses(&self, change: &ImageChange) -> Vec<String> {
+    pub(crate) fn losses(&self, change: &ImageChange) -> Vec<String> {
         let mut losses = Vec::new();
         if let Some(config_map) = self.workload.raw(&Kind::CONFIG_MAP.within(NAMESPACE, NAME)).into_present() {
             let is_its_own =

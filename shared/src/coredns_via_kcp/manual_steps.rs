@@ -1,15 +1,12 @@
 //! A plan's writes to a KCP, for someone who makes them in its source.
 
 use crate::{
-    cluster_api::{
-        dns::{DNS, DnsSettings, SKIP_ANNOTATION, Skip, changed_fields},
-        objects::KCP,
-    },
+    cluster_api::{DNS, DnsSettings, KCP, SKIP_ANNOTATION, Skip, dns::changed_fields},
     kubernetes::ObjectRef,
     plan::Step,
 };
 
-pub fn is_control_plane(object: &ObjectRef) -> bool {
+pub(crate) fn is_control_plane(object: &ObjectRef) -> bool {
     object.kind.kind == KCP.kind
 }
 

@@ -4,12 +4,8 @@ use serde_json::json;
 
 use super::{KcpSide, codes, planner::KcpPlanner, reconcile::Reconcile};
 use crate::{
-    cluster_api::{
-        Kcp,
-        dns::{DNS, SKIP_ANNOTATION, changed_fields},
-        objects::TOPOLOGY_MANAGER,
-    },
-    coredns::plan::CorednsRequest,
+    cluster_api::{DNS, Kcp, SKIP_ANNOTATION, TOPOLOGY_MANAGER, dns::changed_fields},
+    coredns::CorednsRequest,
     kubeadm::DnsImage,
     kubernetes::{Image, metadata::managers},
     plan::Finding,
@@ -18,7 +14,7 @@ use crate::{
 
 impl KcpPlanner<'_> {
     /// Blocks unless a KCP with `dns` would be content with the `target` image, or is kept away from it.
-    pub fn mismatch(&self, dns: &DnsImage, target: &Image) -> Option<Finding> {
+    pub(crate) fn mismatch(&self, dns: &DnsImage, target: &Image) -> Option<Finding> {
         let outcome = match self.reconcile(self.settings.with_dns(dns), target) {
             _ if self.annotation_stays() => return None,
             Reconcile::Nothing => return None,
@@ -34,7 +30,7 @@ impl KcpPlanner<'_> {
     }
 
     /// The change to make in a ClusterClass, if one sets a field that `dns` changes.
-    pub fn cluster_class(&self, dns: &DnsImage) -> Option<Finding> {
+    pub(crate) fn cluster_class(&self, dns: &DnsImage) -> Option<Finding> {
         let of_class = managers(self.kcp.raw).iter().find(|entry| entry["manager"] == TOPOLOGY_MANAGER);
         let is_set_by_class = |field: &str, value: &str| match of_class {
             Some(entry) => {
@@ -59,7 +55,7 @@ impl KcpPlanner<'_> {
     }
 
     /// Whether setting `dns` replaces Machines.
-    pub fn machines(&self, request: &CorednsRequest, dns: &DnsImage) -> Vec<Finding> {
+    pub(crate) fn machines(&self, request: &CorednsRequest, dns: &DnsImage) -> Vec<Finding> {
         let KcpSide { control_plane, releases, now, .. } = self.side;
         let harmless =
             || vec![codes::MACHINES.info(format!("editing `dns` replaces no Machine on Cluster API {releases}"))];

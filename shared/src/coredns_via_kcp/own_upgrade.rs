@@ -6,14 +6,14 @@ use super::{
     reconcile::{Reconcile, disagreement},
 };
 use crate::{
-    cluster_api::dns::{DnsSettings, Skip},
-    coredns::plan::ImageChange,
+    cluster_api::{DnsSettings, Skip},
+    coredns::ImageChange,
     kubeadm::DnsImage,
     plan::Finding,
 };
 
 impl KcpPlanner<'_> {
-    pub fn own_upgrade(&self, change: &ImageChange, dns: &DnsImage) -> Vec<Finding> {
+    pub(crate) fn own_upgrade(&self, change: &ImageChange, dns: &DnsImage) -> Vec<Finding> {
         if self.settings.skip == Skip::Set {
             return vec![
                 codes::SKIPPED.info("the KubeadmControlPlane's skip annotation stays, so it leaves CoreDNS alone"),

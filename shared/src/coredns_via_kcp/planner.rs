@@ -8,14 +8,10 @@ use super::{
     steps::Frame,
 };
 use crate::{
-    cluster_api::{
-        ControlPlane, Kcp, Releases,
-        dns::{DNS, DnsSettings, SKIP_ANNOTATION, Skip},
-        objects::command_name,
-    },
+    cluster_api::{ControlPlane, DNS, DnsSettings, Kcp, Releases, SKIP_ANNOTATION, Skip, command_name},
     coredns::{
-        self, NAME, kcp_owner,
-        plan::{CorednsFacts, CorednsRequest, Declared, ImageChange, Operation, SUBJECT, Wanted, owned_by_another},
+        self, CorednsFacts, CorednsRequest, Declared, ImageChange, NAME, Operation, Wanted, kcp_owner,
+        plan::{SUBJECT, owned_by_another},
     },
     hint::{Command, Fix, Target},
     kubeadm::{DnsImage, KubeadmConfig, NAMESPACE},
@@ -51,7 +47,7 @@ pub fn plan(operation: Operation, side: KcpSide, workload: &Snapshot, request: &
 }
 
 /// One KCP and its workload cluster.
-pub struct KcpPlanner<'a> {
+pub(crate) struct KcpPlanner<'a> {
     pub side: KcpSide<'a>,
     pub workload: &'a Snapshot,
     pub kcp: Kcp<'a>,
@@ -211,11 +207,11 @@ impl KcpPlanner<'_> {
         [Kind::DEPLOYMENT, Kind::CONFIG_MAP].iter().all(exists) && request.deployment == NAME
     }
 
-    pub fn annotation_stays(&self) -> bool {
+    pub(crate) fn annotation_stays(&self) -> bool {
         self.side.keeps_annotation || self.settings.skip == Skip::Set
     }
 
-    pub fn reconcile(&self, settings: DnsSettings, live: &Image) -> Reconcile {
+    pub(crate) fn reconcile(&self, settings: DnsSettings, live: &Image) -> Reconcile {
         reconcile(settings, live, self.kcp.kubernetes, self.side.releases)
     }
 

@@ -1,8 +1,8 @@
 //! What KCP does on finding an image in its workload cluster, when nothing tells it to skip CoreDNS.
 
 use crate::{
-    cluster_api::{Releases, dns::DnsSettings, releases::CorednsRules},
-    coredns::{NAME, image_features::ImageFeature, kcp_tag::migration_obstacle},
+    cluster_api::{CorednsRules, DnsSettings, Releases},
+    coredns::{ImageFeature, NAME, kcp_tag::migration_obstacle},
     kubeadm::{FROZEN_REGISTRY, Kubeadm, REGISTRY},
     kubernetes::Image,
     version::Version,
@@ -13,7 +13,7 @@ const REGISTRY_MOVE: std::ops::Range<Version> = Version::new(1, 22, 0)..Version:
 
 /// Ordered from most to least harmful.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reconcile {
+pub(crate) enum Reconcile {
     /// It replaces the ConfigMap and installs this image.
     Installs(String),
     /// It writes nothing to CoreDNS, and ends each reconcile with this error.
@@ -22,7 +22,7 @@ pub enum Reconcile {
 }
 
 /// The worst that any of the `releases` does.
-pub fn reconcile(settings: DnsSettings, live: &Image, kubernetes: Version, releases: Releases) -> Reconcile {
+pub(crate) fn reconcile(settings: DnsSettings, live: &Image, kubernetes: Version, releases: Releases) -> Reconcile {
     if !settings.is_configured {
         return Reconcile::Nothing;
     }
@@ -39,7 +39,12 @@ pub fn reconcile(settings: DnsSettings, live: &Image, kubernetes: Version, relea
 }
 
 /// A line for each run of the `releases` that react alike, or none if all do.
-pub fn disagreement(settings: DnsSettings, live: &Image, kubernetes: Version, releases: Releases) -> Vec<String> {
+pub(crate) fn disagreement(
+    settings: DnsSettings,
+    live: &Image,
+    kubernetes: Version,
+    releases: Releases,
+) -> Vec<String> {
     let mut runs: Vec<(Releases, String)> = Vec::new();
     for (run, _) in releases.coredns_rules() {
         let outcome = match reconcile(settings, live, kubernetes, run) {

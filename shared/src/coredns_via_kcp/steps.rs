@@ -6,14 +6,14 @@
 use serde_json::Value;
 
 use crate::{
-    cluster_api::dns::{DnsSettings, HELD, SKIP_ANNOTATION, Skip},
+    cluster_api::{DnsSettings, SKIP_ANNOTATION, Skip, dns::HELD},
     kubeadm::DnsImage,
     kubernetes::{Edit, ObjectRef, Path, path},
     plan::{Step, Steps, Trial},
 };
 
 /// The steps on the KCP that go around those in its workload cluster.
-pub struct Frame<'a> {
+pub(crate) struct Frame<'a> {
     pub reference: &'a ObjectRef,
     pub kcp: &'a Value,
     pub dns: &'a DnsImage,
@@ -55,7 +55,7 @@ fn set_dns(edit: &mut Edit, dns: &DnsImage) {
 
 impl Frame<'_> {
     /// `inner` are the steps of the plan for the workload cluster.
-    pub fn around(&self, mut inner: Vec<Step>, workload: &str) -> Steps {
+    pub(crate) fn around(&self, mut inner: Vec<Step>, workload: &str) -> Steps {
         let mut steps = Steps::default();
         let hold = self.hold();
         let held = hold.as_ref().and_then(Step::result).unwrap_or(self.kcp);

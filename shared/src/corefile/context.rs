@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::knowledge::{Behaviour, Knowledge};
+use super::{Knowledge, knowledge::Behaviour};
 use crate::{budget::Meter, version::Version};
 
 /// Who built the binary, and so whether it may hold plugins that we do not know.
@@ -121,11 +121,11 @@ pub(crate) struct Release<'a> {
 }
 
 impl Release<'_> {
-    pub fn has(self, behaviour: Behaviour) -> bool {
+    pub(crate) fn has(self, behaviour: Behaviour) -> bool {
         self.knowledge.releases_with(behaviour).contains(self.version)
     }
 
-    pub fn is_beyond_data(self) -> bool {
+    pub(crate) fn is_beyond_data(self) -> bool {
         self.version > self.knowledge.newest()
     }
 }

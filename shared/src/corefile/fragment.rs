@@ -9,7 +9,7 @@ const FRAGMENT: &str = "\0fragment";
 const UNSEEN: &str = "\0unseen";
 
 /// What a file holds, by the endings that AKS, k3s and Gardener give to imported ones.
-pub fn scope_of(name: &str) -> Option<Scope> {
+pub(crate) fn scope_of(name: &str) -> Option<Scope> {
     match name.rsplit_once('.')?.1 {
         "server" => Some(Scope::File),
         "override" => Some(Scope::Server),
@@ -18,7 +18,11 @@ pub fn scope_of(name: &str) -> Option<Scope> {
 }
 
 /// Hands `judge` a whole Corefile: `text`, or for a fragment one that imports it among unseen lines.
-pub fn as_whole(text: &str, context: &Context, judge: impl FnOnce(&str, &Context) -> Vec<Finding>) -> Vec<Finding> {
+pub(crate) fn as_whole(
+    text: &str,
+    context: &Context,
+    judge: impl FnOnce(&str, &Context) -> Vec<Finding>,
+) -> Vec<Finding> {
     let importer = match scope_of(context.path) {
         None => return judge(text, context),
         Some(Scope::File) => format!("import {UNSEEN}\nimport {FRAGMENT}\n"),

@@ -5,17 +5,17 @@ use std::net::{IpAddr, Ipv4Addr};
 use super::{Release, knowledge::Behaviour};
 
 /// `strconv.Atoi`
-pub fn integer(text: &str) -> Option<i64> {
+pub(crate) fn integer(text: &str) -> Option<i64> {
     text.parse().ok()
 }
 
 /// `strconv.ParseUint` in base 10, which takes no sign.
-pub fn unsigned(text: &str) -> Option<u64> {
+pub(crate) fn unsigned(text: &str) -> Option<u64> {
     if text.starts_with('+') { None } else { text.parse().ok() }
 }
 
 /// `strconv.ParseUint` in base 0, where a prefix chooses the base.
-pub fn prefixed(text: &str) -> Option<u64> {
+pub(crate) fn prefixed(text: &str) -> Option<u64> {
     if text.starts_with('_') || text.ends_with('_') || text.contains("__") || text.contains('+') {
         return None;
     }
@@ -28,7 +28,7 @@ pub fn prefixed(text: &str) -> Option<u64> {
 }
 
 /// `strconv.ParseFloat`. A hexadecimal one passes as not-a-number, which no bound refuses.
-pub fn float(text: &str) -> Option<f64> {
+pub(crate) fn float(text: &str) -> Option<f64> {
     let lower = text.trim_start_matches(['+', '-']).to_ascii_lowercase();
     if lower.starts_with("0x") && lower.contains('p') {
         return Some(f64::NAN);
@@ -37,7 +37,7 @@ pub fn float(text: &str) -> Option<f64> {
 }
 
 /// `net.ParseIP`
-pub fn ip(text: &str, release: Release) -> Option<IpAddr> {
+pub(crate) fn ip(text: &str, release: Release) -> Option<IpAddr> {
     text.parse().ok().or_else(|| {
         let mut octets = text.split('.').map(|octet| u8::try_from(unsigned(octet)?).ok());
         let ip = Ipv4Addr::new(octets.next()??, octets.next()??, octets.next()??, octets.next()??);
@@ -46,19 +46,19 @@ pub fn ip(text: &str, release: Release) -> Option<IpAddr> {
 }
 
 /// An address that may end in `%zone`.
-pub fn scoped_ip(text: &str, release: Release) -> Option<IpAddr> {
+pub(crate) fn scoped_ip(text: &str, release: Release) -> Option<IpAddr> {
     ip(text.rsplit_once('%').map_or(text, |(address, _)| address), release)
 }
 
 /// `net.ParseCIDR`: the address as written, and the length of the prefix.
-pub fn cidr(text: &str, release: Release) -> Option<(IpAddr, u32)> {
+pub(crate) fn cidr(text: &str, release: Release) -> Option<(IpAddr, u32)> {
     let (address, bits) = text.split_once('/')?;
     let (address, bits) = (ip(address, release)?, unsigned(bits)?);
     (bits <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, bits as u32))
 }
 
 /// `net.SplitHostPort`, which judges neither part.
-pub fn split_host_port(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_host_port(text: &str) -> Option<(&str, &str)> {
     let (host, port) = text.rsplit_once(':')?;
     let host = match host.strip_prefix('[') {
         Some(bracketed) => bracketed.strip_suffix(']')?,
@@ -69,7 +69,7 @@ pub fn split_host_port(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The length of a string or character constant, given what follows its opening quote.
-pub fn quoted_length(quote: char, after: &str, may_span_lines: bool) -> Result<usize, &'static str> {
+pub(crate) fn quoted_length(quote: char, after: &str, may_span_lines: bool) -> Result<usize, &'static str> {
     let mut chars = after.char_indices();
     while let Some((index, c)) = chars.next() {
         match c {

@@ -5,23 +5,28 @@ pub mod check;
 pub mod codes;
 mod context;
 pub mod file;
-pub mod fragment;
+pub(crate) mod fragment;
 mod go;
-pub mod knowledge;
+mod knowledge;
 pub mod lexer;
 pub mod migrate;
-pub mod model;
+pub(crate) mod model;
 mod suggest;
 pub mod syntax;
 mod zones;
 
-pub use self::context::{Build, Context, Environment, Imported, Unknown};
 use self::context::{Release, WithImports};
+pub use self::{
+    context::{Build, Context, Environment, Imported, Unknown},
+    knowledge::Knowledge,
+    model::{FileNames, Outline, glob_matches, outline},
+    syntax::Document,
+};
 
 /// The largest Corefile that is read, imports included.
 pub const MAX_BYTES: usize = 16 << 20;
 /// The deepest nesting of blocks that is read.
-pub const MAX_NESTING: usize = 128;
+pub(crate) const MAX_NESTING: usize = 128;
 
 /// What the outermost lines of a file or snippet are, which depends on where it is imported.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,8 +10,9 @@ use serde_json::{Map, Value};
 use crate::{
     clusterctl::LABEL,
     kubernetes::{
-        compare::{self, FieldPath, Segment, Verdict},
-        managed_fields::{FIELD_MANAGER, children, entries},
+        FIELD_MANAGER, FieldPath, Segment,
+        compare::{self, Verdict},
+        managed_fields::{children, entries},
         text,
     },
 };
@@ -19,7 +20,7 @@ use crate::{
 const INSTALLERS: [&str; 2] = [FIELD_MANAGER, "clusterctl"];
 
 /// Whether clusterctl or this program wrote the object, which labels alone do not show.
-pub fn has_known_installer(live: &Value) -> bool {
+pub(crate) fn has_known_installer(live: &Value) -> bool {
     entries(live).any(|entry| INSTALLERS.contains(&text(&entry["manager"])))
 }
 
@@ -31,14 +32,14 @@ pub(super) fn is_installer(entry: &Value) -> bool {
 }
 
 /// The managers that installed `live`, this program among them.
-pub fn installers(live: &Value) -> Vec<String> {
+pub(crate) fn installers(live: &Value) -> Vec<String> {
     let others = entries(live).filter(|entry| is_installer(entry)).map(|entry| text(&entry["manager"]));
     let managers: BTreeSet<_> = others.chain([FIELD_MANAGER]).collect();
     managers.into_iter().map(str::to_owned).collect()
 }
 
 /// Who, other than an installer, last set the field.
-pub fn editor<'a>(live: &'a Value, path: &FieldPath) -> Option<&'a str> {
+pub(crate) fn editor<'a>(live: &'a Value, path: &FieldPath) -> Option<&'a str> {
     fn owns(fields: &Value, path: &[Segment]) -> bool {
         let Some((first, rest)) = path.split_first() else { return true };
         children(fields).any(|(segment, inner)| {
@@ -50,12 +51,12 @@ pub fn editor<'a>(live: &'a Value, path: &FieldPath) -> Option<&'a str> {
 }
 
 /// The fields that an installer wrote and `manifest` no longer has.
-pub fn dropped(manifest: &Value, live: &Value) -> Vec<FieldPath> {
+pub(crate) fn dropped(manifest: &Value, live: &Value) -> Vec<FieldPath> {
     lacking(manifest, live, entries(live).filter(|entry| is_installer(entry)))
 }
 
 /// The fields that others added and `manifest` lacks, each with its writer.
-pub fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, &'a str)> {
+pub(crate) fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, &'a str)> {
     let others = entries(live).filter(|entry| !is_installer(entry) && entry["manager"] != "kube-controller-manager");
     let fields = others.flat_map(|entry| {
         lacking(manifest, live, [entry].into_iter()).into_iter().map(move |path| (path, text(&entry["manager"])))
@@ -64,7 +65,7 @@ pub fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, &'a str
 }
 
 /// Whether the field is a note that Kubernetes, kubectl or this program keeps for itself.
-pub fn is_bookkeeping(path: &FieldPath) -> bool {
+pub(crate) fn is_bookkeeping(path: &FieldPath) -> bool {
     ["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "kubectl-kcp/"]
         .iter()
         .any(|start| path.field().starts_with(start))

@@ -9,18 +9,14 @@ use serde_json::Value;
 use super::authorship;
 use crate::{
     clusterctl::placeholders,
-    kubernetes::{
-        self,
-        compare::{self, FieldPath, Segment},
-        items, metadata, workload,
-    },
+    kubernetes::{self, FieldPath, Segment, compare, items, metadata, workload},
 };
 
-pub const GATES: &str = "--feature-gates";
+pub(crate) const GATES: &str = "--feature-gates";
 /// Names what was carried over, since `args` is ours again after that write.
-pub const ANNOTATION: &str = "kubectl-kcp/local-flags";
+pub(crate) const ANNOTATION: &str = "kubectl-kcp/local-flags";
 
-pub struct Flag<'a> {
+pub(crate) struct Flag<'a> {
     pub name: &'a str,
     pub value: &'a str,
     /// `--name=value`, or `--name` and `value`.
@@ -28,11 +24,11 @@ pub struct Flag<'a> {
 }
 
 /// Whether a container's field of this name holds flags.
-pub fn is_list(field: &str) -> bool {
+pub(crate) fn is_list(field: &str) -> bool {
     matches!(field, "args" | "command")
 }
 
-pub fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {
+pub(crate) fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {
     items(args).chunk_by(|_, next| !kubernetes::text(next).starts_with('-')).map(|words| {
         let first = kubernetes::text(&words[0]);
         let (name, value) = first.split_once('=').unwrap_or((first, words.get(1).map_or("", kubernetes::text)));
@@ -41,14 +37,14 @@ pub fn parse(args: &Value) -> impl Iterator<Item = Flag<'_>> {
 }
 
 impl<'a> Flag<'a> {
-    pub fn gates(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+    pub(crate) fn gates(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         let list = if self.name == GATES { self.value } else { "" };
         list.split(',').filter_map(|gate| gate.trim().split_once('='))
     }
 }
 
 /// A flag, or one gate of `--feature-gates`, that a live container has and its manifest lacks.
-pub struct Addition<'a> {
+pub(crate) struct Addition<'a> {
     container: &'a Value,
     pub name: &'a str,
     content: Content<'a>,
@@ -68,7 +64,7 @@ fn all_of(container: &Value) -> impl Iterator<Item = Addition<'_>> {
 }
 
 /// What may be local: an editor last wrote the container's `args`, or an earlier run carried it over.
-pub fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'a>> {
+pub(crate) fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'a>> {
     let carried: Vec<_> = metadata::annotation(live, ANNOTATION).unwrap_or_default().split(' ').collect();
     let edited = |container: &Value| {
         let mut path = ["spec", "template", "spec", "containers"].map(|field| Segment::Field(field.into())).to_vec();
@@ -86,18 +82,18 @@ pub fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'a>> {
 }
 
 impl Addition<'_> {
-    pub fn is_in(&self, object: &Value) -> bool {
+    pub(crate) fn is_in(&self, object: &Value) -> bool {
         workload::container(object, self.container)
             .is_some_and(|container| all_of(container).any(|own| own.name == self.name))
     }
 
     /// Whether it has a value, other than a gate's, which may be a credential.
-    pub fn has_value(&self) -> bool {
+    pub(crate) fn has_value(&self) -> bool {
         matches!(self.content, Content::Words(words) if words.len() > 1 || words[0] != self.name)
     }
 
     /// With `marked`, a slot stands for the value.
-    pub fn add_to(&self, object: &mut Value, marked: bool) {
+    pub(crate) fn add_to(&self, object: &mut Value, marked: bool) {
         let container = workload::containers_mut(object).find(|container| container["name"] == *self.container);
         let Some(Value::Object(container)) = container else { return };
         let Value::Array(args) = container.entry("args").or_insert(Value::Array(Vec::new())) else { return };
@@ -113,13 +109,13 @@ impl Addition<'_> {
     }
 }
 
-pub fn names(additions: &[Addition]) -> String {
+pub(crate) fn names(additions: &[Addition]) -> String {
     Vec::from_iter(additions.iter().map(|addition| addition.name).collect::<BTreeSet<_>>()).join(" ")
 }
 
 /// Gives each container its live `args` back where they say the same in another order, so that the
 /// place of an added flag restarts nothing.
-pub fn keep_order(manifest: &mut Value, live: &Value) {
+pub(crate) fn keep_order(manifest: &mut Value, live: &Value) {
     fn meaning(container: &Value) -> Vec<(&str, &str, &[Value])> {
         let flags = parse(&container["args"]).flat_map(|flag| {
             let own = (flag.name != GATES).then_some((flag.name, flag.value, flag.words));

@@ -6,10 +6,7 @@ use serde_json::Value;
 
 use super::{authorship, codes};
 use crate::{
-    clusterctl::{
-        catalog::Halt,
-        components::{Component, Components, Package},
-    },
+    clusterctl::{Component, Components, Halt, Package},
     kubernetes::{Identity, Input, Kind, ObjectRef, Selection, Snapshot, definitions, items, metadata},
     plan::Finding,
 };
@@ -44,22 +41,22 @@ fn require<T>(snapshot: &Snapshot, input: Input<T>, what: impl std::fmt::Display
     }
 }
 
-pub fn get<'a>(snapshot: &'a Snapshot, object: &ObjectRef) -> Result<Option<&'a Value>, Halt> {
+pub(crate) fn get<'a>(snapshot: &'a Snapshot, object: &ObjectRef) -> Result<Option<&'a Value>, Halt> {
     require(snapshot, snapshot.raw(object), object)
 }
 
-pub fn list<'a>(snapshot: &'a Snapshot, selection: &Selection) -> Result<Vec<&'a Value>, Halt> {
+pub(crate) fn list<'a>(snapshot: &'a Snapshot, selection: &Selection) -> Result<Vec<&'a Value>, Halt> {
     require(snapshot, snapshot.raw_list(selection), selection).map(Option::unwrap_or_default)
 }
 
 /// Like `collect`, but it goes on after the first that is pending, so that all are asked for at once.
-pub fn all<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<Vec<T>, Halt> {
+pub(crate) fn all<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<Vec<T>, Halt> {
     results.into_iter().collect::<Vec<_>>().into_iter().collect()
 }
 
 /// The live object for each of the components, in their order. Where the objects of a package are
 /// `listed` anyway, to find those to prune, only what the lists lack is read by name.
-pub fn counterparts<'a>(
+pub(crate) fn counterparts<'a>(
     snapshot: &'a Snapshot,
     components: &Components,
     listed: Option<&Package>,
@@ -75,7 +72,7 @@ pub fn counterparts<'a>(
     }))
 }
 
-pub fn labelled(kind: Kind, package: &Package) -> Selection {
+pub(crate) fn labelled(kind: Kind, package: &Package) -> Selection {
     // cert-manager's label alone decides for clusterctl. Users put a provider's on their own objects.
     let labels = package.labels().into_iter().skip(usize::from(*package == Package::CertManager));
     labels.fold(Selection::all(kind), |selection, (key, value)| selection.labelled(key, Some(&value)))
@@ -84,7 +81,7 @@ pub fn labelled(kind: Kind, package: &Package) -> Selection {
 /// The objects that an earlier release brought and this one lacks. Users copy labels to objects of
 /// their own, so `was_released` has to vouch for each; where it cannot tell, the field managers do. Those
 /// that Helm or a GitOps tool owns count only `for_owner`, in a plan that is for that tool to carry out.
-pub fn retired<'a>(
+pub(crate) fn retired<'a>(
     snapshot: &'a Snapshot,
     package: &Package,
     components: &Components,
@@ -136,7 +133,7 @@ fn selections(package: &Package, components: &Components) -> Vec<Selection> {
 }
 
 /// The objects that carry the package's labels, but are not among its components.
-pub fn surplus<'a>(
+pub(crate) fn surplus<'a>(
     snapshot: &'a Snapshot,
     package: &Package,
     components: &Components,

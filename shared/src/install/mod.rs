@@ -1,28 +1,27 @@
 //! Brings a cluster's objects in line with a release's components. cert-manager and the providers
 //! differ in when they do that, not in how.
 
-pub mod authorship;
-pub mod codes;
+pub(crate) mod authorship;
+pub(crate) mod codes;
 mod flags;
-pub mod live;
+pub(crate) mod live;
 mod registry;
 mod release;
 mod resets;
-pub mod sequence;
+mod sequence;
 mod storage;
 mod structure;
 mod undo;
 pub(crate) mod values;
-pub mod write;
+pub(crate) mod write;
 
-pub use self::release::{Changes, Release, not_ready};
+pub(crate) use self::release::not_ready;
+pub use self::{
+    release::{Changes, Release},
+    sequence::Sequence,
+};
 use crate::{
-    clusterctl::{
-        catalog::{Catalog, Halt, Source},
-        components::Components,
-        config::Config,
-        release::Tag,
-    },
+    clusterctl::{Catalog, Components, Config, Halt, Source, Tag},
     kubernetes::Snapshot,
     plan::{Plan, Status},
 };
@@ -44,7 +43,11 @@ impl<'a> Inputs<'a> {
     }
 
     /// The plan that a planner arrived at, or the one that says why it could not.
-    pub fn conclude<Facts: Default>(self, subject: &'static str, outcome: Result<Plan<Facts>, Halt>) -> Plan<Facts> {
+    pub(crate) fn conclude<Facts: Default>(
+        self,
+        subject: &'static str,
+        outcome: Result<Plan<Facts>, Halt>,
+    ) -> Plan<Facts> {
         let mut plan = match outcome {
             Ok(plan) => plan,
             Err(Halt::Pending) => Plan::unknown(subject, "not read yet", Vec::new()),

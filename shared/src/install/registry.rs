@@ -4,18 +4,14 @@ use serde_json::Value;
 
 use super::codes;
 use crate::{
-    clusterctl::{
-        catalog::Halt,
-        components::{Component, Components, Package},
-        images, placeholders,
-    },
+    clusterctl::{Component, Components, Halt, Package, images, placeholders},
     kubernetes::{Image, metadata, workload},
     plan::Finding,
 };
 
 /// `workloads` are the live ones of the package, and `previous` gives its installed release with today's
 /// configuration.
-pub fn check<'a>(
+pub(crate) fn check<'a>(
     package: &Package,
     components: &Components,
     component: &Component,

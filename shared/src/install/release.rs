@@ -5,23 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{
-    codes, live, registry,
-    sequence::Sequence,
+    Sequence, codes, live, registry,
     storage::{self, Migration},
     write::{self, Context, Previous, Write},
 };
 use crate::{
-    clusterctl::{
-        catalog::Halt,
-        components::{Component, Components, Package},
-    },
+    clusterctl::{Component, Components, Halt, Package},
     hint::Command,
     kubernetes::{
-        self, Identity, Image, Kind, ObjectRef, compare,
-        owner::{self, Owner},
-        view_of,
-        views::Deployment,
-        workload::{self, Rollout},
+        self, Deployment, Identity, Image, Kind, ObjectRef, Owner, Rollout, compare, owner, view_of, workload,
     },
     plan::{Finding, Step, Undo},
 };
@@ -75,7 +67,7 @@ impl<'a> Release<'a> {
     }
 
     /// The Deployments whose pods are not the release's.
-    pub fn outdated_deployments(&self) -> impl Iterator<Item = (&'a Component, &'a Value)> {
+    pub(crate) fn outdated_deployments(&self) -> impl Iterator<Item = (&'a Component, &'a Value)> {
         let existing = self.deployments().filter_map(|(component, live)| Some((component, live?)));
         existing.filter(|(component, live)| {
             let changed = compare::compare(&component.object, live).changed;
@@ -84,7 +76,7 @@ impl<'a> Release<'a> {
     }
 
     /// Objects that Helm, a GitOps tool or an operator would change back, each with its owner.
-    pub fn owned_by_others(&self) -> Vec<(&'a ObjectRef, Owner)> {
+    pub(crate) fn owned_by_others(&self) -> Vec<(&'a ObjectRef, Owner)> {
         // A release that was rendered by Helm carries Helm's label without being Helm's.
         let owned = self.existing().filter_map(|(component, live)| {
             let owner = owner::of(live).filter(|owner| owner::of(&component.object).as_ref() != Some(owner));
@@ -103,7 +95,7 @@ impl<'a> Release<'a> {
     }
 
     /// The tag of a live image that is newer than the release's, as after an upgrade by hand.
-    pub fn newer_image(&self) -> Option<String> {
+    pub(crate) fn newer_image(&self) -> Option<String> {
         let is_newer = |(live, wanted): &(Image, Image)| {
             live.name == wanted.name && live.pin.version().zip(wanted.pin.version()).is_some_and(|(a, b)| a > b)
         };
@@ -197,14 +189,14 @@ impl<'a> Release<'a> {
         }
     }
 
-    pub fn prune(&self, sequence: &mut Sequence) {
+    pub(crate) fn prune(&self, sequence: &mut Sequence) {
         sequence.together(self.retired.iter().map(|(reference, live)| {
             write::delete(reference, live, &format!(", which {} no longer has", self.package))
         }));
     }
 
     /// A finding for each Deployment that exists but does not serve in full.
-    pub fn not_ready(&self) -> Vec<Finding> {
+    pub(crate) fn not_ready(&self) -> Vec<Finding> {
         not_ready(self.deployments().filter_map(|(_, live)| live))
     }
 }
@@ -214,7 +206,7 @@ fn order(step: &Step) -> (bool, &str, Option<&str>) {
     (step.object.kind != Kind::CRD, &step.object.kind.kind, step.phrase.as_ref().map(|phrase| &*phrase.verb))
 }
 
-pub fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Finding> {
+pub(crate) fn not_ready<'a>(deployments: impl Iterator<Item = &'a Value>) -> Vec<Finding> {
     let findings = deployments.filter(|live| live.get("status").is_some()).filter_map(|live| {
         let deployment = ObjectRef::of(live)?;
         let finding = if workload::is_down(live) {
@@ -248,7 +240,7 @@ impl Changes<'_> {
     }
 
     /// The definitions after whose write the old controller cannot run again.
-    pub fn one_way(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn one_way(&self) -> impl Iterator<Item = &str> {
         let steps = self.writes.values().flatten().map(|write| &write.step);
         steps.filter(|step| step.undo == Undo::Impossible).map(|step| &*step.object.name)
     }

@@ -8,10 +8,7 @@ use serde_json::Value;
 
 use super::{codes, flags};
 use crate::{
-    clusterctl::{
-        components::Component,
-        placeholders::{self, Placeholder},
-    },
+    clusterctl::{Component, Placeholder, placeholders},
     kubernetes::{compare, metadata},
     plan::Finding,
 };
@@ -49,7 +46,7 @@ pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
 pub(super) const GATE: &str = " gate ";
 
 /// A live setting that would change only because its variables are not set.
-pub struct Reset<'a> {
+pub(crate) struct Reset<'a> {
     /// The live object that has the setting.
     pub holder: &'a Value,
     pub variables: BTreeSet<String>,
@@ -69,7 +66,7 @@ enum Evidence {
 
 /// `deployments` are all that the provider runs. A gate is followed to them by its name, since a
 /// release may rename a Deployment or a container.
-pub fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&'a Value]) -> Vec<Reset<'a>> {
+pub(crate) fn find<'a>(component: &Component, live: Option<&'a Value>, deployments: &[&'a Value]) -> Vec<Reset<'a>> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let (wanted, own) = (settings(&component.object), live.map(settings).unwrap_or_default());
     let mut resets = Vec::new();
@@ -125,7 +122,7 @@ fn weigh(marked: &str, live: &str, holder: &Value) -> Option<Evidence> {
 impl Reset<'_> {
     /// `previous` is the holder as the installed release gives it with today's variables. Only a
     /// gate's `true` or `false` is printed.
-    pub fn judge(&self, previous: Option<&Value>) -> Option<Finding> {
+    pub(crate) fn judge(&self, previous: Option<&Value>) -> Option<Finding> {
         let Self { live, new, .. } = self;
         let (title, variable) = (metadata::title(self.holder), listed(&self.variables));
         let is_switch = [live, new].iter().all(|value| value.parse::<bool>().is_ok());
@@ -152,13 +149,13 @@ pub(super) fn listed(variables: &BTreeSet<String>) -> String {
 }
 
 /// A change in words, and how to decide it.
-pub struct ValueChange {
+pub(crate) struct ValueChange {
     what: String,
     fix: String,
 }
 
 impl ValueChange {
-    pub fn of_field(field: &str, object: &str, variables: &BTreeSet<String>) -> Self {
+    pub(crate) fn of_field(field: &str, object: &str, variables: &BTreeSet<String>) -> Self {
         let variables = listed(variables);
         Self {
             what: format!("`{field}` of {object} would change"),
@@ -166,7 +163,7 @@ impl ValueChange {
         }
     }
 
-    pub fn for_lack_of(self, variables: &BTreeSet<String>) -> Finding {
+    pub(crate) fn for_lack_of(self, variables: &BTreeSet<String>) -> Finding {
         let verb = if variables.len() == 1 { "is" } else { "are" };
         let message = format!("{}, because {} {verb} not set", self.what, listed(variables));
         codes::VARIABLE_RESET.error(message).with_fix(self.fix)

@@ -45,7 +45,7 @@ impl Sequence {
     }
 
     /// Waits for each Deployment that no earlier call waited for.
-    pub fn await_rollouts<'a>(&mut self, deployments: impl IntoIterator<Item = &'a ObjectRef>, required: bool) {
+    pub(crate) fn await_rollouts<'a>(&mut self, deployments: impl IntoIterator<Item = &'a ObjectRef>, required: bool) {
         let new: Vec<_> =
             deployments.into_iter().filter(|&deployment| self.awaited.insert(deployment.clone())).collect();
         self.together(new.into_iter().map(|deployment| {
@@ -57,7 +57,7 @@ impl Sequence {
         }));
     }
 
-    pub fn await_established<'a>(&mut self, definitions: impl IntoIterator<Item = &'a ObjectRef>) {
+    pub(crate) fn await_established<'a>(&mut self, definitions: impl IntoIterator<Item = &'a ObjectRef>) {
         self.together(definitions.into_iter().map(|crd| {
             let until = Wait::Condition { condition: "Established".to_owned() };
             Step::wait("", crd, until, true).phrased("wait for", " to be served", "")
@@ -65,13 +65,13 @@ impl Sequence {
     }
 
     /// The ids of the steps that `add` adds.
-    pub fn ids_of(&mut self, add: impl FnOnce(&mut Self)) -> Vec<StepId> {
+    pub(crate) fn ids_of(&mut self, add: impl FnOnce(&mut Self)) -> Vec<StepId> {
         let before = self.steps.len();
         add(self);
         self.steps.with_ids().skip(before).map(|(id, _)| id).collect()
     }
 
-    pub fn into_steps(self) -> Steps {
+    pub(crate) fn into_steps(self) -> Steps {
         self.steps
     }
 }

@@ -2,21 +2,21 @@
 
 use serde_json::Value;
 
-use super::{codes, sequence::Sequence};
+use super::{Sequence, codes};
 use crate::{
     kubernetes::{Edit, Kind, ObjectRef, definitions, items, metadata, path, text},
     plan::{Action, Finding, Step},
 };
 
 /// Objects of a kind may still be stored in versions other than its current one.
-pub struct Migration<'a> {
+pub(crate) struct Migration<'a> {
     live: &'a Value,
     version: &'a str,
     /// The server would refuse the new definition without it.
     pub is_needed: bool,
 }
 
-pub fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration<'a>>, Box<Finding>> {
+pub(crate) fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration<'a>>, Box<Finding>> {
     let Some(version) = definitions::storage_version(live) else { return Ok(None) };
     let name = metadata::name(live);
     let is_kept = |version: &str| items(&new["spec"]["versions"]).iter().any(|kept| kept["name"] == version);
@@ -41,7 +41,7 @@ pub fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration<'a>>, 
 }
 
 impl Migration<'_> {
-    pub fn add_to(&self, sequence: &mut Sequence) {
+    pub(crate) fn add_to(&self, sequence: &mut Sequence) {
         let (name, version, spec) = (metadata::name(self.live), self.version, &self.live["spec"]);
         // Any served version will do: the server stores what it is sent in the storage version.
         let mut served = items(&spec["versions"]).iter().filter(|candidate| candidate["served"] == true);

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::{authorship, flags};
 use crate::{
-    clusterctl::{components::Component, placeholders},
+    clusterctl::{Component, placeholders},
     kubernetes::{
-        self,
-        compare::{self, FieldPath, Segment, Verdict},
+        self, FieldPath, Segment,
+        compare::{self, Verdict},
         items,
     },
 };
@@ -21,7 +21,7 @@ use crate::{
 type Variables = BTreeSet<String>;
 
 /// A field that a write changes, and that unset variables have a part in.
-pub struct Suspect<'a> {
+pub(crate) struct Suspect<'a> {
     pub path: &'a FieldPath,
     pub variables: Variables,
     marked: &'a Value,
@@ -30,7 +30,7 @@ pub struct Suspect<'a> {
 }
 
 /// `paths` are the fields that writing the component changes or removes.
-pub fn suspects<'a>(
+pub(crate) fn suspects<'a>(
     component: &'a Component,
     live: &'a Value,
     paths: impl Iterator<Item = &'a FieldPath>,
@@ -99,7 +99,7 @@ fn within(marked: &Value, wanted: &Value, live: &Value) -> Variables {
 impl Suspect<'_> {
     /// `previous` is the object as the installed release gives it with today's variables. What that
     /// accounts for is the new release's own change.
-    pub fn is_reset(&self, previous: Option<&Value>) -> bool {
+    pub(crate) fn is_reset(&self, previous: Option<&Value>) -> bool {
         let previous = previous.map_or(&Value::Null, |object| self.path.find(object));
         let [wanted, previous, live] = [self.wanted, previous, self.live].map(|value| self.parts(value));
         let verdict = |ours: &Value, live: &Value| compare::whole(self.path.field(), ours, live);

@@ -18,19 +18,19 @@ fn restoring(description: String, reference: &ObjectRef, action: Action, manifes
 }
 
 /// `before` is the manifest with the live values of the fields that differ.
-pub fn of_update(reference: &ObjectRef, before: &Value, live: &Value) -> Undo {
+pub(crate) fn of_update(reference: &ObjectRef, before: &Value, live: &Value) -> Undo {
     let uid = metadata::uid(live);
     let apply = Action::Apply { manifest: before.clone(), uid, takes_over: authorship::installers(live) };
     restoring(format!("restore {reference}"), reference, apply, before)
 }
 
-pub fn of_delete(reference: &ObjectRef, live: &Value) -> Undo {
+pub(crate) fn of_delete(reference: &ObjectRef, live: &Value) -> Undo {
     let mut manifest = live.clone();
     components::tidy(&mut manifest);
     restoring(format!("create {reference} again"), reference, Action::Create { manifest: manifest.clone() }, &manifest)
 }
 
-pub fn of_create(reference: &ObjectRef) -> Undo {
+pub(crate) fn of_create(reference: &ObjectRef) -> Undo {
     if super::live::NEVER_PRUNED.contains(&&*reference.kind.kind) {
         return Undo::Needless;
     }
@@ -40,7 +40,7 @@ pub fn of_create(reference: &ObjectRef) -> Undo {
 
 /// A definition is never taken back, since the old schema would drop what was stored meanwhile. The old
 /// controller can work with the new one only if it serves, stores and converts as before.
-pub fn of_definition(new: &Value, live: &Value) -> Undo {
+pub(crate) fn of_definition(new: &Value, live: &Value) -> Undo {
     fn served(crd: &Value) -> BTreeSet<&str> {
         items(&crd["spec"]["versions"]).iter().filter(|it| it["served"] == true).map(|it| text(&it["name"])).collect()
     }

@@ -9,14 +9,14 @@ use super::{
     resets::{GATE, listed, settings},
 };
 use crate::{
-    clusterctl::{components::Component, placeholders},
+    clusterctl::{Component, placeholders},
     kubernetes::{self, compare, workload},
     plan::Finding,
     text::is_switch,
 };
 
 /// An error for each feature gate or Boolean flag that a variable gives a value on which the controller would exit.
-pub fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> Vec<Finding> {
+pub(crate) fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> Vec<Finding> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let wanted = settings(&component.object);
     let findings = marked.iter().filter_map(|(path, text)| {
@@ -44,14 +44,14 @@ pub fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> V
 }
 
 /// A live setting that gets another value from a variable.
-pub struct Replacement {
+pub(crate) struct Replacement {
     path: String,
     live: String,
     variables: BTreeSet<String>,
 }
 
 /// Leaves out switches and images, which a plan shows.
-pub fn replacements(component: &Component, live: &Value) -> Vec<Replacement> {
+pub(crate) fn replacements(component: &Component, live: &Value) -> Vec<Replacement> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let (wanted, mut own) = (settings(&component.object), settings(live));
     let found = marked.into_iter().filter_map(|(path, text)| {
@@ -67,7 +67,11 @@ pub fn replacements(component: &Component, live: &Value) -> Vec<Replacement> {
 
 /// `previous` is the object as the installed release gives it with today's variables. Where that is the
 /// live value, the new release only words it differently.
-pub fn warn_of(mut replacements: Vec<Replacement>, component: &Component, previous: Option<&Value>) -> Option<Finding> {
+pub(crate) fn warn_of(
+    mut replacements: Vec<Replacement>,
+    component: &Component,
+    previous: Option<&Value>,
+) -> Option<Finding> {
     let previous = previous.map(settings).unwrap_or_default();
     replacements.retain(|it| previous.get(&it.path) != Some(&it.live));
     let variables: BTreeSet<_> = replacements.iter().flat_map(|it| it.variables.iter().cloned()).collect();
@@ -82,7 +86,7 @@ pub fn warn_of(mut replacements: Vec<Replacement>, component: &Component, previo
 }
 
 /// Each image and feature gate that changes, as `old → new`.
-pub fn transitions(manifest: &Value, live: &Value) -> Vec<String> {
+pub(crate) fn transitions(manifest: &Value, live: &Value) -> Vec<String> {
     fn gates(container: &Value) -> BTreeMap<&str, &str> {
         let flags = flags::parse(&container["command"]).chain(flags::parse(&container["args"]));
         flags.flat_map(|flag| flag.gates()).filter(|(_, value)| is_switch(value)).collect()

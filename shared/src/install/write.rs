@@ -10,15 +10,10 @@ use super::{
     structure, undo, values,
 };
 use crate::{
-    clusterctl::{
-        PROVIDER_LABEL,
-        catalog::Halt,
-        components::{Component, Components},
-        placeholders,
-    },
+    clusterctl::{Component, Components, Halt, PROVIDER_LABEL, placeholders},
     kubernetes::{
-        self, Kind, ObjectRef, apply,
-        compare::{self, FieldPath, Verdict},
+        self, FieldPath, Kind, ObjectRef, apply,
+        compare::{self, Verdict},
         managed_fields, metadata, workload,
     },
     plan::{Action, Disclosure, Finding, Step, Trial},
@@ -26,18 +21,18 @@ use crate::{
 };
 
 /// On a Deployment that an upgrade scaled to zero: `REPLICAS VERSION`, what it had and where it goes.
-pub const PAUSED: &str = "kubectl-kcp/paused-for-upgrade";
+pub(crate) const PAUSED: &str = "kubectl-kcp/paused-for-upgrade";
 
 /// The replicas that a Deployment runs, or ran before it was paused.
-pub fn replicas(live: &Value) -> u64 {
+pub(crate) fn replicas(live: &Value) -> u64 {
     let paused = metadata::annotation(live, PAUSED).and_then(|note| note.split(' ').next()?.parse().ok());
     paused.unwrap_or(0).max(live["spec"]["replicas"].as_u64().unwrap_or(1))
 }
 
 /// The installed release's own components, if they can be had. Asking may cost a download.
-pub type Previous<'a, 'c> = &'a dyn Fn() -> Result<Option<&'c Components>, Halt>;
+pub(crate) type Previous<'a, 'c> = &'a dyn Fn() -> Result<Option<&'c Components>, Halt>;
 
-pub struct Context<'a, 'c> {
+pub(crate) struct Context<'a, 'c> {
     /// Doubtful differences count, and fields that the release dropped are looked for.
     pub upgrading: bool,
     pub diff: bool,
@@ -51,21 +46,21 @@ pub struct Context<'a, 'c> {
     pub deployments: &'a [&'a Value],
 }
 
-pub struct Write {
+pub(crate) struct Write {
     /// Set when the object has to be deleted first.
     pub delete: Option<Step>,
     pub step: Step,
 }
 
 /// `why` follows the object in the description.
-pub fn delete(reference: &ObjectRef, live: &Value, why: &str) -> Step {
+pub(crate) fn delete(reference: &ObjectRef, live: &Value, why: &str) -> Step {
     let step = Step::new("", reference, Action::Delete { uid: metadata::uid(live), resource_version: None });
     Step { undo: undo::of_delete(reference, live), ..step.phrased("delete", why, "") }
 }
 
 impl<'c> Context<'_, 'c> {
     /// `pause` is the note with which an earlier step scales the object to zero, if one does.
-    pub fn plan(
+    pub(crate) fn plan(
         &self,
         component: &Component,
         live: Option<&Value>,
@@ -408,7 +403,7 @@ mod tests {
     use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
     use super::*;
-    use crate::clusterctl::{components::Package, config::Config, provider::Provider};
+    use crate::clusterctl::{Config, Package, Provider};
 
     /// Values made of the names that the rules look for, in shapes that they do not expect.
     fn any_value() -> impl Strategy<Value = Value> {

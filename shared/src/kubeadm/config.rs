@@ -10,7 +10,7 @@ use crate::{
     yaml,
 };
 
-pub const KEY: &str = "ClusterConfiguration";
+pub(crate) const KEY: &str = "ClusterConfiguration";
 
 /// The two keys that choose CoreDNS's image. Empty means unset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,13 +77,13 @@ impl<'a> KubeadmConfig<'a> {
     }
 
     /// The edit of the ConfigMap that makes `text` its ClusterConfiguration.
-    pub fn edit_to(&self, text: String) -> Edit {
+    pub(crate) fn edit_to(&self, text: String) -> Edit {
         let mut edit = Edit::of(self.raw);
         edit.set(&path!["data", KEY], text);
         edit
     }
 
-    pub fn with_dns_image(&self, wanted: &DnsImage) -> Option<String> {
+    pub(crate) fn with_dns_image(&self, wanted: &DnsImage) -> Option<String> {
         let present = &self.settings.dns.image;
         let keys = [
             ("imageRepository", &present.image_repository, &wanted.image_repository),

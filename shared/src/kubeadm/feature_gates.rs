@@ -23,7 +23,7 @@ static FEATURE_GATES: LazyLock<Vec<FeatureGate>> = LazyLock::new(|| {
 });
 
 /// The gates in a ClusterConfiguration that `version` no longer knows, with their values.
-pub fn removed_gates(configuration: &Value, version: Version) -> Vec<(&'static FeatureGate, &Value)> {
+pub(crate) fn removed_gates(configuration: &Value, version: Version) -> Vec<(&'static FeatureGate, &Value)> {
     let removed = FEATURE_GATES.iter().filter(|gate| gate.removed <= version);
     removed.filter_map(|gate| Some((gate, configuration["featureGates"].get(gate.name)?))).collect()
 }

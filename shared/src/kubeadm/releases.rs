@@ -48,7 +48,7 @@ impl Kubeadm {
     }
 
     /// The first kubeadm that can migrate from `coredns`.
-    pub fn first_to_know(coredns: Version) -> Option<Self> {
+    pub(crate) fn first_to_know(coredns: Version) -> Option<Self> {
         RELEASES.iter().find(|row| row.coredns >= coredns).copied()
     }
 
@@ -93,7 +93,7 @@ impl Kubeadm {
 pub const REGISTRY: &str = "registry.k8s.io";
 
 /// Kubernetes' registry until 2023, which gets no new images.
-pub const FROZEN_REGISTRY: &str = "k8s.gcr.io";
+pub(crate) const FROZEN_REGISTRY: &str = "k8s.gcr.io";
 
 #[cfg(test)]
 mod tests {

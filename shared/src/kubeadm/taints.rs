@@ -1,10 +1,10 @@
 //! The label and the taint of control-plane Nodes, under their old and their new name.
 
-use crate::kubernetes::views::{Taint, Toleration};
+use crate::kubernetes::{Taint, Toleration};
 
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 pub const MASTER: &str = "node-role.kubernetes.io/master";
-pub const NO_SCHEDULE: &str = "NoSchedule";
+pub(crate) const NO_SCHEDULE: &str = "NoSchedule";
 
 pub fn is_master_taint(taint: &Taint) -> bool {
     taint.key == MASTER

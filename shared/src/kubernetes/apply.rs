@@ -7,8 +7,7 @@
 use serde_json::Value;
 
 use super::{
-    compare::{self, FieldPath, Segment},
-    items,
+    FieldPath, Segment, compare, items,
     managed_fields::{self, children},
 };
 
@@ -28,7 +27,7 @@ fn part<'a>(fields: &'a Value, segment: &Segment) -> &'a Value {
 }
 
 /// `installers` are the field managers that wrote earlier manifests. Of `live`, only the metadata is read.
-pub fn removals(manifest: &Value, live: &Value, installers: &[String]) -> Vec<Removal> {
+pub(crate) fn removals(manifest: &Value, live: &Value, installers: &[String]) -> Vec<Removal> {
     fn visit(ours: &Value, theirs: &Value, wanted: &Value, path: &mut Vec<Segment>, found: &mut Vec<Removal>) {
         for (segment, ours) in children(ours) {
             let (theirs, wanted) = (part(theirs, &segment), segment.find(wanted));

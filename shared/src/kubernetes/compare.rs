@@ -25,7 +25,7 @@ impl Segment {
     }
 
     /// Whether it names this item of a list.
-    pub fn is_of(&self, item: &Value) -> bool {
+    pub(crate) fn is_of(&self, item: &Value) -> bool {
         matches!(self, Self::Item(key) if has_key(item, key))
     }
 
@@ -109,7 +109,7 @@ fn key_field(list: &str) -> Option<&'static str> {
 }
 
 /// What identifies `item` in such a list.
-pub fn key_of(list: &str, item: &Value) -> Option<Map<String, Value>> {
+pub(crate) fn key_of(list: &str, item: &Value) -> Option<Map<String, Value>> {
     let field = if list == "ports" && item.get("containerPort").is_some() { "containerPort" } else { key_field(list)? };
     let mut key = Map::from_iter([(field.to_owned(), item.get(field)?.clone())]);
     if list == "ports" {
@@ -119,7 +119,7 @@ pub fn key_of(list: &str, item: &Value) -> Option<Map<String, Value>> {
 }
 
 /// Whether `value` says no more than leaving `field` out would.
-pub fn is_default(field: &str, value: &Value) -> bool {
+pub(crate) fn is_default(field: &str, value: &Value) -> bool {
     static DEFAULTS: LazyLock<Vec<(&str, Value)>> = LazyLock::new(|| {
         let parse = |json| serde_json::from_str(json).expect("JSON that the tests read");
         let rows = crate::table::rows(include_str!("../../data/api-defaults.txt"));
@@ -140,7 +140,7 @@ fn is_empty(value: &Value) -> bool {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Comparison {
+pub(crate) struct Comparison {
     pub changed: Vec<FieldPath>,
     /// Where only the server could tell: a `false`, `0` or `""` that the live object lacks, or a field
     /// that only the live object has inside a value that is replaced whole.
@@ -148,13 +148,13 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Same,
     Doubtful,
     Changed,
 }
 
-pub fn compare(manifest: &Value, live: &Value) -> Comparison {
+pub(crate) fn compare(manifest: &Value, live: &Value) -> Comparison {
     let mut comparison = Comparison::default();
     for (field, value) in manifest.as_object().into_iter().flatten().filter(|(field, _)| *field != "apiVersion") {
         comparison.visit(&mut vec![Segment::Field(field.clone())], field, value, &live[field]);
@@ -199,7 +199,7 @@ impl Comparison {
 }
 
 /// Compares a value that a write replaces whole.
-pub fn whole(field: &str, wanted: &Value, live: &Value) -> Verdict {
+pub(crate) fn whole(field: &str, wanted: &Value, live: &Value) -> Verdict {
     let worst = |verdicts: &mut dyn Iterator<Item = Verdict>| verdicts.max().unwrap_or(Verdict::Same);
     match (wanted, live) {
         (Value::Null, _) => Verdict::Same,
@@ -224,7 +224,7 @@ pub fn whole(field: &str, wanted: &Value, live: &Value) -> Verdict {
 }
 
 /// Whether the live map has an entry that `wanted` lacks, and that is no default.
-pub fn has_extra(wanted: &Value, live: &Value) -> bool {
+pub(crate) fn has_extra(wanted: &Value, live: &Value) -> bool {
     let mut extra = live.as_object().into_iter().flatten().filter(|(name, _)| wanted.get(name).is_none());
     extra.any(|(name, value)| value.as_object().is_some_and(Map::is_empty) || !is_default(name, value))
 }

@@ -103,7 +103,7 @@ impl<'a> Deserializer<'a> for NullAsEmpty<'a> {
 }
 
 /// Reads `labels:` with nothing after it as Kubernetes does: as empty.
-pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)

@@ -12,18 +12,18 @@ const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningReq
     PriorityClass PriorityLevelConfiguration RuntimeClass StorageClass ValidatingAdmissionPolicy \
     ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment ExtensionConfig";
 
-pub fn is_cluster_scoped(kind: &str) -> bool {
+pub(crate) fn is_cluster_scoped(kind: &str) -> bool {
     CLUSTER_SCOPED.split_whitespace().any(|known| known == kind)
 }
 
 /// The well-known ones, and those that `objects` define.
-pub fn cluster_scoped_kinds<'a>(objects: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
+pub(crate) fn cluster_scoped_kinds<'a>(objects: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
     let defined = objects.filter(|object| kind(object) == Kind::CRD.kind && object["spec"]["scope"] == "Cluster");
     let defined = defined.map(|crd| text(&crd["spec"]["names"]["kind"]));
     CLUSTER_SCOPED.split_whitespace().chain(defined).map(str::to_owned).collect()
 }
 
 /// The version that a CustomResourceDefinition stores its objects in.
-pub fn storage_version(crd: &Value) -> Option<&str> {
+pub(crate) fn storage_version(crd: &Value) -> Option<&str> {
     items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true)?["name"].as_str()
 }

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{compare::Segment, metadata, text};
+use super::{Segment, metadata, text};
 
 pub fn entries(live: &Value) -> impl Iterator<Item = &Value> {
     metadata::managers(live).iter().filter(|entry| entry["subresource"] != "status")
 }
 
-pub fn children(fields: &Value) -> impl Iterator<Item = (Segment, &Value)> {
+pub(crate) fn children(fields: &Value) -> impl Iterator<Item = (Segment, &Value)> {
     fields.as_object().into_iter().flatten().filter_map(|(key, inner)| match key.split_once(':')? {
         ("f", name) => Some((Segment::Field(name.to_owned()), inner)),
         ("k", key) => Some((Segment::Item(serde_json::from_str(key).ok()?), inner)),

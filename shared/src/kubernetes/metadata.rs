@@ -50,7 +50,7 @@ pub fn label<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["labels"].get(key).map(text)
 }
 
-pub fn is_deleting(object: &Value) -> bool {
+pub(crate) fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
@@ -72,7 +72,7 @@ pub fn owner<'a>(object: &'a Value, kind: &Kind) -> Option<&'a str> {
     owners(object).find(of_kind)?["name"].as_str()
 }
 
-pub fn has_controller(object: &Value) -> bool {
+pub(crate) fn has_controller(object: &Value) -> bool {
     owners(object).any(|owner| owner["controller"] == true)
 }
 

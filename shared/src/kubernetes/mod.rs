@@ -1,28 +1,42 @@
 //! Kubernetes' own objects: how to name, read, compare and patch them.
 
 pub mod apply;
-pub mod compare;
+pub(crate) mod compare;
 mod decode;
-pub mod definitions;
-pub mod image;
+pub(crate) mod definitions;
+mod image;
 mod input;
 pub mod managed_fields;
 pub mod metadata;
-pub mod nodes;
+mod nodes;
 mod object;
-pub mod owner;
+pub(crate) mod owner;
 mod patch;
 pub mod reading;
 mod snapshot;
-pub mod views;
+mod views;
 pub mod workload;
 
 pub(crate) use self::patch::path;
 pub use self::{
-    decode::{items, null_as_default, text, view_of},
-    image::{Image, Pin},
+    compare::{FieldPath, Segment},
+    decode::{items, text, view_of},
+    image::{Image, Pin, parse_repository},
     input::{Gap, Input},
+    managed_fields::FIELD_MANAGER,
+    metadata::{LAST_APPLIED, Metadata},
     object::{Identity, Kind, Object, ObjectRef},
+    owner::Owner,
     patch::{ConditionalPatch, Edit, Path},
+    reading::{ApiServer, Resources, ServerError},
     snapshot::{Keys, Query, Selection, Snapshot},
+    views::{
+        ClusterRole, ClusterRoleBinding, ConfigMap, ConfigMapSource, Container, Deployment, HttpGet, Node, NodeSpec,
+        PodSpec, PolicyRule, Port, RbacSubject, Service, Taint, Toleration, VolumeMount,
+    },
+    workload::Rollout,
+};
+pub(crate) use self::{
+    decode::null_as_default,
+    nodes::{every_node, kubelet_version},
 };

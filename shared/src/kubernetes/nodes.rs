@@ -14,10 +14,10 @@ const KEPT: &[Keys] = &[
 ];
 
 /// With its taints, its kubelet's version and the Cluster API object that owns it.
-pub fn every_node() -> Selection {
+pub(crate) fn every_node() -> Selection {
     Selection::all(Kind::NODE).keeping(KEPT)
 }
 
-pub fn kubelet_version(node: &Value) -> Option<Version> {
+pub(crate) fn kubelet_version(node: &Value) -> Option<Version> {
     node["status"]["nodeInfo"]["kubeletVersion"].as_str()?.parse().ok()
 }

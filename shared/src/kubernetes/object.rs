@@ -14,27 +14,27 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub const CLUSTER_ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "ClusterRole");
-    pub const CLUSTER_ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding");
+    pub(crate) const CLUSTER_ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "ClusterRole");
+    pub(crate) const CLUSTER_ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding");
     pub const CONFIG_MAP: Self = Self::new("v1", "ConfigMap");
     pub const CRD: Self = Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment");
     pub const NAMESPACE: Self = Self::new("v1", "Namespace");
-    pub const NODE: Self = Self::new("v1", "Node");
+    pub(crate) const NODE: Self = Self::new("v1", "Node");
     pub const POD: Self = Self::new("v1", "Pod");
     pub const REPLICA_SET: Self = Self::new("apps/v1", "ReplicaSet");
     pub const ROLE: Self = Self::new("rbac.authorization.k8s.io/v1", "Role");
-    pub const ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "RoleBinding");
+    pub(crate) const ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "RoleBinding");
     pub const SECRET: Self = Self::new("v1", "Secret");
-    pub const SERVICE: Self = Self::new("v1", "Service");
-    pub const VALIDATING_WEBHOOKS: Self =
+    pub(crate) const SERVICE: Self = Self::new("v1", "Service");
+    pub(crate) const VALIDATING_WEBHOOKS: Self =
         Self::new("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
 
     pub const fn new(api_version: &'static str, kind: &'static str) -> Self {
         Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind) }
     }
 
-    pub fn group_and_version(&self) -> (&str, &str) {
+    pub(crate) fn group_and_version(&self) -> (&str, &str) {
         self.api_version.split_once('/').unwrap_or(("", &self.api_version))
     }
 

@@ -39,7 +39,7 @@ const MANAGERS: &[(&str, &str)] = &[
 
 const OPERATOR_API: &str = "operator.cluster.x-k8s.io/";
 
-pub fn of(object: &Value) -> Option<Owner> {
+pub(crate) fn of(object: &Value) -> Option<Owner> {
     let metadata = &object["metadata"];
     let marker = |key: &str| metadata["labels"][key].as_str().or(metadata["annotations"][key].as_str());
     let marked = MARKERS.iter().find_map(|&(key, required, tool, source)| match (marker(key)?, required) {

@@ -78,7 +78,7 @@ impl Edit {
     }
 
     /// Makes the patch conditional on a field that it does not change but relies on.
-    pub fn require(&mut self, path: &Pointer) {
+    pub(crate) fn require(&mut self, path: &Pointer) {
         let covered = |earlier: &Path| path.starts_with(earlier);
         if self.tested.iter().map(|test| &test.path).chain(&self.absent).any(covered) {
             return;

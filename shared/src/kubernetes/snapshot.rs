@@ -53,7 +53,7 @@ impl Selection {
         Self { secret_type: Some(secret_type), ..self }
     }
 
-    pub fn keeping(self, fields: &'static [Keys]) -> Self {
+    pub(crate) fn keeping(self, fields: &'static [Keys]) -> Self {
         Self { kept: Some(fields), ..self }
     }
 
@@ -195,7 +195,7 @@ impl Snapshot {
         })
     }
 
-    pub fn server_version(&self) -> Option<Version> {
+    pub(crate) fn server_version(&self) -> Option<Version> {
         let Self::Cluster(answers) = self else { return None };
         ask(answers, Query::ServerVersion).into_present()?["gitVersion"].as_str()?.parse().ok()
     }

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{metadata::Metadata, null_as_default};
+use super::{Metadata, null_as_default};
 
 /// Declares views in which every field may be missing or null.
 macro_rules! views {
@@ -128,7 +128,7 @@ impl<'de> Deserialize<'de> for Port {
 
 impl PodSpec {
     /// The names of the ConfigMaps in its volumes.
-    pub fn config_map_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn config_map_names(&self) -> impl Iterator<Item = &str> {
         self.volumes.iter().flat_map(Volume::config_maps).map(|source| source.name.as_str())
     }
 }
@@ -145,7 +145,7 @@ impl ConfigMap {
         self.data.keys().chain(self.binary_data.keys())
     }
 
-    pub fn has_key(&self, key: &str) -> bool {
+    pub(crate) fn has_key(&self, key: &str) -> bool {
         self.data.contains_key(key) || self.binary_data.contains_key(key)
     }
 }

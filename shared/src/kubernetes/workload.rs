@@ -2,11 +2,7 @@
 
 use serde_json::Value;
 
-use super::{
-    items,
-    metadata::kind,
-    views::{Condition, Deployment, PodSpec},
-};
+use super::{Deployment, PodSpec, items, metadata::kind, views::Condition};
 
 /// Where an object of this kind keeps the spec of its pods.
 fn pod_spec(kind: &str) -> Option<&'static str> {
@@ -18,7 +14,7 @@ fn pod_spec(kind: &str) -> Option<&'static str> {
     }
 }
 
-pub fn is_workload(object: &Value) -> bool {
+pub(crate) fn is_workload(object: &Value) -> bool {
     pod_spec(kind(object)).is_some()
 }
 
@@ -33,7 +29,7 @@ pub fn container<'a>(object: &'a Value, name: &Value) -> Option<&'a Value> {
     containers(object).find(|container| container["name"] == *name)
 }
 
-pub fn containers_mut(object: &mut Value) -> impl Iterator<Item = &mut Value> {
+pub(crate) fn containers_mut(object: &mut Value) -> impl Iterator<Item = &mut Value> {
     let spec = pod_spec(kind(object)).and_then(|pointer| object.pointer_mut(pointer)?.as_object_mut());
     let lists = spec.into_iter().flatten().filter(|(key, _)| CONTAINER_LISTS.contains(&key.as_str()));
     lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
@@ -85,7 +81,7 @@ impl Deployment {
 
     /// Whether the controller has begun to roll out a template and not yet seen that through.
     /// Pods that fail after it has are no rollout.
-    pub fn is_rolling_out(&self) -> bool {
+    pub(crate) fn is_rolling_out(&self) -> bool {
         let seen = self.status.observed_generation;
         let finished = self
             .condition("Progressing")

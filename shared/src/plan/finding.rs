@@ -22,10 +22,11 @@ macro_rules! codes {
     ($($(#[doc = $line:literal])+ $constant:ident = $name:literal;)+) => {
         $(
             $(#[doc = $line])+
+            #[allow(unreachable_pub)]
             pub const $constant: $crate::plan::Code =
                 $crate::plan::Code { name: $name, explanation: concat!($($line),+).trim_ascii() };
         )+
-        pub const ALL: &[$crate::plan::Code] = &[$($constant),+];
+        pub(crate) const ALL: &[$crate::plan::Code] = &[$($constant),+];
     };
 }
 pub(crate) use codes;
@@ -142,7 +143,7 @@ impl Finding {
         self
     }
 
-    pub fn with_details(mut self, details: impl IntoIterator<Item = String>) -> Self {
+    pub(crate) fn with_details(mut self, details: impl IntoIterator<Item = String>) -> Self {
         self.details.extend(details);
         self
     }
@@ -153,16 +154,16 @@ impl Finding {
     }
 
     /// As [`Self::on`], for a message that names the object.
-    pub fn naming(self, object: &ObjectRef) -> Self {
+    pub(crate) fn naming(self, object: &ObjectRef) -> Self {
         Self { names_object: true, ..self.on(object) }
     }
 
-    pub fn blaming(self, culprit: impl Into<String>) -> Self {
+    pub(crate) fn blaming(self, culprit: impl Into<String>) -> Self {
         Self { culprit: culprit.into(), ..self }
     }
 
     /// The word at fault. With the code, it tells one fault from another wherever its line is, and on any release.
-    pub fn culprit(&self) -> &str {
+    pub(crate) fn culprit(&self) -> &str {
         let Some(Excerpt { text, underline }) = &self.excerpt else { return &self.culprit };
         let offset = |column| text.char_indices().nth(column).map_or(text.len(), |(offset, _)| offset);
         &text[offset(underline.start)..offset(underline.end)]

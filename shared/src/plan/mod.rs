@@ -105,14 +105,14 @@ impl<Facts: Default> Plan<Facts> {
 
 impl<Facts> Plan<Facts> {
     /// A blocked plan takes none, so that no script can run half of one.
-    pub fn with_steps(self, steps: Steps) -> Self {
+    pub(crate) fn with_steps(self, steps: Steps) -> Self {
         if self.status == Status::Blocked || steps.is_empty() {
             return self;
         }
         Self { status: Status::Ready, steps: steps.finish(), ..self }
     }
 
-    pub fn map_facts<Other>(self, convert: impl FnOnce(Facts) -> Other) -> Plan<Other> {
+    pub(crate) fn map_facts<Other>(self, convert: impl FnOnce(Facts) -> Other) -> Plan<Other> {
         let Self { subject, cluster, status, summary, facts, findings, steps, outages, environment } = self;
         Plan { subject, cluster, status, summary, facts: convert(facts), findings, steps, outages, environment }
     }

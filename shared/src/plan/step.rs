@@ -221,7 +221,7 @@ impl Step {
     }
 
     /// Describes the step by its object, with words before and after it.
-    pub fn phrased(self, verb: &str, ending: &str, detail: &str) -> Self {
+    pub(crate) fn phrased(self, verb: &str, ending: &str, detail: &str) -> Self {
         let phrase = Phrase { verb: verb.to_owned(), ending: ending.to_owned(), detail: detail.to_owned() };
         Self { description: format!("{verb} {}{ending}{detail}", self.object), phrase: Some(phrase), ..self }
     }

@@ -13,13 +13,13 @@ impl Steps {
         StepId(self.0.len())
     }
 
-    pub fn push_after(&mut self, earlier: impl IntoIterator<Item = StepId>, mut step: Step) -> StepId {
+    pub(crate) fn push_after(&mut self, earlier: impl IntoIterator<Item = StepId>, mut step: Step) -> StepId {
         step.depends_on.extend(earlier);
         self.push(step)
     }
 
     /// Adds steps that each depend on the write before them, and the first on `earlier`.
-    pub fn push_in_turn(&mut self, mut earlier: Option<StepId>, steps: impl IntoIterator<Item = Step>) {
+    pub(crate) fn push_in_turn(&mut self, mut earlier: Option<StepId>, steps: impl IntoIterator<Item = Step>) {
         for step in steps {
             let is_write = !step.is_wait();
             let id = self.push_after(earlier, step);
@@ -39,7 +39,7 @@ impl Steps {
     }
 
     /// Makes each step depend on the last earlier one that writes the same object.
-    pub fn chain_by_object(&mut self) {
+    pub(crate) fn chain_by_object(&mut self) {
         let mut last_write = HashMap::new();
         for (step, id) in self.0.iter_mut().zip(ids()) {
             let key = (step.cluster.clone(), step.object.clone());
@@ -48,7 +48,7 @@ impl Steps {
         }
     }
 
-    pub fn with_ids(&self) -> impl Iterator<Item = (StepId, &Step)> {
+    pub(crate) fn with_ids(&self) -> impl Iterator<Item = (StepId, &Step)> {
         ids().zip(&self.0)
     }
 

@@ -16,8 +16,8 @@ use super::{
 use crate::{
     kubeadm::NAMESPACE,
     kubernetes::{
-        Edit, Gap, Kind, Object, ObjectRef, Selection, items, null_as_default, path,
-        views::{ClusterRole as Role, ClusterRoleBinding as Binding, PolicyRule},
+        ClusterRole as Role, ClusterRoleBinding as Binding, Edit, Gap, Kind, Object, ObjectRef, PolicyRule, Selection,
+        items, null_as_default, path,
     },
     plan::Step,
 };
@@ -49,7 +49,7 @@ fn broad_subject(binding: &Binding) -> Option<usize> {
     position(ALL_TOKENS).filter(|_| position(NODE_TOKENS).is_none())
 }
 
-pub fn token_groups(state: &State) -> Checked {
+pub(crate) fn token_groups(state: &State) -> Checked {
     let [bootstrap, approval] = [KUBELET_BOOTSTRAP, CSR_APPROVAL].map(|grant| state.get::<Binding>(&grant.binding()));
     let (bootstrap, approval) = (bootstrap?, approval?);
     let is_old = |binding: &Option<Object<Binding>>, role: &str| {
@@ -104,7 +104,7 @@ fn replacement(binding: &ObjectRef, steps: Vec<Step>) -> Repair {
     Repair { grants_rights: true, ..Repair::new(message, Some(binding), steps) }
 }
 
-pub fn csr_approval(state: &State) -> Checked {
+pub(crate) fn csr_approval(state: &State) -> Checked {
     match rebind::steps(state, &CSR_APPROVAL, OLD_APPROVAL_ROLE)? {
         steps if steps.is_empty() => CSR_APPROVAL.ensure_when_named(state),
         steps => Ok(Some(replacement(&CSR_APPROVAL.binding(), steps))),
@@ -121,7 +121,7 @@ fn added_rules<'a>(role: &'a Object<Role>) -> impl Iterator<Item = (&'a PolicyRu
     role.view.rules.iter().zip(items(&role.raw["rules"])).filter(move |(rule, _)| !is_stock(rule))
 }
 
-pub fn cluster_info(state: &State) -> Checked {
+pub(crate) fn cluster_info(state: &State) -> Checked {
     let (binding, role) = (CLUSTER_INFO.binding(), CLUSTER_INFO.role());
     let old_reference = ObjectRef { name: OLD_CLUSTER_INFO_ROLE.to_owned(), ..role.clone() };
     let (old, new) = (state.get::<Role>(&old_reference), state.get::<Role>(&role));

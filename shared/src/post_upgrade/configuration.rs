@@ -7,13 +7,10 @@ use super::{
     state::{Checked, Consent, Repair, State},
 };
 use crate::{
-    cluster_api::objects::patch_command,
+    cluster_api::patch_command,
     hint::Fix,
-    kubeadm::{
-        FROZEN_REGISTRY, Kubeadm, KubeadmConfig, REGISTRY,
-        feature_gates::{FeatureGate, removed_gates},
-    },
-    kubernetes::{Edit, ObjectRef, path, views::ConfigMap},
+    kubeadm::{FROZEN_REGISTRY, FeatureGate, Kubeadm, KubeadmConfig, REGISTRY, removed_gates},
+    kubernetes::{ConfigMap, Edit, ObjectRef, path},
     plan::{Finding, Severity, Step},
     version::Version,
     yaml,
@@ -45,7 +42,7 @@ fn edited(config: &KubeadmConfig, text: Option<String>, message: String, order: 
     repair
 }
 
-pub fn cluster_status(state: &State) -> Checked {
+pub(crate) fn cluster_status(state: &State) -> Checked {
     let reference = KubeadmConfig::reference();
     let Some(config_map) = state.get::<ConfigMap>(&reference)? else { return Ok(None) };
     let mut edit = Edit::of(config_map.raw);
@@ -59,7 +56,7 @@ pub fn cluster_status(state: &State) -> Checked {
     Ok(Some(repair))
 }
 
-pub fn image_repository(state: &State) -> Checked {
+pub(crate) fn image_repository(state: &State) -> Checked {
     let config = state.kubeadm_config()?.filter(|config| has_frozen_registry(&config.document, state.running));
     Ok(config.map(|config| {
         let (message, order) = (frozen(&KubeadmConfig::reference()), format!("Set imageRepository to {REGISTRY}"));
@@ -67,7 +64,7 @@ pub fn image_repository(state: &State) -> Checked {
     }))
 }
 
-pub fn feature_gates(state: &State) -> Checked {
+pub(crate) fn feature_gates(state: &State) -> Checked {
     let Some(config) = state.kubeadm_config()? else { return Ok(None) };
     // A KCP writes its own gates here before it upgrades, so only workers that join until then matter.
     let version = if state.request.control_plane.is_some() { state.running } else { state.target };
@@ -92,7 +89,7 @@ pub fn feature_gates(state: &State) -> Checked {
 
 /// A change to a KCP's configuration replaces its Machines, so it is never a step. It is best made
 /// together with the change of version.
-pub fn of_control_plane(reference: &ObjectRef, kcp: &Value, target: Version) -> Vec<Finding> {
+pub(crate) fn of_control_plane(reference: &ObjectRef, kcp: &Value, target: Version) -> Vec<Finding> {
     let configuration = &kcp["spec"]["kubeadmConfigSpec"]["clusterConfiguration"];
     let fix = |change: Value| {
         let spec = json!({"kubeadmConfigSpec": {"clusterConfiguration": change}});

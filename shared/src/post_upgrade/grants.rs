@@ -5,25 +5,22 @@ use serde_json::{Value, json};
 use super::state::{Checked, Consent, Repair, State};
 use crate::{
     kubeadm::{KubeadmConfig, NAMESPACE},
-    kubernetes::{
-        Edit, Kind, ObjectRef, path,
-        views::{ClusterRoleBinding as Binding, RbacSubject},
-    },
+    kubernetes::{ClusterRoleBinding as Binding, Edit, Kind, ObjectRef, RbacSubject, path},
     plan::Step,
     version::Version,
 };
 
-pub const RBAC: &str = "rbac.authorization.k8s.io";
+pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 /// Every bootstrap token is in this group.
-pub const ALL_TOKENS: &str = "system:bootstrappers";
+pub(crate) const ALL_TOKENS: &str = "system:bootstrappers";
 /// The tokens that may join Nodes.
-pub const NODE_TOKENS: &str = "system:bootstrappers:kubeadm:default-node-token";
+pub(crate) const NODE_TOKENS: &str = "system:bootstrappers:kubeadm:default-node-token";
 const JOINING: &[(&str, &str)] = &[("Group", NODE_TOKENS)];
 const JOINING_AND_JOINED: &[(&str, &str)] = &[("Group", "system:nodes"), ("Group", NODE_TOKENS)];
 const HARDENING: &str = "it may have been removed on purpose";
 
 /// A binding, and its role.
-pub struct Grant {
+pub(crate) struct Grant {
     pub name: &'static str,
     pub namespace: Option<&'static str>,
     pub role: Role,
@@ -37,14 +34,14 @@ pub struct Grant {
     pub is_for_joining: bool,
 }
 
-pub enum Role {
+pub(crate) enum Role {
     /// One that the API server creates.
     BuiltIn(&'static str),
     /// Named like the binding, with `get` on a resource, or on the one object of it that is named.
     Get(&'static str, Option<&'static str>),
 }
 
-pub const KUBELET_BOOTSTRAP: Grant = Grant {
+pub(crate) const KUBELET_BOOTSTRAP: Grant = Grant {
     name: "kubeadm:kubelet-bootstrap",
     namespace: None,
     role: Role::BuiltIn("system:node-bootstrapper"),
@@ -54,7 +51,7 @@ pub const KUBELET_BOOTSTRAP: Grant = Grant {
     is_for_joining: true,
 };
 
-pub const CSR_APPROVAL: Grant = Grant {
+pub(crate) const CSR_APPROVAL: Grant = Grant {
     name: "kubeadm:node-autoapprove-bootstrap",
     namespace: None,
     role: Role::BuiltIn("system:certificates.k8s.io:certificatesigningrequests:nodeclient"),
@@ -74,7 +71,7 @@ const CERTIFICATE_ROTATION: Grant = Grant {
     is_for_joining: false,
 };
 
-pub const CLUSTER_INFO: Grant = Grant {
+pub(crate) const CLUSTER_INFO: Grant = Grant {
     name: "kubeadm:bootstrap-signer-clusterinfo",
     namespace: Some("kube-public"),
     role: Role::Get("configmaps", Some("cluster-info")),
@@ -104,7 +101,7 @@ const GET_NODES: Grant = Grant {
     is_for_joining: true,
 };
 
-pub const KUBELET_CONFIG: Grant = Grant {
+pub(crate) const KUBELET_CONFIG: Grant = Grant {
     name: "kubeadm:kubelet-config",
     namespace: Some(NAMESPACE),
     role: Role::Get("configmaps", Some("kubelet-config")),
@@ -139,7 +136,7 @@ const KUBELET_CLIENT: Grant = Grant {
 const KUBELET_CLIENT_SINCE: [Version; 4] =
     [Version::new(1, 33, 12), Version::new(1, 34, 8), Version::new(1, 35, 5), Version::new(1, 36, 1)];
 
-pub fn manifest(reference: &ObjectRef, content: Value) -> Value {
+pub(crate) fn manifest(reference: &ObjectRef, content: Value) -> Value {
     let mut manifest = json!({"apiVersion": reference.kind.api_version, "kind": reference.kind.kind});
     manifest["metadata"] = json!({"name": reference.name, "namespace": reference.namespace});
     // Merging into nothing drops the nulls.
@@ -150,7 +147,7 @@ pub fn manifest(reference: &ObjectRef, content: Value) -> Value {
     whole
 }
 
-pub fn is_group(subject: &RbacSubject, name: &str) -> bool {
+pub(crate) fn is_group(subject: &RbacSubject, name: &str) -> bool {
     subject.kind == "Group" && subject.name == name
 }
 
@@ -159,22 +156,22 @@ impl Grant {
         self.namespace.map_or_else(|| in_cluster.named(name), |namespace| in_namespace.within(namespace, name))
     }
 
-    pub fn binding(&self) -> ObjectRef {
+    pub(crate) fn binding(&self) -> ObjectRef {
         self.object(Kind::CLUSTER_ROLE_BINDING, Kind::ROLE_BINDING, self.name)
     }
 
-    pub fn role(&self) -> ObjectRef {
+    pub(crate) fn role(&self) -> ObjectRef {
         let name = if let Role::BuiltIn(name) = self.role { name } else { self.name };
         self.object(Kind::CLUSTER_ROLE, Kind::ROLE, name)
     }
 
-    pub fn role_ref(&self) -> Value {
+    pub(crate) fn role_ref(&self) -> Value {
         let role = self.role();
         json!({"apiGroup": RBAC, "kind": role.kind.kind, "name": role.name})
     }
 
     /// `None` for a role that is not kubeadm's to create.
-    pub fn rule(&self) -> Option<Value> {
+    pub(crate) fn rule(&self) -> Option<Value> {
         let Role::Get(resource, name) = self.role else { return None };
         let mut rule = json!({"apiGroups": [""], "resources": [resource], "verbs": ["get"]});
         if let Some(name) = name {
@@ -184,7 +181,7 @@ impl Grant {
     }
 
     /// Creates what is missing. A role that exists is someone's choice, and stays as it is.
-    pub fn ensure(&self, state: &State) -> Checked {
+    pub(crate) fn ensure(&self, state: &State) -> Checked {
         let (reference, role) = (self.binding(), self.role());
         let has_role = self.rule().map_or(Ok(true), |_| state.exists(&role));
         let binding = state.get::<Binding>(&reference)?;
@@ -244,12 +241,12 @@ impl Grant {
     }
 
     /// For one that kubeadm has always created, so that only a person can have removed it.
-    pub fn ensure_when_named(&self, state: &State) -> Checked {
+    pub(crate) fn ensure_when_named(&self, state: &State) -> Checked {
         Ok(self.ensure(state)?.map(|repair| repair.only_when_named(HARDENING)))
     }
 
     /// For one that gives join tokens more, which is unwelcome where joining by token was turned off.
-    pub fn ensure_for_tokens(&self, state: &State) -> Checked {
+    pub(crate) fn ensure_for_tokens(&self, state: &State) -> Checked {
         let Some(repair) = self.ensure(state)? else { return Ok(None) };
         Ok(Some(match state.exists(&KUBELET_BOOTSTRAP.binding())? {
             true => repair,
@@ -258,25 +255,25 @@ impl Grant {
     }
 }
 
-pub fn kubelet_bootstrap(state: &State) -> Checked {
+pub(crate) fn kubelet_bootstrap(state: &State) -> Checked {
     KUBELET_BOOTSTRAP.ensure_when_named(state)
 }
 
-pub fn certificate_rotation(state: &State) -> Checked {
+pub(crate) fn certificate_rotation(state: &State) -> Checked {
     CERTIFICATE_ROTATION.ensure_when_named(state)
 }
 
-pub fn config_access(state: &State) -> Checked {
+pub(crate) fn config_access(state: &State) -> Checked {
     let repair = CONFIG_ACCESS.ensure_for_tokens(state);
     if state.exists(&KubeadmConfig::reference())? { repair } else { Ok(None) }
 }
 
-pub fn get_nodes(state: &State) -> Checked {
+pub(crate) fn get_nodes(state: &State) -> Checked {
     let precedes_upgrade = state.crosses(Version::new(1, 18, 0));
     Ok(GET_NODES.ensure_for_tokens(state)?.map(|repair| Repair { precedes_upgrade, ..repair }))
 }
 
-pub fn cluster_admins(state: &State) -> Checked {
+pub(crate) fn cluster_admins(state: &State) -> Checked {
     match state.crosses(Version::new(1, 29, 0)) {
         true => Ok(CLUSTER_ADMINS.ensure(state)?.map(|repair| Repair { precedes_upgrade: true, ..repair })),
         // Deleting it is how a leaked admin.conf is revoked.
@@ -284,7 +281,7 @@ pub fn cluster_admins(state: &State) -> Checked {
     }
 }
 
-pub fn kubelet_client(state: &State) -> Checked {
+pub(crate) fn kubelet_client(state: &State) -> Checked {
     let Some(mut repair) = KUBELET_CLIENT.ensure(state)? else { return Ok(None) };
     let State { running, target, .. } = *state;
     let since = KUBELET_CLIENT_SINCE.into_iter().find(|since| since.minor_release() == target.minor_release());

@@ -11,9 +11,8 @@ use super::{
 use crate::{
     kubeadm::NAMESPACE,
     kubernetes::{
-        Gap, Kind, Object, ObjectRef, Selection,
-        nodes::every_node,
-        views::{ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap},
+        ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap, Gap, Kind, Object, ObjectRef, Selection,
+        every_node,
     },
     plan::Step,
     text::some_of,
@@ -45,7 +44,7 @@ fn old_config_maps<'a>(state: &State<'a>) -> Result<Vec<Object<'a, ConfigMap>>, 
     old.into_iter().filter_map(Result::transpose).collect()
 }
 
-pub fn unversioned(state: &State) -> Checked {
+pub(crate) fn unversioned(state: &State) -> Checked {
     let (exists, access) = (state.exists(&reference()), KUBELET_CONFIG.ensure_for_tokens(state));
     if exists == Ok(true) {
         return access;
@@ -111,7 +110,7 @@ fn additions(
     lines
 }
 
-pub fn leftovers(state: &State) -> Checked {
+pub(crate) fn leftovers(state: &State) -> Checked {
     let (config_maps, roles, bindings) = (
         old_config_maps(state),
         state.in_kube_system::<Role>(Kind::ROLE),

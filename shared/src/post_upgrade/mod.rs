@@ -18,9 +18,10 @@ use serde_json::Value;
 
 use crate::{kubernetes::ObjectRef, version::Version};
 
+pub(crate) use self::planner::running_version;
 pub use self::{
     migrations::{Gate, MIGRATIONS, Migration},
-    planner::{Entry, RepairFacts, Standing, plan, running_version},
+    planner::{Entry, RepairFacts, Standing, plan},
 };
 
 pub const SUBJECT: &str = "post-upgrade";

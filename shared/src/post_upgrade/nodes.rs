@@ -7,11 +7,8 @@ use super::state::{Checked, Repair, State};
 use crate::{
     kubeadm::taints::{self, CONTROL_PLANE, MASTER},
     kubernetes::{
-        Edit, Gap, Keys, Kind, Object, Selection, items,
-        metadata::Metadata,
-        nodes::kubelet_version,
+        Edit, Gap, Keys, Kind, Metadata, NodeSpec, Object, Selection, Taint, Toleration, items, kubelet_version,
         null_as_default, path, view_of,
-        views::{NodeSpec, Taint, Toleration},
     },
     plan::Step,
     text::some_of,
@@ -29,7 +26,7 @@ const WORKLOADS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::new("apps/v1", "DaemonSet"
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Node {
+pub(crate) struct Node {
     metadata: Metadata,
     #[serde(deserialize_with = "null_as_default")]
     spec: NodeSpec,
@@ -40,7 +37,7 @@ fn labelled<'a>(state: &State<'a>, label: &str) -> Result<Vec<Object<'a, Node>>,
 }
 
 /// Two selections, so that a large cluster's workers are not read.
-pub fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap> {
+pub(crate) fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap> {
     let (old, new) = (labelled(state, MASTER), labelled(state, CONTROL_PLANE));
     let mut nodes: Vec<_> = old?.into_iter().chain(new?).collect();
     nodes.sort_by(|one, other| one.reference.cmp(&other.reference));
@@ -49,7 +46,7 @@ pub fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap
 }
 
 /// The names of those whose kubelet, and so most likely whose kubeadm, is older than `version`.
-pub fn older_than(nodes: &[Object<Node>], version: Version) -> Option<String> {
+pub(crate) fn older_than(nodes: &[Object<Node>], version: Version) -> Option<String> {
     let old = nodes.iter().filter(|node| kubelet_version(node.raw).is_some_and(|kubelet| kubelet < version));
     Some(some_of(old.map(|node| &node.reference.name))).filter(|names| !names.is_empty())
 }
@@ -81,14 +78,14 @@ fn add_label(edit: &mut Edit) {
     edit.set(&path!["metadata", "labels", CONTROL_PLANE], "");
 }
 
-pub fn control_plane_label(state: &State) -> Checked {
+pub(crate) fn control_plane_label(state: &State) -> Checked {
     let mut nodes = labelled(state, MASTER)?;
     nodes.retain(lacks_label);
     let steps = nodes.iter().filter_map(|node| patch(node, "Add the control-plane label", add_label));
     Ok(repair_of(&nodes, &format!("the `master` label and not {CONTROL_PLANE}"), steps))
 }
 
-pub fn master_label(state: &State) -> Checked {
+pub(crate) fn master_label(state: &State) -> Checked {
     let nodes = labelled(state, MASTER)?;
     let steps = if_named(state, &nodes).iter().filter_map(|node| {
         patch(node, "Remove the master label", |edit| {
@@ -105,7 +102,7 @@ pub fn master_label(state: &State) -> Checked {
     }))
 }
 
-pub fn master_taint(state: &State) -> Checked {
+pub(crate) fn master_taint(state: &State) -> Checked {
     let replaces = state.running >= MASTER_TAINT_REMOVED;
     let (fault, description) = match replaces {
         true => (format!("the taint {MASTER}, which kubeadm dropped in 1.25"), "Replace the master taint"),

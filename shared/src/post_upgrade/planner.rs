@@ -11,7 +11,7 @@ use super::{
     state::{Consent, Repair, State},
 };
 use crate::{
-    cluster_api::objects::command_for,
+    cluster_api::command_for,
     hint::{Command, Fix, Subcommand},
     kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::{Gap, ObjectRef, Snapshot, owner},
@@ -64,7 +64,7 @@ struct Draft {
     gaps: Vec<(&'static str, Gap)>,
 }
 
-pub fn running_version(snapshot: &Snapshot) -> Option<Version> {
+pub(crate) fn running_version(snapshot: &Snapshot) -> Option<Version> {
     snapshot.server_version().or_else(|| KubeadmConfig::read(snapshot).present()?.kubernetes())
 }
 

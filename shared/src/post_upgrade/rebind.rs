@@ -10,11 +10,11 @@ use super::{
     state::State,
 };
 use crate::{
-    kubernetes::{Edit, Gap, Object, ObjectRef, path, views::ClusterRoleBinding as Binding},
+    kubernetes::{ClusterRoleBinding as Binding, Edit, Gap, Object, ObjectRef, path},
     plan::Step,
 };
 
-pub fn stand_in(grant: &Grant) -> ObjectRef {
+pub(crate) fn stand_in(grant: &Grant) -> ObjectRef {
     ObjectRef { name: format!("kubectl-kcp:{}", grant.name), ..grant.binding() }
 }
 
@@ -26,7 +26,7 @@ fn like(model: &Value, reference: &ObjectRef, grant: &Grant) -> Value {
 }
 
 /// Empty unless the binding refers to `old_role`, or an earlier replacement was cut short.
-pub fn steps(state: &State, grant: &Grant, old_role: &str) -> Result<Vec<Step>, Gap> {
+pub(crate) fn steps(state: &State, grant: &Grant, old_role: &str) -> Result<Vec<Step>, Gap> {
     let (reference, spare) = (grant.binding(), stand_in(grant));
     let (binding, left) = (state.get::<Binding>(&reference), state.get::<Binding>(&spare));
     // Files seldom hold a stand-in, and say nothing by lacking it.

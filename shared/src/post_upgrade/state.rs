@@ -14,9 +14,9 @@ use crate::{
 };
 
 /// `None` means that nothing is due.
-pub type Checked = Result<Option<Repair>, Gap>;
+pub(crate) type Checked = Result<Option<Repair>, Gap>;
 
-pub struct Repair {
+pub(crate) struct Repair {
     /// What is wrong, in one line.
     pub message: String,
     pub object: Option<ObjectRef>,
@@ -33,7 +33,7 @@ pub struct Repair {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Consent {
+pub(crate) enum Consent {
     Implied,
     /// Applied only when named, for this reason.
     Needed(String),
@@ -46,7 +46,11 @@ pub enum Consent {
 }
 
 impl Repair {
-    pub fn new(message: impl Into<String>, object: Option<&ObjectRef>, steps: impl IntoIterator<Item = Step>) -> Self {
+    pub(crate) fn new(
+        message: impl Into<String>,
+        object: Option<&ObjectRef>,
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Self {
         Self {
             message: message.into(),
             object: object.cloned(),
@@ -60,7 +64,7 @@ impl Repair {
         }
     }
 
-    pub fn only_when_named(mut self, reason: impl Into<String>) -> Self {
+    pub(crate) fn only_when_named(mut self, reason: impl Into<String>) -> Self {
         if self.consent == Consent::Implied {
             self.consent = Consent::Needed(reason.into());
         }
@@ -70,7 +74,7 @@ impl Repair {
 
 /// The cluster as it will be once the steps planned so far are done.
 #[derive(Clone, Copy)]
-pub struct State<'a> {
+pub(crate) struct State<'a> {
     pub snapshot: &'a Snapshot,
     pub request: &'a RepairRequest<'a>,
     /// `None` is deleted.
@@ -107,7 +111,7 @@ impl<'a> State<'a> {
         }
     }
 
-    pub fn get<View: Deserialize<'a>>(&self, wanted: &ObjectRef) -> Result<Option<Object<'a, View>>, Gap> {
+    pub(crate) fn get<View: Deserialize<'a>>(&self, wanted: &ObjectRef) -> Result<Option<Object<'a, View>>, Gap> {
         let object = self.raw(wanted).and_then(|raw| match view_of(raw) {
             Ok(view) => Input::Present(Object { reference: wanted.clone(), raw, view }),
             Err(reason) => Input::Unreadable(reason),
@@ -115,12 +119,12 @@ impl<'a> State<'a> {
         known(object, wanted)
     }
 
-    pub fn exists(&self, wanted: &ObjectRef) -> Result<bool, Gap> {
+    pub(crate) fn exists(&self, wanted: &ObjectRef) -> Result<bool, Gap> {
         Ok(known(self.raw(wanted), wanted)?.is_some())
     }
 
     /// The stored objects that are selected, each as planned.
-    pub fn list<View: Deserialize<'a>>(&self, selection: &Selection) -> Result<Vec<Object<'a, View>>, Gap> {
+    pub(crate) fn list<View: Deserialize<'a>>(&self, selection: &Selection) -> Result<Vec<Object<'a, View>>, Gap> {
         let mut objects = Vec::new();
         for stored in known(self.snapshot.raw_list(selection), selection)?.into_iter().flatten() {
             let Some(ObjectRef { name, namespace, .. }) = ObjectRef::of(stored) else { continue };
@@ -133,24 +137,24 @@ impl<'a> State<'a> {
         Ok(objects)
     }
 
-    pub fn in_kube_system<View: Deserialize<'a>>(&self, kind: Kind) -> Result<Vec<Object<'a, View>>, Gap> {
+    pub(crate) fn in_kube_system<View: Deserialize<'a>>(&self, kind: Kind) -> Result<Vec<Object<'a, View>>, Gap> {
         self.list(&Selection::all(kind).within(NAMESPACE))
     }
 
-    pub fn kubeadm_config(&self) -> Result<Option<KubeadmConfig<'a>>, Gap> {
+    pub(crate) fn kubeadm_config(&self) -> Result<Option<KubeadmConfig<'a>>, Gap> {
         let reference = KubeadmConfig::reference();
         known(self.raw(&reference).and_then(KubeadmConfig::of), reference)
     }
 
     /// Whether a KCP is to reach the target by joining new Machines with tokens.
-    pub fn upgrades_by_token(&self) -> bool {
+    pub(crate) fn upgrades_by_token(&self) -> bool {
         let has_file =
             |kcp: &Value| kcp["spec"]["kubeadmConfigSpec"]["joinConfiguration"]["discovery"]["file"].is_object();
         self.target > self.running && self.request.control_plane.is_some_and(|(_, kcp)| !has_file(kcp))
     }
 
     /// Whether the upgrade goes from below `version` to it or beyond.
-    pub fn crosses(&self, version: Version) -> bool {
+    pub(crate) fn crosses(&self, version: Version) -> bool {
         self.running < version && version <= self.target
     }
 }

@@ -6,12 +6,7 @@ use super::{
     queue::{Item, Move, source},
 };
 use crate::{
-    clusterctl::{
-        self,
-        catalog::Halt,
-        provider::{Provider, Type},
-        release::{self, Tag},
-    },
+    clusterctl::{self, Halt, Provider, Tag, Type, release},
     install::{Inputs, live},
     kubernetes::{Kind, definitions},
     plan::Finding,
@@ -32,14 +27,18 @@ fn installed_contract<'a>(inputs: Inputs<'a>, core: &Entry) -> Result<&'a str, H
 }
 
 /// The contract that the cluster's core provider will implement, if it has one.
-pub fn core_contract<'a>(inputs: Inputs<'a>, inventory: &Inventory, items: &[Item]) -> Result<Option<&'a str>, Halt> {
+pub(crate) fn core_contract<'a>(
+    inputs: Inputs<'a>,
+    inventory: &Inventory,
+    items: &[Item],
+) -> Result<Option<&'a str>, Halt> {
     match items.iter().find(|item| item.provider.kind == Type::Core && item.action() != Move::Keep) {
         Some(core) => inputs.catalog.contract(&core.source, &core.tag).map(Some),
         None => inventory.core().map(|core| installed_contract(inputs, core)).transpose(),
     }
 }
 
-pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], faults: &mut Faults) {
+pub(crate) fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], faults: &mut Faults) {
     let moving: Vec<_> = items.iter().filter(|item| item.action() != Move::Keep).collect();
     let contracts: Vec<_> =
         moving.iter().map(|item| faults.take(inputs.catalog.contract(&item.source, &item.tag))).collect();
@@ -82,7 +81,7 @@ pub fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], fa
 }
 
 /// The last series that one upgrade of the provider may reach, if there is a limit.
-pub fn furthest_series(provider: &Provider, from: &Tag) -> Option<(u64, u64)> {
+pub(crate) fn furthest_series(provider: &Provider, from: &Tag) -> Option<(u64, u64)> {
     let rule = clusterctl::fact("skew");
     let (since, minors): (Tag, u64) =
         rule[0].parse().ok().zip(rule[1].parse().ok()).expect("a rule that the tests read");
@@ -90,7 +89,7 @@ pub fn furthest_series(provider: &Provider, from: &Tag) -> Option<(u64, u64)> {
     (provider.is_default() && !since.is_after(from)).then_some((major, minor.saturating_add(minors)))
 }
 
-pub fn check_versions(inventory: &Inventory, items: &[Item]) -> Vec<Finding> {
+pub(crate) fn check_versions(inventory: &Inventory, items: &[Item]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for Item { provider, tag, installed, .. } in items {
         let Some(Entry { version: from, .. }) = installed else { continue };

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::queue::Move;
 use crate::{
     cert_manager::CertManagerFacts,
-    clusterctl::{provider::Type, release::Tag},
+    clusterctl::{Tag, Type},
 };
 
 #[derive(Clone, Debug, Serialize)]

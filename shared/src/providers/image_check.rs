@@ -26,7 +26,7 @@ const CONTAINER_FIELDS: [&str; 6] = ["name", "image", "imagePullPolicy", "securi
 /// Ends a pod that a killed run left behind.
 const LIFETIME_SECONDS: u32 = 900;
 
-pub fn reference(deployment: &ObjectRef) -> ObjectRef {
+pub(crate) fn reference(deployment: &ObjectRef) -> ObjectRef {
     Kind::POD.within(deployment.namespace.clone().unwrap_or_default(), format!("{}-image-check", deployment.name))
 }
 
@@ -36,7 +36,7 @@ fn only(fields: &[&str], object: &Value) -> Value {
 
 /// `deployment` is as the upgrade leaves it, and `old` are the live ones that it stops. `None` if it
 /// brings no new image.
-pub fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step> {
+pub(crate) fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step> {
     let is_running = |image: &Value| old.iter().flat_map(|it| workload::containers(it)).any(|it| it["image"] == *image);
     let new: Vec<_> = workload::containers(deployment).filter(|container| !is_running(&container["image"])).collect();
     if new.is_empty() {
@@ -85,7 +85,7 @@ pub fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Option<Step
 }
 
 /// The objects without which the pod of that step would not be admitted, or could not pull.
-pub fn needs(step: &Step) -> Vec<ObjectRef> {
+pub(crate) fn needs(step: &Step) -> Vec<ObjectRef> {
     let Some(pod) = step.pod() else { return Vec::new() };
     let (namespace, spec) = (metadata::namespace(pod).unwrap_or_default(), &pod["spec"]);
     let secrets = items(&spec["imagePullSecrets"]).iter().map(|it| Kind::SECRET.within(namespace, text(&it["name"])));

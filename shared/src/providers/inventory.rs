@@ -5,34 +5,27 @@ use serde_json::{Value, json};
 
 use super::codes;
 use crate::{
-    clusterctl::{
-        CORE_LABEL, PROVIDER_LABEL,
-        catalog::Halt,
-        components::Package,
-        provider::{Provider, Type},
-        release::Tag,
-    },
+    clusterctl::{CORE_LABEL, Halt, PROVIDER_LABEL, Package, Provider, Tag, Type},
     hint::{Command, Subcommand},
     install::{
-        self, live,
-        sequence::Sequence,
+        self, Sequence, live,
         write::{self, PAUSED},
     },
     kubernetes::{self, Edit, Kind, ObjectRef, Selection, Snapshot, metadata, path, view_of, workload},
     plan::{Action, Finding, Step, Undo},
 };
 
-pub const KIND: Kind = Kind::new("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider");
+pub(crate) const KIND: Kind = Kind::new("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider");
 const DEFINITION: &str = "providers.clusterctl.cluster.x-k8s.io";
 
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub provider: Provider,
     pub namespace: &'a str,
     pub version: Tag,
     raw: &'a Value,
 }
 
-pub struct Inventory<'a> {
+pub(crate) struct Inventory<'a> {
     /// In the order of installation.
     pub entries: Vec<Entry<'a>>,
     /// Every Deployment with a provider's label.
@@ -62,7 +55,7 @@ impl<'a> Entry<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn read(snapshot: &'a Snapshot) -> Result<Self, Halt> {
+    pub(crate) fn read(snapshot: &'a Snapshot) -> Result<Self, Halt> {
         let definition = live::get(snapshot, &Kind::CRD.named(DEFINITION));
         let controllers = live::list(snapshot, &Selection::all(Kind::DEPLOYMENT).labelled(PROVIDER_LABEL, None));
         let entries = live::list(snapshot, &Selection::all(KIND))?.into_iter().map(|raw| {
@@ -80,26 +73,26 @@ impl<'a> Inventory<'a> {
         Ok(Self { is_defined: definition?.is_some() || !entries.is_empty(), entries, controllers: controllers? })
     }
 
-    pub fn entry(&self, provider: &Provider) -> Option<&Entry<'a>> {
+    pub(crate) fn entry(&self, provider: &Provider) -> Option<&Entry<'a>> {
         self.entries.iter().find(|entry| entry.provider == *provider)
     }
 
-    pub fn core(&self) -> Option<&Entry<'a>> {
+    pub(crate) fn core(&self) -> Option<&Entry<'a>> {
         self.entries.iter().find(|entry| entry.provider.kind == Type::Core)
     }
 
-    pub fn controllers_of(&self, provider: &Provider) -> impl Iterator<Item = &'a Value> {
+    pub(crate) fn controllers_of(&self, provider: &Provider) -> impl Iterator<Item = &'a Value> {
         let label = provider.to_string();
         self.controllers.iter().copied().filter(move |live| metadata::label(live, PROVIDER_LABEL) == Some(&label))
     }
 
     /// Whether a controller of the provider should serve and does not, as after an upgrade that failed.
-    pub fn has_failed(&self, provider: &Provider) -> bool {
+    pub(crate) fn has_failed(&self, provider: &Provider) -> bool {
         self.controllers_of(provider).any(|live| workload::is_down(live) && write::replicas(live) > 0)
     }
 
     /// The provider's controllers that do not serve in full. One that an upgrade paused is left to [`Self::check`].
-    pub fn health(&self, provider: &Provider) -> Vec<Finding> {
+    pub(crate) fn health(&self, provider: &Provider) -> Vec<Finding> {
         let unpaused = self.controllers_of(provider).filter(|live| metadata::annotation(live, PAUSED).is_none());
         let mut findings = install::not_ready(unpaused);
         if self.has_failed(provider) {
@@ -124,7 +117,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// What is wrong with the providers that are installed. Those in `handled` are the caller's to judge.
-    pub fn check(&self, handled: &[&Provider]) -> Vec<Finding> {
+    pub(crate) fn check(&self, handled: &[&Provider]) -> Vec<Finding> {
         let mut findings = Vec::new();
         for instances in self.entries.chunk_by(|a, b| a.provider == b.provider).filter(|all| all.len() > 1) {
             let provider = &instances[0].provider;
@@ -153,7 +146,7 @@ impl<'a> Inventory<'a> {
         findings
     }
 
-    pub fn ensure_definition(&self, sequence: &mut Sequence) {
+    pub(crate) fn ensure_definition(&self, sequence: &mut Sequence) {
         if !self.is_defined {
             let object = Kind::CRD.named(DEFINITION);
             sequence.push(Step::create("", &object, definition()).phrased("create", "", ", clusterctl's inventory"));
@@ -163,7 +156,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// The step that makes the inventory name this release, unless it does.
-    pub fn record(&self, provider: &Provider, namespace: &str, version: &Tag) -> Option<Step> {
+    pub(crate) fn record(&self, provider: &Provider, namespace: &str, version: &Tag) -> Option<Step> {
         let description = format!("record {provider} {version} in the inventory");
         if let Some(entry) = self.entry(provider) {
             let mut edit = Edit::of(entry.raw);

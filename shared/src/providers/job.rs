@@ -11,17 +11,17 @@ use super::{
     queue::{Item, Move},
 };
 use crate::{
-    clusterctl::{self, catalog::Halt, placeholders},
-    install::{Changes, Inputs, Release, authorship, live, sequence::Sequence, write},
+    clusterctl::{self, Halt, placeholders},
+    install::{Changes, Inputs, Release, Sequence, authorship, live, write},
     kubernetes::{Edit, Identity, Kind, ObjectRef, apply, metadata, path, workload},
     plan::{Finding, IMAGE_CHECK_LABEL, Outage, Step, StepId, Undo, Wait},
     text::some_of,
 };
 
 /// By Cluster API's contract, the name of a controller's container.
-pub const MANAGER: &str = "manager";
+pub(crate) const MANAGER: &str = "manager";
 
-pub struct Job<'a> {
+pub(crate) struct Job<'a> {
     pub item: &'a Item<'a>,
     pub release: Release<'a>,
     pub changes: Changes<'a>,
@@ -38,7 +38,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// `None` leaves an installed provider as it is.
-    pub fn prepare(
+    pub(crate) fn prepare(
         inputs: Inputs<'a>,
         options: &Options,
         inventory: &Inventory,
@@ -169,11 +169,11 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub fn writes(&self) -> bool {
+    pub(crate) fn writes(&self) -> bool {
         self.item.action() != Move::Keep || !self.changes.is_empty()
     }
 
-    pub fn check_images(&mut self, sequence: &mut Sequence) {
+    pub(crate) fn check_images(&mut self, sequence: &mut Sequence) {
         for check in std::mem::take(&mut self.image_checks) {
             let needed = self.changes.take(&image_check::needs(&check));
             let depends_on = sequence.ids_of(|sequence| sequence.together(needed));
@@ -182,7 +182,7 @@ impl<'a> Job<'a> {
     }
 
     /// Scales the old controllers to zero. The same write notes the replicas, so a later run can restore them.
-    pub fn stop(&mut self, sequence: &mut Sequence) {
+    pub(crate) fn stop(&mut self, sequence: &mut Sequence) {
         let stops = self.stopped.iter().filter_map(|(reference, live)| {
             let (note, replicas) = (path!["metadata", "annotations", write::PAUSED], path!["spec", "replicas"]);
             let mut edit = Edit::of(live);
@@ -202,12 +202,12 @@ impl<'a> Job<'a> {
         self.steps = sequence.ids_of(|sequence| sequence.together(stops));
     }
 
-    pub fn waits_for_stops(&self) -> impl Iterator<Item = Step> {
+    pub(crate) fn waits_for_stops(&self) -> impl Iterator<Item = Step> {
         let wait = |reference| Step::wait("", reference, Wait::Stopped, true).phrased("wait for", " to stop", "");
         self.stopped.iter().map(move |(reference, _)| wait(reference))
     }
 
-    pub fn write(&mut self, entry: Option<Step>, sequence: &mut Sequence) {
+    pub(crate) fn write(&mut self, entry: Option<Step>, sequence: &mut Sequence) {
         let writes = sequence.ids_of(|sequence| {
             self.release.write(std::mem::take(&mut self.changes), sequence);
             // Before the inventory entry, after which a new run would no longer look for these.
@@ -218,7 +218,7 @@ impl<'a> Job<'a> {
     }
 
     /// A provider that is new has served nobody yet.
-    pub fn outage(&self) -> Option<Outage> {
+    pub(crate) fn outage(&self) -> Option<Outage> {
         let Item { provider, installed, .. } = self.item;
         let old = &(*installed)?.version;
         let mut remedy = vec!["to get it up, mend what is reported below and run the same command again".to_owned()];
@@ -239,7 +239,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    pub fn managers(&self) -> impl Iterator<Item = &'a ObjectRef> {
+    pub(crate) fn managers(&self) -> impl Iterator<Item = &'a ObjectRef> {
         let deployments = self.release.deployments().map(|(component, _)| component);
         let managers = deployments.filter(|it| workload::container(&it.object, &MANAGER.into()).is_some());
         managers.map(|component| &component.reference)

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     cluster_api::{ControlPlanes, Releases, Scope},
-    clusterctl::provider::{Provider, Type},
-    corefile::knowledge::Knowledge,
+    clusterctl::{Provider, Type},
+    corefile::Knowledge,
     hint::{Command, Subcommand},
     install::write::PAUSED,
     kubernetes::{Input, Snapshot, metadata},
@@ -18,7 +18,7 @@ use crate::{
     rollout::{self, RolloutRequest, codes::MACHINE_ROLLOUT},
 };
 
-pub fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Timestamp) -> Vec<Finding> {
+pub(crate) fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Timestamp) -> Vec<Finding> {
     let is_kcp = item.provider.kind == Type::ControlPlane && item.provider.is_default();
     let (true, Move::Upgrade, Ok(release)) = (is_kcp, item.action(), item.tag.to_string().parse::<Releases>()) else {
         return Vec::new();

@@ -1,8 +1,8 @@
 //! Installs and upgrades Cluster API providers, keeping clusterctl's labels and inventory.
 
-pub mod codes;
+pub(crate) mod codes;
 mod compatibility;
-pub mod facts;
+mod facts;
 mod image_check;
 mod inventory;
 mod job;
@@ -22,12 +22,8 @@ use self::{
 };
 use crate::{
     cert_manager::{self, Need},
-    clusterctl::{
-        self,
-        catalog::Halt,
-        provider::{Named, Type},
-    },
-    install::{Inputs, sequence::Sequence},
+    clusterctl::{self, Halt, Named, Type},
+    install::{Inputs, Sequence},
     kubernetes::Identity,
     plan::{Finding, Plan},
     text::is_switch,

@@ -21,7 +21,7 @@ fn plural(word: &str) -> String {
     }
 }
 
-pub fn check(crd: &Value) -> Option<Finding> {
+pub(crate) fn check(crd: &Value) -> Option<Finding> {
     let (name, spec) = (metadata::name(crd), &crd["spec"]);
     let expected = format!("{}.{}", plural(&text(&spec["names"]["kind"]).to_lowercase()), text(&spec["group"]));
     (name != expected && metadata::annotation(crd, SKIP).is_none()).then(|| {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Signs that the provider is someone else's, or not the release that the inventory suggests.
-pub fn find(options: &Options, inventory: &Inventory, item: &Item, release: &Release) -> Vec<Finding> {
+pub(crate) fn find(options: &Options, inventory: &Inventory, item: &Item, release: &Release) -> Vec<Finding> {
     let Item { provider, tag, .. } = item;
     let owned = release.owned_by_others().into_iter().next().map(|(object, owner)| {
         let message = format!("{object} belongs to {}, which would undo a change", owner.tool);

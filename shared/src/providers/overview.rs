@@ -7,11 +7,7 @@ use super::{
     queue,
 };
 use crate::{
-    clusterctl::{
-        catalog::Halt,
-        provider::Type,
-        release::{self, Tag},
-    },
+    clusterctl::{Halt, Tag, Type, release},
     hint::{Command, Subcommand},
     install::{self, Inputs, live},
     plan::{Finding, Plan, Severity, Status},
@@ -52,7 +48,7 @@ impl<'a> Offer<'a> {
     }
 }
 
-pub fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<ProviderFacts>>, Halt> {
+pub(crate) fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<ProviderFacts>>, Halt> {
     let mut findings = inventory.check(&[]);
     // It stands in no other provider's way, but this plan answers for all of them.
     findings.iter_mut().filter(|it| it.code == codes::INTERRUPTED).for_each(|it| it.severity = Severity::Error);

@@ -8,12 +8,7 @@ use super::{
     inventory::{Entry, Inventory},
 };
 use crate::{
-    clusterctl::{
-        catalog::{Halt, Source},
-        components::{Components, Package},
-        provider::{Named, Provider, Type},
-        release::{self, Tag, Wanted},
-    },
+    clusterctl::{Components, Halt, Named, Package, Provider, Source, Tag, Type, Wanted, release},
     install::Inputs,
 };
 
@@ -26,7 +21,7 @@ pub enum Move {
     Keep,
 }
 
-pub struct Item<'a> {
+pub(crate) struct Item<'a> {
     pub provider: Provider,
     pub source: Source,
     pub tag: Tag,
@@ -36,7 +31,7 @@ pub struct Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    pub fn action(&self) -> Move {
+    pub(crate) fn action(&self) -> Move {
         match self.installed {
             None => Move::Install,
             Some(entry) if entry.version.is_same(&self.tag) => Move::Keep,
@@ -44,18 +39,18 @@ impl<'a> Item<'a> {
         }
     }
 
-    pub fn components(&self, inputs: Inputs<'a>) -> Result<&'a Components, Halt> {
+    pub(crate) fn components(&self, inputs: Inputs<'a>) -> Result<&'a Components, Halt> {
         inputs.catalog.components(&self.source, &self.tag, self.namespace)
     }
 }
 
-pub fn source(inputs: Inputs, provider: &Provider) -> Result<Source, Halt> {
+pub(crate) fn source(inputs: Inputs, provider: &Provider) -> Result<Source, Halt> {
     let repository = inputs.config.repository(provider).map_err(|cause| codes::UNKNOWN.error(cause))?;
     Ok(Source { package: Package::Provider(provider.clone()), repository })
 }
 
 /// The named providers in the order of their types, with the defaults that a new cluster gets.
-pub fn wanted(options: &Options, inventory: &Inventory, faults: &mut Faults) -> Vec<Named> {
+pub(crate) fn wanted(options: &Options, inventory: &Inventory, faults: &mut Faults) -> Vec<Named> {
     let mut queue: Vec<Named> = Vec::new();
     for named in &options.named {
         match queue.iter().find(|earlier| earlier.provider == named.provider) {
@@ -78,7 +73,7 @@ pub fn wanted(options: &Options, inventory: &Inventory, faults: &mut Faults) -> 
 }
 
 /// Picks each provider's release. What cannot be resolved is reported and left out.
-pub fn resolve<'a>(
+pub(crate) fn resolve<'a>(
     inputs: Inputs<'a>,
     options: &'a Options,
     inventory: &'a Inventory,

@@ -3,19 +3,12 @@
 
 use super::{ReadinessRequest, codes};
 use crate::{
-    cluster_api::{ControlPlane, objects::command_for},
-    coredns::{
-        self, COREFILE_KEY, NAME,
-        plan::{CorednsFacts, CorednsRequest},
-        stock_corefile::is_stock_corefile,
-    },
-    corefile::check::{Context, check},
+    cluster_api::{ControlPlane, command_for},
+    coredns::{self, COREFILE_KEY, CorednsFacts, CorednsRequest, NAME, stock_corefile::is_stock_corefile},
+    corefile::{Context, check::check},
     hint::{Fix, Subcommand},
     kubeadm::{Kubeadm, NAMESPACE},
-    kubernetes::{
-        Kind, ObjectRef, Pin, Snapshot,
-        nodes::{every_node, kubelet_version},
-    },
+    kubernetes::{Kind, ObjectRef, Pin, Snapshot, every_node, kubelet_version},
     plan::{Finding, Plan, Severity, Status},
     post_upgrade::{self, Entry, RepairFacts, Standing},
     text::some_of,
@@ -23,7 +16,7 @@ use crate::{
 };
 
 /// A cluster, with each subject's plan for it.
-pub struct Surveyed<'a> {
+pub(crate) struct Surveyed<'a> {
     pub snapshot: &'a Snapshot,
     pub request: ReadinessRequest<'a>,
     pub control_plane: Option<&'a ControlPlane<'a>>,
@@ -62,7 +55,7 @@ const CHECKS: &[(When, Check)] = &[
 ];
 
 impl Surveyed<'_> {
-    pub fn run_checks(&self) -> Vec<Finding> {
+    pub(crate) fn run_checks(&self) -> Vec<Finding> {
         let Some(target) = self.target else { return Vec::new() };
         let due = CHECKS.iter().filter(|(when, _)| match when {
             When::Always => true,
@@ -73,11 +66,11 @@ impl Surveyed<'_> {
         due.flat_map(|(_, check)| check(self, target)).collect()
     }
 
-    pub fn kcp(&self) -> Option<&ObjectRef> {
+    pub(crate) fn kcp(&self) -> Option<&ObjectRef> {
         self.control_plane.map(|control_plane| &control_plane.reference)
     }
 
-    pub fn migrations(&self) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn migrations(&self) -> impl Iterator<Item = &Entry> {
         self.repairs.facts.iter().flat_map(|facts| &facts.migrations)
     }
 }

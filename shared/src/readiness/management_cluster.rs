@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cert_manager::{self, State},
-    clusterctl::catalog::NOT_FETCHED,
+    clusterctl::NOT_FETCHED,
     hint::{Command, Subcommand},
     install::Inputs,
     plan::{Finding, Status},

@@ -9,12 +9,13 @@ mod survey;
 
 use jiff::Timestamp;
 
+use crate::{corefile::Knowledge, version::Version};
+
 pub use self::{
     management_cluster::of_management_cluster,
     report::{Report, Row, ScriptLine},
     survey::{Managed, Survey},
 };
-use crate::{corefile::knowledge::Knowledge, version::Version};
 
 pub const SUBJECT: &str = "upgrade";
 

@@ -4,10 +4,7 @@ use serde_json::json;
 
 use super::{checks::Surveyed, report::ScriptLine};
 use crate::{
-    cluster_api::{
-        Kcp,
-        objects::{command_for, patch_command, with_prefix},
-    },
+    cluster_api::{Kcp, command_for, patch_command, with_prefix},
     hint::Subcommand::{self, CorednsApply, PostUpgradeApply},
     kubernetes::owner,
     plan::Status,
@@ -16,7 +13,7 @@ use crate::{
 
 impl Surveyed<'_> {
     /// Repairs that are safe now come first, even where the upgrade itself is blocked.
-    pub fn script(&self, verdict: Status) -> Vec<ScriptLine> {
+    pub(crate) fn script(&self, verdict: Status) -> Vec<ScriptLine> {
         let is_clear = verdict == Status::Ready;
         let apply = |subcommand: Subcommand| command_for(subcommand, self.kcp());
         let target =

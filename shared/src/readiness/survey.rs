@@ -6,12 +6,8 @@ use super::{
     report::{Report, Row},
 };
 use crate::{
-    cluster_api::{ControlPlane, Controller, dns::DnsSettings, objects::command_for},
-    coredns::{
-        self,
-        plan::{CorednsFacts, CorednsRequest, Operation},
-        published_images::CorednsImage,
-    },
+    cluster_api::{ControlPlane, Controller, DnsSettings, command_for},
+    coredns::{self, CorednsFacts, CorednsImage, CorednsRequest, Operation},
     coredns_via_kcp::{self, KcpSide},
     hint::{Fix, Subcommand},
     kubernetes::Snapshot,

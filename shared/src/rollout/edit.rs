@@ -7,7 +7,7 @@ use super::{
     forecast::{Fate, Forecast, Outlook, Reason, fields},
 };
 use crate::{
-    cluster_api::{ControlPlanes, Kcp, objects::command_for},
+    cluster_api::{ControlPlanes, Kcp, command_for},
     hint::Subcommand,
     kubernetes::Input,
     plan::Finding,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Whether the edit touches anything that a rollout can follow from.
-pub fn may_roll(old: &Kcp, new: &Kcp) -> bool {
+pub(crate) fn may_roll(old: &Kcp, new: &Kcp) -> bool {
     let inputs = |kcp: &Kcp| (kcp.version.clone(), kcp.rollout_after, kcp.certificate_days);
     inputs(old) != inputs(new) || old.template != new.template || old.config != new.config
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// "2 of 3 Machines will be replaced", and the like.
-pub fn tally(outlooks: &[Outlook]) -> String {
+pub(crate) fn tally(outlooks: &[Outlook]) -> String {
     let [kept, replaced, unknown] = [Fate::Kept, Fate::Replaced, Fate::Unknown].map(|fate| count(outlooks, fate));
     let total = kept + replaced + unknown;
     let of_total = format!("of {}", counted(total, "Machine"));
@@ -40,7 +40,7 @@ fn names(members: &[Member], outlooks: &[Outlook], fate: Fate) -> String {
 }
 
 /// Says so if the release is beyond our data, or unknown where it matters.
-pub fn release_finding(controller: Controller, forecast: &Forecast, members: &[Member]) -> Option<Finding> {
+pub(crate) fn release_finding(controller: Controller, forecast: &Forecast, members: &[Member]) -> Option<Finding> {
     if let Some(unverified) = controller.releases.unverified() {
         let message = format!("{unverified}, so its rules may differ from those used here");
         return Some(codes::RELEASE_UNVERIFIED.warning(message).with_fix("update kubectl-kcp"));
@@ -60,7 +60,7 @@ pub fn release_finding(controller: Controller, forecast: &Forecast, members: &[M
     })
 }
 
-pub fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding> {
+pub(crate) fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (member, Outlook { fate, reasons, gaps }) in members.iter().zip(&forecast.outlooks) {
         let name = &member.reference.name;
@@ -93,7 +93,7 @@ pub fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding>
 }
 
 /// One finding for each difference that means nothing, with the way to avoid it.
-pub fn needless(forecast: &Forecast) -> Vec<Finding> {
+pub(crate) fn needless(forecast: &Forecast) -> Vec<Finding> {
     let weight = match forecast.reasons().all(Reason::is_needless) {
         true => "this rollout is needless",
         false => "this difference means nothing, but counts",

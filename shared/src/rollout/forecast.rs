@@ -8,10 +8,8 @@ use serde_json::Value;
 
 use crate::{
     cluster_api::{
-        Kcp, Machine, Member, Releases,
+        DELETE_MACHINE, Kcp, Machine, Member, Releases, Rules,
         config::{Config, Desired, Difference},
-        objects::DELETE_MACHINE,
-        releases::Rules,
     },
     kubernetes::{
         Gap, Input,
@@ -67,13 +65,13 @@ impl Reason {
     }
 
     /// Whether it changes nothing on a Machine, or only follows from another Machine's rollout.
-    pub fn is_needless(&self) -> bool {
+    pub(crate) fn is_needless(&self) -> bool {
         matches!(self, Self::Marked | Self::Configuration(Difference { avoidable: Some(_), .. }))
     }
 }
 
 /// The fields that the reasons come from, each once.
-pub fn fields<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> Vec<&'a str> {
+pub(crate) fn fields<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> Vec<&'a str> {
     let mut seen = HashSet::new();
     reasons.into_iter().map(Reason::field).filter(|field| seen.insert(*field)).collect()
 }
@@ -136,7 +134,7 @@ impl Forecast {
     }
 
     /// Counts only the reasons that `new` has and `old` has not.
-    pub fn of_edit(old: &Kcp, new: &Kcp, members: &[Member], releases: Releases, now: Timestamp) -> Self {
+    pub(crate) fn of_edit(old: &Kcp, new: &Kcp, members: &[Member], releases: Releases, now: Timestamp) -> Self {
         let configs = read_configs(members);
         Self::over(releases, new, members, |rules| {
             let mut outlooks = under(rules, new, members, &configs, now)?;
@@ -206,7 +204,7 @@ impl Forecast {
     }
 
     /// Every reason of every Machine that is replaced.
-    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+    pub(crate) fn reasons(&self) -> impl Iterator<Item = &Reason> {
         self.replaced().flat_map(|outlook| &outlook.reasons)
     }
 
@@ -216,7 +214,7 @@ impl Forecast {
     }
 }
 
-pub fn count(outlooks: &[Outlook], fate: Fate) -> usize {
+pub(crate) fn count(outlooks: &[Outlook], fate: Fate) -> usize {
     fates(outlooks).filter(|found| *found == fate).count()
 }
 
@@ -282,7 +280,7 @@ fn outlook(desired: &Desired, kcp: &Kcp, member: &Member, config: &Input<Config>
     Some(Outlook::new(reasons, [config_gap, infrastructure_gap, age_gap].into_iter().flatten().collect()))
 }
 
-pub fn unreadable(what: impl fmt::Display, cause: impl ToString) -> Gap {
+pub(crate) fn unreadable(what: impl fmt::Display, cause: impl ToString) -> Gap {
     Input::<()>::Unreadable(cause.to_string()).gap(what).expect("an unreadable input is a gap")
 }
 

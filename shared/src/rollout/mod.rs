@@ -10,9 +10,10 @@ pub mod proposal;
 mod report;
 mod target;
 
+pub(crate) use self::findings::machine_findings;
 pub use self::{
     facts::RolloutFacts,
-    findings::machine_findings,
     forecast::{Fate, Forecast, Outlook, Reason},
+    proposal::{DryRun, Proposal},
     report::{RolloutRequest, SUBJECT, plan},
 };

@@ -3,18 +3,17 @@
 use jiff::Timestamp;
 
 use super::{
-    codes,
+    Proposal, codes,
     facts::{MachineFacts, RolloutFacts},
     findings::{machine_findings, needless, release_finding, tally},
     forecast::{Fate, Forecast, unreadable},
     notes::{Notes, doubt_leftovers},
-    proposal::Proposal,
     target,
 };
 use crate::{
     cluster_api::{ControlPlane, Controller, Evidence, Kcp, Member, Releases},
     coredns::kcp_tag,
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     kubernetes::{Gap, Input, metadata::is_deleting},
     plan::{Finding, Plan, Status},
 };

@@ -1,8 +1,8 @@
 //! What the Cluster's topology and `--kubernetes-version` add to the KCP that is planned for.
 
-use super::{codes, proposal::Proposal};
+use super::{Proposal, codes};
 use crate::{
-    cluster_api::{ControlPlane, Kcp, objects::with_prefix, topology::Topology},
+    cluster_api::{ControlPlane, Kcp, Topology, with_prefix},
     plan::Finding,
     version::Version,
 };
@@ -19,7 +19,7 @@ fn agrees(flag: &str, version: &str) -> bool {
 
 /// Gives `kcp` the deadline and the version to plan for. The finding says that `flag` is at odds with
 /// another version, and is an error if that one was proposed.
-pub fn aim(
+pub(crate) fn aim(
     kcp: &mut Kcp,
     stored: &Kcp,
     control_plane: &ControlPlane,

@@ -163,12 +163,12 @@ fn span_within(source: &str, line: Range<usize>) -> Option<Range<usize>> {
 }
 
 /// One line of `source`, or its beginning, with its credentials replaced.
-pub fn mask_within(source: &str, line: Range<usize>) -> Cow<'_, str> {
+pub(crate) fn mask_within(source: &str, line: Range<usize>) -> Cow<'_, str> {
     hide(&source[line.clone()], span_within(source, line))
 }
 
 /// Whether the token at `span` is, or holds, part of a credential.
-pub fn is_secret_token(source: &str, span: Range<usize>) -> bool {
+pub(crate) fn is_secret_token(source: &str, span: Range<usize>) -> bool {
     let line_start = source[..span.start].rfind('\n').map_or(0, |newline| newline + 1);
     let is_last =
         source[span.end..].trim_start_matches([' ', '\t', '\r']).bytes().next().is_none_or(|next| next == b'\n');

@@ -8,11 +8,14 @@ mod messages;
 mod names;
 mod objects;
 
-pub use self::{
+pub(crate) use self::{
     lines::{is_secret_token, mask_within},
-    messages::{mask_message, variable_for},
     names::is_secret_setting,
-    objects::{has_secrets, mask, masked, masked_patch, place_of_secret, values_in},
+    objects::{has_secrets, masked_patch, values_in},
+};
+pub use self::{
+    messages::{mask_message, variable_for},
+    objects::{mask, masked, place_of_secret},
 };
 
 const MASK: &str = "<hidden>";

@@ -70,7 +70,7 @@ pub(super) fn is_no_credential(value: &str) -> bool {
 }
 
 /// Whether a flag, a field or an environment variable may hold a credential, going by its name.
-pub fn is_secret_setting(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret_setting(name: &str, value: &str) -> bool {
     // Such as the count in `concurrent-serviceaccount-token-syncs`.
     let is_count = value.trim_matches(['"', '\'']).parse::<u16>().is_ok() && !is_certain_name(name);
     is_secret_name(name) && !is_no_credential(value) && !is_count

@@ -146,7 +146,7 @@ fn collect(value: &mut Value, names: Names, found: &mut Vec<String>) {
 }
 
 /// The credentials in an object, so that they can be kept out of what a server says about it.
-pub fn values_in(object: &Value) -> Vec<String> {
+pub(crate) fn values_in(object: &Value) -> Vec<String> {
     let mut found = Vec::new();
     if !is_prose(object) {
         collect(&mut object.clone(), Names::Fields, &mut found);
@@ -183,7 +183,7 @@ fn without_word(text: &str, value: &str) -> String {
     text.split_inclusive(is_gap).map(word).collect()
 }
 
-pub fn has_secrets(file: &str) -> bool {
+pub(crate) fn has_secrets(file: &str) -> bool {
     lines::secrets_in(file).next().is_some() || !values_in_file(file).is_empty()
 }
 
@@ -204,7 +204,7 @@ pub fn masked(object: &Value) -> Cow<'_, Value> {
 }
 
 /// The operations of a JSON Patch, each value masked as it would be at its path.
-pub fn masked_patch(operations: &Value) -> Value {
+pub(crate) fn masked_patch(operations: &Value) -> Value {
     let mut operations = operations.clone();
     for operation in operations.as_array_mut().into_iter().flatten() {
         let path = operation["path"].as_str().unwrap_or_default().to_owned();

@@ -5,7 +5,11 @@ use serde_json::{Map, Value};
 
 /// The text with only these fields of a top-level map changed, and the empty ones removed. `None`
 /// if it is written in a way that prevents that.
-pub fn with_fields<'k>(text: &str, map: &str, changes: impl IntoIterator<Item = (&'k str, &'k str)>) -> Option<String> {
+pub(crate) fn with_fields<'k>(
+    text: &str,
+    map: &str,
+    changes: impl IntoIterator<Item = (&'k str, &'k str)>,
+) -> Option<String> {
     let mut fields = first_document(text)?.get(map).and_then(Value::as_object).cloned().unwrap_or_default();
     let mut section = Section::of(text, map, &fields);
     for (key, value) in changes {
@@ -20,7 +24,7 @@ pub fn with_fields<'k>(text: &str, map: &str, changes: impl IntoIterator<Item = 
 }
 
 /// The text with another value for a top-level key that it has.
-pub fn with_value(text: &str, key: &str, value: &str) -> Option<String> {
+pub(crate) fn with_value(text: &str, key: &str, value: &str) -> Option<String> {
     let edit = |line: &str| {
         if line.starts_with(&format!("{key}:")) {
             field_line("", key, &value) + &line[split_comment(line).0.len()..]

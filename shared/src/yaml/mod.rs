@@ -2,7 +2,7 @@
 
 mod document;
 mod fields;
-pub mod scalar;
+pub(crate) mod scalar;
 mod write;
 
 use std::{borrow::Cow, cell::Cell, path::Path, rc::Rc};
@@ -16,10 +16,8 @@ use serde_saphyr::{
 
 use self::document::Node;
 
-pub use self::{
-    fields::{with_fields, with_value},
-    write::to_string,
-};
+pub(crate) use self::fields::{with_fields, with_value};
+pub use self::write::to_string;
 
 /// The most text that is read as manifests, all files together.
 pub const MAX_BYTES: usize = 512 << 20;

@@ -7,10 +7,10 @@ use serde_saphyr::granit_parser::ScalarStyle;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 /// A line and a column, both from 1.
-pub type Position = (u32, u32);
+pub(crate) type Position = (u32, u32);
 
 #[derive(Clone, Debug)]
-pub struct Scalar {
+pub(crate) struct Scalar {
     pub value: String,
     pub style: ScalarStyle,
     /// A block's starts at its first word, after the header.
@@ -23,7 +23,7 @@ pub struct Scalar {
 
 /// Ways to spell a new value, from the least disturbance to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Spelling {
+pub(crate) enum Spelling {
     ChangedLines,
     LiteralBlock,
     Quoted,
@@ -65,7 +65,7 @@ fn end_of_words(text: &str, end: usize) -> usize {
 }
 
 /// Splits off the blank lines around a text, which a block's header governs.
-pub fn split_margins(text: &str) -> [&str; 3] {
+pub(crate) fn split_margins(text: &str) -> [&str; 3] {
     let end = end_of_words(text, text.len());
     let start = end - text[..end].trim_start_matches('\n').len();
     [&text[..start], &text[start..end], &text[end..]]
@@ -118,7 +118,7 @@ impl Scalar {
     ///
     /// However YAML indents and folds a string, it changes only white space, so the value's nth
     /// visible character is the nth that is spelled.
-    pub fn place(&self, source: &str, wanted: &mut BTreeMap<Position, Position>) {
+    pub(crate) fn place(&self, source: &str, wanted: &mut BTreeMap<Position, Position>) {
         let in_value = self.value.split('\n').zip(1..).flat_map(|(text, line)| {
             text.chars().zip(1..).filter(|(c, _)| !c.is_whitespace()).map(move |(_, column)| (line, column))
         });
@@ -137,13 +137,13 @@ impl Scalar {
     }
 
     /// How many lines of the file precede the value's first, if its lines are the file's.
-    pub fn lines_before(&self) -> Option<usize> {
+    pub(crate) fn lines_before(&self) -> Option<usize> {
         let blank = split_margins(&self.value)[0].len();
         (self.style == ScalarStyle::Literal).then(|| (self.start.0 as usize).saturating_sub(1 + blank))
     }
 
     /// The bytes of `source` to replace, and with what: in the given way, or the next that suits the style.
-    pub fn respell(&self, source: &str, new: &str, way: Spelling) -> Option<(Range<usize>, String)> {
+    pub(crate) fn respell(&self, source: &str, new: &str, way: Spelling) -> Option<(Range<usize>, String)> {
         if self.is_block() {
             return self.respell_block(source, new, way);
         } else if !self.is_quoted() {

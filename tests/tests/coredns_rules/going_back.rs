@@ -1,7 +1,7 @@
 //! What a rollback, or a failed upgrade's way back, restores and what it leaves.
 
 use kcp_shared::{
-    coredns::plan::CorednsRequest,
+    coredns::CorednsRequest,
     plan::{Plan, Step},
 };
 use serde_json::json;

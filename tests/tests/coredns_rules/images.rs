@@ -1,7 +1,7 @@
 //! The target image, the version rules and `kubeadm-config`.
 
 use kcp_shared::{
-    coredns::plan::{CorednsRequest, Wanted},
+    coredns::{CorednsRequest, Wanted},
     plan::{Severity, Status},
     version::Version,
 };

@@ -1,7 +1,7 @@
 //! What a plan says about kubeadm's releases, known and not.
 
 use kcp_shared::{
-    coredns::plan::CorednsRequest,
+    coredns::CorednsRequest,
     kubernetes::Snapshot,
     plan::{Plan, Status},
     post_upgrade,

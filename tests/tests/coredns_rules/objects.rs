@@ -1,7 +1,7 @@
 //! The Corefile against its pod, RBAC, tolerations, owners, and objects that are missing.
 
 use kcp_shared::{
-    coredns::plan::{CorednsRequest, Keep},
+    coredns::{CorednsRequest, Keep},
     kubeadm::taints::{CONTROL_PLANE, MASTER},
     plan::{Severity, Status},
     version::Version,

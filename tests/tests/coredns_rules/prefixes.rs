@@ -1,11 +1,8 @@
 //! Every prefix of a plan is safe, planning again from there finishes the job, and so does going back.
 
 use kcp_shared::{
-    coredns::plan::CorednsRequest,
-    corefile::{
-        check::{Context, check},
-        knowledge::Knowledge,
-    },
+    coredns::CorednsRequest,
+    corefile::{Context, Knowledge, check::check},
     plan::{Status, Step},
     version::Version,
 };

@@ -1,8 +1,8 @@
 //! A cluster's CoreDNS objects, which tests adapt, plan for and carry plans out on.
 
 use kcp_shared::{
-    coredns::plan::{CorednsRequest, Operation, Wanted},
-    corefile::knowledge::Knowledge,
+    coredns::{CorednsRequest, Operation, Wanted},
+    corefile::Knowledge,
     kubernetes::{ObjectRef, Snapshot},
     plan::{Action, Finding, Plan, Step},
     yaml,

@@ -12,9 +12,8 @@ use std::collections::BTreeSet;
 
 use kcp_shared::{
     corefile::{
-        Scope,
-        check::{Context, check},
-        knowledge::Knowledge,
+        Context, Knowledge, Scope,
+        check::check,
         migrate::{Options, migrate},
     },
     version::Version,

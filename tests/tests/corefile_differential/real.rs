@@ -11,10 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kcp_shared::corefile::{
-    check::{Environment, Imported, glob_matches},
-    lexer,
-};
+use kcp_shared::corefile::{Environment, Imported, glob_matches, lexer};
 use kcp_tests::{
     Daemon,
     pki::{Authority, Identity},

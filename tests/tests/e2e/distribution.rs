@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
 
-use kcp_shared::{catalogue, corefile::knowledge::Knowledge, yaml};
+use kcp_shared::{catalogue, corefile::Knowledge, yaml};
 use kcp_tests::{Output, Run, repository_path, tools};
 use tempfile::TempDir;
 

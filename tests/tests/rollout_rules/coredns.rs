@@ -1,13 +1,10 @@
 //! CoreDNS plans through a KCP, carried out on objects in memory.
 
 use kcp_shared::{
-    cluster_api::{ControlPlanes, Scope, dns::SKIP_ANNOTATION},
-    coredns::{
-        self,
-        plan::{CorednsRequest, Operation, Wanted},
-    },
+    cluster_api::{ControlPlanes, SKIP_ANNOTATION, Scope},
+    coredns::{self, CorednsRequest, Operation, Wanted},
     coredns_via_kcp::{self, KcpSide, codes, manual_steps},
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     kubernetes::{ObjectRef, Snapshot},
     plan::{Plan, Status, Step},
     rollout, yaml,

@@ -1,15 +1,12 @@
 //! Failures that users of Cluster API reported.
 
-use kcp_shared::{
-    cluster_api::dns,
-    coredns,
-    plan::{Plan, Status},
-    rollout::codes,
-};
+use kcp_shared::{cluster_api, coredns, plan::{Plan, Status}, rollout::codes};
 use kcp_tests::cluster_api::{Site, usual_config};
 use serde_json::{Value, json};
 
 use crate::{Question, all, expect, fates, first, merge, topology::with_topology};
+
+
 
 fn tagged(tag: impl Into<Value>) -> Value {
     json!({"clusterConfiguration": {"dns": {"imageTag": tag.into()}}})
@@ -176,7 +173,7 @@ fn an_unchanged_cleared_skipped_or_corrected_tag_is_allowed() {
         |site| site.kcp["spec"]["machineTemplate"]["metadata"] = json!({"labels": {"team": "dns"}}),
         |site| site.edit_config(json!({"clusterConfiguration": {"dns": null}})),
         |site| {
-            site.kcp["metadata"]["annotations"] = json!({dns::SKIP_ANNOTATION: "false"});
+            site.kcp["metadata"]["annotations"] = json!({cluster_api::SKIP_ANNOTATION: "false"});
             site.edit_config(tagged("v1.8.0"));
         },
     ];

@@ -12,13 +12,10 @@ mod topology;
 
 use kcp_shared::{
     cluster_api::{ControlPlanes, Scope},
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     kubernetes::Snapshot,
     plan::{Code, Finding, Plan},
-    rollout::{
-        self, RolloutRequest,
-        proposal::{DryRun, Proposal},
-    },
+    rollout::{self, DryRun, Proposal, RolloutRequest},
 };
 use kcp_tests::cluster_api::{Site, inventory};
 use serde_json::{Value, json};

@@ -57,7 +57,7 @@ struct Watched {
     confirmed: Option<Instant>,
 }
 
-pub struct Cache {
+pub(crate) struct Cache {
     client: Option<Client>,
     guarded: Guarded,
     sources: Vec<Source>,
@@ -67,7 +67,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn start(client: Option<Client>, options: &Options, metrics: Arc<Metrics>) -> Arc<Self> {
+    pub(crate) fn start(client: Option<Client>, options: &Options, metrics: Arc<Metrics>) -> Arc<Self> {
         let guarded = options.guarded();
         let sources = client.as_ref().map_or_else(Vec::new, |client| sources::all(client, options));
         let interrupted = sources.iter().map(|source| source.subject.clone()).collect();
@@ -89,18 +89,18 @@ impl Cache {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn is_filled(&self) -> bool {
+    pub(crate) fn is_filled(&self) -> bool {
         let watched = self.watched();
         let is_listed = |source: &Source| watched.objects.contains_key(&source.subject);
         self.client.is_none() || self.sources.iter().all(is_listed) && watched.state.kubernetes.is_some()
     }
 
-    pub fn state(&self) -> Arc<ClusterState> {
+    pub(crate) fn state(&self) -> Arc<ClusterState> {
         self.watched().state.clone()
     }
 
     /// Whether this is still the watched state, and the watches were seen to be right a moment ago.
-    pub fn vouches_for(&self, state: &Arc<ClusterState>) -> bool {
+    pub(crate) fn vouches_for(&self, state: &Arc<ClusterState>) -> bool {
         let watched = self.watched();
         let is_confirmed = watched.confirmed.is_some_and(|confirmed| confirmed.elapsed() < TRUST);
         self.client.is_none() || is_confirmed && watched.interrupted.is_empty() && Arc::ptr_eq(state, &watched.state)
@@ -108,7 +108,7 @@ impl Cache {
 
     /// The state as read after this call, as far as it can be by `deadline`. Calls that wait
     /// together share one reading, so a flood of denials does not become a flood of requests.
-    pub async fn read_afresh(&self, deadline: Instant) -> Arc<ClusterState> {
+    pub(crate) async fn read_afresh(&self, deadline: Instant) -> Arc<ClusterState> {
         let asked = Instant::now();
         let mut state = ClusterState::clone(&self.state());
         let out_of_reach = || vec![Part::Unreadable(OUT_OF_REACH.into())];

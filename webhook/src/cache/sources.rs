@@ -6,10 +6,7 @@ use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
 use kcp_shared::{
     admission::{ClusterState, Revision},
     kubeadm::taints::{CONTROL_PLANE, MASTER, is_master_taint},
-    kubernetes::{
-        Input, view_of,
-        views::{ConfigMap, Deployment, Node, Service},
-    },
+    kubernetes::{ConfigMap, Deployment, Input, Node, Service, view_of},
 };
 use kube::{
     Api, Client, Resource,
@@ -27,7 +24,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WatchedSet {
+pub(crate) enum WatchedSet {
     Deployment,
     ConfigMap(String),
     ReplicaSets,
@@ -36,13 +33,13 @@ pub enum WatchedSet {
     Service(String),
 }
 
-pub struct Source {
+pub(crate) struct Source {
     pub subject: WatchedSet,
     pub api: Api<Object>,
     pub selection: watcher::Config,
 }
 
-pub fn all(client: &Client, options: &Options) -> Vec<Source> {
+pub(crate) fn all(client: &Client, options: &Options) -> Vec<Source> {
     let source = |subject, kind: ApiResource, selection| {
         let api = match subject {
             WatchedSet::Nodes(_) => Api::all_with(client.clone(), &kind),
@@ -70,7 +67,7 @@ pub fn all(client: &Client, options: &Options) -> Vec<Source> {
 
 /// An object of any kind, left as text until its turn, so that a list of them takes no more than its size.
 #[derive(Clone, Debug)]
-pub struct Object {
+pub(crate) struct Object {
     /// Only the name and the resource version.
     pub metadata: ObjectMeta,
     /// Without `managedFields`.
@@ -137,7 +134,7 @@ impl Resource for Object {
 
 /// What is kept of one object.
 #[derive(Clone)]
-pub enum Part {
+pub(crate) enum Part {
     Deployment {
         view: Arc<Deployment>,
         /// The labels of its ReplicaSets.
@@ -154,7 +151,7 @@ pub enum Part {
 
 impl Part {
     /// `None` for the ReplicaSets of other Deployments.
-    pub fn of(subject: &WatchedSet, text: String, deployment: &str) -> Option<Self> {
+    pub(crate) fn of(subject: &WatchedSet, text: String, deployment: &str) -> Option<Self> {
         let read = || {
             if has_more_values_than(MOST_VALUES, text.as_bytes()) {
                 return Err("it is larger than any real object of its kind".to_owned());
@@ -184,7 +181,7 @@ fn selector_of(deployment: &Value) -> Option<String> {
 }
 
 /// What cannot be read is forgotten, except for the revisions: an old list of them can only excuse a write.
-pub fn store(state: &mut ClusterState, subject: &WatchedSet, parts: &[Part]) {
+pub(crate) fn store(state: &mut ClusterState, subject: &WatchedSet, parts: &[Part]) {
     let unreadable = parts.iter().find_map(|part| match part {
         Part::Unreadable(reason) => Some(reason.clone()),
         _ => None,

@@ -10,20 +10,20 @@ use std::{
 use jiff::Timestamp;
 
 use super::{Certificates, Pair, PairError};
-use crate::read_text;
+use crate::options::read_text;
 
 /// Reading the files again sees every kind of change, such as the kubelet's swap of a symlink.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-pub enum FilesError {
+pub(crate) enum FilesError {
     #[error("cannot read {0} {1}: {2}")]
     Read(&'static str, PathBuf, io::Error),
     #[error("cannot use --tls-cert-file {0} with --tls-private-key-file {1}: {2}")]
     Pair(PathBuf, PathBuf, PairError),
 }
 
-pub struct Files {
+pub(crate) struct Files {
     certificate: PathBuf,
     key: PathBuf,
     served: Option<[String; 2]>,
@@ -31,13 +31,17 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn load(certificate: PathBuf, key: PathBuf, certificates: Arc<Certificates>) -> Result<Self, FilesError> {
+    pub(crate) fn load(
+        certificate: PathBuf,
+        key: PathBuf,
+        certificates: Arc<Certificates>,
+    ) -> Result<Self, FilesError> {
         let mut files = Self { certificate, key, served: None, certificates };
         files.reload()?;
         Ok(files)
     }
 
-    pub async fn follow(mut self) {
+    pub(crate) async fn follow(mut self) {
         let mut reported = None;
         loop {
             tokio::time::sleep(POLL).await;

@@ -20,7 +20,8 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
-use super::{Pair, crypto, expiry_of};
+use super::{Pair, expiry_of};
+use crate::api_server::crypto;
 
 /// How far the API server's clock may lag behind ours.
 const BACKDATING: Duration = Duration::from_hours(1);
@@ -29,18 +30,18 @@ const CA: &str = "ca.crt";
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 
-pub type SecretData = BTreeMap<String, ByteString>;
-pub type Ca = CertificateDer<'static>;
+pub(crate) type SecretData = BTreeMap<String, ByteString>;
+pub(crate) type Ca = CertificateDer<'static>;
 
 #[derive(Clone, Debug)]
-pub struct Generation {
+pub(crate) struct Generation {
     pub ca: Ca,
     pub pair: Pair,
 }
 
 impl Generation {
     /// What a Secret holds, if a client that trusts its CA would accept it for `host` at `now`.
-    pub fn read(data: &SecretData, host: &str, now: Timestamp) -> Option<Self> {
+    pub(crate) fn read(data: &SecretData, host: &str, now: Timestamp) -> Option<Self> {
         let ca = CertificateDer::from_pem_slice(&data.get(CA)?.0).ok()?;
         let pair = Pair::from_pem(&data.get(CERTIFICATE)?.0, &data.get(KEY)?.0, now).ok()?;
         let mut roots = RootCertStore::empty();
@@ -52,7 +53,7 @@ impl Generation {
         Some(Self { ca, pair })
     }
 
-    pub fn issue(host: &str, now: Timestamp, lifetime: Duration) -> Result<SecretData, rcgen::Error> {
+    pub(crate) fn issue(host: &str, now: Timestamp, lifetime: Duration) -> Result<SecretData, rcgen::Error> {
         let params = |name: String, hosts: Vec<String>| {
             let mut params = CertificateParams::new(hosts)?;
             params.distinguished_name.push(DnType::CommonName, name);
@@ -77,7 +78,7 @@ impl Generation {
 }
 
 /// The CAs that a registration must trust.
-pub struct Trust<'a> {
+pub(crate) struct Trust<'a> {
     /// Those of the Secret's certificate and of the one that this replica serves.
     pub required: Vec<&'a Ca>,
     /// Whether another replica may still serve a certificate from an earlier CA.
@@ -87,7 +88,7 @@ pub struct Trust<'a> {
 
 impl Trust<'_> {
     /// The `caBundle` that should replace `current`, unless that one will do.
-    pub fn corrected_bundle(&self, current: &[u8]) -> Option<String> {
+    pub(crate) fn corrected_bundle(&self, current: &[u8]) -> Option<String> {
         let current: Vec<Ca> = CertificateDer::pem_slice_iter(current).map_while(Result::ok).collect();
         let in_use = |ca: &Ca| self.keep_others && expiry_of(ca).is_some_and(|expiry| expiry > self.now);
         let mut wanted: Vec<&Ca> = current.iter().filter(|ca| self.required.contains(ca) || in_use(ca)).collect();

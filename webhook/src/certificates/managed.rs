@@ -49,7 +49,7 @@ enum RoundError {
     Timeout,
 }
 
-pub struct Manager {
+pub(crate) struct Manager {
     secrets: Api<Secret>,
     secret_name: String,
     registrations: Registrations,
@@ -63,7 +63,7 @@ pub struct Manager {
 }
 
 impl Manager {
-    pub fn new(client: Client, options: &Options, certificates: Arc<Certificates>, cache: Arc<Cache>) -> Self {
+    pub(crate) fn new(client: Client, options: &Options, certificates: Arc<Certificates>, cache: Arc<Cache>) -> Self {
         Self {
             secrets: Api::namespaced(client.clone(), &options.service_namespace),
             secret_name: format!("{}-tls", options.service_name),
@@ -85,7 +85,7 @@ impl Manager {
         LONGEST_OVERLAP.min(self.lifetime / 3)
     }
 
-    pub async fn run(mut self) {
+    pub(crate) async fn run(mut self) {
         let secret = watcher(self.secrets.clone(), named(&self.secret_name)).default_backoff().map(drop).boxed();
         let mut changes = stream::select(secret, self.registrations.changes());
         loop {

@@ -1,32 +1,24 @@
 //! The certificate that the server presents, which can change between two connections.
 
-pub mod files;
+pub(crate) mod files;
 mod generation;
-pub mod managed;
+pub(crate) mod managed;
 
 use std::sync::{Arc, PoisonError, RwLock};
 
 use jiff::Timestamp;
-use rustls::{
-    ServerConfig,
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::{ClientHello, ResolvesServerCert},
-    sign::CertifiedKey,
-};
+use rustls::{ServerConfig, pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject}, server::{ClientHello, ResolvesServerCert}, sign::CertifiedKey};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
-use crate::metrics::Metrics;
+use crate::{api_server::crypto, metrics::Metrics};
 
-pub fn crypto() -> CryptoProvider {
-    #[expect(deprecated, reason = "ring is the workspace's one crypto provider")]
-    rustls::crypto::ring::default_provider()
-}
+
+
 
 /// None of these quotes the key or the certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum PairError {
+pub(crate) enum PairError {
     #[error("the certificate is not PEM-encoded X.509")]
     Certificate,
     #[error("the key is not an unencrypted PEM private key")]
@@ -39,13 +31,13 @@ pub enum PairError {
 
 /// A chain with its key, known to belong together.
 #[derive(Clone, Debug)]
-pub struct Pair {
+pub(crate) struct Pair {
     key: Arc<CertifiedKey>,
     expires: Timestamp,
 }
 
 impl Pair {
-    pub fn from_pem(chain: &[u8], key: &[u8], now: Timestamp) -> Result<Self, PairError> {
+    pub(crate) fn from_pem(chain: &[u8], key: &[u8], now: Timestamp) -> Result<Self, PairError> {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
         let chain = chain.map_err(|_| PairError::Certificate)?;
         let expires = chain.first().and_then(|leaf| expiry_of(leaf)).ok_or(PairError::Certificate)?;
@@ -64,17 +56,17 @@ fn expiry_of(certificate: &[u8]) -> Option<Timestamp> {
     Some(Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX))
 }
 
-pub struct Certificates {
+pub(crate) struct Certificates {
     served: RwLock<Option<Pair>>,
     metrics: Arc<Metrics>,
 }
 
 impl Certificates {
-    pub fn new(metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(metrics: Arc<Metrics>) -> Self {
         Self { served: RwLock::default(), metrics }
     }
 
-    pub fn acceptor(self: &Arc<Self>) -> TlsAcceptor {
+    pub(crate) fn acceptor(self: &Arc<Self>) -> TlsAcceptor {
         let mut config = ServerConfig::builder_with_provider(crypto().into())
             .with_safe_default_protocol_versions()
             .expect("ring supports TLS 1.2 and 1.3")
@@ -84,7 +76,7 @@ impl Certificates {
         Arc::new(config).into()
     }
 
-    pub fn are_valid(&self) -> bool {
+    pub(crate) fn are_valid(&self) -> bool {
         self.served().is_some_and(|pair| pair.expires > Timestamp::now())
     }
 

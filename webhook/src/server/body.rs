@@ -23,7 +23,7 @@ const LARGE_AT_ONCE: usize = 10 * MIB;
 const READ_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum BodyError {
+pub(crate) enum BodyError {
     #[error("a review may have at most 19 MiB")]
     TooLarge,
     #[error("the body did not arrive within 5 seconds")]
@@ -35,10 +35,10 @@ pub enum BodyError {
 }
 
 impl BodyError {
-    pub const ALL: [Self; 4] = [Self::TooLarge, Self::TooSlow, Self::Truncated, Self::Busy];
+    pub(crate) const ALL: [Self; 4] = [Self::TooLarge, Self::TooSlow, Self::Truncated, Self::Busy];
 
     /// In the metrics.
-    pub fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         match self {
             Self::TooLarge => "too-large",
             Self::TooSlow => "too-slow",
@@ -49,31 +49,31 @@ impl BodyError {
 }
 
 /// The bytes that all the bodies in hand may take. Each size has its own, which larger ones cannot use up.
-pub struct Memory {
+pub(crate) struct Memory {
     small: Arc<Semaphore>,
     middling: Arc<Semaphore>,
     large: Arc<Semaphore>,
 }
 
 /// Counts against the memory until dropped.
-pub struct Body {
+pub(crate) struct Body {
     pub bytes: Vec<u8>,
     _share: OwnedSemaphorePermit,
 }
 
-pub enum Read {
+pub(crate) enum Read {
     Whole(Body),
     /// Other bodies had the memory for the rest until the deadline.
     Start(Body),
 }
 
 impl Memory {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let pool = |bytes| Arc::new(Semaphore::new(bytes));
         Self { small: pool(8 * MIB), middling: pool(MIDDLING_AT_ONCE), large: pool(LARGE_AT_ONCE) }
     }
 
-    pub async fn read(&self, mut incoming: Incoming, deadline: Instant) -> Result<Read, BodyError> {
+    pub(crate) async fn read(&self, mut incoming: Incoming, deadline: Instant) -> Result<Read, BodyError> {
         let most = incoming.size_hint().exact().map_or(LARGEST, |bytes| bytes.try_into().unwrap_or(usize::MAX));
         if most > LARGEST {
             return Err(BodyError::TooLarge);

@@ -29,7 +29,7 @@ const FIRST_HEADER_TIME: Duration = Duration::from_secs(10);
 /// 90 seconds, and closing it sooner would race with a review.
 const NEXT_HEADER_TIME: Duration = Duration::from_secs(120);
 /// For the requests under way on a connection that is being closed.
-pub const CLOSING_TIME: Duration = Duration::from_secs(7);
+pub(crate) const CLOSING_TIME: Duration = Duration::from_secs(7);
 
 const HEADER_BYTES: u32 = 16 * 1024;
 const READ_BUFFER_BYTES: usize = 32 * 1024;
@@ -40,19 +40,19 @@ const STREAM_WINDOW_BYTES: u32 = 64 * 1024;
 
 /// What a connection last did. The least is the first to be closed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Seen {
+pub(crate) enum Seen {
     Accepted(Instant),
     Request(Instant),
 }
 
-pub struct Activity(Mutex<Seen>);
+pub(crate) struct Activity(Mutex<Seen>);
 
 impl Activity {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Mutex::new(Seen::Accepted(Instant::now())))
     }
 
-    pub fn get(&self) -> Seen {
+    pub(crate) fn get(&self) -> Seen {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -74,7 +74,7 @@ impl Activity {
     }
 }
 
-pub async fn serve(
+pub(crate) async fn serve(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     routes: Arc<impl Routes>,

@@ -1,6 +1,6 @@
 //! Accepts connections within limits, and drains them at the end.
 
-pub mod body;
+pub(crate) mod body;
 mod connection;
 
 use std::{
@@ -25,9 +25,9 @@ use tracing::warn;
 
 use self::connection::Activity;
 
-pub type Reply = Response<Full<Bytes>>;
+pub(crate) type Reply = Response<Full<Bytes>>;
 
-pub trait Routes: Send + Sync + 'static {
+pub(crate) trait Routes: Send + Sync + 'static {
     /// How many connections may be open. One more closes the least useful of them.
     const CONNECTIONS: usize;
 
@@ -51,14 +51,14 @@ enum Phase {
 }
 
 #[derive(Debug, Default)]
-pub struct Lifecycle(watch::Sender<Phase>);
+pub(crate) struct Lifecycle(watch::Sender<Phase>);
 
 impl Lifecycle {
-    pub fn is_serving(&self) -> bool {
+    pub(crate) fn is_serving(&self) -> bool {
         *self.0.borrow() == Phase::Serving
     }
 
-    pub async fn drain(&self, delay: Duration) {
+    pub(crate) async fn drain(&self, delay: Duration) {
         self.0.send_replace(Phase::Leaving);
         sleep(delay).await;
         self.0.send_replace(Phase::Refusing);
@@ -72,13 +72,13 @@ impl Lifecycle {
     }
 }
 
-pub struct Listener {
+pub(crate) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
 }
 
 impl Listener {
-    pub fn bind(mut address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(mut address: SocketAddr) -> io::Result<Self> {
         // `:PORT` must also work on a node whose kernel has no IPv6.
         if address.ip() == Ipv6Addr::UNSPECIFIED && TcpSocket::new_v6().is_err() {
             address.set_ip(Ipv4Addr::UNSPECIFIED.into());
@@ -90,12 +90,12 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
-    pub fn address(&self) -> SocketAddr {
+    pub(crate) fn address(&self) -> SocketAddr {
         self.address
     }
 
     /// Returns once `lifecycle` has drained and the last connection has ended.
-    pub async fn serve<R: Routes>(self, tls: Option<TlsAcceptor>, routes: R, lifecycle: Arc<Lifecycle>) {
+    pub(crate) async fn serve<R: Routes>(self, tls: Option<TlsAcceptor>, routes: R, lifecycle: Arc<Lifecycle>) {
         let routes = Arc::new(routes);
         let mut tasks = JoinSet::new();
         let mut open = OpenConnections::default();

@@ -8,15 +8,12 @@ use std::{
 use clap::Args;
 use kcp_shared::{
     coredns::{
-        NAME,
-        files::{
-            Inventory,
-            verdict::{FileFacts, FileRequest},
-        },
+        CorednsRequest, NAME,
+        files::{FileFacts, FileRequest, Inventory},
         plan,
         versions::unknown_release,
     },
-    corefile::{file, knowledge::Knowledge},
+    corefile::{Knowledge, file},
     plan::{Finding, Plan, Severity},
     yaml,
 };
@@ -48,7 +45,7 @@ use crate::{
   helm template coredns coredns/coredns | kubectl kcp corefile-check -
   # Annotate a pull request:
   kubectl kcp corefile-check dns/ -o github")]
-pub struct CheckCommand {
+pub(crate) struct CheckCommand {
     /// Corefiles, manifests that hold them, folders of either, or - for standard input [default: the cluster's]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -78,7 +75,7 @@ pub struct CheckCommand {
 }
 
 impl CheckCommand {
-    pub fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) fn run(self, global: &Global) -> Result<Exit> {
         let request = self.reader.request(global, "--coredns-version", self.coredns_version.as_deref())?;
         let unknown = request.version.and_then(|version| unknown_release(request.knowledge, version, "named"));
         if let Some(Finding { message, fix, .. }) = unknown.filter(Finding::is_error) {
@@ -109,8 +106,8 @@ impl CheckCommand {
             return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
                 .with_fix("leave them out, or name a file"));
         }
-        let usual = plan::CorednsRequest::new(request.knowledge);
-        let request = plan::CorednsRequest {
+        let usual = CorednsRequest::new(request.knowledge);
+        let request = CorednsRequest {
             namespace: global.connection.namespace.clone().unwrap_or(usual.namespace),
             deployment: self.deployment.clone(),
             from: request.version,

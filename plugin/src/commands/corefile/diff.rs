@@ -13,7 +13,7 @@ use crate::{
 const CONTEXT_LINES: usize = 3;
 
 /// Only the Corefile is shown, because the rest of a manifest may hold secrets of any shape.
-pub struct FileDiff {
+pub(crate) struct FileDiff {
     pub title: String,
     /// Added to line numbers, for a Corefile that starts further down in its file.
     pub lines_before: usize,
@@ -21,7 +21,7 @@ pub struct FileDiff {
     pub after: String,
 }
 
-pub fn print(changes: &[FileDiff]) -> Result<()> {
+pub(crate) fn print(changes: &[FileDiff]) -> Result<()> {
     let coloured = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
     let mut text = String::new();
     let mut add = |colour, line: &str, ending: &str| {

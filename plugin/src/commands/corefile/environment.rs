@@ -11,10 +11,7 @@ use std::{
 
 use kcp_shared::{
     budget::Meter,
-    corefile::{
-        MAX_BYTES, bytes,
-        check::{Environment, FileNames, Imported, codes, glob_matches},
-    },
+    corefile::{Environment, FileNames, Imported, MAX_BYTES, bytes, codes, glob_matches},
     plan::Finding,
 };
 
@@ -29,7 +26,7 @@ enum Origin {
     ConfigMap,
 }
 
-pub struct Local<'a> {
+pub(crate) struct Local<'a> {
     origin: Origin,
     variables: &'a [(String, String)],
     folders: RefCell<Vec<String>>,
@@ -56,19 +53,19 @@ impl Listing {
 }
 
 impl<'a> Local<'a> {
-    pub fn of_file(path: &Path, variables: &'a [(String, String)]) -> Self {
+    pub(crate) fn of_file(path: &Path, variables: &'a [(String, String)]) -> Self {
         Self {
             origin: if files::is_stdin(path) { Origin::Stdin } else { Origin::File },
             ..Self::of_config_map(variables)
         }
     }
 
-    pub fn of_config_map(variables: &'a [(String, String)]) -> Self {
+    pub(crate) fn of_config_map(variables: &'a [(String, String)]) -> Self {
         Self { origin: Origin::ConfigMap, variables, folders: RefCell::default(), listings: RefCell::default() }
     }
 
     /// The errors that only the disk shows.
-    pub fn take_faults(&self) -> Vec<Finding> {
+    pub(crate) fn take_faults(&self) -> Vec<Finding> {
         let mut folders = self.folders.take();
         folders.sort();
         folders.dedup();

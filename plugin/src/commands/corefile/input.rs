@@ -4,10 +4,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use kcp_shared::{
-    coredns::files::{
-        Manifest, codes, is_manifest,
-        verdict::{FileFacts, SUBJECT},
-    },
+    coredns::files::{FileFacts, Manifest, codes, is_manifest, verdict::SUBJECT},
     corefile::{self, bytes},
     hint::{Command, Fix},
     kubeadm::NAMESPACE,
@@ -24,7 +21,7 @@ use crate::{
 /// How much of a file tells its kind, leading comments included.
 const TELLING_BYTES: usize = 1 << 20;
 
-pub enum Input {
+pub(crate) enum Input {
     Corefile(String),
     Manifest(Manifest),
     /// A Corefile that CoreDNS cannot decode, with the verdict on it.
@@ -36,7 +33,7 @@ fn holds_manifest(name: &str, bytes: &[u8]) -> bool {
 }
 
 /// Reads no more than the limit for the file's kind.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     let name = files::name_of(path);
     let limit = |start: &[u8]| if holds_manifest(&name, start) { yaml::MAX_BYTES } else { corefile::MAX_BYTES };
     files::read_bytes_by_start(path, TELLING_BYTES, limit, |limit| {
@@ -46,7 +43,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     })
 }
 
-pub fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> Result<Input> {
+pub(crate) fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> Result<Input> {
     let name = files::name_of(path);
     if bytes.is_empty() && files::is_stdin(path) {
         return Err(
@@ -66,7 +63,7 @@ pub fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> Result<I
 }
 
 /// A manifest's new text, with the encoding and byte-order mark of its old bytes.
-pub fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
+pub(crate) fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
     let (encoding, mark) = Encoding::for_bom(old).unwrap_or((UTF_8, 0));
     let mut bytes = old[..mark].to_vec();
     if encoding == UTF_16LE {
@@ -80,14 +77,14 @@ pub fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
 }
 
 /// For output that scripts read, in which a missing plan would pass for no fault.
-pub fn unread(name: &str, failure: &Failure) -> Plan<FileFacts> {
+pub(crate) fn unread(name: &str, failure: &Failure) -> Plan<FileFacts> {
     let finding = Finding { fix: failure.fix.clone(), ..codes::UNREADABLE.error(&failure.message) };
     let mut plan: Plan<FileFacts> = Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding]);
     plan.facts.file = Some(name.to_owned());
     plan
 }
 
-pub fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure {
+pub(crate) fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure {
     let place = match manifests {
         [only] => &only.name,
         _ => "the files",

@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
 use kcp_shared::{
-    coredns::files::{
-        Inventory, Manifest, codes,
-        verdict::{FileFacts, FileRequest},
-    },
+    coredns::files::{FileFacts, FileRequest, Inventory, Manifest, codes},
     corefile::{bytes, file, migrate::FileEdit},
     plan::Plan,
     version::Version,
@@ -37,7 +34,7 @@ use crate::{
   kubectl kcp corefile-migrate Corefile --from 1.12.4 --to 1.8.4 --diff
   # From its Deployment's image:
   kubectl kcp corefile-migrate coredns.yaml --to latest --write")]
-pub struct MigrateCommand {
+pub(crate) struct MigrateCommand {
     /// A Corefile, a manifest that holds one, or - for standard input
     #[arg(value_name = "FILE")]
     file: PathBuf,
@@ -78,7 +75,7 @@ struct Outcome {
 }
 
 impl MigrateCommand {
-    pub fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) fn run(self, global: &Global) -> Result<Exit> {
         let request = self.reader.request(global, "--from", self.from.as_deref())?;
         let to = version_named(request.knowledge, "--to", &self.to)?;
         if self.write && files::is_stdin(&self.file) {

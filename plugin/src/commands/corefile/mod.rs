@@ -10,8 +10,8 @@ mod report;
 
 use clap::Args;
 use kcp_shared::{
-    coredns::{files::verdict::FileRequest, published_images::CorednsImage},
-    corefile::knowledge::Knowledge,
+    coredns::{CorednsImage, files::FileRequest},
+    corefile::Knowledge,
     hint::{Command, Fix, Subcommand, Target},
     kubernetes::Image,
     version::Version,
@@ -22,7 +22,7 @@ use crate::{
     outcome::{Failure, Result},
 };
 
-pub use self::{check::CheckCommand, migrate::MigrateCommand};
+pub(crate) use self::{check::CheckCommand, migrate::MigrateCommand};
 
 /// What a file cannot tell about the CoreDNS that will read it.
 #[derive(Args, Debug)]

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::outcome::{Failure, Result};
 
-pub struct Replacement {
+pub(crate) struct Replacement {
     pub path: PathBuf,
     pub old: Vec<u8>,
     pub new: Vec<u8>,
@@ -51,7 +51,7 @@ impl Replacement {
 }
 
 /// No file is replaced until all are ready.
-pub fn all(replacements: &[Replacement]) -> Result<()> {
+pub(crate) fn all(replacements: &[Replacement]) -> Result<()> {
     let staged = replacements.iter().map(|file| file.stage().map_err(|error| file.failure(&error)));
     for (file, (staged, target)) in replacements.iter().zip(staged.collect::<Result<Vec<_>>>()?) {
         staged.persist(target).map_err(|error| file.failure(&error.error))?;

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use kcp_shared::{
-    coredns::files::verdict::FileFacts,
+    coredns::files::FileFacts,
     plan::{Finding, Plan, Severity, Status},
     secrets::mask_message,
     text::{counted, printable},
@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     #[default]
     Text,
     Json,
@@ -25,7 +25,7 @@ pub enum Format {
     Github,
 }
 
-pub fn print(plans: &[Plan<FileFacts>], format: Format) -> Result<()> {
+pub(crate) fn print(plans: &[Plan<FileFacts>], format: Format) -> Result<()> {
     match format {
         Format::Text => terminal::to_stdout(&text(plans)),
         Format::Json => render::print_envelope(&envelope::of(plans, false), arguments::Format::Json)?,
@@ -36,7 +36,7 @@ pub fn print(plans: &[Plan<FileFacts>], format: Format) -> Result<()> {
 }
 
 /// As with a compiler, the verdict comes last, where it stays in sight.
-pub fn text(plans: &[Plan<FileFacts>]) -> String {
+pub(crate) fn text(plans: &[Plan<FileFacts>]) -> String {
     let mut text = String::new();
     for plan in plans {
         if !text.is_empty() && !plan.findings.is_empty() {

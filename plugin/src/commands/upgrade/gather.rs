@@ -6,7 +6,7 @@ use futures::{StreamExt, future, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use kcp_shared::{
-    cluster_api::{ControlPlanes, Scope, objects::KCP},
+    cluster_api::{ControlPlanes, KCP, Scope},
     kubernetes::{Input, Selection, Snapshot},
     plan::Finding,
     readiness::{self, Managed, ReadinessRequest, Report, Survey, codes},
@@ -47,7 +47,7 @@ struct Gatherer<'a> {
     request: ReadinessRequest<'a>,
 }
 
-pub async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Report>> {
+pub(crate) async fn reports(command: &PlanCommand, global: &Global) -> Result<Vec<Report>> {
     // A KCP refuses a version that has no patch number.
     let version = global.kubernetes_version.map(|version| {
         let written = global.kubernetes_version_as_written.clone();

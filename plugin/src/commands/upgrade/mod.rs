@@ -29,7 +29,7 @@ enum ReportFormat {
   kubectl kcp upgrade-plan -A
   kubectl kcp upgrade-plan -A --kubernetes-version 1.35.5 -o markdown
   kubectl kcp upgrade-plan --contexts edge-1,edge-2")]
-pub struct PlanCommand {
+pub(crate) struct PlanCommand {
     /// One KubeadmControlPlane [default: all in the namespace, else the cluster itself]
     #[arg(value_name = "KCP", value_parser = super::control_plane_name)]
     control_plane: Option<String>,
@@ -62,7 +62,7 @@ pub struct PlanCommand {
 }
 
 impl PlanCommand {
-    pub async fn run(self, global: &Global) -> Result<Exit> {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let reports = gather::reports(&self, global).await?;
         let exit = Exit::of_statuses(reports.iter().map(|report| report.status), self.exit_code);
         match self.output {

@@ -27,7 +27,7 @@ fn failure(plugin: &Exec, what_it_did: &str) -> Failure {
         .with_fix("check the user's `exec` in the kubeconfig")
 }
 
-pub async fn run(plugin: &Exec, destination: &Destination) -> Result<Credential> {
+pub(crate) async fn run(plugin: &Exec, destination: &Destination) -> Result<Credential> {
     if !API_VERSIONS.contains(&plugin.api_version.as_str()) {
         return Err(failure(plugin, &format!("needs the `apiVersion` {}", API_VERSIONS.join(" or "))));
     }

@@ -21,7 +21,7 @@ use crate::{
 const TOKEN_FILE_LIFE: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Default)]
-pub struct Credential {
+pub(crate) struct Credential {
     pub authorization: Option<HeaderValue>,
     pub certificate: Option<ClientCertificate>,
     expires: Option<Timestamp>,
@@ -42,16 +42,16 @@ impl Credential {
         Self { authorization: Some(password.as_header()), ..Self::default() }
     }
 
-    pub fn has_expired(&self) -> bool {
+    pub(crate) fn has_expired(&self) -> bool {
         self.expires.is_some_and(|expires| expires < Timestamp::now())
     }
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.authorization == other.authorization && self.certificate == other.certificate
     }
 }
 
-pub async fn obtain(destination: &Destination) -> Result<Credential> {
+pub(crate) async fn obtain(destination: &Destination) -> Result<Credential> {
     let user = &destination.user;
     let has_token = !user.token.is_empty() || !user.token_file.is_empty();
     if has_token && !user.username.is_empty() {

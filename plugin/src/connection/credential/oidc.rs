@@ -20,7 +20,7 @@ use crate::{
 /// kubectl refreshes a token that has less than this to live.
 const MARGIN: SignedDuration = SignedDuration::from_secs(10);
 
-pub async fn id_token(provider: &AuthProvider, destination: &Destination) -> Result<Credential> {
+pub(crate) async fn id_token(provider: &AuthProvider, destination: &Destination) -> Result<Credential> {
     if provider.name != "oidc" {
         return Err(Failure::new(format!("the auth-provider `{}` is not supported, nor by kubectl", provider.name))
             .with_fix("use your cloud's credential plugin, under `exec` in the kubeconfig"));

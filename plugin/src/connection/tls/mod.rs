@@ -25,7 +25,7 @@ const MAX_PEM_BYTES: usize = 16 << 20;
 
 /// Whom to accept as the server. By default, nobody.
 #[derive(Default)]
-pub struct Trust {
+pub(crate) struct Trust {
     /// In PEM; empty where the system's authorities are trusted.
     pub authorities: Vec<u8>,
     /// What to ask for and expect in place of the server's host.
@@ -35,13 +35,13 @@ pub struct Trust {
 
 /// Both in PEM.
 #[derive(PartialEq)]
-pub struct ClientCertificate {
+pub(crate) struct ClientCertificate {
     pub chain: Vec<u8>,
     pub key: Vec<u8>,
 }
 
 /// The content of the kubeconfig's `field` or `field-data`.
-pub fn file_or_data(field: &str, file: &str, data: &str) -> Result<Option<Vec<u8>>> {
+pub(crate) fn file_or_data(field: &str, file: &str, data: &str) -> Result<Option<Vec<u8>>> {
     match (file, data) {
         ("", "") => Ok(None),
         (file, "") => {
@@ -64,7 +64,7 @@ fn certificates_in(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>
 }
 
 impl Trust {
-    pub fn of(cluster: &Cluster) -> Result<Self> {
+    pub(crate) fn of(cluster: &Cluster) -> Result<Self> {
         let authorities =
             file_or_data("certificate-authority", &cluster.certificate_authority, &cluster.certificate_authority_data)?;
         let verifier = match (&authorities, cluster.insecure_skip_tls_verify) {
@@ -88,7 +88,7 @@ impl Trust {
     }
 }
 
-pub fn client_config(trust: &Trust, certificate: Option<&ClientCertificate>) -> Result<ClientConfig> {
+pub(crate) fn client_config(trust: &Trust, certificate: Option<&ClientCertificate>) -> Result<ClientConfig> {
     let provider = CryptoProvider::get_default().expect("installed at the start");
     let config = ClientConfig::builder_with_provider(Arc::clone(provider))
         .with_safe_default_protocol_versions()
@@ -127,7 +127,7 @@ fn certified(certificate: &ClientCertificate, provider: &CryptoProvider) -> Resu
 }
 
 /// The failure behind an error of the handshake, if it is one that trying again will not mend.
-pub fn explain(error: &(dyn Error + 'static), server: &Address) -> Option<Failure> {
+pub(crate) fn explain(error: &(dyn Error + 'static), server: &Address) -> Option<Failure> {
     // An I/O error's `source` skips the error that it wraps.
     let mut causes = iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
         Some(wrapper) => wrapper.get_ref().map(|inner| inner as &dyn Error),

@@ -31,7 +31,7 @@ static WITH_SHA512: Verification = Verification { id: alg_id::ECDSA_SHA512, hash
 /// TLS 1.3 takes the first, and a certificate may be signed with any.
 static VERIFICATIONS: &[&dyn SignatureVerificationAlgorithm] = &[&WITH_SHA512, &WITH_SHA384, &WITH_SHA256];
 
-pub fn added_to(usual: WebPkiSupportedAlgorithms) -> WebPkiSupportedAlgorithms {
+pub(crate) fn added_to(usual: WebPkiSupportedAlgorithms) -> WebPkiSupportedAlgorithms {
     WebPkiSupportedAlgorithms {
         all: [usual.all, VERIFICATIONS].concat().leak(),
         mapping: [usual.mapping, &[(SCHEME, VERIFICATIONS)]].concat().leak(),
@@ -58,7 +58,7 @@ impl SignatureVerificationAlgorithm for Verification {
 struct Key(ecdsa::SigningKey);
 
 /// `None` if the key is not on this curve.
-pub fn signing_key(key: &PrivateKeyDer<'_>) -> Option<Arc<dyn SigningKey>> {
+pub(crate) fn signing_key(key: &PrivateKeyDer<'_>) -> Option<Arc<dyn SigningKey>> {
     Some(Arc::new(Key(SecretKey::from_der(key.secret_der()).ok()?.into())))
 }
 

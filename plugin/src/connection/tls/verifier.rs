@@ -25,7 +25,7 @@ static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
 });
 
 #[derive(Debug)]
-pub enum Verifier {
+pub(crate) enum Verifier {
     Trusting {
         certificates: Vec<CertificateDer<'static>>,
         roots: RootCertStore,
@@ -41,7 +41,7 @@ impl Default for Verifier {
 }
 
 impl Verifier {
-    pub fn trusting(certificates: Vec<CertificateDer<'static>>) -> Self {
+    pub(crate) fn trusting(certificates: Vec<CertificateDer<'static>>) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates.iter().cloned());
         Self::Trusting { certificates, roots }

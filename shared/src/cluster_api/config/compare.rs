@@ -13,10 +13,7 @@ use super::{
     take,
 };
 use crate::{
-    cluster_api::{
-        Api,
-        releases::{Comparison, Rules},
-    },
+    cluster_api::{Api, Rules, releases::Comparison},
     kubernetes::metadata::annotation,
     version::Version,
 };

@@ -7,20 +7,20 @@ use serde_json::{Value, json};
 use super::{ARGUMENTS, CLUSTER, Config, INIT, JOIN, put, take};
 use crate::{cluster_api::Api, kubernetes::metadata::annotation};
 
-pub const HEALTH_TIMEOUT: &[&str] = &["timeouts", "controlPlaneComponentHealthCheckSeconds"];
+pub(crate) const HEALTH_TIMEOUT: &[&str] = &["timeouts", "controlPlaneComponentHealthCheckSeconds"];
 
 /// What v1beta1 cannot hold, and a conversion restores from the stored object.
 const NEW_CLUSTER_FIELDS: [&str; 3] =
     ["certificateValidityPeriodDays", "caCertificateValidityPeriodDays", "encryptionAlgorithm"];
 
 /// A server that stores v1beta2 puts the stored object into an annotation of its v1beta1 answer.
-pub fn stored_object(object: &Value) -> Option<Value> {
+pub(crate) fn stored_object(object: &Value) -> Option<Value> {
     serde_json::from_str(annotation(object, "cluster.x-k8s.io/conversion-data")?).ok()
 }
 
 impl Config {
     /// `None` if it is v1beta2 and `api` is older: no release that old can have such an object.
-    pub fn in_version(&self, api: Api) -> Option<Cow<'_, Self>> {
+    pub(crate) fn in_version(&self, api: Api) -> Option<Cow<'_, Self>> {
         match (self.api, api) {
             (Api::V1beta1, Api::V1beta2) => Some(Cow::Owned(self.converted(self.stored.as_deref(), true))),
             (Api::V1beta2, Api::V1beta1) => None,

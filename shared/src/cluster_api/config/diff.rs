@@ -107,7 +107,7 @@ impl fmt::Display for Difference {
 }
 
 /// Empty exactly if the two are equal.
-pub fn differences(field: &str, old: &Value, new: &Value) -> Vec<Difference> {
+pub(crate) fn differences(field: &str, old: &Value, new: &Value) -> Vec<Difference> {
     let mut found = Vec::new();
     walk(Place { field, name: field.rsplit('.').next().unwrap_or(field), within: "" }, old, new, &mut found);
     found
@@ -115,7 +115,7 @@ pub fn differences(field: &str, old: &Value, new: &Value) -> Vec<Difference> {
 
 /// Where a value is: its whole path, its own name, and the name of the map or list that holds it.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub(crate) struct Place<'a> {
     pub field: &'a str,
     pub name: &'a str,
     pub within: &'a str,

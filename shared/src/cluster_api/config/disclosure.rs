@@ -10,7 +10,7 @@ const OPAQUE: &[&str] = &["content", "additionalConfig", "value"];
 const LONGEST: usize = 200;
 
 /// The value as it may be shown, if at all.
-pub fn shown(place: Place, value: &Value) -> Option<Value> {
+pub(crate) fn shown(place: Place, value: &Value) -> Option<Value> {
     let text = match value {
         Value::Null | Value::Bool(_) => return Some(value.clone()),
         Value::Number(_) => "",

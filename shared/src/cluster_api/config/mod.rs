@@ -100,7 +100,7 @@ impl Config {
     }
 
     /// The spec as it would be stored after a write of this one over `earlier`.
-    pub fn written_over(mut self, earlier: &Self) -> Self {
+    pub(crate) fn written_over(mut self, earlier: &Self) -> Self {
         if self.api == Api::V1beta1 {
             let stored = if earlier.api == Api::V1beta2 { Some(earlier) } else { earlier.stored.as_deref() };
             self.stored = stored.map(|stored| Box::new(self.converted(Some(stored), false)));
@@ -172,7 +172,7 @@ fn is_unset(name: &str, value: &Value, api: Api) -> bool {
 }
 
 /// Drops the empty lists and maps that Cluster API's webhooks strip from v1beta1 before it is stored.
-pub fn strip_empty_collections(value: &mut Value) {
+pub(crate) fn strip_empty_collections(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(strip_empty_collections),
         Value::Object(fields) => fields.retain(|name, value| {

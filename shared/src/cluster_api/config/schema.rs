@@ -13,12 +13,12 @@ static FIELDS: LazyLock<HashSet<(&str, &str)>> = LazyLock::new(|| {
 });
 
 /// Whether the map or the list's items called `parent` can have this field. The spec itself is `""`.
-pub fn has_field(parent: &str, name: &str) -> bool {
+pub(crate) fn has_field(parent: &str, name: &str) -> bool {
     is_user_map(parent) || FIELDS.contains(&(if parent.is_empty() { "." } else { parent }, name))
 }
 
 /// Drops what Go would ignore on reading `value`, the field called `parent`.
-pub fn drop_unknown_fields(parent: &str, value: &mut Value) {
+pub(crate) fn drop_unknown_fields(parent: &str, value: &mut Value) {
     match value {
         _ if is_user_map(parent) => {}
         Value::Array(items) => items.iter_mut().for_each(|item| drop_unknown_fields(parent, item)),

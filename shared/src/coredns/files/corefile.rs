@@ -8,22 +8,14 @@ use super::{
     verdict::{self, FileFacts},
 };
 use crate::{
-    coredns::{
-        COREFILE_KEY, NAME, codes as coredns_codes,
-        mounts::Resolution,
-        pod::{self, Pod},
-        versions::Release,
-    },
+    coredns::{COREFILE_KEY, NAME, Pod, Release, Resolution, codes as coredns_codes, pod},
     corefile::{
-        check::{Context, Environment},
+        Context, Environment,
         file::{self, Migrated},
     },
     hint::{Command, Fix, Subcommand, Target},
     kubeadm::NAMESPACE,
-    kubernetes::{
-        Input,
-        views::{ConfigMap, Deployment},
-    },
+    kubernetes::{ConfigMap, Deployment, Input},
     plan::{Finding, Plan},
     version::Version,
 };

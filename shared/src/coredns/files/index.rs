@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{Event, Parser};
 use crate::yaml::scalar::{Position, Scalar};
 
 /// By the object's namespace and name, and the key. A file may hold the same object twice.
-pub type Index = HashMap<(Option<String>, String, String), Vec<Scalar>>;
+pub(crate) type Index = HashMap<(Option<String>, String, String), Vec<Scalar>>;
 
 /// A map or list that is being read.
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct Open {
     data: Vec<(String, Scalar)>,
 }
 
-pub fn of(text: &str) -> Index {
+pub(crate) fn of(text: &str) -> Index {
     let mut index = Index::new();
     // One JSON value after another is a manifest, but is not YAML.
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();

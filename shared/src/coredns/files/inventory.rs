@@ -8,12 +8,9 @@ use std::{
 
 use super::{Key, Manifest, corefile::ManifestCorefile, verdict::FileRequest};
 use crate::{
-    coredns::{COREFILE_KEY, NAME, container, mounts::Resolution, versions::Release},
+    coredns::{COREFILE_KEY, NAME, Release, Resolution, container},
     corefile::fragment,
-    kubernetes::{
-        ObjectRef, view_of,
-        views::{ConfigMap, Deployment, Service},
-    },
+    kubernetes::{ConfigMap, Deployment, ObjectRef, Service, view_of},
 };
 
 /// An object, and where it stands among the manifests.
@@ -25,7 +22,7 @@ pub(super) struct Found<View> {
 }
 
 impl Found<ConfigMap> {
-    pub fn key(&self, name: &str) -> Key {
+    pub(crate) fn key(&self, name: &str) -> Key {
         Key { manifest: self.manifest, object: self.object, config_map: self.reference.clone(), name: name.to_owned() }
     }
 }

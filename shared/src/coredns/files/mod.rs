@@ -20,7 +20,11 @@ use crate::{
     },
 };
 
-pub use self::{corefile::ManifestCorefile, inventory::Inventory};
+pub use self::{
+    corefile::ManifestCorefile,
+    inventory::Inventory,
+    verdict::{FileFacts, FileRequest},
+};
 
 /// Whether a file that starts so is YAML or JSON rather than a Corefile.
 pub fn is_manifest(name: &str, start: &str) -> bool {

@@ -4,12 +4,7 @@ use serde::Serialize;
 
 use crate::{
     coredns::{codes::VERSION_UNKNOWN, stock_corefile, versions::unknown_release},
-    corefile::{
-        check::{self, Context, Environment},
-        file::Migrated,
-        knowledge::Knowledge,
-        migrate,
-    },
+    corefile::{Context, Environment, Knowledge, codes, file::Migrated, migrate},
     kubernetes::{Image, ObjectRef},
     plan::{Finding, Plan, Severity, Status},
     version::Version,
@@ -17,7 +12,7 @@ use crate::{
 
 pub const SUBJECT: &str = "corefile";
 
-pub const NAME_THE_RELEASE: &str = "name the release with --coredns-version; CoreDNS logs it when it starts";
+pub(crate) const NAME_THE_RELEASE: &str = "name the release with --coredns-version; CoreDNS logs it when it starts";
 
 /// What the user says about the CoreDNS that will read the Corefile.
 #[derive(Clone, Copy)]
@@ -85,8 +80,8 @@ impl<'a> FileRequest<'a> {
             Some(kubernetes) => stock_corefile::is_stock_corefile_of(text, kubernetes),
             None => stock_corefile::is_stock_corefile(text),
         };
-        let partly = version > self.knowledge.newest()
-            || findings.iter().any(|finding| finding.code == check::codes::NOT_CHECKED);
+        let partly =
+            version > self.knowledge.newest() || findings.iter().any(|finding| finding.code == codes::NOT_CHECKED);
         let outcome = match findings.iter().any(Finding::is_error) {
             true => "will not run on",
             false if partly => "has no known fault on",
@@ -137,7 +132,7 @@ impl<'a> FileRequest<'a> {
 }
 
 /// The verdict where a guess at the release could give a false error.
-pub fn version_unknown(name: &str, image: &Image, workload: &ObjectRef) -> Plan<FileFacts> {
+pub(crate) fn version_unknown(name: &str, image: &Image, workload: &ObjectRef) -> Plan<FileFacts> {
     let finding = VERSION_UNKNOWN.error(format!("the image {image} does not say which release it is"));
     Plan::unknown(SUBJECT, format!("{name} was not checked"), vec![finding.with_fix(NAME_THE_RELEASE).on(workload)])
 }

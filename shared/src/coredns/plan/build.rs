@@ -12,23 +12,16 @@ use super::{
     writes::Writes,
 };
 use crate::{
-    coredns::{
-        codes,
-        image_features::ImageFeature,
-        pod::{Inspection, is_load_error},
-        record::Record,
-        tolerations,
-        versions::Release,
-    },
+    coredns::{ImageFeature, Inspection, Record, Release, TolerationChange, codes, pod::is_load_error, tolerations},
     hint::{Command, Fix, Subcommand},
     kubeadm::{DnsImage, KubeadmConfig, taints},
-    kubernetes::{nodes::every_node, views::Node},
+    kubernetes::{Node, every_node},
     plan::{Finding, Plan, Severity, Status, Step, Steps},
     version::Version,
 };
 
 /// The state to end in.
-pub struct Goal<'a> {
+pub(crate) struct Goal<'a> {
     pub release: Release,
     pub version: Version,
     /// `None` when the Corefile cannot be seen.
@@ -37,14 +30,19 @@ pub struct Goal<'a> {
     pub direction: Direction,
 }
 
-pub enum Direction {
+pub(crate) enum Direction {
     /// With the record to store first, and to go back by if the new pods fail.
     Forward { record: Option<Box<Record>> },
     /// With the imported files to put back at the end.
     Back { imports: Vec<Rewrite> },
 }
 
-pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: Vec<Finding>) -> Plan<CorednsFacts> {
+pub(crate) fn build(
+    installed: &Installed,
+    goal: &Goal,
+    summary: String,
+    mut findings: Vec<Finding>,
+) -> Plan<CorednsFacts> {
     let files = goal.corefile.as_ref().map(|(files, ..)| *files);
     let changes_template = goal.release.image != installed.running.image || files.is_some_and(Corefiles::is_on_backup);
     let tolerations = toleration_change(installed, goal, changes_template);
@@ -70,7 +68,7 @@ pub fn build(installed: &Installed, goal: &Goal, summary: String, mut findings: 
     {
         // kubeadm-config is to name only an image that has run.
         if installed.deployment.view.is_rolling_out() && !steps.iter().any(Step::is_wait) {
-            let mut writes = Writes::new(installed, files, tolerations::TolerationChange::default());
+            let mut writes = Writes::new(installed, files, TolerationChange::default());
             writes.wait_for_service(Vec::new());
             steps.append(writes.steps);
         }
@@ -110,13 +108,13 @@ fn keep_record(installed: &Installed, goal: &Goal, rollout: &mut [Step]) -> Opti
     step
 }
 
-fn toleration_change(installed: &Installed, goal: &Goal, changes_template: bool) -> tolerations::TolerationChange {
+fn toleration_change(installed: &Installed, goal: &Goal, changes_template: bool) -> TolerationChange {
     let deployment = &installed.deployment.view;
     if tolerations::is_opted_out(deployment)
         || !installed.request.manage_tolerations
         || matches!(goal.direction, Direction::Back { .. })
     {
-        return tolerations::TolerationChange::default();
+        return TolerationChange::default();
     }
     let (present, kubernetes) = (&deployment.pod().tolerations, installed.kubernetes_now);
     let add = tolerations::missing(present, kubernetes);
@@ -129,7 +127,7 @@ fn toleration_change(installed: &Installed, goal: &Goal, changes_template: bool)
     } else {
         Vec::new()
     };
-    tolerations::TolerationChange { remove, add }
+    TolerationChange { remove, add }
 }
 
 fn end_rewrites(goal: &Goal) -> Vec<Rewrite> {

@@ -3,9 +3,11 @@
 use super::{CorednsRequest, corefiles::Corefiles, installed::Installed};
 use crate::{
     coredns::{
-        codes,
-        files::verdict::{self, FileFacts, FileRequest, SUBJECT},
-        versions::Release,
+        Release, codes,
+        files::{
+            FileFacts, FileRequest,
+            verdict::{self, SUBJECT},
+        },
     },
     kubernetes::{Kind, Snapshot},
     plan::{Finding, Plan},

@@ -7,18 +7,11 @@ use super::{
     installed::{Installed, Rewrite},
 };
 use crate::{
-    coredns::{
-        BACKUP_SUFFIX, codes,
-        mounts::{MountedKey, Resolution},
-        versions::Release,
-    },
+    coredns::{BACKUP_SUFFIX, MountedKey, Release, Resolution, codes},
     corefile::{
-        Scope,
-        check::Context,
-        file,
+        Context, Document, Scope, file,
         lexer::same_words,
         migrate::{self, migrate},
-        syntax::Document,
     },
     hint::Fix,
     kubernetes::Kind,
@@ -28,7 +21,7 @@ use crate::{
 };
 
 /// The stored Corefile and its backup.
-pub struct Corefiles<'a> {
+pub(crate) struct Corefiles<'a> {
     pub mounted: MountedKey,
     /// The key that admins edit, which is the mounted one unless an upgrade stopped midway.
     pub key: String,
@@ -38,21 +31,21 @@ pub struct Corefiles<'a> {
 }
 
 /// The Corefile that a plan starts from.
-pub struct Source<'a> {
+pub(crate) struct Source<'a> {
     pub text: &'a str,
     /// An edit that was not chosen, which is put aside rather than overwritten.
     pub set_aside: Option<&'a str>,
 }
 
 #[derive(Default)]
-pub struct Migrated {
+pub(crate) struct Migrated {
     pub text: String,
     pub imports: Vec<Rewrite>,
     pub findings: Vec<Finding>,
 }
 
 impl<'a> Corefiles<'a> {
-    pub fn find(installed: &'a Installed) -> Option<Self> {
+    pub(crate) fn find(installed: &'a Installed) -> Option<Self> {
         let mounted = installed.with_pod(&installed.running, &[], |pod| {
             let (mounts, path) = pod.files()?;
             match mounts.resolve(&path?) {
@@ -69,22 +62,22 @@ impl<'a> Corefiles<'a> {
         Some(Self { text: stored(&key)?, backup: stored(&backup_key), key, backup_key, mounted })
     }
 
-    pub fn is_on_backup(&self) -> bool {
+    pub(crate) fn is_on_backup(&self) -> bool {
         self.mounted.key == self.backup_key
     }
 
     /// What a new pod would read now.
-    pub fn serving(&self) -> &'a str {
+    pub(crate) fn serving(&self) -> &'a str {
         self.backup.filter(|_| self.is_on_backup()).unwrap_or(self.text)
     }
 
     /// The rewrite that makes the pod read `text`, whichever key it mounts.
-    pub fn reading(&self, text: &str) -> Rewrite {
+    pub(crate) fn reading(&self, text: &str) -> Rewrite {
         Rewrite { config_map: self.mounted.config_map.clone(), key: self.mounted.key.clone(), text: text.to_owned() }
     }
 
     /// Whether the Corefile holds nothing that the backup lacks, but what some migration made of it.
-    pub fn follows_from_backup(&self, installed: &Installed) -> bool {
+    pub(crate) fn follows_from_backup(&self, installed: &Installed) -> bool {
         let Some(backup) = self.backup else { return false };
         let knowledge = installed.request.knowledge;
         let migrated = |text, from, to, new_defaults| {
@@ -112,7 +105,7 @@ impl<'a> Corefiles<'a> {
                 && results.any(|(to, defaults)| same_words(&migrated(backup, running, to, defaults), self.text))
     }
 
-    pub fn interruption(&self, installed: &Installed) -> Option<Finding> {
+    pub(crate) fn interruption(&self, installed: &Installed) -> Option<Finding> {
         let (key, backup_key) = (&self.key, &self.backup_key);
         let message = format!(
             "an earlier upgrade stopped midway: the pods mount `{backup_key}`, so edits to `{key}` have no effect"
@@ -120,7 +113,7 @@ impl<'a> Corefiles<'a> {
         self.is_on_backup().then(|| codes::INTERRUPTED.warning(message).on(&installed.deployment.reference))
     }
 
-    pub fn source(&self, installed: &Installed, findings: &mut Vec<Finding>) -> Source<'a> {
+    pub(crate) fn source(&self, installed: &Installed, findings: &mut Vec<Finding>) -> Source<'a> {
         let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else {
             return Source { text: self.text, set_aside: None };
         };
@@ -147,7 +140,7 @@ impl<'a> Corefiles<'a> {
     }
 
     /// Migrates `text`, and each file that it imports from a ConfigMap.
-    pub fn migrate(
+    pub(crate) fn migrate(
         &self,
         installed: &Installed,
         text: &str,

@@ -46,21 +46,21 @@ pub struct TargetChoice {
 }
 
 impl ImageChange {
-    pub fn changes_image(&self) -> bool {
+    pub(crate) fn changes_image(&self) -> bool {
         self.running != self.target
     }
 }
 
 impl CorednsFacts {
-    pub fn keeps_image(&self) -> bool {
+    pub(crate) fn keeps_image(&self) -> bool {
         !self.change.as_ref().is_some_and(ImageChange::changes_image)
     }
 
-    pub fn kubeadm_version(&self) -> Option<Version> {
+    pub(crate) fn kubeadm_version(&self) -> Option<Version> {
         self.choice.as_ref()?.kubeadm_version
     }
 
-    pub fn declared_tag(&self) -> Option<&str> {
+    pub(crate) fn declared_tag(&self) -> Option<&str> {
         self.choice.as_ref()?.declared_tag.as_deref()
     }
 }

@@ -4,24 +4,15 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use super::{CorednsRequest, SUBJECT, Wanted, facts::CorednsFacts, rbac};
 use crate::{
-    coredns::{
-        COREFILE_KEY, NAME, codes, container, kcp_owner,
-        pod::{self, Pod},
-        published_images::CorednsImage,
-        record::{self, Record},
-        versions::Release,
-    },
-    corefile::check::{Build, Context, check},
+    coredns::{COREFILE_KEY, CorednsImage, NAME, Pod, Record, Release, codes, container, kcp_owner, pod, record},
+    corefile::{Build, Context, check::check},
     kubeadm::{KubeadmConfig, NAMESPACE},
-    kubernetes::{
-        Gap, Image, Input, Kind, Object, ObjectRef, Selection, Snapshot,
-        views::{ConfigMap, Deployment, Service},
-    },
+    kubernetes::{ConfigMap, Deployment, Gap, Image, Input, Kind, Object, ObjectRef, Selection, Service, Snapshot},
     plan::{Finding, Plan, Severity},
     version::Version,
 };
 
-pub struct Installed<'a> {
+pub(crate) struct Installed<'a> {
     pub request: &'a CorednsRequest<'a>,
     pub snapshot: &'a Snapshot,
     pub deployment: Object<'a, Deployment>,
@@ -43,13 +34,13 @@ pub struct Installed<'a> {
 
 /// A ConfigMap key with another text than is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rewrite {
+pub(crate) struct Rewrite {
     pub config_map: String,
     pub key: String,
     pub text: String,
 }
 
-pub fn not_checked(severity: Severity, what: &str, gap: Gap) -> Finding {
+pub(crate) fn not_checked(severity: Severity, what: &str, gap: Gap) -> Finding {
     codes::NOT_CHECKED.finding(severity, format!("{what}: {}", gap.reason)).with_fix(gap.remedy)
 }
 
@@ -108,7 +99,10 @@ fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -
 
 impl<'a> Installed<'a> {
     /// The error is the whole plan, for a cluster in which there is nothing to go on from.
-    pub fn read(snapshot: &'a Snapshot, request: &'a CorednsRequest<'a>) -> Result<Self, Box<Plan<CorednsFacts>>> {
+    pub(crate) fn read(
+        snapshot: &'a Snapshot,
+        request: &'a CorednsRequest<'a>,
+    ) -> Result<Self, Box<Plan<CorednsFacts>>> {
         // Asking for kubeadm's names before anything depends on them saves a round trip.
         let namespace = &request.namespace;
         let kubeadm_config = KubeadmConfig::read(snapshot);
@@ -203,12 +197,12 @@ impl<'a> Installed<'a> {
         })
     }
 
-    pub fn record_reference(&self) -> ObjectRef {
+    pub(crate) fn record_reference(&self) -> ObjectRef {
         record::reference(&self.request.namespace, &self.deployment.reference.name)
     }
 
     /// The record of our own upgrade, if its last rollout is still under way.
-    pub fn unfinished_upgrade(&self) -> Option<&Record> {
+    pub(crate) fn unfinished_upgrade(&self) -> Option<&Record> {
         let deployment = &self.deployment.view;
         self.record.present().filter(|record| {
             record.to.image == self.running.image.to_string()
@@ -217,16 +211,16 @@ impl<'a> Installed<'a> {
         })
     }
 
-    pub fn config_map(&self, name: &str) -> Option<&Object<'a, ConfigMap>> {
+    pub(crate) fn config_map(&self, name: &str) -> Option<&Object<'a, ConfigMap>> {
         self.config_maps.get(name)?.present()
     }
 
-    pub fn stored(&self, config_map: &str, key: &str) -> Option<&str> {
+    pub(crate) fn stored(&self, config_map: &str, key: &str) -> Option<&str> {
         self.config_map(config_map)?.view.data.get(key).map(String::as_str)
     }
 
     /// Looks at the pod as it would be with another release and other files.
-    pub fn with_pod<T>(&self, release: &Release, rewrites: &[Rewrite], look: impl FnOnce(Pod) -> T) -> T {
+    pub(crate) fn with_pod<T>(&self, release: &Release, rewrites: &[Rewrite], look: impl FnOnce(Pod) -> T) -> T {
         let mut rewritten = BTreeMap::new();
         for Rewrite { config_map, key, text } in rewrites {
             if let Some(stored) = self.config_map(config_map) {
@@ -254,14 +248,14 @@ impl<'a> Installed<'a> {
     }
 
     /// Whether `release` would load the Corefile, with these rewrites.
-    pub fn loads(&self, release: &Release, rewrites: &[Rewrite]) -> bool {
+    pub(crate) fn loads(&self, release: &Release, rewrites: &[Rewrite]) -> bool {
         let is_about_the_file = |finding: &Finding| finding.location.is_some() || finding.code == codes::PROBE;
         self.with_pod(release, rewrites, |pod| !pod.inspect().errors().any(is_about_the_file))
     }
 }
 
 impl Rewrite {
-    pub fn original_of(file: &record::File) -> Self {
+    pub(crate) fn original_of(file: &record::File) -> Self {
         Self { config_map: file.config_map.clone(), key: file.key.clone(), text: file.original.clone() }
     }
 }

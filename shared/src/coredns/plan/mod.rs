@@ -19,18 +19,19 @@ mod upgrade;
 mod writes;
 
 use self::installed::Installed;
-pub(crate) use self::obstacles::owned_by_another;
-pub use self::{
-    check::check,
-    facts::{CorednsFacts, ImageChange, TargetChoice},
-};
 use super::{NAME, commands};
 use crate::{
-    corefile::knowledge::Knowledge,
+    corefile::Knowledge,
     kubeadm::{DnsImage, NAMESPACE},
     kubernetes::{Pin, Snapshot},
     plan::{Plan, Severity},
     version::Version,
+};
+
+pub(crate) use self::obstacles::owned_by_another;
+pub use self::{
+    check::check,
+    facts::{CorednsFacts, ImageChange, TargetChoice},
 };
 
 pub const SUBJECT: &str = "coredns";
@@ -130,7 +131,7 @@ impl<'a> CorednsRequest<'a> {
     }
 
     /// An error where the plan is about to be applied, and otherwise a warning.
-    pub fn unless_forced(&self) -> Severity {
+    pub(crate) fn unless_forced(&self) -> Severity {
         if self.strict { Severity::Error } else { Severity::Warning }
     }
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Names the tool that would undo a write to the object, if there is one.
-pub fn owned_by_another(request: &CorednsRequest, reference: &ObjectRef, object: &Value) -> Option<Finding> {
+pub(crate) fn owned_by_another(request: &CorednsRequest, reference: &ObjectRef, object: &Value) -> Option<Finding> {
     let owner = owner::of(object)?;
     let message = format!("{reference} belongs to {}, which would undo a direct change", owner.tool);
     let fix =
@@ -19,7 +19,7 @@ pub fn owned_by_another(request: &CorednsRequest, reference: &ObjectRef, object:
     Some(codes::OWNED.finding(request.unless_forced(), message).with_fix(fix).naming(reference))
 }
 
-pub fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
+pub(crate) fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for step in steps.iter().filter(|step| !step.bookkeeping) {
         let (Some(before), object) = (&step.before, &step.object) else { continue };

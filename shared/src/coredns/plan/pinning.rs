@@ -2,7 +2,7 @@
 
 use super::{installed::Installed, target::Target};
 use crate::{
-    coredns::{NAME, codes, image_features::ImageFeature},
+    coredns::{ImageFeature, NAME, codes},
     hint::{Command, Fix, Subcommand},
     kubeadm::{ClusterSettings, DnsImage, Kubeadm, KubeadmConfig},
     kubernetes::{Image, Pin},
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The `dns` keys that change least and make kubeadm compute the target.
-pub fn dns_for(
+pub(crate) fn dns_for(
     installed: &Installed,
     settings: &ClusterSettings,
     target: &Target,
@@ -72,9 +72,14 @@ pub fn dns_for(
     DnsImage { image_repository: repository.to_owned(), image_tag }
 }
 
-pub const RESTORE: &str = "Restore the `dns` keys of kubeadm-config";
+pub(crate) const RESTORE: &str = "Restore the `dns` keys of kubeadm-config";
 
-pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findings: &mut Vec<Finding>) -> Option<Step> {
+pub(crate) fn step(
+    description: &str,
+    config: &KubeadmConfig,
+    wanted: &DnsImage,
+    findings: &mut Vec<Finding>,
+) -> Option<Step> {
     if *wanted == config.settings.dns.image {
         return None;
     }
@@ -89,7 +94,7 @@ pub fn step(description: &str, config: &KubeadmConfig, wanted: &DnsImage, findin
     Step::patch(description, &reference, config.edit_to(text))
 }
 
-pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
+pub(crate) fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
     let verb = if present.image_tag == wanted.image_tag { "pins" } else { "will pin" };
     let message =
         format!("kubeadm-config {verb} CoreDNS to {}: later `kubeadm upgrade` runs keep that tag", wanted.image_tag);
@@ -98,7 +103,7 @@ pub fn pin_notice(present: &DnsImage, wanted: &DnsImage) -> Option<Finding> {
 }
 
 /// kubeadm refuses to upgrade a cluster whose CoreDNS its migration library does not know.
-pub fn migration_warning(installed: &Installed, target: Version) -> Option<Finding> {
+pub(crate) fn migration_warning(installed: &Installed, target: Version) -> Option<Finding> {
     let kubernetes = installed.kubernetes_next?;
     let unverified = Upstream::Kubernetes.unverified(kubernetes);
     let kubeadm = Kubeadm::of(kubernetes).or(unverified.map(|_| Kubeadm::newest()))?;
@@ -123,7 +128,7 @@ pub fn migration_warning(installed: &Installed, target: Version) -> Option<Findi
 }
 
 /// Going back leaves a pin that was there before the upgrade, or was edited since.
-pub fn stale_pin(dns: &DnsImage, restored: &Image) -> Option<Finding> {
+pub(crate) fn stale_pin(dns: &DnsImage, restored: &Image) -> Option<Finding> {
     let pinned = dns.image_tag.parse::<Pin>().ok().filter(|pin| pin.tag != restored.pin.tag)?;
     let message = format!("kubeadm-config still pins CoreDNS to {pinned}, which the next upgrade would install again");
     let command = Command::plugin(Subcommand::CorednsApply).with(["--to", &restored.pin.to_string()]);

@@ -5,8 +5,7 @@ use serde_json::json;
 use crate::{
     coredns::{KUBEADM_ROLE, NAME},
     kubernetes::{
-        Edit, Gap, Input, Kind, Object, Selection, Snapshot, path,
-        views::{ClusterRole, ClusterRoleBinding, RbacSubject},
+        ClusterRole, ClusterRoleBinding, Edit, Gap, Input, Kind, Object, RbacSubject, Selection, Snapshot, path,
     },
     plan::Step,
 };
@@ -15,7 +14,7 @@ const GROUP: &str = "discovery.k8s.io";
 const RESOURCE: &str = "endpointslices";
 const VERBS: [&str; 2] = ["list", "watch"];
 
-pub enum Access {
+pub(crate) enum Access {
     Granted,
     /// This step adds the rule.
     Repairable(Box<Step>),
@@ -24,7 +23,7 @@ pub enum Access {
     Unknown(Gap),
 }
 
-pub fn ask_early(snapshot: &Snapshot) {
+pub(crate) fn ask_early(snapshot: &Snapshot) {
     snapshot.raw(&Kind::CLUSTER_ROLE.named(KUBEADM_ROLE));
     snapshot.raw(&Kind::CLUSTER_ROLE_BINDING.named(KUBEADM_ROLE));
 }
@@ -39,7 +38,7 @@ fn allows(role: &ClusterRole, group: &str, resource: &str, verb: &str) -> bool {
     })
 }
 
-pub struct Account<'a> {
+pub(crate) struct Account<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
 }
@@ -68,7 +67,7 @@ impl Account<'_> {
         bound.collect()
     }
 
-    pub fn endpoint_slice_access(&self, snapshot: &Snapshot) -> Access {
+    pub(crate) fn endpoint_slice_access(&self, snapshot: &Snapshot) -> Access {
         // Nearly always kubeadm's own binding settles it, and the cluster's bindings need no listing.
         let usual = snapshot.get(&Kind::CLUSTER_ROLE_BINDING.named(KUBEADM_ROLE));
         let mut roles = self.roles(usual.present().cloned().as_slice());

@@ -6,12 +6,12 @@ use super::{
     target::Target,
 };
 use crate::{
-    coredns::record::{self, Record},
+    coredns::{Record, record},
     kubeadm::DnsImage,
 };
 
 /// What this upgrade replaces. Where it carries on from an earlier attempt, what that one replaced.
-pub fn record_of(
+pub(crate) fn record_of(
     installed: &Installed,
     target: &Target,
     corefile: Option<&(&Corefiles, Source, Migrated)>,

@@ -9,18 +9,14 @@ use super::{
     pinning,
 };
 use crate::{
-    coredns::{
-        codes,
-        record::{File, Record},
-        versions::Release,
-    },
+    coredns::{Record, Release, codes, record::File},
     corefile::migrate,
     hint::{Command, Fix, Subcommand},
     kubernetes::Input,
     plan::{Finding, Plan},
 };
 
-pub fn plan(installed: &Installed) -> Plan<CorednsFacts> {
+pub(crate) fn plan(installed: &Installed) -> Plan<CorednsFacts> {
     let (record, earlier) = match usable_record(installed) {
         Ok(usable) => usable,
         Err(finding) => {

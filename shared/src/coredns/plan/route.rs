@@ -7,15 +7,12 @@ use super::{
     writes::{Route, Writes},
 };
 use crate::{
-    coredns::{
-        record::{File, Record},
-        versions::Release,
-    },
+    coredns::{Record, Release, record::File},
     corefile::migrate::codes::NO_EQUIVALENT,
     plan::{Finding, Step},
 };
 
-pub fn rollout<'a>(
+pub(crate) fn rollout<'a>(
     installed: &'a Installed<'a>,
     goal: &Goal<'a>,
     mut writes: Writes<'a>,

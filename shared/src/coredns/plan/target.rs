@@ -2,16 +2,16 @@
 
 use super::{Declared, Wanted, installed::Installed};
 use crate::{
-    coredns::{codes, image_features::ImageFeature, published_images::CorednsImage, versions::Release},
+    coredns::{CorednsImage, ImageFeature, Release, codes},
     hint::Fix,
     kubeadm::{FROZEN_REGISTRY, Kubeadm, REGISTRY},
-    kubernetes::{Image, Pin, image::parse_repository},
+    kubernetes::{Image, Pin, parse_repository},
     plan::Finding,
     upstream::Upstream,
     version::Version,
 };
 
-pub struct Target {
+pub(crate) struct Target {
     pub release: Release,
     pub version: Version,
     /// Where the tag came from, to follow "from".
@@ -21,7 +21,7 @@ pub struct Target {
     pub findings: Vec<Finding>,
 }
 
-pub fn declared(installed: &Installed) -> Declared {
+pub(crate) fn declared(installed: &Installed) -> Declared {
     let from_kubeadm = || {
         let settings = &installed.kubeadm_config.present()?.settings;
         Some(Declared {
@@ -34,7 +34,7 @@ pub fn declared(installed: &Installed) -> Declared {
     installed.request.declared.clone().or_else(from_kubeadm).unwrap_or_default()
 }
 
-pub fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
+pub(crate) fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
     let (request, running) = (installed.request, &installed.running.image);
     let declared = declared(installed);
     let kubeadm = installed.kubernetes_next.and_then(|kubernetes| Some((kubernetes, Kubeadm::of(kubernetes)?)));

@@ -19,7 +19,7 @@ use crate::{
     text::shell_word,
 };
 
-pub fn plan(installed: &Installed) -> Plan<CorednsFacts> {
+pub(crate) fn plan(installed: &Installed) -> Plan<CorednsFacts> {
     let target = match target::choose(installed) {
         Ok(target) => target,
         Err(finding) => {

@@ -10,11 +10,7 @@ use super::{
     installed::{Installed, Rewrite},
 };
 use crate::{
-    coredns::{
-        mounts::Place,
-        overrides, tolerations,
-        versions::{self, Release},
-    },
+    coredns::{Release, TolerationChange, mounts::Place, overrides, versions},
     kubernetes::{Edit, Kind, Path, path},
     plan::{Action, Finding, Step, Wait},
 };
@@ -24,7 +20,7 @@ const TEMPORARY_ITEMS: &str = "kubectl-kcp/temporary-items";
 
 /// How a new Corefile gets to its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route<'a> {
+pub(crate) enum Route<'a> {
     /// The running image loads it too, so it is written in place, and `backup` beside it.
     Direct { backup: Option<&'a str> },
     /// The running image moves to the old text in the backup first.
@@ -36,7 +32,7 @@ pub enum Route<'a> {
 
 /// The objects as the steps so far leave them.
 #[derive(Clone)]
-pub struct Writes<'a> {
+pub(crate) struct Writes<'a> {
     installed: &'a Installed<'a>,
     corefiles: Option<&'a Corefiles<'a>>,
     deployment: Value,
@@ -44,15 +40,15 @@ pub struct Writes<'a> {
     release: Release,
     on_backup: bool,
     /// Made with the first write, so that the webhook finds nothing to add between ours.
-    tolerations: tolerations::TolerationChange,
+    tolerations: TolerationChange,
     pub steps: Vec<Step>,
 }
 
 impl<'a> Writes<'a> {
-    pub fn new(
+    pub(crate) fn new(
         installed: &'a Installed<'a>,
         corefiles: Option<&'a Corefiles<'a>>,
-        tolerations: tolerations::TolerationChange,
+        tolerations: TolerationChange,
     ) -> Self {
         let stored = installed
             .config_maps
@@ -71,7 +67,7 @@ impl<'a> Writes<'a> {
     }
 
     /// The steps that `undo` adds from here, which are not part of this sequence.
-    pub fn branch(&self, undo: impl FnOnce(&mut Self)) -> Vec<Step> {
+    pub(crate) fn branch(&self, undo: impl FnOnce(&mut Self)) -> Vec<Step> {
         let mut branch = Self { steps: Vec::new(), ..self.clone() };
         undo(&mut branch);
         branch.steps
@@ -86,7 +82,7 @@ impl<'a> Writes<'a> {
         self.steps.extend(Step::patch(description, &reference, edit));
     }
 
-    pub fn rewrite(&mut self, verb: &str, Rewrite { config_map, key, text }: &Rewrite) {
+    pub(crate) fn rewrite(&mut self, verb: &str, Rewrite { config_map, key, text }: &Rewrite) {
         self.write_keys(format!("{verb} `{key}`"), config_map, &[(key, text)]);
     }
 
@@ -179,14 +175,14 @@ impl<'a> Writes<'a> {
         self.steps.push(Step { on_failure, ..wait });
     }
 
-    pub fn wait_for_service(&mut self, on_failure: Vec<Step>) {
+    pub(crate) fn wait_for_service(&mut self, on_failure: Vec<Step>) {
         let description = "Wait until the new pods are ready and stay up";
         let wait = Step::wait(description, &self.installed.deployment.reference, Wait::Rollout { steady: true }, false);
         self.steps.push(Step { on_failure, ..wait });
     }
 
     /// Puts back files that only the earlier image loads, so not before every pod runs that.
-    pub fn restore_after_wait(&mut self, files: &[Rewrite]) {
+    pub(crate) fn restore_after_wait(&mut self, files: &[Rewrite]) {
         let before = self.steps.len();
         files.iter().for_each(|file| self.rewrite("Restore", file));
         if self.steps.len() > before
@@ -198,7 +194,7 @@ impl<'a> Writes<'a> {
 
     /// Brings the pods to `release` and the Corefile's key to `text`. Returns whether a rollout is
     /// left to wait for.
-    pub fn go_to(&mut self, release: &Release, text: Option<&str>, route: Route) -> bool {
+    pub(crate) fn go_to(&mut self, release: &Release, text: Option<&str>, route: Route) -> bool {
         let stored = |files: &Corefiles| {
             self.config_maps.get(&*files.mounted.config_map).and_then(|object| object["data"][&files.key].as_str())
         };

@@ -6,7 +6,7 @@ use crate::{
         COREFILE_KEY, NAME, codes,
         container::{self, Refusal},
     },
-    kubernetes::views::Container,
+    kubernetes::Container,
     plan::{Finding, Severity},
     version::Version,
 };
@@ -17,7 +17,7 @@ fn is_plain(word: &str) -> bool {
     is_path || word.parse::<u16>().is_ok() || ["true", "false", COREFILE_KEY, NAME].contains(&word)
 }
 
-pub fn check(pod: &Pod, container: &Container, release: Version) -> impl Iterator<Item = Finding> {
+pub(crate) fn check(pod: &Pod, container: &Container, release: Version) -> impl Iterator<Item = Finding> {
     let finding = move |refusal| {
         let remove = |word: &str| format!("remove `{word}` from the container's args");
         let (fault, fix) = match refusal {

@@ -8,31 +8,21 @@ mod serving;
 use std::{collections::HashSet, net::IpAddr, ops::Range};
 
 use super::{
-    COREFILE_KEY, codes, container,
-    mounts::{self, ConfigMaps, MountedKey, Mounts, Resolution},
-    published_images::CorednsImage,
-    versions::Release,
+    COREFILE_KEY, ConfigMaps, CorednsImage, MountedKey, Mounts, Release, Resolution, codes, container, mounts,
 };
 use crate::{
     budget::Meter,
-    corefile::{
-        check::{self, Build, Context},
-        knowledge::Knowledge,
-        model::Outline,
-    },
-    kubernetes::{
-        Input, Kind,
-        views::{Container, Deployment, PodSpec},
-    },
+    corefile::{Build, Context, Knowledge, Outline, check},
+    kubernetes::{Container, Deployment, Input, Kind, PodSpec},
     plan::{Finding, Severity},
     secrets::mask,
     version::Version,
 };
 
 /// On the Deployment: the plugins that a custom build adds, separated by commas.
-pub const EXTRA_PLUGINS_ANNOTATION: &str = "kubectl-kcp/extra-plugins";
+pub(crate) const EXTRA_PLUGINS_ANNOTATION: &str = "kubectl-kcp/extra-plugins";
 
-pub fn declared_plugins(deployment: &Deployment) -> Vec<String> {
+pub(crate) fn declared_plugins(deployment: &Deployment) -> Vec<String> {
     let declared = deployment.metadata.annotations.get(EXTRA_PLUGINS_ANNOTATION);
     declared
         .iter()
@@ -44,17 +34,17 @@ pub fn declared_plugins(deployment: &Deployment) -> Vec<String> {
 }
 
 /// Whether CoreDNS would exit on reading its Corefile, as opposed to its pod failing otherwise.
-pub fn is_load_error(fault: &Finding) -> bool {
+pub(crate) fn is_load_error(fault: &Finding) -> bool {
     !codes::ALL.contains(&fault.code)
 }
 
 /// What these faults would lead to, as a clause.
-pub fn consequence(faults: &[Finding]) -> &'static str {
+pub(crate) fn consequence(faults: &[Finding]) -> &'static str {
     if faults.iter().any(is_load_error) { "the Corefile would not load" } else { "new pods would not come up" }
 }
 
 /// The message on one line, after its place in the Corefile if it has one.
-pub fn with_place(finding: &Finding) -> String {
+pub(crate) fn with_place(finding: &Finding) -> String {
     match &finding.location {
         Some(place) if place.file == COREFILE_KEY => format!("line {}: {}", place.line, finding.message),
         Some(place) => format!("{} line {}: {}", place.file, place.line, finding.message),
@@ -130,11 +120,11 @@ impl<'a> Pod<'a> {
         }
     }
 
-    pub fn inspect(&self) -> Inspection {
+    pub(crate) fn inspect(&self) -> Inspection {
         self.inspect_within(Meter::UNLIMITED)
     }
 
-    pub fn inspect_within(&self, meter: Meter<'a>) -> Inspection {
+    pub(crate) fn inspect_within(&self, meter: Meter<'a>) -> Inspection {
         let mut inspection = Inspection::default();
         meter.step(100, || {
             if meter.spend(self.reading_work()) {
@@ -234,7 +224,7 @@ impl<'a> Pod<'a> {
     }
 
     /// Names the ConfigMap and key that an admin would edit, in place of the path in the container.
-    pub fn in_config_map(&self, mut finding: Finding, mounts: &Mounts) -> Finding {
+    pub(crate) fn in_config_map(&self, mut finding: Finding, mounts: &Mounts) -> Finding {
         if let Some(location) = &mut finding.location
             && let Resolution::Key(mounted) = mounts.resolve(&location.file)
         {

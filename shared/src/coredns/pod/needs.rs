@@ -2,16 +2,16 @@
 
 use super::{Inspection, Pod};
 use crate::{
-    coredns::{codes, image_features::ImageFeature},
-    corefile::model::{Outline, Plugin},
-    kubernetes::views::Container,
+    coredns::{ImageFeature, codes},
+    corefile::{Outline, model::Plugin},
+    kubernetes::Container,
     plan::{Finding, Severity},
     version::Version,
 };
 
 const ENDPOINT_SLICES_V1: Version = Version::new(1, 21, 0);
 
-pub fn check(pod: &Pod, container: &Container, release: Version, inspection: &Inspection) -> Vec<Finding> {
+pub(crate) fn check(pod: &Pod, container: &Container, release: Version, inspection: &Inspection) -> Vec<Finding> {
     let mut findings = Vec::new();
     let plugins = || inspection.outline.iter().flat_map(Outline::plugins);
     let mut need = |severity, culprit: &str, message: &str, fix: &str| {

@@ -3,8 +3,8 @@
 use super::Pod;
 use crate::{
     coredns::codes,
-    corefile::model::{Outline, Plugin},
-    kubernetes::views::{Container, HttpGet, Port},
+    corefile::{Outline, model::Plugin},
+    kubernetes::{Container, HttpGet, Port},
     plan::{Finding, Severity},
     secrets::mask,
 };
@@ -37,7 +37,7 @@ struct Probe<'a> {
     consequence: &'static str,
 }
 
-pub fn check(pod: &Pod, container: &Container, outline: &Outline) -> Vec<Finding> {
+pub(crate) fn check(pod: &Pod, container: &Container, outline: &Outline) -> Vec<Finding> {
     if !outline.complete {
         return Vec::new();
     }

@@ -5,12 +5,13 @@ use std::{collections::HashSet, net::IpAddr};
 use super::{Pod, paid_by};
 use crate::{
     budget::Meter,
-    coredns::{codes, container, mounts::Mounts},
+    coredns::{Mounts, codes, container},
     corefile::{
+        Outline,
         codes::FORWARD_LOOP,
-        model::{Outline, Plugin, Server},
+        model::{Plugin, Server},
     },
-    kubernetes::views::Container,
+    kubernetes::Container,
     plan::Finding,
     secrets::mask,
 };
@@ -37,7 +38,13 @@ fn at(plugin: &Plugin, finding: Finding) -> Finding {
     Finding { location: Some(plugin.location.clone()), ..finding }
 }
 
-pub fn check(pod: &Pod, container: &Container, outline: &Outline, mounts: &Mounts, meter: Meter) -> Vec<Finding> {
+pub(crate) fn check(
+    pod: &Pod,
+    container: &Container,
+    outline: &Outline,
+    mounts: &Mounts,
+    meter: Meter,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     for plugin in outline.plugins().filter(|plugin| ["tls", "forward"].contains(&&*plugin.name)) {
         let paths = plugin.args.iter().filter(|path| !meter.is_spent() && mounts.is_missing_from_its_volume(path));

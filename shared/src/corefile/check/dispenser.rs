@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::corefile::model::Word;
 
-pub struct Dispenser<'w, 's> {
+pub(crate) struct Dispenser<'w, 's> {
     words: &'w [Word<'s>],
     /// The index of the first unread word.
     pub position: usize,
@@ -19,7 +19,7 @@ pub struct Dispenser<'w, 's> {
 }
 
 /// What comes next in a plugin's block.
-pub enum InBlock {
+pub(crate) enum InBlock {
     Option(usize),
     End,
     /// The tokens ran out, because the closing brace was taken as an argument.
@@ -27,18 +27,18 @@ pub enum InBlock {
 }
 
 impl<'w, 's> Dispenser<'w, 's> {
-    pub fn new(words: &'w [Word<'s>]) -> Self {
+    pub(crate) fn new(words: &'w [Word<'s>]) -> Self {
         Self { words, position: 0, in_block: false, line_end: 0, arguments_end: 0 }
     }
 
-    pub fn next(&mut self) -> Option<usize> {
+    pub(crate) fn next(&mut self) -> Option<usize> {
         self.words.get(self.position)?;
         self.position += 1;
         Some(self.position - 1)
     }
 
     /// The unread words of the current line.
-    pub fn rest_of_line(&mut self) -> Range<usize> {
+    pub(crate) fn rest_of_line(&mut self) -> Range<usize> {
         if self.line_end < self.position {
             let pairs = self.words[self.position - 1..].windows(2);
             self.line_end = self.position + pairs.take_while(|pair| pair[1].token.continues(pair[0].token)).count();
@@ -47,7 +47,7 @@ impl<'w, 's> Dispenser<'w, 's> {
     }
 
     /// The unread words of the current line, up to a `{`. A `}` counts as a word.
-    pub fn arguments(&mut self) -> Range<usize> {
+    pub(crate) fn arguments(&mut self) -> Range<usize> {
         let line = self.rest_of_line();
         if self.arguments_end < line.start {
             self.arguments_end = line.clone().find(|&index| self.words[index].text == "{").unwrap_or(line.end);
@@ -55,11 +55,11 @@ impl<'w, 's> Dispenser<'w, 's> {
         line.start..self.arguments_end
     }
 
-    pub fn at_block(&mut self) -> bool {
+    pub(crate) fn at_block(&mut self) -> bool {
         self.rest_of_line().next().is_some_and(|index| self.words[index].text == "{")
     }
 
-    pub fn next_in_block(&mut self) -> InBlock {
+    pub(crate) fn next_in_block(&mut self) -> InBlock {
         if !self.in_block {
             if !self.at_block() {
                 return InBlock::End;
@@ -77,7 +77,7 @@ impl<'w, 's> Dispenser<'w, 's> {
 
     /// After a fault, skips the line and any block that it opens, but not the enclosing block's `}`.
     /// The word that was read last may itself be the `{`.
-    pub fn skip_line(&mut self) {
+    pub(crate) fn skip_line(&mut self) {
         let mut depth = usize::from(self.words[self.position - 1].text == "{");
         while depth > 0 && self.position < self.words.len() || !self.rest_of_line().is_empty() {
             match self.words[self.position].text {

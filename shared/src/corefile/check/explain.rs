@@ -23,7 +23,7 @@ const MAX_COMPARED_WORDS: usize = 256;
 const MAX_COMPARED_BYTES: usize = 1 << 16;
 
 /// "a, b or c", or "a, b, or c".
-pub fn any_of(items: &[String], last_comma: bool) -> String {
+pub(crate) fn any_of(items: &[String], last_comma: bool) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => {
             format!("{}{} or {last}", most.join(", "), if last_comma { "," } else { "" })
@@ -46,12 +46,12 @@ fn describe(kinds: &[&Kind]) -> String {
 }
 
 /// When something that this release refuses is accepted.
-pub enum Elsewhere {
+pub(crate) enum Elsewhere {
     Since(Version),
     Before(Version),
 }
 
-pub fn elsewhere(release: Release, accepts: impl Fn(Release) -> bool) -> Option<Elsewhere> {
+pub(crate) fn elsewhere(release: Release, accepts: impl Fn(Release) -> bool) -> Option<Elsewhere> {
     let releases = release.knowledge.releases();
     let (earlier, later) = releases.split_at(releases.partition_point(|&version| version <= release.version));
     let accepts = |&version: &_| release.meter.spend(200) && accepts(Release { version, ..release });
@@ -63,7 +63,7 @@ pub fn elsewhere(release: Release, accepts: impl Fn(Release) -> bool) -> Option<
 
 impl Elsewhere {
     /// The finding for a plugin or option.
-    pub fn of(self, what: &str) -> Finding {
+    pub(crate) fn of(self, what: &str) -> Finding {
         match self {
             Self::Since(since) => codes::TOO_NEW.error(format!("{what} needs {since} or later")),
             Self::Before(gone) => codes::REMOVED.error(format!("{what} was removed in {gone}")),
@@ -71,7 +71,7 @@ impl Elsewhere {
     }
 
     /// The finding for a value. Old releases checked little, so the `fault` stays the main thing.
-    pub fn of_value(self, what: &str, fault: Finding) -> Finding {
+    pub(crate) fn of_value(self, what: &str, fault: Finding) -> Finding {
         match self {
             Self::Since(_) => Finding { code: codes::TOO_NEW, message: self.of(what).message, ..fault },
             Self::Before(gone) => Finding {
@@ -90,7 +90,7 @@ fn not_checked(finding: Finding, why: &str) -> Finding {
 
 const BEYOND_DATA: &str = "the release is newer than the data";
 
-pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context) -> Draft {
+pub(crate) fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context) -> Draft {
     if let Some(plugin) = known
         && let Some(elsewhere) = elsewhere(context.release(), |other| plugin.releases.contains(other.version))
     {
@@ -129,7 +129,7 @@ pub fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context
 
 impl PluginSpec<'_> {
     /// "`plugin`", or "`option` in `plugin`".
-    pub fn title(&self, option: Option<&str>) -> String {
+    pub(crate) fn title(&self, option: Option<&str>) -> String {
         match option {
             None => format!("`{}`", self.plugin),
             Some("") => format!("an entry of `{}`", self.plugin),
@@ -138,7 +138,7 @@ impl PluginSpec<'_> {
     }
 
     /// A release that we have not seen may well accept what the newest one does not.
-    pub fn soften(&self, mut draft: Draft) -> Draft {
+    pub(crate) fn soften(&self, mut draft: Draft) -> Draft {
         let certain = [codes::REMOVED, codes::SYNTAX].contains(&draft.finding.code);
         if draft.finding.is_error() && !certain && self.release.is_beyond_data() {
             draft.finding = not_checked(draft.finding, BEYOND_DATA);
@@ -167,7 +167,7 @@ impl PluginSpec<'_> {
         }
     }
 
-    pub fn unknown_option(&self, word: Word) -> Draft {
+    pub(crate) fn unknown_option(&self, word: Word) -> Draft {
         let Self { release, plugin, .. } = *self;
         let finding = if let Some(finding) = self.option_elsewhere(word) {
             finding
@@ -191,7 +191,7 @@ impl PluginSpec<'_> {
         finding.into()
     }
 
-    pub fn skipped_option(&self, word: Word) -> Draft {
+    pub(crate) fn skipped_option(&self, word: Word) -> Draft {
         let finding = codes::IGNORED.warning(format!("unknown option {word} in `{}` is ignored", self.plugin));
         match self.option_elsewhere(word) {
             Some(elsewhere) => finding.with_fix(elsewhere.message).into(),
@@ -199,16 +199,16 @@ impl PluginSpec<'_> {
         }
     }
 
-    pub fn ignored_argument(&self, option: Option<&str>, word: Word) -> Finding {
+    pub(crate) fn ignored_argument(&self, option: Option<&str>, word: Word) -> Finding {
         codes::IGNORED.warning(format!("{} ignores {word} and what follows it", self.title(option)))
     }
 
-    pub fn dotted_zone(&self, option: Option<&str>, word: Word) -> Finding {
+    pub(crate) fn dotted_zone(&self, option: Option<&str>, word: Word) -> Finding {
         let message = format!("{} matches no name with {word}, as it starts with a dot", self.title(option));
         codes::SUSPICIOUS.warning(message).with_fix(WITHOUT_DOT)
     }
 
-    pub fn outdated(&self, form: &Form) -> Finding {
+    pub(crate) fn outdated(&self, form: &Form) -> Finding {
         let (code, state) = match form.standing {
             Standing::Deprecated => (codes::DEPRECATED, "is deprecated"),
             _ => (codes::IGNORED, "has no effect"),
@@ -219,7 +219,7 @@ impl PluginSpec<'_> {
     }
 
     /// Explains the word at `at`, which follows all that the plugin reads, and says where to point.
-    pub fn left_over(&self, words: &[Word], at: usize, is_fatal: bool) -> (usize, Finding) {
+    pub(crate) fn left_over(&self, words: &[Word], at: usize, is_fatal: bool) -> (usize, Finding) {
         let (word, plugin) = (words[at], self.plugin);
         let on_own_line = at > 0 && !word.token.continues(words[at - 1].token);
         let newer_option = || words.get(at + 1).and_then(|&option| self.option_elsewhere(option));
@@ -254,7 +254,7 @@ impl PluginSpec<'_> {
     }
 
     /// Explains why no form fits `words`, and says at which of them.
-    pub fn bad_arguments(
+    pub(crate) fn bad_arguments(
         &self,
         option: Option<&str>,
         words: &[Word],

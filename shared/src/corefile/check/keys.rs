@@ -18,7 +18,12 @@ use crate::{
 /// For a key, in its block's list and then among those that are served.
 const KEY_BYTES: usize = 288;
 
-pub fn read<'s>(sources: &'s Sources, keys: &[Token], release: Release<'s>, findings: &mut Findings) -> Keys<'s> {
+pub(crate) fn read<'s>(
+    sources: &'s Sources,
+    keys: &[Token],
+    release: Release<'s>,
+    findings: &mut Findings,
+) -> Keys<'s> {
     let mut valid = Vec::new();
     for key in keys.iter().map(|&key| sources.word(key)) {
         if !key.is_unknown() && !findings.is_full() && release.meter.charge(400, KEY_BYTES + key.text.len()) {

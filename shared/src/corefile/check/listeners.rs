@@ -24,7 +24,7 @@ type Socket<'s> = (&'s str, u16);
 
 /// What a block's plugins change about where and how it listens.
 #[derive(Default)]
-pub struct Listening<'s> {
+pub(crate) struct Listening<'s> {
     pub addresses: Vec<&'s str>,
     pub has_view: bool,
     pub settings: Settings<'s>,
@@ -34,7 +34,7 @@ pub struct Listening<'s> {
 
 /// What one server block asks of its listeners.
 #[derive(Clone, Copy, Default)]
-pub struct Settings<'s> {
+pub(crate) struct Settings<'s> {
     tls: Option<Tls<'s>>,
     https_streams: Option<i64>,
     /// A line was faulty, or had a word that cannot be resolved.
@@ -50,7 +50,7 @@ struct Tls<'s> {
 }
 
 impl<'s> Listening<'s> {
-    pub fn note(&mut self, plugin: &str, Reading { words, stanzas, options }: &Reading<'s>) {
+    pub(crate) fn note(&mut self, plugin: &str, Reading { words, stanzas, options }: &Reading<'s>) {
         match (plugin, stanzas.last()) {
             ("view", _) => self.has_view = true,
             ("bind", _) => {
@@ -128,7 +128,7 @@ enum Clash {
 }
 
 #[derive(Default)]
-pub struct Listeners<'s> {
+pub(crate) struct Listeners<'s> {
     /// The index in `served` of each group of zones, by its transport and port.
     groups: HashMap<(&'s str, u16, Group), usize>,
     served: Vec<Served>,
@@ -142,7 +142,7 @@ pub struct Listeners<'s> {
 }
 
 impl<'s> Listeners<'s> {
-    pub fn add(&mut self, keys: Keys<'s>, block: &Listening<'s>, release: Release, findings: &mut Findings) {
+    pub(crate) fn add(&mut self, keys: Keys<'s>, block: &Listening<'s>, release: Release, findings: &mut Findings) {
         let comparable = !block.uncertain && block.addresses.len().saturating_sub(8) * keys.valid.len() <= MAX_BINDINGS;
         for (index, ValidKey { word, names, transport, port }) in keys.valid.into_iter().enumerate() {
             let socket = (&*transport.name, port);
@@ -240,7 +240,7 @@ impl<'s> Listeners<'s> {
         clash
     }
 
-    pub fn finish(self, findings: &mut Findings) {
+    pub(crate) fn finish(self, findings: &mut Findings) {
         for (key, (transport, _)) in self.needing_tls.iter().filter(|(_, socket)| !self.with_tls.contains(socket)) {
             let message = format!("a {} server needs the `tls` plugin", Quoted(&format!("{transport}://")));
             findings.add(key.token, codes::INCOMPLETE.error(message));

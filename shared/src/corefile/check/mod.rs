@@ -17,13 +17,10 @@ use self::{
     listeners::{Listeners, Listening},
     reading::{EnclosingBlock, Keys, PluginSpec, Reading, Stanza},
 };
-pub use super::{
-    Build, Context, Environment, Imported, Unknown, codes,
-    model::{FileNames, glob_matches, outline},
-};
 use super::{
+    Context, Outline,
     knowledge::KnownPlugin,
-    model::{self, Corefile, Directive, Findings, LoadedBlock, Outline, Word},
+    model::{self, Corefile, Directive, Findings, LoadedBlock, Word},
 };
 use crate::plan::Finding;
 
@@ -46,7 +43,7 @@ pub fn check(text: &str, context: &Context) -> Report {
 }
 
 /// [`check`] and [`outline`], loading the text only once. The outline has only the `wanted` plugins.
-pub fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool) -> (Report, Outline) {
+pub(crate) fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool) -> (Report, Outline) {
     let (file, findings) = model::load(text, context);
     (check_loaded(&file, findings, context), file.into_outline(wanted, context.environment.meter()))
 }

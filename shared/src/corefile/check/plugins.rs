@@ -15,7 +15,7 @@ use crate::corefile::{
 };
 
 /// Sorts the words into stanzas and options. `partial` says that some of the plugin's words are out of sight.
-pub fn walk<'s>(spec: PluginSpec<'s>, reading: &mut Reading<'s>, partial: bool, findings: &mut Findings<'s>) {
+pub(crate) fn walk<'s>(spec: PluginSpec<'s>, reading: &mut Reading<'s>, partial: bool, findings: &mut Findings<'s>) {
     let Reading { words, stanzas, options } = reading;
     stanzas.clear();
     options.clear();

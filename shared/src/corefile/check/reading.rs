@@ -12,27 +12,27 @@ use crate::corefile::{
 
 /// What one plugin accepts on one release.
 #[derive(Clone, Copy)]
-pub struct PluginSpec<'s> {
+pub(crate) struct PluginSpec<'s> {
     pub release: Release<'s>,
     pub plugin: &'s str,
     pub grammar: &'s Grammar,
 }
 
 impl PluginSpec<'_> {
-    pub fn holds(&self, when: &When, arguments: &[Word]) -> bool {
+    pub(crate) fn holds(&self, when: &When, arguments: &[Word]) -> bool {
         when.releases.contains(self.release.version)
             && when.arguments.as_ref().is_none_or(|pattern| values::run(pattern, arguments, self.release).is_ok())
     }
 
-    pub fn has_option(&self, name: &str) -> bool {
+    pub(crate) fn has_option(&self, name: &str) -> bool {
         self.release.knowledge.has_option(self.plugin, name, self.release.version)
     }
 
-    pub fn reads(&self) -> Reads {
+    pub(crate) fn reads(&self) -> Reads {
         self.grammar.reads.iter().find(|(_, when)| self.holds(when, &[])).map_or(Reads::Each, |&(reads, _)| reads)
     }
 
-    pub fn block_after(&self, arguments: &[Word]) -> Block {
+    pub(crate) fn block_after(&self, arguments: &[Word]) -> Block {
         let mut options = self.grammar.options.iter().chain(&self.grammar.others);
         match self.grammar.block.iter().find(|(_, when)| self.holds(when, arguments)) {
             Some(&(block, _)) => block,
@@ -43,14 +43,14 @@ impl PluginSpec<'_> {
 }
 
 /// A key of a server block, with what it means on the release.
-pub struct ValidKey<'s> {
+pub(crate) struct ValidKey<'s> {
     pub word: Word<'s>,
     pub names: Names,
     pub transport: &'s Transport,
     pub port: u16,
 }
 
-pub struct Keys<'s> {
+pub(crate) struct Keys<'s> {
     pub valid: Vec<ValidKey<'s>>,
     /// No key was unknown or faulty.
     pub complete: bool,
@@ -59,13 +59,13 @@ pub struct Keys<'s> {
 }
 
 /// A name and the arguments that were read after it, as indices into the plugin's words.
-pub struct Line {
+pub(crate) struct Line {
     pub name: usize,
     pub arguments: Range<usize>,
 }
 
 /// One use of a plugin.
-pub struct Stanza {
+pub(crate) struct Stanza {
     pub line: Line,
     /// Indices into the list of options.
     pub options: Range<usize>,
@@ -75,14 +75,14 @@ pub struct Stanza {
 
 /// All that one plugin read in one server block.
 #[derive(Default)]
-pub struct Reading<'s> {
+pub(crate) struct Reading<'s> {
     pub words: Vec<Word<'s>>,
     pub stanzas: Vec<Stanza>,
     pub options: Vec<Line>,
 }
 
 /// The server block around a plugin.
-pub struct EnclosingBlock<'r, 's> {
+pub(crate) struct EnclosingBlock<'r, 's> {
     pub context: &'r Context<'s>,
     pub keys: &'r Keys<'s>,
     /// Whether the block has, or may have, another plugin.

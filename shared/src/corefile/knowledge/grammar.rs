@@ -8,7 +8,7 @@ use crate::version::Version;
 
 /// When a statement holds.
 #[derive(Debug)]
-pub struct When {
+pub(crate) struct When {
     pub releases: Releases,
     /// What the plugin's arguments must look like.
     pub arguments: Option<Pattern>,
@@ -45,7 +45,7 @@ keywords! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub(crate) enum Standing {
     Current,
     Deprecated,
     Ignored,
@@ -53,7 +53,7 @@ pub enum Standing {
 
 /// One way to write the plugin's arguments, or an option.
 #[derive(Debug)]
-pub struct Form {
+pub(crate) struct Form {
     /// Empty for arguments, and for lines that may start with any word.
     pub name: String,
     any_case: bool,
@@ -63,11 +63,11 @@ pub struct Form {
 }
 
 impl Form {
-    pub fn is_in(&self, version: Version) -> bool {
+    pub(crate) fn is_in(&self, version: Version) -> bool {
         self.when.releases.contains(version)
     }
 
-    pub fn is_named(&self, word: &str) -> bool {
+    pub(crate) fn is_named(&self, word: &str) -> bool {
         !self.name.is_empty() && if self.any_case { self.name.eq_ignore_ascii_case(word) } else { self.name == word }
     }
 }
@@ -100,7 +100,7 @@ keywords! {
 }
 
 #[derive(Debug)]
-pub enum Constraint {
+pub(crate) enum Constraint {
     /// Each of these options may appear once.
     Single(Vec<String>),
     /// One of these options must appear. `other` stands for any line without a known name.
@@ -114,7 +114,7 @@ pub enum Constraint {
 }
 
 #[derive(Debug, Default)]
-pub struct Grammar {
+pub(crate) struct Grammar {
     pub reads: Vec<(Reads, When)>,
     pub block: Vec<(Block, When)>,
     /// Unknown options are skipped.
@@ -128,7 +128,7 @@ pub struct Grammar {
 
 impl Grammar {
     /// What to do about an option, or the plugin itself, that is on its way out.
-    pub fn hint(&self, name: &str) -> Option<&str> {
+    pub(crate) fn hint(&self, name: &str) -> Option<&str> {
         self.hints.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, hint)| hint.as_str())
     }
 

@@ -7,7 +7,7 @@ use crate::{duration, version::Version};
 
 /// Inclusive bounds, in whole units or nanoseconds, and their spelling for messages.
 #[derive(Clone, Debug)]
-pub struct Bounds {
+pub(crate) struct Bounds {
     pub min: i128,
     pub max: i128,
     text: String,
@@ -31,14 +31,14 @@ impl Bounds {
     }
 
     /// Whether a word was read as a number, and that lies within the bounds.
-    pub fn admit(&self, value: Option<impl Into<i128>>) -> bool {
+    pub(crate) fn admit(&self, value: Option<impl Into<i128>>) -> bool {
         value.is_some_and(|value| (self.min..=self.max).contains(&value.into()))
     }
 }
 
 /// A named list of words.
 #[derive(Clone, Debug)]
-pub struct Choice {
+pub(crate) struct Choice {
     description: String,
     has_alternatives: bool,
     /// Space-separated words, and the releases that know them.
@@ -46,7 +46,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn words_in(&self, version: Version) -> impl Iterator<Item = &str> {
+    pub(crate) fn words_in(&self, version: Version) -> impl Iterator<Item = &str> {
         let lines = self.words.iter().filter(move |(_, releases)| releases.contains(version));
         lines.flat_map(|(line, _)| line.split_ascii_whitespace())
     }
@@ -62,7 +62,7 @@ impl Choice {
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub(crate) enum Kind {
     Literal {
         word: String,
         any_case: bool,
@@ -102,7 +102,7 @@ macro_rules! plain_kinds {
     ($($variant:ident = $name:literal, $description:literal;)+) => {
         /// The kinds that have no parameters.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Plain { $($variant),+ }
+        pub(crate) enum Plain { $($variant),+ }
         const PLAIN: &[(&str, Plain, &str)] = &[$(($name, Plain::$variant, $description)),+];
     };
 }
@@ -145,12 +145,12 @@ plain_kinds! {
 }
 
 impl Kind {
-    pub fn is_zone(&self) -> bool {
+    pub(crate) fn is_zone(&self) -> bool {
         matches!(self, Self::Plain(Plain::Zone | Plain::ValidZone | Plain::NonInteger))
     }
 
     /// Whether it is described as one thing or another, so that in a list a comma must set it off.
-    pub fn has_alternatives(&self) -> bool {
+    pub(crate) fn has_alternatives(&self) -> bool {
         match self {
             Self::Choice { choice, .. } => choice.has_alternatives,
             _ => matches!(self, Self::Upstream(_) | Self::TapUrl(_) | Self::Plain(Plain::Network)),

@@ -7,7 +7,7 @@ macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name { $($(#[$each])* $variant),+ }
+        pub(crate) enum $name { $($(#[$each])* $variant),+ }
         impl $name { const WORDS: &[(&str, Self)] = &[$(($word, Self::$variant)),+]; }
     };
 }
@@ -52,7 +52,7 @@ pub(crate) struct Releases {
 }
 
 impl Releases {
-    pub fn contains(self, version: Version) -> bool {
+    pub(crate) fn contains(self, version: Version) -> bool {
         self.since.is_none_or(|since| since <= version) && self.until.is_none_or(|until| version < until)
     }
 
@@ -144,7 +144,7 @@ pub(crate) struct KnownPlugin {
 }
 
 impl KnownPlugin {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.section.name
     }
 }
@@ -203,7 +203,7 @@ impl Knowledge {
     }
 
     /// Whether the release knows the option by name, even if only to ignore it.
-    pub fn has_option(&self, plugin: &str, option: &str, at: Version) -> bool {
+    pub(crate) fn has_option(&self, plugin: &str, option: &str, at: Version) -> bool {
         self.plugin(plugin).filter(|plugin| plugin.releases.contains(at)).is_some_and(|plugin| {
             self.grammar(plugin).options.iter().any(|form| form.is_named(option) && form.is_in(at))
         })

@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 32;
 
 /// What becomes of the words after a complete match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tail {
+pub(crate) enum Tail {
     Refused,
     Ignored,
     /// They are read as if they began a new line.
@@ -18,7 +18,7 @@ pub enum Tail {
 }
 
 #[derive(Debug)]
-pub struct Pattern {
+pub(crate) struct Pattern {
     /// Each kind, with the places that may follow it.
     places: Vec<(Kind, Places)>,
     root: Part,
@@ -29,7 +29,7 @@ pub struct Pattern {
 
 /// The word at which matching failed, which is one past the last if more were needed.
 #[derive(Clone, Copy, Debug)]
-pub struct Mismatch {
+pub(crate) struct Mismatch {
     pub at: usize,
     /// Empty if the word is surplus.
     pub expected: Places,
@@ -57,7 +57,7 @@ fn members(mut places: Places) -> impl Iterator<Item = usize> {
 
 impl Pattern {
     /// Matches `count` words, and returns how many of them the pattern takes.
-    pub fn run(&self, count: usize, mut accepts: impl FnMut(&Kind, usize) -> bool) -> Result<usize, Mismatch> {
+    pub(crate) fn run(&self, count: usize, mut accepts: impl FnMut(&Kind, usize) -> bool) -> Result<usize, Mismatch> {
         let (mut expected, mut complete) = (self.root.first, self.root.optional);
         for at in 0..count {
             if expected == 0 && self.tail != Tail::Refused {
@@ -76,12 +76,12 @@ impl Pattern {
         if complete { Ok(count) } else { Err(Mismatch { at: count, expected }) }
     }
 
-    pub fn expected(&self, mismatch: Mismatch) -> impl Iterator<Item = &Kind> {
+    pub(crate) fn expected(&self, mismatch: Mismatch) -> impl Iterator<Item = &Kind> {
         members(mismatch.expected).map(|place| &self.places[place].0)
     }
 
     /// The pattern in the style of CoreDNS's manual, such as `ZONE UPSTREAM...`.
-    pub fn usage(&self) -> Option<String> {
+    pub(crate) fn usage(&self) -> Option<String> {
         let mut pieces = self.text.as_ref()?.split('<');
         let mut usage = pieces.next()?.to_owned();
         for (kind, rest) in pieces.filter_map(|piece| piece.split_once('>')) {

@@ -9,7 +9,7 @@ use crate::corefile::{
 };
 
 impl<'d> Pass<'d> {
-    pub fn run(&mut self, server: &Server<'d>) {
+    pub(crate) fn run(&mut self, server: &Server<'d>) {
         let rule = self.rule;
         let mut plugins = server.plugins.iter().filter(|plugin| rule.concerns(plugin.name));
         match rule.action {

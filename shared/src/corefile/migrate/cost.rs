@@ -3,9 +3,8 @@
 use crate::{
     budget::Meter,
     corefile::{
-        Scope,
+        Document, Scope,
         model::written::{self, Line, Server},
-        syntax::Document,
     },
 };
 
@@ -14,7 +13,7 @@ const TREE_BYTES: usize = 64;
 
 /// Charges for the edits to a whole Corefile, and returns whether there was enough. The check of the
 /// result pays for itself.
-pub fn pay_in_advance(text: &str, meter: Meter) -> bool {
+pub(crate) fn pay_in_advance(text: &str, meter: Meter) -> bool {
     if !meter.charge(200 * text.len(), TREE_BYTES * text.len()) {
         return false;
     }

@@ -5,13 +5,10 @@ use std::{
     ops::Range,
 };
 
-use crate::corefile::{
-    model::written::Line,
-    syntax::{Block, Document},
-};
+use crate::corefile::{Document, model::written::Line, syntax::Block};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Piece {
+pub(crate) enum Piece {
     New(String),
     /// Bytes of the source, put somewhere else.
     Moved(Range<usize>),
@@ -24,16 +21,16 @@ struct Splice {
 }
 
 /// Where each stretch of an edited text stood before: pairs of a new offset and an old range.
-pub struct Origins(Vec<(usize, Range<usize>)>);
+pub(crate) struct Origins(Vec<(usize, Range<usize>)>);
 
 impl Origins {
-    pub fn before(&self, offset: usize) -> usize {
+    pub(crate) fn before(&self, offset: usize) -> usize {
         let stretch = self.0.partition_point(|(start, _)| *start <= offset).saturating_sub(1);
         self.0.get(stretch).map_or(0, |(start, old)| (old.start + offset - start).min(old.end))
     }
 }
 
-pub struct Editor<'d> {
+pub(crate) struct Editor<'d> {
     pub document: &'d Document<'d>,
     splices: Vec<Splice>,
     deleted: BTreeSet<usize>,
@@ -43,36 +40,36 @@ pub struct Editor<'d> {
 }
 
 impl<'d> Editor<'d> {
-    pub fn new(document: &'d Document<'d>) -> Self {
+    pub(crate) fn new(document: &'d Document<'d>) -> Self {
         Self { document, splices: Vec::new(), deleted: BTreeSet::new(), thinned: Vec::new(), grown: HashSet::new() }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.splices.is_empty() && self.deleted.is_empty()
     }
 
-    pub fn splice(&mut self, range: Range<usize>, pieces: Vec<Piece>) {
+    pub(crate) fn splice(&mut self, range: Range<usize>, pieces: Vec<Piece>) {
         self.splices.push(Splice { range, pieces });
     }
 
-    pub fn replace_word(&mut self, token: usize, text: impl Into<String>) {
+    pub(crate) fn replace_word(&mut self, token: usize, text: impl Into<String>) {
         self.splice(self.document.span(token), vec![Piece::New(text.into())]);
     }
 
-    pub fn add_word(&mut self, line: Line<'d>, word: &str) {
+    pub(crate) fn add_word(&mut self, line: Line<'d>, word: &str) {
         let end = self.document.span(line.entry.words.end - 1).end;
         self.splice(end..end, vec![Piece::New(format!(" {word}"))]);
     }
 
-    pub fn delete_words(&mut self, tokens: impl IntoIterator<Item = usize>) {
+    pub(crate) fn delete_words(&mut self, tokens: impl IntoIterator<Item = usize>) {
         self.deleted.extend(tokens);
     }
 
-    pub fn delete_line(&mut self, line: Line<'d>) {
+    pub(crate) fn delete_line(&mut self, line: Line<'d>) {
         self.delete_words(line.token(0)..line.entry.end);
     }
 
-    pub fn delete_option(&mut self, plugin: Option<Line<'d>>, option: Line<'d>) {
+    pub(crate) fn delete_option(&mut self, plugin: Option<Line<'d>>, option: Line<'d>) {
         self.delete_line(option);
         let block = plugin.and_then(|plugin| plugin.entry.block.as_ref());
         if block.is_some_and(|block| self.thinned.last().is_none_or(|last| last.open != block.open)) {
@@ -81,7 +78,7 @@ impl<'d> Editor<'d> {
     }
 
     /// Puts whole lines after the one on which `token` stands.
-    pub fn add_lines_after(&mut self, token: usize, mut pieces: Vec<Piece>) {
+    pub(crate) fn add_lines_after(&mut self, token: usize, mut pieces: Vec<Piece>) {
         let (document, end) = (self.document, self.document.span(token).end);
         let offset = if document.ends_line(token) { document.next_line(end) } else { end };
         if !document.source[..offset].ends_with('\n') {
@@ -91,7 +88,7 @@ impl<'d> Editor<'d> {
     }
 
     /// An entry's lines without their comments.
-    pub fn copy_of(&self, line: Line) -> Vec<Piece> {
+    pub(crate) fn copy_of(&self, line: Line) -> Vec<Piece> {
         let (document, mut pieces) = (self.document, Vec::new());
         for token in line.token(0)..line.entry.end {
             let space = if token == line.token(0) {
@@ -112,7 +109,7 @@ impl<'d> Editor<'d> {
     }
 
     /// Adds lines at the end of a block that has at least one, or an opening brace.
-    pub fn append(&mut self, block: &'d Block, fallback_indent: &str, lines: &[&str]) {
+    pub(crate) fn append(&mut self, block: &'d Block, fallback_indent: &str, lines: &[&str]) {
         let Some(last) = block.entries.last().map(|entry| entry.end - 1).or(block.open) else { return };
         let pieces = self.indented(self.document.inner_indent(block).unwrap_or(fallback_indent), lines);
         self.grown.insert(block.open);
@@ -126,7 +123,7 @@ impl<'d> Editor<'d> {
         }
     }
 
-    pub fn add_options(&mut self, plugin: Line<'d>, options: &[&str]) {
+    pub(crate) fn add_options(&mut self, plugin: Line<'d>, options: &[&str]) {
         let indent = self.document.indent(plugin.token(0));
         let inner = [indent, self.document.step_near(plugin)].concat();
         match &plugin.entry.block {
@@ -165,7 +162,7 @@ impl<'d> Editor<'d> {
         }
     }
 
-    pub fn apply(mut self) -> (String, Origins) {
+    pub(crate) fn apply(mut self) -> (String, Origins) {
         self.delete_empty_braces();
         let mut deleted = std::mem::take(&mut self.deleted).into_iter().peekable();
         while let Some(first) = deleted.next() {

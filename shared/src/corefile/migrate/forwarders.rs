@@ -23,7 +23,7 @@ const PROCESS_WIDE: &[&str] = &["health", "ready", "reload", "pprof", "on", "sta
 /// They answer for the zones that they list, and otherwise for their server block's.
 const AUTHORITIES: &[&str] = &["kubernetes", "file", "auto", "secondary", "etcd", "k8s_external", "federation"];
 
-pub fn convert_proxy_options<'d>(pass: &mut Pass<'d>, proxy: &Plugin<'d>, line: Line<'d>) {
+pub(crate) fn convert_proxy_options<'d>(pass: &mut Pass<'d>, proxy: &Plugin<'d>, line: Line<'d>) {
     let is_grpc = proxy.options_named("protocol").last().is_some_and(|protocol| protocol.word(1) == Some("grpc"));
     let successor = if is_grpc { "grpc" } else { "forward" };
     if is_grpc {
@@ -69,7 +69,7 @@ struct Forwarder<'p, 'd> {
 }
 
 /// Keeps each query with the upstream that it had, in a form that the target accepts.
-pub fn separate<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
+pub(crate) fn separate<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     let upgrading = pass.from < pass.to;
     let names: &[&str] = if upgrading { FORWARDERS } else { &["forward"] };
     let forwarder =
@@ -107,7 +107,7 @@ fn first_misplaced<'a>(mut written: impl Iterator<Item = (&'a str, &'a str)>) ->
 }
 
 /// The stop for a block whose forwarders would have to move, and stand in several files.
-pub fn misplaced_across_files(server: &model::Server) -> Option<Finding> {
+pub(crate) fn misplaced_across_files(server: &model::Server) -> Option<Finding> {
     let forwarders: Vec<_> =
         server.plugins.iter().filter(|plugin| FORWARDERS.contains(&&*plugin.name) && !plugin.args.is_empty()).collect();
     forwarders.windows(2).find(|pair| pair[0].location.file != pair[1].location.file)?;

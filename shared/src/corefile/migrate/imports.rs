@@ -4,10 +4,7 @@ use std::collections::HashSet;
 
 use super::{Migration, Options, codes, forwarders, migrate};
 use crate::{
-    corefile::{
-        Context, Imported, Scope, WithImports,
-        model::{Import, Outline, outline},
-    },
+    corefile::{Context, Imported, Outline, Scope, WithImports, model::Import, outline},
     plan::Finding,
     version::Version,
 };

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use crate::corefile::{
-    model::written::Line,
-    syntax::{Block, Document},
-};
+use crate::corefile::{Document, model::written::Line, syntax::Block};
 
 impl<'d> Document<'d> {
     /// The line break of the file's first line.

@@ -22,18 +22,16 @@ use self::{
     rules::Rule,
 };
 use super::{
-    Context, MAX_BYTES, Scope,
-    check::{self, check},
+    Context, Document, MAX_BYTES, Scope,
+    check::check,
     lexer::Token,
     model::{locate, written},
-    syntax::{Document, LimitError},
+    syntax::LimitError,
 };
 use crate::{plan::Finding, version::Version};
 
-pub use self::{
-    cost::pay_in_advance,
-    imports::{FileEdit, migrate_with_imports},
-};
+pub(crate) use self::cost::pay_in_advance;
+pub use self::imports::{FileEdit, migrate_with_imports};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -64,7 +62,7 @@ impl Migration {
 pub fn migrate(input: &str, target: &Context, options: &Options) -> Migration {
     try_migrate(input, target, options).unwrap_or_else(|limit| Migration {
         text: input.to_owned(),
-        findings: vec![check::codes::LIMIT.error(format!("{} cannot be migrated: {limit}", target.path))],
+        findings: vec![super::codes::LIMIT.error(format!("{} cannot be migrated: {limit}", target.path))],
         earlier_faults: Vec::new(),
     })
 }

@@ -5,7 +5,7 @@ use std::{cell::OnceCell, collections::HashSet, fmt::Display};
 use super::{codes, editor::Editor, rules::Rule};
 use crate::{
     corefile::{
-        knowledge::Knowledge,
+        Knowledge,
         model::written::{Line, Plugin, Server},
     },
     hint::Fix,
@@ -15,12 +15,12 @@ use crate::{
 
 /// A finding that is not yet placed, with the offset of the word that it is about.
 #[derive(PartialEq)]
-pub struct Remark {
+pub(crate) struct Remark {
     pub offset: usize,
     pub finding: Finding,
 }
 
-pub struct Pass<'d> {
+pub(crate) struct Pass<'d> {
     pub rule: &'static Rule,
     pub knowledge: &'d Knowledge,
     pub from: Version,
@@ -35,12 +35,12 @@ pub struct Pass<'d> {
 }
 
 impl<'d> Pass<'d> {
-    pub fn remark(&mut self, line: Line, finding: Finding) {
+    pub(crate) fn remark(&mut self, line: Line, finding: Finding) {
         self.remarks.push(Remark { offset: self.editor.document.span(line.token(0)).start, finding });
     }
 
     /// Reports an edit that keeps the meaning, or that was asked for.
-    pub fn edited(&mut self, line: Line, what: impl Display, why: &str) {
+    pub(crate) fn edited(&mut self, line: Line, what: impl Display, why: &str) {
         if self.offering {
             let offer = codes::OFFERED.info(format!("optional: {what}: {why}"));
             self.remark(line, offer.with_fix(Fix::of_flags("pass --new-defaults to make this change")));
@@ -50,26 +50,26 @@ impl<'d> Pass<'d> {
     }
 
     /// Reports an edit that loses something.
-    pub fn lost(&mut self, line: Line, what: impl Display, why: &str) {
+    pub(crate) fn lost(&mut self, line: Line, what: impl Display, why: &str) {
         self.remark(line, codes::EDITED.warning(format!("{what}: {why}")));
     }
 
-    pub fn stop(&mut self, line: Line, message: impl Into<String>, fix: &str) {
+    pub(crate) fn stop(&mut self, line: Line, message: impl Into<String>, fix: &str) {
         self.remark(line, codes::NO_EQUIVALENT.error(message).with_fix(fix));
     }
 
     /// Reports an edit with the rule's own reason.
-    pub fn explain(&mut self, line: Line, what: impl Display) {
+    pub(crate) fn explain(&mut self, line: Line, what: impl Display) {
         self.edited(line, what, &self.rule.reason);
     }
 
     /// Removes an option that made no difference.
-    pub fn drop_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>, why: &str) {
+    pub(crate) fn drop_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>, why: &str) {
         self.editor.delete_option(plugin.line, option);
         self.edited(option, format!("remove `{}` from `{}`", option.name(), plugin.name), why);
     }
 
-    pub fn lose_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>, why: &str) {
+    pub(crate) fn lose_option(&mut self, plugin: &Plugin<'d>, option: Line<'d>, why: &str) {
         self.editor.delete_option(plugin.line, option);
         self.lost(option, format!("remove `{}` from `{}`", option.name(), plugin.name), why);
     }

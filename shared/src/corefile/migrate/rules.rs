@@ -8,7 +8,7 @@ use crate::{table, version::Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum When {
+pub(crate) enum When {
     /// Upgrading past the release.
     Up,
     /// Upgrading to exactly the release.
@@ -23,7 +23,7 @@ pub enum When {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Action {
+pub(crate) enum Action {
     AddDirectoryTemplate,
     AddOption,
     AddPlugin,
@@ -52,7 +52,7 @@ pub enum Action {
 }
 
 #[derive(Debug)]
-pub struct Rule {
+pub(crate) struct Rule {
     pub when: When,
     /// `None` for a rule of every release.
     pub release: Option<Version>,
@@ -80,7 +80,7 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
 });
 
 /// The rules that apply on the way from one release to another, in order.
-pub fn between(from: Version, to: Version) -> impl Iterator<Item = &'static Rule> {
+pub(crate) fn between(from: Version, to: Version) -> impl Iterator<Item = &'static Rule> {
     RULES.iter().filter(move |rule| {
         let crosses = |low, high| low < high && rule.release.is_none_or(|release| low < release && release <= high);
         match rule.when {
@@ -93,11 +93,11 @@ pub fn between(from: Version, to: Version) -> impl Iterator<Item = &'static Rule
 }
 
 impl Rule {
-    pub fn concerns(&self, plugin: &str) -> bool {
+    pub(crate) fn concerns(&self, plugin: &str) -> bool {
         self.plugins.iter().any(|&name| name == plugin || name == "*")
     }
 
-    pub fn is_optional(&self) -> bool {
+    pub(crate) fn is_optional(&self) -> bool {
         matches!(self.when, When::Default | When::Tidy)
     }
 }

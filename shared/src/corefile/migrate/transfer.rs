@@ -78,7 +78,7 @@ impl<'d> Sources<'d> {
     }
 }
 
-pub fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
+pub(crate) fn extract<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     let (rule, sources) = (pass.rule, LazyCell::new(|| Sources::of(server)));
     for plugin in server.plugins.iter().filter(|plugin| rule.concerns(plugin.name)) {
         if let Some(line) = plugin.line
@@ -118,7 +118,7 @@ fn move_to_a_block<'d>(pass: &mut Pass<'d>, plugin: &Plugin<'d>, line: Line<'d>,
     pass.edited(first, what, "the option was removed in 1.8.0");
 }
 
-pub fn inline<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
+pub(crate) fn inline<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
     let zones = |line| zones(server, line);
     let transfers: Vec<_> = server.named(&["transfer"]).collect();
     let mut used = vec![false; transfers.len()];

@@ -16,14 +16,14 @@ const ERROR_WORK: usize = 20_000;
 const FINDING_BYTES: usize = 2048;
 
 /// A finding that is not yet placed.
-pub struct Draft {
+pub(crate) struct Draft {
     pub finding: Finding,
     /// What the word may be a misspelling of. It becomes the fix, unless that would give a credential away.
     pub guess: Option<String>,
 }
 
 impl Draft {
-    pub fn guessing(finding: Finding, guess: Option<&str>) -> Self {
+    pub(crate) fn guessing(finding: Finding, guess: Option<&str>) -> Self {
         Self { finding, guess: guess.map(str::to_owned) }
     }
 
@@ -45,7 +45,7 @@ impl From<Finding> for Draft {
     }
 }
 
-pub struct Findings<'a> {
+pub(crate) struct Findings<'a> {
     meter: Meter<'a>,
     list: Vec<(Token, Draft)>,
     /// A snippet or file that is imported many times has its faults once.
@@ -57,12 +57,12 @@ pub struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(meter: Meter<'a>) -> Self {
+    pub(crate) fn new(meter: Meter<'a>) -> Self {
         Self { meter, list: Vec::new(), seen: HashSet::new(), errors: 0, errors_met: 0, dropped: false }
     }
 
     /// Once the budget is spent, words are no longer really read, so nothing found then counts.
-    pub fn add(&mut self, at: Token, draft: impl Into<Draft>) {
+    pub(crate) fn add(&mut self, at: Token, draft: impl Into<Draft>) {
         if self.meter.is_spent() {
             return;
         }
@@ -81,15 +81,15 @@ impl<'a> Findings<'a> {
     }
 
     /// Explaining an error is slow, so the check stops when no more would be listed.
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.errors_met > 2 * MAX_LISTED || self.meter.is_spent()
     }
 
-    pub fn has_errors(&self) -> bool {
+    pub(crate) fn has_errors(&self) -> bool {
         self.errors > 0
     }
 
-    pub fn place(mut self, sources: &Sources) -> Vec<Finding> {
+    pub(crate) fn place(mut self, sources: &Sources) -> Vec<Finding> {
         self.list.sort_by_key(|(token, _)| (token.file, token.start));
         let mut placed = Vec::with_capacity(self.list.len());
         let mut columns = [0, 0];

@@ -91,7 +91,8 @@ mod tests {
         test_runner::{Config, RngSeed},
     };
 
-    use super::{super::glob_matches, *};
+    use super::*;
+    use crate::corefile::glob_matches;
 
     fn sorted(names: &[String]) -> FileNames {
         let index = FileNames::of(names);

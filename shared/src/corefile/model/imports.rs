@@ -27,15 +27,15 @@ const NO_ARGUMENT: &str = "`import` needs a snippet, a file or a pattern";
 const MAX_SUGGESTED_FROM: usize = 64;
 
 /// A fault that ends the check.
-pub struct Refusal(pub Token, pub Box<Finding>);
+pub(crate) struct Refusal(pub Token, pub Box<Finding>);
 
 impl Refusal {
-    pub fn too_large(at: Token) -> Self {
+    pub(crate) fn too_large(at: Token) -> Self {
         let message = format!("the Corefile is larger than {} MiB, counting its imports", MAX_BYTES >> 20);
         Self(at, Box::new(codes::LIMIT.error(message)))
     }
 
-    pub fn too_deep(at: Token) -> Self {
+    pub(crate) fn too_deep(at: Token) -> Self {
         Self(at, Box::new(codes::LIMIT.error(format!("blocks or imports nest more than {MAX_NESTING} deep"))))
     }
 }
@@ -59,7 +59,7 @@ struct Frame {
     parent: Option<usize>,
 }
 
-pub struct Stream<'a> {
+pub(crate) struct Stream<'a> {
     pub context: Context<'a>,
     pub sources: Sources<'a>,
     pub findings: Findings<'a>,
@@ -88,7 +88,7 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(file: File<'a>, context: &Context<'a>) -> Self {
+    pub(crate) fn new(file: File<'a>, context: &Context<'a>) -> Self {
         let bytes = file.text.len();
         let (mut sources, mut pool) = (Sources::default(), Vec::with_capacity((bytes / 6).min(1 << 16)));
         let meter = context.environment.meter();
@@ -119,7 +119,7 @@ impl<'a> Stream<'a> {
         }
     }
 
-    pub fn peek(&self) -> Option<Token> {
+    pub(crate) fn peek(&self) -> Option<Token> {
         if self.meter.is_spent() {
             return None;
         }
@@ -127,7 +127,7 @@ impl<'a> Stream<'a> {
     }
 
     /// A finished frame is dropped only here, so that an import at its very end still sees it.
-    pub fn advance(&mut self) -> Option<Token> {
+    pub(crate) fn advance(&mut self) -> Option<Token> {
         while !self.meter.is_spent() {
             if let Some(index) = self.frames.last_mut()?.unread.next() {
                 let token = self.pool[index];
@@ -143,12 +143,12 @@ impl<'a> Stream<'a> {
         None
     }
 
-    pub fn starts_line(&self, token: Token) -> bool {
+    pub(crate) fn starts_line(&self, token: Token) -> bool {
         self.last.is_none_or(|last| token.starts_line_after(last))
     }
 
     /// Returns false if the name is taken.
-    pub fn define_snippet(&mut self, name: String, tokens: &[Token]) -> bool {
+    pub(crate) fn define_snippet(&mut self, name: String, tokens: &[Token]) -> bool {
         if self.context.release().has(Behaviour::ImportLimits) {
             for (index, pair) in tokens.windows(2).enumerate() {
                 let starts_line = index == 0 || pair[0].starts_line_after(tokens[index - 1]);
@@ -179,7 +179,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Replaces `{%NAME%}` and `{$NAME}`.
-    pub fn expand(&mut self, mut token: Token) -> Result<Token, Refusal> {
+    pub(crate) fn expand(&mut self, mut token: Token) -> Result<Token, Refusal> {
         let text = self.sources.text(token).as_bytes();
         if text.starts_with(PLACEHOLDER) && self.context.environment.has_placeholders() {
             let word = self.sources.text(token).to_owned();
@@ -219,7 +219,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Replaces the `import` line that comes next with what it names.
-    pub fn import(&mut self, scope: impl Fn() -> Scope) -> Result<(), Refusal> {
+    pub(crate) fn import(&mut self, scope: impl Fn() -> Scope) -> Result<(), Refusal> {
         let before = self.last;
         let Some(keyword) = self.advance() else { return Ok(()) };
         let mut arguments = Vec::new();

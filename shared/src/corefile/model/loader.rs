@@ -29,7 +29,7 @@ enum Size {
     WithinLimits,
 }
 
-pub fn load<'a>(text: &'a str, context: &Context<'a>) -> (Corefile<'a>, Findings<'a>) {
+pub(crate) fn load<'a>(text: &'a str, context: &Context<'a>) -> (Corefile<'a>, Findings<'a>) {
     let meter = context.environment.meter();
     // A budget is a tighter limit than the one that is measured for.
     let size = if meter.is_limited() { Size::WithinLimits } else { Size::Unmeasured };

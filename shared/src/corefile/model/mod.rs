@@ -16,6 +16,7 @@ pub(super) mod written;
 
 use std::ops::Range;
 
+pub(crate) use self::outline::Plugin;
 pub(super) use self::{
     findings::{Draft, Findings},
     loader::load,
@@ -23,7 +24,7 @@ pub(super) use self::{
 };
 pub use self::{
     globs::FileNames,
-    outline::{Outline, Plugin, outline},
+    outline::{Outline, outline},
     paths::glob_matches,
 };
 use super::Scope;
@@ -57,15 +58,15 @@ pub(super) struct Directive {
 }
 
 impl Corefile<'_> {
-    pub fn keys(&self, block: &LoadedBlock) -> &[Token] {
+    pub(crate) fn keys(&self, block: &LoadedBlock) -> &[Token] {
         &self.tokens[block.keys.clone()]
     }
 
-    pub fn directives(&self, block: &LoadedBlock) -> &[Directive] {
+    pub(crate) fn directives(&self, block: &LoadedBlock) -> &[Directive] {
         &self.directives[block.directives.clone()]
     }
 
-    pub fn tokens(&self, directive: &Directive) -> &[Token] {
+    pub(crate) fn tokens(&self, directive: &Directive) -> &[Token] {
         &self.tokens[directive.tokens.clone()]
     }
 }

@@ -40,7 +40,7 @@ pub fn outline(text: &str, context: &Context) -> Outline {
 
 impl Corefile<'_> {
     /// The outline has only the `wanted` plugins.
-    pub fn into_outline(self, wanted: fn(&str) -> bool, meter: Meter) -> Outline {
+    pub(crate) fn into_outline(self, wanted: fn(&str) -> bool, meter: Meter) -> Outline {
         let sources = &self.sources;
         let bytes_of = |tokens: &[Token]| tokens.iter().map(|&token| 48 + sources.text(token).len()).sum::<usize>();
         let path_bytes = |tokens: &[Token]| sources.file(tokens[0]).path.len();

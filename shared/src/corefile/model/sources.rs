@@ -24,7 +24,7 @@ enum Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Variables {
+pub(crate) enum Variables {
     None,
     Replaced,
     /// The token holds a variable whose value is unknown, so it could be any word.
@@ -33,7 +33,7 @@ pub enum Variables {
 
 /// Small and free of borrows, because imports copy tokens about while files are still being added.
 #[derive(Clone, Copy, Debug)]
-pub struct Token {
+pub(crate) struct Token {
     pub file: u32,
     pub start: u32,
     end: u32,
@@ -45,7 +45,7 @@ pub struct Token {
 
 impl Token {
     /// The start of the main file, for findings about the whole of it.
-    pub const START: Self = Self {
+    pub(crate) const START: Self = Self {
         file: 0,
         start: 0,
         end: 0,
@@ -55,36 +55,36 @@ impl Token {
         variables: Variables::None,
     };
 
-    pub fn span(self) -> Range<usize> {
+    pub(crate) fn span(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
     /// The parser's test. A snippet's tokens keep their own lines, so this is not the opposite of
     /// `continues`.
-    pub fn starts_line_after(self, previous: Self) -> bool {
+    pub(crate) fn starts_line_after(self, previous: Self) -> bool {
         self.file != previous.file || previous.end_line < self.line
     }
 
     /// The plugins' test of whether this token is a further argument.
-    pub fn continues(self, previous: Self) -> bool {
+    pub(crate) fn continues(self, previous: Self) -> bool {
         self.file == previous.file && previous.end_line == self.line
     }
 }
 
-pub struct File<'a> {
+pub(crate) struct File<'a> {
     pub path: Cow<'a, str>,
     pub text: Cow<'a, str>,
 }
 
 #[derive(Default)]
-pub struct Sources<'a> {
+pub(crate) struct Sources<'a> {
     pub files: Vec<File<'a>>,
     values: Vec<String>,
 }
 
 impl<'a> Sources<'a> {
     /// Adds a file of at most `MAX_BYTES`, and appends its tokens to `tokens` until that has `most`.
-    pub fn add(&mut self, file: File<'a>, tokens: &mut Vec<Token>, most: usize) {
+    pub(crate) fn add(&mut self, file: File<'a>, tokens: &mut Vec<Token>, most: usize) {
         let base = file.text.as_ptr().addr();
         tokens.extend(lexer::tokens(&file.text).take(most.saturating_sub(tokens.len())).map(|token| Token {
             file: self.files.len() as u32,
@@ -107,46 +107,46 @@ impl<'a> Sources<'a> {
         self.files.push(file);
     }
 
-    pub fn replace(&mut self, token: Token, value: String) -> Token {
+    pub(crate) fn replace(&mut self, token: Token, value: String) -> Token {
         self.values.push(value);
         Token { value: Value::Computed(self.values.len() as u32 - 1), variables: Variables::Replaced, ..token }
     }
 
-    pub fn file(&self, token: Token) -> &File<'a> {
+    pub(crate) fn file(&self, token: Token) -> &File<'a> {
         &self.files[token.file as usize]
     }
 
-    pub fn text(&self, token: Token) -> &str {
+    pub(crate) fn text(&self, token: Token) -> &str {
         match token.value {
             Value::Spelled(start, end) => &self.file(token).text[start as usize..end as usize],
             Value::Computed(index) => &self.values[index as usize],
         }
     }
 
-    pub fn spelling(&self, token: Token) -> &str {
+    pub(crate) fn spelling(&self, token: Token) -> &str {
         &self.file(token).text[token.span()]
     }
 
-    pub fn word(&self, token: Token) -> Word<'_> {
+    pub(crate) fn word(&self, token: Token) -> Word<'_> {
         let text = self.text(token);
         Word { text, shown: if token.variables == Variables::Replaced { self.spelling(token) } else { text }, token }
     }
 
     /// Cheaper than `locate`, for use on every plugin: columns are counted only so far.
-    pub fn location(&self, token: Token) -> Location {
+    pub(crate) fn location(&self, token: Token) -> Location {
         let file = self.file(token);
         let lead = file.text[..token.span().start].chars().rev().take_while(|c| !matches!(c, '\n' | '\u{feff}'));
         Location { file: file.path.to_string(), line: token.line, column: lead.take(MAX_COLUMN).count() as u32 + 1 }
     }
 
-    pub fn locate(&self, token: Token) -> (Location, Excerpt) {
+    pub(crate) fn locate(&self, token: Token) -> (Location, Excerpt) {
         let file = self.file(token);
         locate(&file.path, &file.text, token.line, token.span())
     }
 }
 
 /// Where `span`, which starts on line number `line`, stands in `source`.
-pub fn locate(file: &str, source: &str, line: u32, span: Range<usize>) -> (Location, Excerpt) {
+pub(crate) fn locate(file: &str, source: &str, line: u32, span: Range<usize>) -> (Location, Excerpt) {
     let line_start = memchr::memrchr(b'\n', &source.as_bytes()[..span.start]).map_or(0, |newline| newline + 1);
     let lead = source[line_start..span.start].trim_start_matches('\u{feff}');
     let rest = &source[span.start..source.floor_char_boundary(span.start + 2 * EXCERPT_BYTES)];
@@ -167,7 +167,7 @@ pub fn locate(file: &str, source: &str, line: u32, span: Range<usize>) -> (Locat
 
 /// A token with its value. It displays in backticks, fit for a message.
 #[derive(Clone, Copy, Debug)]
-pub struct Word<'s> {
+pub(crate) struct Word<'s> {
     pub text: &'s str,
     /// A variable is shown by name, since its value may be a secret.
     shown: &'s str,
@@ -175,7 +175,7 @@ pub struct Word<'s> {
 }
 
 impl Word<'_> {
-    pub fn is_unknown(&self) -> bool {
+    pub(crate) fn is_unknown(&self) -> bool {
         self.token.variables == Variables::Unknown
     }
 }
@@ -187,7 +187,7 @@ impl fmt::Display for Word<'_> {
 }
 
 /// Displays users' text in backticks, on one line and at a bounded length.
-pub struct Quoted<'s>(pub &'s str);
+pub(crate) struct Quoted<'s>(pub &'s str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

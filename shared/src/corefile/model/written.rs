@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::snippet_name;
 use crate::corefile::{
-    MAX_NESTING, Scope,
-    syntax::{Block, Document, Entry, LimitError},
+    Document, MAX_NESTING, Scope,
+    syntax::{Block, Entry, LimitError},
     zones::Key,
 };
 
@@ -26,7 +26,7 @@ pub struct Plugin<'d> {
 }
 
 /// It has no keys if those are in another file. An `import` of a file stands among its plugins, under that name.
-pub type Server<'d> = super::Server<Option<Line<'d>>, Plugin<'d>>;
+pub(crate) type Server<'d> = super::Server<Option<Line<'d>>, Plugin<'d>>;
 
 impl<'d> Line<'d> {
     pub fn word(&self, index: usize) -> Option<&'d str> {
@@ -51,18 +51,18 @@ impl<'d> Line<'d> {
     }
 
     /// The number of a plugin's first word that names a zone. `file` takes its path before them.
-    pub fn first_zone(&self) -> usize {
+    pub(crate) fn first_zone(&self) -> usize {
         if self.name() == "file" { 2 } else { 1 }
     }
 
     /// The words from number `first` on, as the file spells them.
-    pub fn spelled_from(&self, first: usize) -> Vec<&'d str> {
+    pub(crate) fn spelled_from(&self, first: usize) -> Vec<&'d str> {
         self.entry.words.clone().skip(first).map(|token| self.document.spelling(token)).collect()
     }
 }
 
 impl<'d> Plugin<'d> {
-    pub fn options_named(&self, name: &str) -> impl Iterator<Item = Line<'d>> {
+    pub(crate) fn options_named(&self, name: &str) -> impl Iterator<Item = Line<'d>> {
         self.options.iter().copied().filter(move |option| option.name() == name)
     }
 }
@@ -83,7 +83,7 @@ impl<'d> Server<'d> {
     }
 
     /// Whether the block has this plugin, or could have it through a file that cannot be seen.
-    pub fn may_have(&self, name: &str) -> bool {
+    pub(crate) fn may_have(&self, name: &str) -> bool {
         self.keys.is_none() || self.plugins.iter().any(|plugin| plugin.name == name || plugin.name == "import")
     }
 }
@@ -143,7 +143,11 @@ impl<'d> Expander<'d> {
 }
 
 /// Imports of snippets may bring `room` bytes in all.
-pub fn servers<'d>(document: &'d Document<'d>, scope: &'d Scope, room: usize) -> Result<Vec<Server<'d>>, LimitError> {
+pub(crate) fn servers<'d>(
+    document: &'d Document<'d>,
+    scope: &'d Scope,
+    room: usize,
+) -> Result<Vec<Server<'d>>, LimitError> {
     let root = &document.root;
     let mut expander =
         Expander { document, snippets: HashMap::new(), imported: HashSet::new(), open: Vec::new(), room };

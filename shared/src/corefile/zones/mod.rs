@@ -4,7 +4,7 @@ mod names;
 
 use std::net::{IpAddr, Ipv4Addr};
 
-pub use self::names::{Group, Names};
+pub(crate) use self::names::{Group, Names};
 use super::{
     Release, go,
     knowledge::{Behaviour, Transport},
@@ -15,7 +15,7 @@ const MAX_NAME_BYTES: usize = 255;
 
 /// A key of a server block, or a zone argument, in its parts as written. What they mean depends on the release.
 #[derive(Clone, Copy)]
-pub struct Key<'a> {
+pub(crate) struct Key<'a> {
     pub text: &'a str,
     /// With its `://`, or empty.
     pub scheme: &'a str,
@@ -26,7 +26,7 @@ pub struct Key<'a> {
 
 impl<'a> Key<'a> {
     /// Reads a key of a server block, which may end in a comma.
-    pub fn parse(word: &'a str) -> Self {
+    pub(crate) fn parse(word: &'a str) -> Self {
         Self::of_argument(without_comma(word))
     }
 
@@ -39,14 +39,14 @@ impl<'a> Key<'a> {
     }
 
     /// Its transport and port spelled one way, and the labels of its zone. Keys for the same queries agree in both.
-    pub fn identity(self) -> (String, Vec<String>) {
+    pub(crate) fn identity(self) -> (String, Vec<String>) {
         let scheme = self.scheme.trim_start_matches("dns://");
         let port = if scheme.is_empty() && self.port.is_empty() { ":53" } else { self.port };
         ([scheme, port].concat(), labels(self.zone))
     }
 
     /// Splits off a scheme that the release knows. Any other stays part of the name.
-    pub fn split_transport<'k>(self, release: Release<'k>) -> (Option<&'k Transport>, Self) {
+    pub(crate) fn split_transport<'k>(self, release: Release<'k>) -> (Option<&'k Transport>, Self) {
         let named = |name: &str| {
             let mut transports = release.knowledge.transports().iter();
             transports.find(|transport| transport.name == name && transport.releases.contains(release.version))
@@ -58,7 +58,7 @@ impl<'a> Key<'a> {
     }
 
     /// The zones that it stands for, and its port. A port that is no number stays part of the name.
-    pub fn resolve(self, release: Release) -> Result<(Names, Option<i64>), &'static str> {
+    pub(crate) fn resolve(self, release: Release) -> Result<(Names, Option<i64>), &'static str> {
         let port = self.port.strip_prefix(':').and_then(go::integer);
         let host = if port.is_some() { &self.text[..self.text.len() - self.port.len()] } else { self.text };
         if self.port == ":" {
@@ -78,17 +78,17 @@ impl<'a> Key<'a> {
     }
 }
 
-pub fn without_comma(key: &str) -> &str {
+pub(crate) fn without_comma(key: &str) -> &str {
     key.strip_suffix(',').unwrap_or(key)
 }
 
 /// Whether a zone is written as a suffix, like `.example.org`. No query's name ends in such a zone.
-pub fn has_leading_dot(zone: &str) -> bool {
+pub(crate) fn has_leading_dot(zone: &str) -> bool {
     zone.strip_prefix('.').is_some_and(|rest| rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
 }
 
 /// `dns.IsDomainName`, which allows any character.
-pub fn domain(name: &str, release: Release) -> Result<(), &'static str> {
+pub(crate) fn domain(name: &str, release: Release) -> Result<(), &'static str> {
     if name.is_empty() {
         return Err("the name is empty");
     } else if name.len() > 1 && name.starts_with('.') && release.has(Behaviour::NoLeadingDot) {
@@ -114,7 +114,7 @@ pub fn domain(name: &str, release: Release) -> Result<(), &'static str> {
 }
 
 /// The zones that a plugin's argument stands for.
-pub fn of_argument(text: &str, release: Release) -> Result<Names, &'static str> {
+pub(crate) fn of_argument(text: &str, release: Release) -> Result<Names, &'static str> {
     let (_, address) = Key::of_argument(text).split_transport(release);
     address.resolve(release).map(|(names, _)| names)
 }
@@ -123,12 +123,12 @@ fn qualified(name: &str) -> String {
     [name, if name.ends_with('.') { "" } else { "." }].concat()
 }
 
-pub fn normal_name(name: &str) -> String {
+pub(crate) fn normal_name(name: &str) -> String {
     qualified(name).to_lowercase()
 }
 
 /// What a plugin makes of a zone argument. An invalid one is dropped, or once became the root.
-pub fn normalize<'r>(text: &str, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
+pub(crate) fn normalize<'r>(text: &str, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
     let names = match of_argument(text, release) {
         Ok(names) => Some(names),
         Err(_) if release.has(Behaviour::CidrExpansion) => None,
@@ -138,7 +138,7 @@ pub fn normalize<'r>(text: &str, release: Release<'r>) -> impl Iterator<Item = S
 }
 
 /// A zone's labels from the root down. An IPv4 network stands for the reverse zone that holds it.
-pub fn labels(zone: &str) -> Vec<String> {
+pub(crate) fn labels(zone: &str) -> Vec<String> {
     if let Some((address, bits)) = zone.split_once('/')
         && let (Ok(address), Ok(bits)) = (address.parse::<Ipv4Addr>(), bits.parse::<usize>())
     {
@@ -149,11 +149,11 @@ pub fn labels(zone: &str) -> Vec<String> {
 }
 
 /// The labels of each zone from the root down to this one.
-pub fn enclosing(labels: &[String]) -> impl Iterator<Item = &[String]> {
+pub(crate) fn enclosing(labels: &[String]) -> impl Iterator<Item = &[String]> {
     (0..=labels.len()).map(|depth| &labels[..depth])
 }
 
 /// Whether `narrow` is `wide` or lies below it.
-pub fn covers(wide: &str, narrow: &str) -> bool {
+pub(crate) fn covers(wide: &str, narrow: &str) -> bool {
     labels(narrow).starts_with(&labels(wide))
 }

@@ -7,14 +7,14 @@ use crate::corefile::{Release, knowledge::Behaviour};
 
 /// Fully qualified. There is at least one.
 #[derive(Clone)]
-pub enum Names {
+pub(crate) enum Names {
     One(String),
     Reverse(Reverse),
 }
 
 /// The reverse zones of `count` networks in a row.
 #[derive(Clone, Copy)]
-pub struct Reverse {
+pub(crate) struct Reverse {
     tree: &'static Tree,
     /// How many labels each has under the tree's root.
     depth: u32,
@@ -37,7 +37,7 @@ const V6: &Tree = &Tree { root: "ip6.arpa.", label_bits: 4, address_bits: 128 };
 
 /// Up to 128 zones that are compared at once, each as one bit of a `u128`.
 #[derive(PartialEq, Eq, Hash)]
-pub enum Group {
+pub(crate) enum Group {
     One(Box<str>),
     /// `number` is that of any member's labels, without the last seven bits.
     Reverse {
@@ -81,7 +81,7 @@ impl Reverse {
 }
 
 impl Names {
-    pub fn of_network(ip: IpAddr, bits: u32, release: Release) -> Self {
+    pub(crate) fn of_network(ip: IpAddr, bits: u32, release: Release) -> Self {
         let (tree, address) = match ip {
             IpAddr::V4(ip) => (V4, u128::from(ip.to_bits())),
             IpAddr::V6(ip) => (V6, ip.to_bits()),
@@ -100,7 +100,7 @@ impl Names {
     }
 
     /// Each name in lower case, for as long as the budget lasts.
-    pub fn normal<'r>(&self, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
+    pub(crate) fn normal<'r>(&self, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
         let names = self.clone();
         let (count, work) = match &names {
             Self::One(name) => (1, 100 + name.len()),
@@ -114,7 +114,7 @@ impl Names {
     }
 
     /// Their group, and which of its members they are. Equal zones agree in both, however they were written.
-    pub fn into_members(self) -> (Group, u128) {
+    pub(crate) fn into_members(self) -> (Group, u128) {
         let zones = match self {
             Self::Reverse(zones) => zones,
             Self::One(name) => match Reverse::spelled(&name) {
@@ -136,7 +136,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::corefile::{Context, knowledge::Knowledge};
+    use crate::corefile::{Context, Knowledge};
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]

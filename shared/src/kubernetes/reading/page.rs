@@ -9,7 +9,7 @@ use crate::kubernetes::Selection;
 
 const IDENTITY: [&[&str]; 2] = [&["metadata", "name"], &["metadata", "namespace"]];
 
-pub struct Page {
+pub(crate) struct Page {
     /// Each with its type, which the server leaves to the list.
     pub objects: Vec<Value>,
     /// The token that asks for the next page.
@@ -27,7 +27,7 @@ struct List<Item> {
 }
 
 impl Page {
-    pub fn of(body: &[u8], selection: &Selection) -> serde_json::Result<Self> {
+    pub(crate) fn of(body: &[u8], selection: &Selection) -> serde_json::Result<Self> {
         let Some(kept) = selection.kept else {
             return Ok(serde_json::from_slice::<List<Value>>(body)?.page(selection, |whole| whole));
         };

@@ -2,7 +2,7 @@
 
 use super::Notes;
 use crate::{
-    cluster_api::{Releases, topology::Topology},
+    cluster_api::{Releases, Topology},
     kubernetes::Input,
     plan::Finding,
     rollout::{
@@ -15,7 +15,7 @@ use crate::{
 const CHAINED_UPGRADES: Releases = Releases::since(Version::new(1, 12, 0));
 
 impl Notes<'_> {
-    pub fn versions(&self) -> Option<Finding> {
+    pub(crate) fn versions(&self) -> Option<Finding> {
         let running = || self.members.iter().filter_map(|member| member.machine.as_ref().ok()?.version.parse().ok());
         let (oldest, target) = (running().fold(self.stored.kubernetes, Version::min), self.kcp.kubernetes);
         let Some(next) = oldest.minor_skipped_by(target) else {
@@ -45,7 +45,7 @@ impl Notes<'_> {
             && (is_admitted || self.proposal.is_some_and(|proposal| proposal.chains_upgrades))
     }
 
-    pub fn surge(&self) -> Option<Finding> {
+    pub(crate) fn surge(&self) -> Option<Finding> {
         (!self.kcp.surges && self.kcp.replicas < 3).then(|| {
             codes::SURGE_INVALID
                 .error(format!("maxSurge 0 needs at least 3 replicas, and spec.replicas is {}", self.kcp.replicas))
@@ -54,7 +54,7 @@ impl Notes<'_> {
     }
 
     /// `today` is the forecast for the KCP as it stands.
-    pub fn endless(&self, today: &Forecast) -> Option<Finding> {
+    pub(crate) fn endless(&self, today: &Forecast) -> Option<Finding> {
         let (name, machine, outlook) = self.machines(today).max_by_key(|(_, machine, _)| machine.created)?;
         let predates_an_edit = machine.created < self.stored.last_configured()
             || outlook.reasons.iter().any(|reason| !matches!(reason, Reason::Configuration(_)))
@@ -68,7 +68,7 @@ impl Notes<'_> {
     }
 
     /// What keeps KCP from acting.
-    pub fn obstacles(&self) -> Vec<Finding> {
+    pub(crate) fn obstacles(&self) -> Vec<Finding> {
         let foreign = self.control_plane.foreign.iter().map(|name| {
             codes::MACHINE_FOREIGN.warning(format!(
                 "the control-plane Machine {name} belongs to something else, so the KubeadmControlPlane will not act"
@@ -86,7 +86,7 @@ impl Notes<'_> {
     }
 
     /// Says so if the KCP has more Machines than were found.
-    pub fn shortfall(&self) -> Option<Finding> {
+    pub(crate) fn shortfall(&self) -> Option<Finding> {
         let found = self.members.len();
         let expected =
             self.stored.reported_replicas().or((!self.control_plane.is_live).then_some(self.stored.replicas))?;

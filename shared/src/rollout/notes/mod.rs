@@ -7,17 +7,18 @@ mod unsure_machines;
 use jiff::Timestamp;
 
 use super::{
+    Proposal,
     forecast::{Fate, Forecast, Outlook},
-    proposal::{Edit, Proposal},
+    proposal::Edit,
 };
 use crate::{
-    cluster_api::{ControlPlane, Controller, Kcp, Machine, Member, objects::PAUSED},
+    cluster_api::{ControlPlane, Controller, Kcp, Machine, Member, PAUSED},
     kubernetes::metadata::annotation,
 };
 
-pub use self::unsure_machines::doubt_leftovers;
+pub(crate) use self::unsure_machines::doubt_leftovers;
 
-pub struct Notes<'a> {
+pub(crate) struct Notes<'a> {
     pub control_plane: &'a ControlPlane<'a>,
     pub members: &'a [Member<'a>],
     pub proposal: Option<&'a Proposal>,

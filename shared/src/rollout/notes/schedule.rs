@@ -2,7 +2,7 @@
 
 use super::Notes;
 use crate::{
-    cluster_api::{Machine, Releases, objects::command_for},
+    cluster_api::{Machine, Releases, command_for},
     hint::{Fix, Subcommand},
     plan::Finding,
     rollout::{
@@ -15,7 +15,7 @@ use crate::{
 const IN_PLACE_UPDATES: Releases = Releases::since(Version::new(1, 12, 0));
 
 impl Notes<'_> {
-    pub fn schedule(&self, forecast: &Forecast) -> Vec<Finding> {
+    pub(crate) fn schedule(&self, forecast: &Forecast) -> Vec<Finding> {
         let pause =
             self.pause().map(|pause| codes::PAUSED.info(format!("{pause}: nothing is replaced until that is removed")));
         let mut findings = Vec::from_iter(pause.into_iter().chain(self.scheduled(forecast)));

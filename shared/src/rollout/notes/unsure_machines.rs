@@ -2,10 +2,7 @@
 
 use super::Notes;
 use crate::{
-    cluster_api::{
-        Machine,
-        objects::{Condition, REMEDIATE_MACHINE},
-    },
+    cluster_api::{Condition, Machine, REMEDIATE_MACHINE},
     kubernetes::Gap,
     plan::Finding,
     rollout::{
@@ -17,7 +14,7 @@ use crate::{
 impl Notes<'_> {
     /// Compares `today`, our forecast for the KCP as it stands, with what the controller reports. If
     /// it sees a difference that we do not, no Machine is called kept.
-    pub fn cross_check(&self, today: &Forecast, forecast: &mut Forecast) -> Vec<Finding> {
+    pub(crate) fn cross_check(&self, today: &Forecast, forecast: &mut Forecast) -> Vec<Finding> {
         let doubt = |what: &str| {
             Gap::new(
                 format!("the controller reports {what}, for a reason that this plan does not see"),
@@ -60,7 +57,7 @@ impl Notes<'_> {
     }
 
     /// Names the ClusterClass that owns the KCP, and doubts every Machine if the class may yet change it.
-    pub fn cluster_class(&self, forecast: &mut Forecast) -> Option<Finding> {
+    pub(crate) fn cluster_class(&self, forecast: &mut Forecast) -> Option<Finding> {
         let class = self.control_plane.topology().and_then(|topology| topology.class(self.control_plane.namespace()));
         let class = class.map_or("a ClusterClass".to_owned(), |class| format!("ClusterClass {}", class.name));
         if let Some(gap) = self.pending_change(&class) {
@@ -99,7 +96,7 @@ impl Notes<'_> {
     }
 
     /// Remediation replaces a Machine that is up to date too, unless quorum or a retry limit forbids it.
-    pub fn doubt_remediated(&self, forecast: &mut Forecast) {
+    pub(crate) fn doubt_remediated(&self, forecast: &mut Forecast) {
         for (member, outlook) in self.members.iter().zip(&mut forecast.outlooks) {
             let (reason, remedy) = match &member.machine {
                 Ok(machine) if machine.awaits_remediation() => (
@@ -118,7 +115,7 @@ impl Notes<'_> {
 }
 
 /// A Machine is kept only if it also is when the fields that the manifest leaves out stay.
-pub fn doubt_leftovers(forecast: &mut Forecast, with_leftovers: &Forecast) {
+pub(crate) fn doubt_leftovers(forecast: &mut Forecast, with_leftovers: &Forecast) {
     for (outlook, other) in forecast.outlooks.iter_mut().zip(&with_leftovers.outlooks) {
         if outlook.fate == Fate::Kept && other.fate != Fate::Kept {
             let left_out =

@@ -6,8 +6,8 @@ use super::{DryRun, ownership::Owners};
 use crate::{
     cluster_api::{Api, ControlPlane, Kcp, config::strip_empty_collections},
     kubernetes::{
-        Input, ObjectRef, Snapshot,
-        metadata::{LAST_APPLIED, annotation, managers},
+        Input, LAST_APPLIED, ObjectRef, Snapshot,
+        metadata::{annotation, managers},
         owner,
     },
 };

@@ -8,11 +8,7 @@ mod scope;
 use serde_json::Value;
 
 use crate::{
-    cluster_api::{
-        ControlPlane, Kcp,
-        objects::{CLUSTER, KCP},
-        topology::{CLUSTER_CLASS, Topology, chains_upgrades},
-    },
+    cluster_api::{CLUSTER, CLUSTER_CLASS, ControlPlane, KCP, Kcp, Topology, chains_upgrades},
     kubernetes::{Input, Kind, ObjectRef, Selection, Snapshot},
 };
 

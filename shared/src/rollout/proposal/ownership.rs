@@ -2,17 +2,17 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{cluster_api::objects::TOPOLOGY_MANAGER, kubernetes::metadata::managers};
+use crate::{cluster_api::TOPOLOGY_MANAGER, kubernetes::metadata::managers};
 
 /// The field sets of one place in an object.
-pub struct Owners<'a> {
+pub(crate) struct Owners<'a> {
     applier: &'a Value,
     others: Vec<&'a Value>,
 }
 
 impl<'a> Owners<'a> {
     /// `None` unless exactly one manager, other than a ClusterClass, applies whole KCPs in this API version.
-    pub fn of_spec(kcp: &'a Value) -> Option<Self> {
+    pub(crate) fn of_spec(kcp: &'a Value) -> Option<Self> {
         let spec = |entry: &'a Value| &entry["fieldsV1"]["f:spec"];
         let (appliers, others): (Vec<&Value>, Vec<&Value>) = managers(kcp).iter().partition(|entry| {
             entry["operation"] == "Apply"
@@ -31,7 +31,7 @@ impl<'a> Owners<'a> {
     }
 
     /// Makes a merge patch remove what it does not state of `current`, if only the applier owns that.
-    pub fn remove_unstated(&self, patch: &mut Value, current: &Value) {
+    pub(crate) fn remove_unstated(&self, patch: &mut Value, current: &Value) {
         let Some((patch, current)) = patch.as_object_mut().zip(current.as_object()) else { return };
         for (name, current) in current {
             let owners = self.of_field(name);

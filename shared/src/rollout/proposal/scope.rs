@@ -4,10 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::CLASS_KINDS;
 use crate::{
-    cluster_api::{
-        ControlPlane, Scope,
-        objects::{CLUSTER, KCP},
-    },
+    cluster_api::{CLUSTER, ControlPlane, KCP, Scope},
     kubernetes::{Kind, ObjectRef, Selection, Snapshot},
     plan::Plan,
     rollout::{SUBJECT, facts::RolloutFacts},

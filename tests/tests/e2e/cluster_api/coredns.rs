@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use kcp_shared::cluster_api::dns::SKIP_ANNOTATION;
+use kcp_shared::cluster_api::SKIP_ANNOTATION;
 use kcp_tests::{
     Run,
     cluster_api::{Site, usual_config},

@@ -1,6 +1,6 @@
 //! Our reading of a container's arguments, against the real CoreDNS's.
 
-use kcp_shared::{kubernetes::views::Container, version::Version};
+use kcp_shared::{kubernetes::Container, version::Version};
 use kcp_tests::{Run, tools};
 
 #[test]

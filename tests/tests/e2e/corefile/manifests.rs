@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fs};
 
 use kcp_shared::{
-    coredns::files::{Inventory, Manifest, verdict::FileRequest},
-    corefile::{check::Unknown, knowledge::Knowledge},
+    coredns::files::{FileRequest, Inventory, Manifest},
+    corefile::{Knowledge, Unknown},
     version::Version,
     yaml,
 };

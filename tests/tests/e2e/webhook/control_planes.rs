@@ -1,6 +1,6 @@
 //! The `cluster-api` overlay as shipped, with the rights that it grants.
 
-use kcp_shared::cluster_api::dns::SKIP_ANNOTATION;
+use kcp_shared::cluster_api::SKIP_ANNOTATION;
 use kcp_tests::{
     Kubernetes, REGISTRATIONS, Webhook,
     cluster_api::{Site, install, install_small_crds, inventory, real_crds, usual_config},

@@ -19,7 +19,7 @@ use crate::corefile::{
     zones,
 };
 
-pub fn apply<'s>(
+pub(crate) fn apply<'s>(
     spec: PluginSpec<'s>,
     reading: &Reading<'s>,
     block: &EnclosingBlock<'_, 's>,

@@ -19,17 +19,17 @@ fn listed(list: &str, word: &str) -> bool {
 }
 
 /// Whether the word has a meaning of its own, and so cannot name a variable.
-pub fn is_reserved(word: &str) -> bool {
+pub(crate) fn is_reserved(word: &str) -> bool {
     [NAMES, WORD_OPERATORS, FUNCTIONS, "let if else"].iter().any(|list| listed(list, word))
 }
 
 /// The most work that checking a line of these words takes: each name is looked for in every list.
-pub fn work(words: &[Word]) -> usize {
+pub(crate) fn work(words: &[Word]) -> usize {
     words.iter().map(|word| 400 * (word.text.len() + 1)).sum()
 }
 
 /// `is_defined` tells the names that the plugin adds.
-pub fn check(expression: &str, is_defined: &dyn Fn(&str) -> bool) -> Result<(), &'static str> {
+pub(crate) fn check(expression: &str, is_defined: &dyn Fn(&str) -> bool) -> Result<(), &'static str> {
     let is_word_char = |c: char| c.is_alphanumeric() || "_$".contains(c);
     let mut open = Vec::new();
     let (mut after_value, mut previous) = (false, ' ');

@@ -1,7 +1,7 @@
 //! Whether a word is of a kind, by the rules of the Go code that CoreDNS hands it to.
 
-pub mod address;
-pub mod expression;
+pub(crate) mod address;
+pub(crate) mod expression;
 mod regex;
 mod selector;
 mod template;
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A refusal, with the reason if the description of the kind does not make it plain.
-pub type Verdict = Result<(), Option<&'static str>>;
+pub(crate) type Verdict = Result<(), Option<&'static str>>;
 
 const MAX_REGEX_BYTES: usize = 10_000;
 const EDNS0_VARIABLES: &[&str] =
@@ -177,7 +177,7 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
     }
 }
 
-pub fn joined(words: &[Word]) -> String {
+pub(crate) fn joined(words: &[Word]) -> String {
     Vec::from_iter(words.iter().map(|word| word.text)).join(" ")
 }
 

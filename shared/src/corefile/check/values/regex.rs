@@ -24,7 +24,7 @@ impl Group {
 }
 
 /// The number of capturing groups, if the expression compiles.
-pub fn groups(pattern: &str) -> Parsed<usize> {
+pub(crate) fn groups(pattern: &str) -> Parsed<usize> {
     let mut parser = Parser { rest: pattern, has_posix_end: pattern.contains(":]") };
     let (mut open, mut group) = (Vec::new(), Group::default());
     let (mut captures, mut after_repeat) = (0, false);

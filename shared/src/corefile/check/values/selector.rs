@@ -36,7 +36,7 @@ fn is_key(key: &str) -> bool {
         .map_or(is_name(key, 63, b"-_."), |(prefix, name)| is_prefix(prefix) && is_name(name, 63, b"-_."))
 }
 
-pub fn check(selector: &str) -> Result<(), &'static str> {
+pub(crate) fn check(selector: &str) -> Result<(), &'static str> {
     let is_word = |token: &&str| !token.starts_with(SYMBOLS);
     let value = |value: &str| if is_name(value, 63, b"-_.") { Ok(()) } else { Err("a label's value is not valid") };
     let mut tokens = tokens(selector).peekable();

@@ -23,7 +23,7 @@ enum Token<'t> {
     Symbol(char),
 }
 
-pub fn check(template: &str, functions: &[String]) -> Parsed<()> {
+pub(crate) fn check(template: &str, functions: &[String]) -> Parsed<()> {
     let mut parser = Parser { rest: template, functions, variables: HashSet::from(["$"]) };
     let mut depth = 0usize;
     while let Some((_, action)) = parser.rest.split_once("{{") {
