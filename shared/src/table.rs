@@ -8,3 +8,8 @@ pub fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
         .map(|line| line.split_whitespace().collect())
 }
+
+/// The variant that a word of a table names.
+pub(crate) fn keyword<T: serde::de::DeserializeOwned>(word: &str) -> T {
+    serde_json::from_value(word.into()).expect("the tables are tested")
+}

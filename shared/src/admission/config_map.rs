@@ -86,25 +86,20 @@ impl Case<'_> {
             fingerprint(config_map.data.iter().flat_map(|(key, text)| [key.as_str(), text.as_str()]))
         };
         let token = overrides::token(&self.old.map(content).unwrap_or_default(), &content(self.new), &faults);
-        let denial = Denial {
-            code: first.code,
-            headline: match faults.iter().any(is_load_error) {
-                _ if self.old.is_none() => format!(
-                    "CoreDNS {release} would not come up with this new ConfigMap; none exists now, so create a corrected one"
-                ),
-                true => format!("the Corefile would not load, and CoreDNS {release} would crash at its next restart"),
-                false => "after this edit, new CoreDNS pods would not come up".to_owned(),
-            },
-            fixes: fixes_of(&faults),
-            faults,
-            way_out: match self.old {
-                Some(_) => annotate_command(&self.judge.guarded.namespace, &format!("cm/{}", self.name), &token),
-                None => {
-                    format!("add the annotation {}: \"{token}\" to the new ConfigMap", overrides::ANNOTATION).into()
-                }
-            },
-            token,
+        let headline = if self.old.is_none() {
+            format!(
+                "CoreDNS {release} would not come up with this new ConfigMap; none exists now, so create a corrected one"
+            )
+        } else if faults.iter().any(is_load_error) {
+            format!("the Corefile would not load, and CoreDNS {release} would crash at its next restart")
+        } else {
+            "after this edit, new CoreDNS pods would not come up".to_owned()
         };
+        let way_out = match self.old {
+            Some(_) => annotate_command(&self.judge.guarded.namespace, &format!("cm/{}", self.name), &token),
+            None => format!("add the annotation {}: \"{token}\" to the new ConfigMap", overrides::ANNOTATION).into(),
+        };
+        let denial = Denial { code: first.code, headline, fixes: fixes_of(&faults), faults, way_out, token };
         Verdict::deny(denial, [self.old.map(|old| &old.metadata), Some(&self.new.metadata)], remarks)
     }
 

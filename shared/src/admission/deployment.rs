@@ -56,7 +56,7 @@ impl Judge<'_> {
                 return Verdict::admit(comparison.remarks, Reliance::Fresh);
             }
         }
-        self.deny_template(write, (from, to), broken_rule, comparison, Some(&target).filter(|_| from != to))
+        self.deny_template(write, (from, to), broken_rule, comparison, (from != to).then_some(&target))
     }
 
     /// A create is never denied. Either no DNS runs that it could take down, or the object exists:
@@ -86,13 +86,8 @@ impl Judge<'_> {
         let others = self.cluster.revisions.iter().filter(|revision| revision.image.as_deref() != Some(from));
         let previous = others.max_by_key(|revision| revision.number).and_then(|revision| revision.image.as_deref());
         // A stuck rollout leaves the Deployment available, on an image that may be several tries back.
-        let serving = || {
-            self.cluster
-                .revisions
-                .iter()
-                .filter(|revision| revision.is_serving)
-                .filter_map(|revision| revision.image.as_deref())
-        };
+        let serving = self.cluster.revisions.iter().filter(|revision| revision.is_serving);
+        let serving = || serving.clone().filter_map(|revision| revision.image.as_deref());
         let may_follow = |image: &str| {
             let release = image.parse().map(|image| Release::of(image, self.knowledge));
             release
@@ -128,13 +123,15 @@ impl Judge<'_> {
             (None, Some(release)) => format!("{consequence} on CoreDNS {}", release.image.label()),
             (None, None) => format!("with this pod template, {consequence}"),
         };
+        let mut fixes = Vec::new();
         // The plan migrates the Corefile along with the image, which editing it first cannot do.
-        let migration = new_release
-            .zip(from.parse::<Image>().ok())
-            .filter(|_| would_not_load && broken_rule.is_none())
-            .map(|(release, from)| commands::plan(&from, &release.image));
+        if would_not_load
+            && broken_rule.is_none()
+            && let (Some(release), Ok(from)) = (new_release, from.parse())
+        {
+            fixes.push(commands::plan(&from, &release.image).into());
+        }
         let left_to_the_admin = faults.iter().filter(|fault| new_release.is_none() || !is_load_error(fault));
-        let mut fixes = Vec::from_iter(migration.map(Fix::from));
         fixes.extend(fixes_of(broken_rule.iter().chain(left_to_the_admin)));
         for command in fixes.iter_mut().flat_map(Fix::commands) {
             commands::select_deployment(command, &self.guarded.namespace, &self.guarded.deployment);

@@ -47,11 +47,11 @@ impl Judge<'_> {
             Outcome::Overridden(denial) => denial.token == token,
             _ => token == overrides::token(image_of(old)?, image_of(new)?, []),
         };
-        match overrides::carried_by(&old.metadata) == Some(token) {
-            true => Some(Reliance::None),
-            // The write brings the token: its own, or one that `kubectl rollout undo` found on a ReplicaSet.
-            false => (!is_for_this_write).then_some(Reliance::Fresh),
+        if overrides::carried_by(&old.metadata) == Some(token) {
+            return Some(Reliance::None);
         }
+        // The write brings the token: its own, or one that `kubectl rollout undo` found on a ReplicaSet.
+        (!is_for_this_write).then_some(Reliance::Fresh)
     }
 
     /// `templates` gives the write's whole pod templates. It is called only if a patch is due.

@@ -2,6 +2,7 @@
 
 use std::iter;
 
+use itertools::Itertools;
 use json_patch::Patch;
 
 use super::codes::{OVERRIDDEN, REVIEW_NOT_CHECKED};
@@ -166,13 +167,7 @@ impl Denial {
 
 /// The distinct fixes of the faults that a denial lists.
 pub(super) fn fixes_of<'a>(faults: impl IntoIterator<Item = &'a Finding>) -> Vec<Fix> {
-    let mut fixes = Vec::new();
-    for fix in faults.into_iter().take(LISTED).filter_map(|fault| fault.fix.as_ref()) {
-        if !fixes.contains(fix) {
-            fixes.push(fix.clone());
-        }
-    }
-    fixes
+    faults.into_iter().take(LISTED).filter_map(|fault| fault.fix.clone()).unique_by(Fix::to_string).collect()
 }
 
 pub(super) fn annotate_command(namespace: &str, object: &str, token: &str) -> Fix {

@@ -10,7 +10,8 @@ use crate::{
     version::Version,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 enum Kind {
     Value,
     Switch,
@@ -25,15 +26,8 @@ struct Flag {
 }
 
 static FLAGS: LazyLock<Vec<Flag>> = LazyLock::new(|| {
-    let kind = |word| match word {
-        "value" => Kind::Value,
-        "switch" => Kind::Switch,
-        "exits" => Kind::Exits,
-        "library" => Kind::Library,
-        other => unreachable!("`{other}` is no kind of flag"),
-    };
     table::rows(include_str!("../../data/coredns-flags.txt"))
-        .map(|row| Flag { name: row[0], kind: kind(row[1]), releases: releases_between(row[2], row[3]) })
+        .map(|row| Flag { name: row[0], kind: table::keyword(row[1]), releases: releases_between(row[2], row[3]) })
         .collect()
 });
 

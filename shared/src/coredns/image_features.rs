@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, sync::LazyLock};
 
-use serde::{Deserialize, de::value::StrDeserializer};
+use serde::Deserialize;
 
 use crate::{table, version::Version};
 
@@ -29,11 +29,7 @@ pub(super) fn releases_between(first: &str, last: &str) -> RangeInclusive<Versio
 
 static RANGES: LazyLock<Vec<(ImageFeature, RangeInclusive<Version>)>> = LazyLock::new(|| {
     table::rows(include_str!("../../data/coredns-images.txt"))
-        .map(|row| {
-            let name =
-                ImageFeature::deserialize(StrDeserializer::<serde_json::Error>::new(row[0])).expect("a known trait");
-            (name, releases_between(row[1], row[2]))
-        })
+        .map(|row| (table::keyword(row[0]), releases_between(row[1], row[2])))
         .collect()
 });
 

@@ -33,9 +33,8 @@ pub(crate) fn ask_early(snapshot: &Snapshot) {
 pub(crate) fn unnamed_owner(snapshot: &Snapshot, writes: bool, severity: Severity) -> Option<Finding> {
     let owner = match owners(snapshot, writes) {
         Input::Forbidden if writes => {
-            return Some(
-                NOT_CHECKED.info("listing Nodes is forbidden, so this cluster may belong to a KubeadmControlPlane"),
-            );
+            let message = "listing Nodes is forbidden, so this cluster may belong to a KubeadmControlPlane";
+            return Some(NOT_CHECKED.info(message));
         }
         owners => owners.into_present()?.into_iter().next()?,
     };
@@ -51,7 +50,10 @@ pub(crate) fn other_owner(snapshot: &Snapshot, named: &ObjectRef, severity: Seve
     let is_named = |owner: &ObjectRef| {
         owner.name == named.name && owner.namespace.as_ref().is_none_or(|_| owner.namespace == named.namespace)
     };
-    let other = owners.first().filter(|_| !owners.iter().any(is_named))?;
+    if owners.iter().any(is_named) {
+        return None;
+    }
+    let other = owners.first()?;
     let message = format!("the workload cluster's Nodes belong to {other}, not to {named}");
     Some(KCP_WRONG_CLUSTER.finding(severity, message).with_fix("check which cluster the workload kubeconfig is for"))
 }

@@ -18,9 +18,10 @@ use crate::{
 /// `kcp` is the name of the two, which a manifest may state without its namespace.
 pub(crate) fn judge(knowledge: &Knowledge, old: &Kcp, new: &Kcp, kcp: &ObjectRef, releases: Releases) -> Vec<Finding> {
     let (old, new) = (DnsSettings::of(old.raw), DnsSettings::of(new.raw));
-    let Some(to) = release(knowledge, new).filter(|_| new.skip == Skip::Unset && old.tag != new.tag) else {
+    if new.skip != Skip::Unset || old.tag == new.tag {
         return Vec::new();
-    };
+    }
+    let Some(to) = release(knowledge, new) else { return Vec::new() };
     let plan = command_for(Subcommand::CorednsPlan, Some(kcp)).with(["--to", to.image.label()]);
     // A tag that was never released never ran, so nothing stands in the way of correcting it.
     let ran = |version| versions::unknown_release(knowledge, version, "running").is_none_or(|found| !found.is_error());

@@ -8,7 +8,7 @@ use std::{
 use super::{ImageFeature, container};
 use crate::{
     budget::Meter,
-    corefile::{Environment, FileNames, Imported, glob_matches},
+    corefile::{Environment, FileNames, Imported, glob_matches, model::resolve_path},
     hint::Fix,
     kubernetes::{ConfigMap, ConfigMapSource, Container, Input, PodSpec, VolumeMount},
     plan::Finding,
@@ -69,15 +69,7 @@ pub struct Mounts<'a> {
 
 /// Resolves `.` and `..`, and joins `path` to `folder` unless it is absolute.
 fn join(folder: &str, path: &str) -> String {
-    let mut joined = String::with_capacity(folder.len() + path.len() + 2);
-    for part in if path.starts_with('/') { "" } else { folder }.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => joined.truncate(joined.rfind('/').unwrap_or(0)),
-            _ => joined.extend(["/", part]),
-        }
-    }
-    if joined.is_empty() { "/".to_owned() } else { joined }
+    resolve_path(&format!("/{folder}/"), path)
 }
 
 /// The rest of `path` if it is `folder` or lies under it.
@@ -146,16 +138,8 @@ impl<'a> Mounts<'a> {
         let mount =
             |spec: &'a VolumeMount| Mount { spec, folder: join("/", &spec.mount_path), listing: OnceCell::new() };
         let mounts = container.volume_mounts.iter().map(mount).collect();
-        Self {
-            pod,
-            container,
-            config_maps,
-            upstream,
-            meter,
-            mounts,
-            secrets: RefCell::default(),
-            folder_imports: RefCell::default(),
-        }
+        let (secrets, folder_imports) = Default::default();
+        Self { pod, container, config_maps, upstream, meter, mounts, secrets, folder_imports }
     }
 
     pub fn resolve(&self, path: &str) -> Resolution {

@@ -5,7 +5,7 @@ use crate::{
     corefile::Knowledge,
     hint::{Command, Fix, Subcommand},
     kubeadm::{FROZEN_REGISTRY, REGISTRY},
-    kubernetes::Image,
+    kubernetes::{Image, Pin},
     plan::Finding,
     version::Version,
 };
@@ -31,11 +31,8 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
     let mut findings = Vec::from_iter(wrong_prefix(to).or_else(|| wrong_place(to)));
     let (Some(old), Some(new)) = (from.version, to.version) else {
         let unknown = if to.version.is_none() { &to.image } else { &from.image };
-        findings.push(
-            codes::UNVERIFIED.warning(format!(
-                "the image {unknown} names no CoreDNS release, so the version rules were not checked"
-            )),
-        );
+        let message = format!("the image {unknown} names no CoreDNS release, so the version rules were not checked");
+        findings.push(codes::UNVERIFIED.warning(message));
         return findings;
     };
     if old == new {
@@ -61,14 +58,11 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
 }
 
 fn wrong_place(Release { image, version }: &Release) -> Option<Finding> {
-    let version = version.filter(|_| image.is_kubernetes_image())?;
-    let is_misplaced = ImageFeature::NestedName.holds(version) && !image.repository.contains('/')
-        || !ImageFeature::OnFrozenRegistry.holds(version) && image.repository.starts_with(FROZEN_REGISTRY);
-    is_misplaced.then(|| {
-        let message = format!(
-            "CoreDNS {version} was not published as {}/{}, so it cannot be pulled",
-            image.repository, image.name
-        );
+    let (version, Image { repository, name, .. }) = ((*version)?, image);
+    let is_misplaced = ImageFeature::NestedName.holds(version) && !repository.contains('/')
+        || !ImageFeature::OnFrozenRegistry.holds(version) && repository.starts_with(FROZEN_REGISTRY);
+    (image.is_kubernetes_image() && is_misplaced).then(|| {
+        let message = format!("CoreDNS {version} was not published as {repository}/{name}, so it cannot be pulled");
         codes::TAG_PREFIX.warning(message).with_fix(format!("use {REGISTRY}/coredns/coredns"))
     })
 }
@@ -93,15 +87,11 @@ pub fn unknown_release(knowledge: &Knowledge, version: Version, role: &str) -> O
 }
 
 pub(crate) fn wrong_prefix(Release { image, version }: &Release) -> Option<Finding> {
-    let tag = image.pin.tag.as_ref().filter(|_| image.pin.digest.is_none())?;
+    let Image { repository, name, pin: Pin { tag: Some(tag), digest: None } } = image else { return None };
     let prefixed = image.tags_have_prefix((*version)?)?;
     (tag.starts_with('v') != prefixed).then(|| {
         let (spelling, right) = if prefixed { ("with", format!("v{tag}")) } else { ("without", tag[1..].to_owned()) };
-        codes::TAG_PREFIX
-            .warning(format!(
-                "{}/{} spells its tags {spelling} a `v`, so {tag} cannot be pulled",
-                image.repository, image.name
-            ))
-            .with_fix(format!("use the tag {right}"))
+        let message = format!("{repository}/{name} spells its tags {spelling} a `v`, so {tag} cannot be pulled");
+        codes::TAG_PREFIX.warning(message).with_fix(format!("use the tag {right}"))
     })
 }

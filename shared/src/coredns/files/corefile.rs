@@ -83,15 +83,15 @@ impl ManifestCorefile<'_> {
                 by_key.entry(found.key(&location.file)).or_default().push(location);
             }
         }
-        by_key
-            .into_iter()
-            .for_each(|(key, locations)| self.inventory.manifests[key.manifest].relocate(&key, locations));
+        for (key, locations) in by_key {
+            self.inventory.manifests[key.manifest].relocate(&key, locations);
+        }
         plan.facts.file = Some(self.manifest().name.clone());
         (plan.facts.config_map, plan.facts.key) = self.key.clone().map(|key| (key.config_map, key.name)).unzip();
         plan
     }
 
-    /// `surroundings` count where there is no workload to tell them.
+    /// `environment` counts where there is no workload to tell it.
     pub fn check(&self, environment: &dyn Environment) -> Plan<FileFacts> {
         let request = self.inventory.request;
         if let Some((workload, Release { image, version: None })) = self.workload
@@ -117,7 +117,7 @@ impl ManifestCorefile<'_> {
         let migrate = |context: &Context| file::migrate(self.text(), context, from, new_defaults);
         let mut keys = Vec::new();
         let in_pod = self.with_pod(Some(from), |pod| {
-            let Some((mounts, Some(path))) = pod.files().filter(|_| self.key.is_some()) else {
+            let (Some(_), Some((mounts, Some(path)))) = (&self.key, pod.files()) else {
                 let findings = pod.inspect().findings.into_iter();
                 let findings = findings.filter(|finding| finding.code == coredns_codes::NOT_MOUNTED).collect();
                 return Migrated { edits: Vec::new(), findings };

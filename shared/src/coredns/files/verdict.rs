@@ -82,20 +82,15 @@ impl<'a> FileRequest<'a> {
         };
         let partly =
             version > self.knowledge.newest() || findings.iter().any(|finding| finding.code == codes::NOT_CHECKED);
-        let outcome = match findings.iter().any(Finding::is_error) {
-            true => "will not run on",
-            false if partly => "has no known fault on",
-            false => "loads on",
+        let runs = if partly { "has no known fault on" } else { "loads on" };
+        let outcome = if findings.iter().any(Finding::is_error) { "will not run on" } else { runs };
+        let kind = if stock { ", kubeadm's stock Corefile," } else { "" };
+        let origin = match source {
+            VersionSource::Argument => "",
+            VersionSource::Image => " (from its image)",
+            VersionSource::Newest => " (the newest known; --coredns-version names another)",
         };
-        let summary = format!(
-            "{name}{} {outcome} CoreDNS {version}{}",
-            if stock { ", kubeadm's stock Corefile," } else { "" },
-            match source {
-                VersionSource::Argument => "",
-                VersionSource::Image => " (from its image)",
-                VersionSource::Newest => " (the newest known; --coredns-version names another)",
-            }
-        );
+        let summary = format!("{name}{kind} {outcome} CoreDNS {version}{origin}");
         let facts = FileFacts {
             judged: Some(Judged::Check { version, version_source: source, stock }),
             ..FileFacts::default()
@@ -116,15 +111,15 @@ impl<'a> FileRequest<'a> {
             let ends = [(from, "starting"), (to, "target")];
             findings.extend(ends.into_iter().filter_map(|(end, role)| unknown_release(self.knowledge, end, role)));
         }
-        let (status, outcome) = match findings.iter().any(Finding::is_error) {
-            true => (Status::Blocked, "cannot be migrated"),
-            false if migrated.edits.is_empty() => (Status::UpToDate, "needs no edit"),
-            false => (Status::Ready, "migrates"),
-        };
-        if status == Status::Blocked {
+        let (status, outcome) = if findings.iter().any(Finding::is_error) {
             // Nothing is edited, and the news of edits would bury the errors.
             findings.retain(|finding| finding.is_error() || !migrate::codes::ALL.contains(&finding.code));
-        }
+            (Status::Blocked, "cannot be migrated")
+        } else if migrated.edits.is_empty() {
+            (Status::UpToDate, "needs no edit")
+        } else {
+            (Status::Ready, "migrates")
+        };
         let summary = format!("{name} {outcome} from CoreDNS {from} to {to}");
         let facts = FileFacts { judged: Some(Judged::Migration { from, to }), ..FileFacts::default() };
         Plan { status, facts, ..Plan::new(SUBJECT, summary, findings) }

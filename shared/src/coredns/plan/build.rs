@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     coredns::{ImageFeature, Inspection, Record, Release, TolerationChange, codes, pod::is_load_error, tolerations},
+    corefile::Outline,
     hint::{Command, Fix, Subcommand},
     kubeadm::{DnsImage, KubeadmConfig, taints},
     kubernetes::{Node, every_node},
@@ -74,11 +75,9 @@ pub(crate) fn build(
         }
         steps.push(step);
     }
-    let config_gap = installed.kubeadm_config.gap(KubeadmConfig::reference());
-    findings.extend(
-        config_gap
-            .map(|gap| not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap)),
-    );
+    if let Some(gap) = installed.kubeadm_config.gap(KubeadmConfig::reference()) {
+        findings.push(not_checked(Severity::Warning, "the image that kubeadm would install was not checked", gap));
+    }
     findings.extend(obstacles(installed, &steps, restarts_pods));
     steps.chain_by_object();
     let mut plan = Plan::new(SUBJECT, summary, findings).with_steps(steps);
@@ -131,11 +130,8 @@ fn toleration_change(installed: &Installed, goal: &Goal, changes_template: bool)
 }
 
 fn end_rewrites(goal: &Goal) -> Vec<Rewrite> {
-    let rewrites = goal
-        .corefile
-        .iter()
-        .flat_map(|(files, _, migrated)| migrated.imports.iter().cloned().chain([files.reading(&migrated.text)]));
-    rewrites.collect()
+    let Some((files, _, migrated)) = &goal.corefile else { return Vec::new() };
+    [&migrated.imports[..], &[files.reading(&migrated.text)]].concat()
 }
 
 fn inspect_end_state(
@@ -160,11 +156,8 @@ fn inspect_end_state(
             !is_superseded && migrated.findings.iter().all(|reported| reported.message != finding.message)
         });
         found.extend(migrated.findings.iter().cloned());
-        for location in found
-            .iter_mut()
-            .filter_map(|finding| finding.location.as_mut())
-            .filter(|location| location.file == files.backup_key)
-        {
+        let locations = found.iter_mut().filter_map(|finding| finding.location.as_mut());
+        for location in locations.filter(|location| location.file == files.backup_key) {
             location.file.clone_from(&files.key);
         }
     }
@@ -174,13 +167,12 @@ fn inspect_end_state(
             finding.details.push("running pods may not notice, but no new pod would serve".to_owned());
         } else if finding.code == codes::NOT_CHECKED && goal.version != installed.running_version {
             finding.severity = installed.request.unchecked();
-            finding.fix.get_or_insert_with(|| {
-                Fix::of_flags(Fix::quoting(
-                    "check the file with ",
-                    Command::plugin(Subcommand::CorefileCheck),
-                    ", then pass --force",
-                ))
-            });
+            let check = Command::plugin(Subcommand::CorefileCheck);
+            finding.fix.get_or_insert(Fix::of_flags(Fix::quoting(
+                "check the file with ",
+                check,
+                ", then pass --force",
+            )));
         }
         finding.object.get_or_insert_with(|| installed.deployment.reference.clone());
         findings.push(finding);
@@ -195,16 +187,12 @@ fn permissions(
     restarts_pods: bool,
     findings: &mut Vec<Finding>,
 ) -> Option<Step> {
-    let has_no_kubernetes = inspection
-        .outline
-        .as_ref()
-        .is_some_and(|outline| outline.complete && outline.plugins().all(|plugin| plugin.name != "kubernetes"));
-    if has_no_kubernetes || !ImageFeature::EndpointSlices.holds(goal.version) {
+    let lacks_kubernetes = |file: &Outline| file.complete && file.plugins().all(|plugin| plugin.name != "kubernetes");
+    if inspection.outline.as_ref().is_some_and(lacks_kubernetes) || !ImageFeature::EndpointSlices.holds(goal.version) {
         return None;
     }
-    let name = Some(&*installed.deployment.view.pod().service_account_name)
-        .filter(|name| !name.is_empty())
-        .unwrap_or("default");
+    let stated = &installed.deployment.view.pod().service_account_name;
+    let name = if stated.is_empty() { "default" } else { stated };
     let account = Account { namespace: &installed.request.namespace, name };
     let lacks = format!(
         "CoreDNS {} never turns ready unless it may list and watch EndpointSlices, and ServiceAccount {}/{name} may not",

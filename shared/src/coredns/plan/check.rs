@@ -34,10 +34,10 @@ pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan<FileFacts> {
     };
     let Some(corefiles) = Corefiles::find(&installed) else {
         let name = installed.deployment.reference.to_string();
-        return match inspection.findings.iter().any(Finding::is_error) {
-            true => asked.verdict(&name, "", installed.running.version, inspection.findings),
-            false => Plan::unknown(SUBJECT, format!("the Corefile of {name} cannot be read"), inspection.findings),
-        };
+        if inspection.findings.iter().any(Finding::is_error) {
+            return asked.verdict(&name, "", installed.running.version, inspection.findings);
+        }
+        return Plan::unknown(SUBJECT, format!("the Corefile of {name} cannot be read"), inspection.findings);
     };
     let (config_map, key) =
         (Kind::CONFIG_MAP.within(&request.namespace, &corefiles.mounted.config_map), &corefiles.mounted.key);

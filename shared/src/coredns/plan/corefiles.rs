@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use super::{
     Keep,
     installed::{Installed, Rewrite},
@@ -68,7 +70,7 @@ impl<'a> Corefiles<'a> {
 
     /// What a new pod would read now.
     pub(crate) fn serving(&self) -> &'a str {
-        self.backup.filter(|_| self.is_on_backup()).unwrap_or(self.text)
+        if self.is_on_backup() { self.backup.unwrap_or(self.text) } else { self.text }
     }
 
     /// The rewrite that makes the pod read `text`, whichever key it mounts.
@@ -94,11 +96,8 @@ impl<'a> Corefiles<'a> {
         let comments = |text| {
             Document::parse(text, &Scope::File).map(|file| file.comments().collect::<HashSet<_>>()).unwrap_or_default()
         };
-        let mut results = knowledge
-            .releases()
-            .iter()
-            .filter(|&&to| to >= running)
-            .flat_map(|&to| [false, true].map(|defaults| (to, defaults)));
+        let later = knowledge.releases().iter().copied().filter(|&to| to >= running);
+        let mut results = later.cartesian_product([false, true]);
         self.text == backup
             || left_by_rollback
             || comments(self.text).is_subset(&comments(backup))
@@ -114,9 +113,10 @@ impl<'a> Corefiles<'a> {
     }
 
     pub(crate) fn source(&self, installed: &Installed, findings: &mut Vec<Finding>) -> Source<'a> {
-        let Some(backup) = self.backup.filter(|_| self.is_on_backup()) else {
+        if !self.is_on_backup() {
             return Source { text: self.text, set_aside: None };
-        };
+        }
+        let backup = self.serving();
         let (key, backup_key) = (&self.key, &self.backup_key);
         findings.extend(self.interruption(installed));
         match (self.follows_from_backup(installed), installed.request.keep) {

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 use super::{CorednsRequest, SUBJECT, Wanted, facts::CorednsFacts, rbac};
 use crate::{
     coredns::{COREFILE_KEY, CorednsImage, NAME, Pod, Record, Release, codes, container, kcp_owner, pod, record},
-    corefile::{Build, Context, check::check},
-    kubeadm::{KubeadmConfig, NAMESPACE},
+    corefile::{Context, check::check},
+    kubeadm::KubeadmConfig,
     kubernetes::{ConfigMap, Deployment, Gap, Image, Input, Kind, Object, ObjectRef, Selection, Service, Snapshot},
     plan::{Finding, Plan, Severity},
     version::Version,
@@ -52,9 +52,8 @@ fn find_deployment<'a>(snapshot: &'a Snapshot, request: &CorednsRequest) -> Inpu
         return named;
     }
     // Charts and distributions choose other names, but keep a label for the DNS Service to select.
-    let labelled = snapshot
-        .list::<Deployment>(&Selection::all(Kind::DEPLOYMENT).within(&request.namespace).labelled("k8s-app", None));
-    let mut candidates = labelled.into_present().unwrap_or_default();
+    let labelled = Selection::all(Kind::DEPLOYMENT).within(&request.namespace).labelled("k8s-app", None);
+    let mut candidates = snapshot.list::<Deployment>(&labelled).into_present().unwrap_or_default();
     candidates.retain(|Object { view, .. }| {
         ["kube-dns", NAME].contains(&view.metadata.labels["k8s-app"].as_str())
             && view.pod().containers.iter().any(|container| container.image.contains(NAME))
@@ -87,14 +86,64 @@ fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -
     if let Some(version) = version
         && let Some(text) = snapshot.raw(&reference).present().and_then(|raw| raw["data"][COREFILE_KEY].as_str())
     {
-        let context = Context {
-            build: Build::Upstream,
-            extra_plugins: &request.extra_plugins,
-            ..Context::new(request.knowledge, version)
-        };
+        let context = Context { extra_plugins: &request.extra_plugins, ..Context::new(request.knowledge, version) };
         findings.extend(check(text, &context).findings.into_iter().map(|finding| finding.on(&reference)));
     }
     cannot_tell(findings)
+}
+
+/// The Deployment, unless there is none or kubeadm is told to leave CoreDNS alone.
+fn managed_deployment<'a>(
+    snapshot: &Snapshot,
+    request: &CorednsRequest,
+    kubeadm_config: &Input<KubeadmConfig>,
+    deployment: Input<Object<'a, Deployment>>,
+) -> Result<Object<'a, Deployment>, Box<Plan<CorednsFacts>>> {
+    let skipped = |reason| Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]);
+    if request.declared.is_none()
+        && let Some(dns) = kubeadm_config.present().map(|config| &config.settings.dns)
+        && (dns.disabled || dns.r#type == "kube-dns")
+    {
+        let setting = if dns.disabled { "dns.disabled: true" } else { "dns.type: kube-dns" };
+        return Err(skipped(format!("{} has `{setting}`", KubeadmConfig::reference())).into());
+    }
+    let wanted = Kind::DEPLOYMENT.within(&request.namespace, &request.deployment);
+    if let Some(gap) = deployment.gap(&wanted) {
+        return Err(without_deployment(snapshot, request, gap));
+    }
+    let absence = format!("there is no {wanted}");
+    match deployment {
+        Input::Present(deployment) => Ok(deployment),
+        _ if request.has_kubeadms_names() => Err(skipped(absence).into()),
+        _ => Err(cannot_tell(vec![codes::ABSENT.error(absence).with_fix("check -n and --deployment")])),
+    }
+}
+
+/// The index of the CoreDNS container, its image and its release.
+fn what_runs(
+    request: &CorednsRequest,
+    deployment: &Object<Deployment>,
+    record: Option<&Record>,
+) -> Result<(usize, Image, Version), Box<Finding>> {
+    let Some((container, spec)) = container::find(deployment.view.pod()) else {
+        let finding =
+            codes::IMAGE_INVALID.error(format!("{} has no container that runs CoreDNS", deployment.reference));
+        return Err(finding.with_fix("name the container `coredns`, or choose another with --deployment").into());
+    };
+    let image: Image = spec.image.parse().map_err(|error| {
+        let finding = codes::IMAGE_INVALID.error(format!("the running image cannot be read: {error}"));
+        finding.with_fix("correct the container's image")
+    })?;
+    let recorded = record.iter().flat_map(|record| [&record.from, &record.to]).find(|known| known.image == spec.image);
+    // `--from` speaks of the image before the upgrade, so a second run must not apply it to the new one.
+    let stated = if record.is_some_and(|record| record.to.image == spec.image) { None } else { request.from };
+    let version =
+        stated.or(recorded.map(|known| known.version)).or(image.version(request.knowledge)).ok_or_else(|| {
+            let finding =
+                codes::VERSION_UNKNOWN.error(format!("the running image {image} does not say which release it is"));
+            finding.with_fix("name the release with --from; CoreDNS logs it when it starts")
+        })?;
+    Ok((container, image, version))
 }
 
 impl<'a> Installed<'a> {
@@ -115,68 +164,14 @@ impl<'a> Installed<'a> {
         let deployment = find_deployment(snapshot, request);
 
         let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
-        let has_usual_name = namespace == NAMESPACE && request.deployment == NAME;
         // kubeadm-config speaks of kubeadm's own Deployment, and of no other CoreDNS.
-        let is_kubeadms = has_usual_name && deployment.present().is_none_or(|found| found.reference.name == NAME);
+        let is_kubeadms =
+            request.has_kubeadms_names() && deployment.present().is_none_or(|found| found.reference.name == NAME);
         let kubeadm_config = if is_kubeadms { kubeadm_config } else { Input::Absent };
-
-        let skipped = |reason: String| {
-            Box::new(Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]))
-        };
-        if let Some(dns) =
-            kubeadm_config.present().map(|config| &config.settings.dns).filter(|_| request.declared.is_none())
-            && (dns.disabled || dns.r#type == "kube-dns")
-        {
-            let setting = if dns.disabled { "dns.disabled: true" } else { "dns.type: kube-dns" };
-            return Err(skipped(format!("{} has `{setting}`", KubeadmConfig::reference())));
-        }
-        let wanted = Kind::DEPLOYMENT.within(namespace, &request.deployment);
-        if let Some(gap) = deployment.gap(&wanted) {
-            return Err(without_deployment(snapshot, request, gap));
-        }
-        let deployment = deployment.into_present().ok_or_else(|| match has_usual_name {
-            true => skipped(format!("there is no {wanted}")),
-            false => {
-                let finding =
-                    codes::ABSENT.error(format!("there is no {wanted}")).with_fix("check -n and --deployment");
-                cannot_tell(vec![finding])
-            }
-        })?;
-
-        let unknown = |finding: Finding| cannot_tell(vec![finding.on(&deployment.reference)]);
-        let (container, spec) = container::find(deployment.view.pod()).ok_or_else(|| {
-            let message = format!("{} has no container that runs CoreDNS", deployment.reference);
-            unknown(
-                codes::IMAGE_INVALID
-                    .error(message)
-                    .with_fix("name the container `coredns`, or choose another with --deployment"),
-            )
-        })?;
-        let image: Image = spec.image.parse().map_err(|error| {
-            unknown(
-                codes::IMAGE_INVALID
-                    .error(format!("the running image cannot be read: {error}"))
-                    .with_fix("correct the container's image"),
-            )
-        })?;
+        let deployment = managed_deployment(snapshot, request, &kubeadm_config, deployment)?;
         let record = Record::read(snapshot, &record::reference(namespace, &deployment.reference.name));
-        let recorded = record
-            .present()
-            .into_iter()
-            .flat_map(|record| [&record.from, &record.to])
-            .find(|known| known.image == spec.image);
-        // `--from` speaks of the image before the upgrade, so a second run must not apply it to the new one.
-        let stated = request.from.filter(|_| record.present().is_none_or(|record| record.to.image != spec.image));
-        let running_version =
-            stated.or(recorded.map(|known| known.version)).or(image.version(request.knowledge)).ok_or_else(|| {
-                let message = format!("the running image {image} does not say which release it is");
-                unknown(
-                    codes::VERSION_UNKNOWN
-                        .error(message)
-                        .with_fix("name the release with --from; CoreDNS logs it when it starts"),
-                )
-            })?;
-
+        let (container, image, running_version) = what_runs(request, &deployment, record.present())
+            .map_err(|finding| cannot_tell(vec![finding.on(&deployment.reference)]))?;
         let read = |name: &str| (name.to_owned(), snapshot.get(&Kind::CONFIG_MAP.within(namespace, name)));
         let config_maps = deployment.view.pod().config_map_names().map(read).collect();
         Ok(Self {
@@ -224,11 +219,8 @@ impl<'a> Installed<'a> {
         let mut rewritten = BTreeMap::new();
         for Rewrite { config_map, key, text } in rewrites {
             if let Some(stored) = self.config_map(config_map) {
-                rewritten
-                    .entry(config_map.as_str())
-                    .or_insert_with(|| stored.view.clone())
-                    .data
-                    .insert(key.clone(), text.clone());
+                let view = rewritten.entry(config_map.as_str()).or_insert_with(|| stored.view.clone());
+                view.data.insert(key.clone(), text.clone());
             }
         }
         look(Pod {

@@ -130,6 +130,10 @@ impl<'a> CorednsRequest<'a> {
         }
     }
 
+    fn has_kubeadms_names(&self) -> bool {
+        self.namespace == NAMESPACE && self.deployment == NAME
+    }
+
     /// An error where the plan is about to be applied, and otherwise a warning.
     pub(crate) fn unless_forced(&self) -> Severity {
         if self.strict { Severity::Error } else { Severity::Warning }

@@ -29,20 +29,13 @@ pub(crate) fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bo
         findings.extend(owned_by_another(installed.request, object, before));
         if before["immutable"] == true {
             let fix = "recreate it without `immutable: true`";
-            findings.push(
-                codes::FROZEN
-                    .error(format!("{object} is immutable, and the plan has to change it"))
-                    .with_fix(fix)
-                    .naming(object),
-            );
+            let message = format!("{object} is immutable, and the plan has to change it");
+            findings.push(codes::FROZEN.error(message).with_fix(fix).naming(object));
         }
     }
     if installed.request.declared.is_none() {
-        findings.extend(kcp_owner::unnamed_owner(
-            installed.snapshot,
-            !steps.is_empty(),
-            installed.request.unless_forced(),
-        ));
+        let severity = installed.request.unless_forced();
+        findings.extend(kcp_owner::unnamed_owner(installed.snapshot, !steps.is_empty(), severity));
     }
     let deployment = &installed.deployment;
     let (namespace, name) = (&installed.request.namespace, &deployment.reference.name);

@@ -41,10 +41,8 @@ pub(crate) fn dns_for(
     // Pinning the next kubeadm's own release would hold CoreDNS there through every upgrade after it.
     let next = installed.kubernetes_next.and_then(Kubeadm::of);
     let is_default = known.into_iter().chain(next).any(|kubeadm| kubeadm.tag() == *tag);
-    let is_pinned = present
-        .image_tag
-        .parse::<Pin>()
-        .is_ok_and(|pin| pin.tag == image.pin.tag && (pin.digest.is_none() || pin == image.pin));
+    let pinned = present.image_tag.parse::<Pin>();
+    let is_pinned = pinned.is_ok_and(|pin| pin.tag == image.pin.tag && (pin.digest.is_none() || pin == image.pin));
     // Nobody asked for this tag, and kubeadm's next one may be newer: a pin would only hold it back.
     let is_passing_through = *image == installed.running.image
         && request.to.is_none()
@@ -58,16 +56,10 @@ pub(crate) fn dns_for(
         image.pin.to_string()
     };
     if request.unpin && !is_default && known.is_some_and(|kubeadm| kubeadm.coredns <= target.version) {
-        let message = format!(
-            "without a pin, this kubeadm would replace {tag} with {}, which it {}",
-            kubeadm.tag(),
-            kubeadm.ships()
-        );
-        findings.push(
-            codes::KUBEADM_DRIFT
-                .warning(message)
-                .with_fix("unpin only just before upgrading to a kubeadm that ships this release or a newer one"),
-        );
+        let (own, ships) = (kubeadm.tag(), kubeadm.ships());
+        let message = format!("without a pin, this kubeadm would replace {tag} with {own}, which it {ships}");
+        let fix = "unpin only just before upgrading to a kubeadm that ships this release or a newer one";
+        findings.push(codes::KUBEADM_DRIFT.warning(message).with_fix(fix));
     }
     DnsImage { image_repository: repository.to_owned(), image_tag }
 }

@@ -82,15 +82,10 @@ impl Account<'_> {
         let sees_all = snapshot.is_live() && bindings.present().is_some();
         if roles.is_empty() && !sees_all {
             if self.name != NAME || usual.present().is_some() {
-                return Access::Unknown(bindings.gap(&selection).unwrap_or_else(|| {
-                    Gap::new(
-                        format!(
-                            "no ClusterRoleBinding of ServiceAccount {}/{} was supplied",
-                            self.namespace, self.name
-                        ),
-                        "add it and its ClusterRole with -f",
-                    )
-                }));
+                let Self { namespace, name } = self;
+                let reason = format!("no ClusterRoleBinding of ServiceAccount {namespace}/{name} was supplied");
+                let unsupplied = Gap::new(reason, "add it and its ClusterRole with -f");
+                return Access::Unknown(bindings.gap(&selection).unwrap_or(unsupplied));
             }
             roles.push((KUBEADM_ROLE.to_owned(), true));
         }

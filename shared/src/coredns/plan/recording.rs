@@ -2,7 +2,7 @@
 
 use super::{
     corefiles::{Corefiles, Migrated, Source},
-    installed::Installed,
+    installed::{Installed, Rewrite},
     target::Target,
 };
 use crate::{
@@ -32,16 +32,10 @@ pub(crate) fn record_of(
     };
 
     let migrated_imports = corefile.iter().flat_map(|(.., migrated)| &migrated.imports);
-    let mut imports: Vec<_> = migrated_imports
-        .filter_map(|import| {
-            Some(file(
-                &import.config_map,
-                &import.key,
-                installed.stored(&import.config_map, &import.key)?,
-                &import.text,
-            ))
-        })
-        .collect();
+    let import = |Rewrite { config_map, key, text }: &Rewrite| {
+        Some(file(config_map, key, installed.stored(config_map, key)?, text))
+    };
+    let mut imports: Vec<_> = migrated_imports.filter_map(import).collect();
     let is_done =
         |file: &&record::File| installed.stored(&file.config_map, &file.key).is_some_and(|text| file.wrote(text));
     imports.extend(attempt.iter().flat_map(|record| &record.imports).filter(is_done).cloned());
@@ -51,11 +45,8 @@ pub(crate) fn record_of(
     let kubeadm_dns = installed.kubeadm_config.present().zip(dns).map(|(config, written)| {
         dns_change(failed_attempt.and_then(|record| record.kubeadm_dns.as_ref()), &config.settings.dns.image, written)
     });
-    let last_upgrade = installed
-        .record
-        .present()
-        .filter(|record| record.to == running)
-        .map(|record| Box::new(Record { previous: None, ..record.clone() }));
+    let last_upgrade = installed.record.present().filter(|record| record.to == running);
+    let last_upgrade = last_upgrade.map(|record| Box::new(Record { previous: None, ..record.clone() }));
     Record {
         format_version: record::FORMAT_VERSION,
         // The builder adds the writes, once it has ordered them.
@@ -68,7 +59,7 @@ pub(crate) fn record_of(
                 && !files.is_on_backup()
                 && !installed.loads(&installed.running, &[])
                 && files.follows_from_backup(installed);
-            let original = files.backup.filter(|_| is_migrated_already).unwrap_or(source.text);
+            let original = if is_migrated_already { files.backup.unwrap_or(source.text) } else { source.text };
             file(&files.mounted.config_map, &files.key, original, &migrated.text)
         }),
         imports,

@@ -19,9 +19,7 @@ use crate::{
 pub(crate) fn plan(installed: &Installed) -> Plan<CorednsFacts> {
     let (record, earlier) = match usable_record(installed) {
         Ok(usable) => usable,
-        Err(finding) => {
-            return Plan::new(SUBJECT, "Nothing to roll back to", vec![*finding]);
-        }
+        Err(finding) => return Plan::new(SUBJECT, "Nothing to roll back to", vec![*finding]),
     };
 
     let mut findings = Vec::new();
@@ -52,25 +50,18 @@ pub(crate) fn plan(installed: &Installed) -> Plan<CorednsFacts> {
 
     let recorded_dns = installed.kubeadm_config.present().zip(record.kubeadm_dns.as_ref());
     let kubeadm_dns = recorded_dns.map(|(config, dns)| dns.undone(&config.settings.dns.image));
-    findings.extend(
-        kubeadm_dns
-            .as_ref()
-            .filter(|_| installed.request.declared.is_none())
-            .and_then(|dns| pinning::stale_pin(dns, &earlier.image)),
-    );
+    if installed.request.declared.is_none() {
+        findings.extend(kubeadm_dns.as_ref().and_then(|dns| pinning::stale_pin(dns, &earlier.image)));
+    }
 
     let running = &installed.running.image;
-    let summary = match *running == earlier.image {
-        true => format!("CoreDNS is back at {}", running.label()),
-        false => format!("CoreDNS {} → {} (from the rollback record)", running.label(), earlier.image.label()),
+    let summary = if *running == earlier.image {
+        format!("CoreDNS is back at {}", running.label())
+    } else {
+        format!("CoreDNS {} → {} (from the rollback record)", running.label(), earlier.image.label())
     };
-    let goal = Goal {
-        release: earlier.clone(),
-        version: record.from.version,
-        corefile,
-        kubeadm_dns,
-        direction: Direction::Back { imports },
-    };
+    let direction = Direction::Back { imports };
+    let goal = Goal { release: earlier.clone(), version: record.from.version, corefile, kubeadm_dns, direction };
     let mut plan = build(installed, &goal, summary, findings);
     let (from, to) = (installed.running_version, record.from.version);
     plan.facts.change = Some(ImageChange { running: running.clone(), from, target: earlier.image, to });
@@ -104,11 +95,8 @@ fn usable_record<'a>(installed: &'a Installed) -> Result<(&'a Record, Release), 
             "the record is of the upgrade to {}, but something else has since installed {running}",
             record.to.image
         );
-        return Err(codes::NO_ROLLBACK
-            .error(message)
-            .with_fix(by_version(&earlier.image.pin.to_string()))
-            .on(&reference)
-            .into());
+        let fix = by_version(&earlier.image.pin.to_string());
+        return Err(codes::NO_ROLLBACK.error(message).with_fix(fix).on(&reference).into());
     }
     Ok((record, earlier))
 }

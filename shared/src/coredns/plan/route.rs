@@ -1,5 +1,7 @@
 //! Chooses how the pods get to a goal, and how they get back if they fail there.
 
+use itertools::Itertools;
+
 use super::{
     build::{Direction, Goal},
     installed::{Installed, Rewrite},
@@ -25,25 +27,16 @@ pub(crate) fn rollout<'a>(
             |text: &str| installed.loads(running, &[&migrated.imports[..], &[files.reading(text)]].concat());
         let serving = files.serving();
         if !migrated.imports.is_empty() && !loads_now(serving) && installed.loads(running, &[]) {
-            let names: Vec<_> = migrated.imports.iter().map(|file| format!("`{}`", file.key)).collect();
-            let message = format!(
-                "no form of the imported {} loads on both {} and {}",
-                names.join(", "),
-                running.image.label(),
-                goal.release.image.label()
-            );
-            findings.push(
-                NO_EQUIVALENT
-                    .error(message)
-                    .with_fix("move those lines into the Corefile for this upgrade, which has a backup to bridge it"),
-            );
+            let names = migrated.imports.iter().map(|file| format!("`{}`", file.key)).join(", ");
+            let (old, new) = (running.image.label(), goal.release.image.label());
+            let message = format!("no form of the imported {names} loads on both {old} and {new}");
+            let fix = "move those lines into the Corefile for this upgrade, which has a backup to bridge it";
+            findings.push(NO_EQUIVALENT.error(message).with_fix(fix));
         }
         migrated.imports.iter().for_each(|file| writes.rewrite("Migrate the imported file", file));
         if let Some(text) = source.set_aside {
-            writes.rewrite(
-                "Set the edit aside in",
-                &Rewrite { key: format!("{}-edited", files.key), ..files.reading(text) },
-            );
+            let key = format!("{}-edited", files.key);
+            writes.rewrite("Set the edit aside in", &Rewrite { key, ..files.reading(text) });
         }
         // If the stored Corefile is broken already, pods that moved to a copy of it would not start.
         let needs_bridge = migrated.text != files.text && !loads_now(&migrated.text);
@@ -93,25 +86,15 @@ fn go_back(installed: &Installed, goal: &Goal, record: &Record, writes: &mut Wri
     writes.go_to(&earlier, text, route);
     writes.wait_for_service(Vec::new());
     let is_as_written = |file: &&File| {
-        let planned = goal
-            .corefile
-            .iter()
-            .flat_map(|(.., migrated)| &migrated.imports)
-            .find(|import| import.config_map == file.config_map && import.key == file.key);
-        planned
-            .map(|import| &*import.text)
-            .or(installed.stored(&file.config_map, &file.key))
-            .is_some_and(|text| file.wrote(text))
+        let mut imports = goal.corefile.iter().flat_map(|(.., migrated)| &migrated.imports);
+        let planned = imports.find(|import| import.config_map == file.config_map && import.key == file.key);
+        let text = planned.map(|import| &*import.text).or(installed.stored(&file.config_map, &file.key));
+        text.is_some_and(|text| file.wrote(text))
     };
-    writes
-        .restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect::<Vec<_>>());
+    writes.restore_after_wait(&record.imports.iter().filter(is_as_written).map(Rewrite::original_of).collect_vec());
     // An earlier run with `--wait=false` has written the pin already.
     if let Some((config, dns)) = installed.kubeadm_config.present().zip(record.kubeadm_dns.as_ref()) {
-        writes.steps.extend(pinning::step(
-            pinning::RESTORE,
-            config,
-            &dns.undone(&config.settings.dns.image),
-            &mut Vec::new(),
-        ));
+        let undone = dns.undone(&config.settings.dns.image);
+        writes.steps.extend(pinning::step(pinning::RESTORE, config, &undone, &mut Vec::new()));
     }
 }

@@ -1,5 +1,7 @@
 //! Chooses the image to go to, once, and says where each part of it came from.
 
+use std::fmt::Display;
+
 use super::{Declared, Wanted, installed::Installed};
 use crate::{
     coredns::{CorednsImage, ImageFeature, Release, codes},
@@ -34,66 +36,72 @@ pub(crate) fn declared(installed: &Installed) -> Declared {
     installed.request.declared.clone().or_else(from_kubeadm).unwrap_or_default()
 }
 
+/// The release to go to.
+struct Choice {
+    /// One that we choose has no tag yet: its spelling depends on the repository.
+    pin: Option<Pin>,
+    version: Option<Version>,
+    source: String,
+}
+
 pub(crate) fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
-    let (request, running) = (installed.request, &installed.running.image);
-    let declared = declared(installed);
-    let kubeadm = installed.kubernetes_next.and_then(|kubernetes| Some((kubernetes, Kubeadm::of(kubernetes)?)));
-    let newer_default =
-        kubeadm.filter(|(_, kubeadm)| installed.is_kubeadms && kubeadm.coredns > installed.running_version);
-    let invalid = |field: &str, cause: String| {
-        let finding = codes::IMAGE_INVALID.error(format!("{field} of {} cannot be used: {cause}", declared.source));
-        Box::new(finding.with_fix(Fix::of_flags("correct it there, or pass --to and --image-repository")))
-    };
-    let mut findings = Vec::new();
-
-    // A release that we choose has no tag yet: its spelling depends on the repository.
+    let (request, running, declared) = (installed.request, &installed.running.image, declared(installed));
     let is_declared = request.to.is_none() && !request.unpin && !declared.dns.image_tag.is_empty();
-    let (pin, version, source) = match (&request.to, newer_default) {
-        (Some(Wanted::Tag(pin)), _) => (Some(pin.clone()), pin.version(), "--to".to_owned()),
-        (Some(Wanted::Latest), _) => (None, Some(request.knowledge.newest()), "--to latest".to_owned()),
-        _ if is_declared => {
+    let (newest, mut findings) = (request.knowledge.newest(), Vec::new());
+    let Choice { pin, version, source } = match &request.to {
+        Some(Wanted::Tag(pin)) => Choice { pin: Some(pin.clone()), version: pin.version(), source: "--to".into() },
+        Some(Wanted::Latest) => Choice { pin: None, version: Some(newest), source: "--to latest".into() },
+        None if is_declared => {
             let pin: Pin =
-                declared.dns.image_tag.parse().map_err(|error| invalid("dns.imageTag", format!("{error}")))?;
+                declared.dns.image_tag.parse().map_err(|error| unusable(&declared, "dns.imageTag", error))?;
             let version = pin.version().or((pin.tag == running.pin.tag).then_some(installed.running_version));
-            (Some(pin), version, format!("dns.imageTag of {}", declared.source))
+            Choice { pin: Some(pin), version, source: format!("dns.imageTag of {}", declared.source) }
         }
-        (None, Some((kubernetes, kubeadm))) if request.declared.is_none() && running.is_upstream(request.knowledge) => {
-            (None, Some(kubeadm.coredns), format!("what kubeadm {kubernetes} {}", kubeadm.ships()))
-        }
-        (None, _) => {
-            findings.extend(newer_default.map(|(kubernetes, kubeadm)| {
-                let message = format!(
-                    "CoreDNS {} is older than {}, which kubeadm {kubernetes} {}",
-                    running.label(),
-                    kubeadm.coredns,
-                    kubeadm.ships()
-                );
-                codes::BEHIND.info(message).with_fix(Fix::of_flags(format!(
-                    "to upgrade, pass --to with your registry's tag for {}",
-                    kubeadm.coredns
-                )))
-            }));
-            let is_plain = running.pin.version() == Some(installed.running_version) && running.pin.suffix().is_empty();
-            ((!is_plain).then(|| running.pin.clone()), Some(installed.running_version), "the running image".to_owned())
-        }
+        None => unasked(installed, &mut findings),
     };
-    let follows_kubeadm = installed.is_kubeadms && request.to.is_none() && !is_declared && request.declared.is_none();
-    if follows_kubeadm
-        && let Some(unverified) = installed.kubernetes_next.and_then(|next| Upstream::Kubernetes.unverified(next))
-    {
-        let finding =
-            codes::KUBEADM_UNVERIFIED.warning(format!("{unverified}, so its kubeadm may ship another CoreDNS"));
-        findings.push(
-            finding.with_fix(Fix::of_flags(
-                "update kubectl-kcp, or pass --to with the tag in `kubeadm config images list`",
-            )),
-        );
-    }
-    let version =
-        version.ok_or_else(|| invalid("dns.imageTag", format!("`{}` names no release", declared.dns.image_tag)))?;
+    let no_release = || unusable(&declared, "dns.imageTag", format!("`{}` names no release", declared.dns.image_tag));
+    let version = version.ok_or_else(no_release)?;
+    let (repository, reason) = repository(installed, &declared, version)?;
+    let image = image_of(installed, repository, pin, version, is_declared);
+    findings.extend(remarks_on(running, &image, &reason));
+    Ok(Target { release: Release { image, version: Some(version) }, version, source, is_declared, findings })
+}
 
-    let (repository, reason) =
-        repository(installed, &declared, version).map_err(|(field, cause)| invalid(field, cause))?;
+fn unusable(declared: &Declared, field: &str, cause: impl Display) -> Box<Finding> {
+    let finding = codes::IMAGE_INVALID.error(format!("{field} of {} cannot be used: {cause}", declared.source));
+    Box::new(finding.with_fix(Fix::of_flags("correct it there, or pass --to and --image-repository")))
+}
+
+/// Where nobody names a release: kubeadm's, if that is newer and surely in the registry, or else the running one.
+fn unasked(installed: &Installed, findings: &mut Vec<Finding>) -> Choice {
+    let (request, running, version) = (installed.request, &installed.running.image, installed.running_version);
+    let is_plain = running.pin.version() == Some(version) && running.pin.suffix().is_empty();
+    let pin = (!is_plain).then(|| running.pin.clone());
+    let mut choice = Choice { pin, version: Some(version), source: "the running image".to_owned() };
+    let (true, Some(kubernetes)) = (installed.is_kubeadms, installed.kubernetes_next) else { return choice };
+    if let Some(kubeadm) = Kubeadm::of(kubernetes).filter(|kubeadm| kubeadm.coredns > version) {
+        let (newer, ships) = (kubeadm.coredns, format!("kubeadm {kubernetes} {}", kubeadm.ships()));
+        if request.declared.is_none() && running.is_upstream(request.knowledge) {
+            choice = Choice { pin: None, version: Some(newer), source: format!("what {ships}") };
+        } else {
+            let message = format!("CoreDNS {} is older than {newer}, which {ships}", running.label());
+            let fix = Fix::of_flags(format!("to upgrade, pass --to with your registry's tag for {newer}"));
+            findings.push(codes::BEHIND.info(message).with_fix(fix));
+        }
+    }
+    if request.declared.is_none()
+        && let Some(unverified) = Upstream::Kubernetes.unverified(kubernetes)
+    {
+        let message = format!("{unverified}, so its kubeadm may ship another CoreDNS");
+        let fix = Fix::of_flags("update kubectl-kcp, or pass --to with the tag in `kubeadm config images list`");
+        findings.push(codes::KUBEADM_UNVERIFIED.warning(message).with_fix(fix));
+    }
+    choice
+}
+
+/// Spells the release's name, tag and digest as `repository` does.
+fn image_of(installed: &Installed, repository: String, pin: Option<Pin>, version: Version, is_declared: bool) -> Image {
+    let running = &installed.running.image;
     let mut image = Image { repository, name: running.name.clone(), pin: Pin::default() };
     image.nest_for(version);
     if image.is_kubernetes_image()
@@ -103,54 +111,43 @@ pub(crate) fn choose(installed: &Installed) -> Result<Target, Box<Finding>> {
     {
         image.repository = image.repository.trim_end_matches("/coredns").to_owned();
     }
-    image.pin = pin.unwrap_or_else(|| {
-        if version == installed.running_version && image.repository == running.repository {
-            return running.pin.clone();
-        }
-        let prefixed =
-            image.tags_have_prefix(version).unwrap_or(!running.label().starts_with(|c: char| c.is_ascii_digit()));
-        Pin { tag: Some(format!("{}{version}", if prefixed { "v" } else { "" })), digest: None }
-    });
+    let starts_with_digit = running.label().starts_with(|c: char| c.is_ascii_digit());
+    let prefix = if image.tags_have_prefix(version).unwrap_or(!starts_with_digit) { "v" } else { "" };
+    image.pin = match pin {
+        Some(pin) => pin,
+        None if version == installed.running_version && image.repository == running.repository => running.pin.clone(),
+        None => Pin { tag: Some(format!("{prefix}{version}")), digest: None },
+    };
     // Both of Kubernetes' registries serve the same bytes. Nothing says so of any other two.
     let same_bytes = image.pin.tag == running.pin.tag
         && (image.repository == running.repository || image.is_kubernetes_image() && running.is_kubernetes_image());
-    let asked_for_digest = matches!(&request.to, Some(Wanted::Tag(pin)) if pin.digest.is_some())
-        || is_declared && image.pin.digest.is_some();
-    if !asked_for_digest {
-        image.pin.digest = running.pin.digest.clone().filter(|_| same_bytes || image.pin.tag.is_none());
+    let is_asked_for = is_declared || matches!(installed.request.to, Some(Wanted::Tag(_)));
+    if !is_asked_for || image.pin.digest.is_none() {
+        image.pin.digest = if same_bytes || image.pin.tag.is_none() { running.pin.digest.clone() } else { None };
     }
+    image
+}
 
+fn remarks_on(running: &Image, image: &Image, reason_to_move: &str) -> Vec<Finding> {
+    let (mut findings, suffix, tag) = (Vec::new(), running.pin.suffix(), image.label());
     if image.repository != running.repository {
-        findings.push(
-            codes::REPOSITORY
-                .info(format!("the image moves from {} to {}: {reason}", running.repository, image.repository)),
-        );
+        let message = format!("the image moves from {} to {}: {reason_to_move}", running.repository, image.repository);
+        findings.push(codes::REPOSITORY.info(message));
     }
     if running.pin.digest.is_some() && image.pin.digest.is_none() {
         let message = format!("the running image is pinned by digest, and {image} will not be");
-        findings.push(
-            codes::DIGEST_DROPPED
-                .warning(message)
-                .with_fix(Fix::of_flags(format!("to keep a pin, pass --to {}@sha256:DIGEST", image.label()))),
-        );
+        let fix = Fix::of_flags(format!("to keep a pin, pass --to {tag}@sha256:DIGEST"));
+        findings.push(codes::DIGEST_DROPPED.warning(message).with_fix(fix));
     }
-    if !running.pin.suffix().is_empty() && image.pin.suffix().is_empty() && image.repository == running.repository {
-        let message = format!(
-            "the running tag ends in `{}` and {} does not: the registry may not have it",
-            running.pin.suffix(),
-            image.label()
-        );
+    if !suffix.is_empty() && image.pin.suffix().is_empty() && image.repository == running.repository {
+        let message = format!("the running tag ends in `{suffix}` and {tag} does not: the registry may not have it");
         findings.push(codes::TAG_SUFFIX.warning(message).with_fix("pass your vendor's full tag with --to"));
     }
-    Ok(Target { release: Release { image, version: Some(version) }, version, source, is_declared, findings })
+    findings
 }
 
-/// The repository and the reason for it, or the field that is wrong and why.
-fn repository(
-    installed: &Installed,
-    declared: &Declared,
-    version: Version,
-) -> Result<(String, String), (&'static str, String)> {
+/// The repository and the reason for it.
+fn repository(installed: &Installed, declared: &Declared, version: Version) -> Result<(String, String), Box<Finding>> {
     let live = &installed.running.image.repository;
     if let Some(repository) = &installed.request.image_repository {
         return Ok((repository.clone(), "--image-repository says so".to_owned()));
@@ -161,13 +158,11 @@ fn repository(
     let chosen = [("dns.imageRepository", Some(&declared.dns.image_repository)), ("imageRepository", general)];
     for (field, repository) in chosen {
         if let Some(repository) = repository.filter(|repository| !repository.is_empty()) {
-            let repository = parse_repository(repository).map_err(|error| (field, error.to_string()))?;
+            let repository = parse_repository(repository).map_err(|error| unusable(declared, field, error))?;
             // kubeadm 1.21.0 and 1.21.1 nested the name in mirrors too, and only that path is known to exist.
             let nested = installed.request.declared.is_none() && live.strip_suffix("/coredns") == Some(&repository);
-            return Ok((
-                if nested { live.clone() } else { repository },
-                format!("{field} of {} says so", declared.source),
-            ));
+            let reason = format!("{field} of {} says so", declared.source);
+            return Ok((if nested { live.clone() } else { repository }, reason));
         }
     }
     let moved = installed

@@ -27,19 +27,20 @@ pub(crate) fn plan(installed: &Installed) -> Plan<CorednsFacts> {
         }
     };
     let (running, image) = (&installed.running.image, &target.release.image);
-    let summary = match (running == image, running.label() == image.label()) {
-        (true, _) => format!("CoreDNS stays at {}", running.label()),
-        (_, true) => format!("CoreDNS {running} → {image}"),
-        _ => format!("CoreDNS {} → {} (from {})", running.label(), image.label(), target.source),
+    let summary = if running == image {
+        format!("CoreDNS stays at {}", running.label())
+    } else if running.label() == image.label() {
+        format!("CoreDNS {running} → {image}")
+    } else {
+        format!("CoreDNS {} → {} (from {})", running.label(), image.label(), target.source)
     };
 
     let mut findings = version_rules(installed, &target);
-    let mut plan = match findings.iter().any(Finding::is_error) {
-        true => Plan::new(SUBJECT, summary, findings),
-        false => {
-            findings.extend(target.findings.iter().cloned());
-            plan_for(installed, &target, summary, findings)
-        }
+    let mut plan = if findings.iter().any(Finding::is_error) {
+        Plan::new(SUBJECT, summary, findings)
+    } else {
+        findings.extend(target.findings.iter().cloned());
+        plan_for(installed, &target, summary, findings)
     };
     if plan.status == Status::Ready && running == image {
         plan.summary += ", with repairs";
@@ -110,7 +111,7 @@ fn plan_for(installed: &Installed, target: &Target, summary: String, mut finding
             }
         }
     }
-    if let (true, Input::Unreadable(reason)) = (changes_image, &installed.record) {
+    if changes_image && let Input::Unreadable(reason) = &installed.record {
         let reference = installed.record_reference();
         let finding = codes::RECORD_UNREADABLE.error(format!("{reference} cannot be read: {reason}"));
         findings.push(finding.with_fix("update kubectl-kcp, or save that ConfigMap and delete it").naming(&reference));
@@ -118,12 +119,7 @@ fn plan_for(installed: &Installed, target: &Target, summary: String, mut finding
     let can_record = !matches!(installed.record, Input::Unreadable(_));
     let record = (changes_image && can_record)
         .then(|| Box::new(record_of(installed, target, corefile.as_ref(), kubeadm_dns.as_ref())));
-    let goal = Goal {
-        release: target.release.clone(),
-        version: target.version,
-        corefile,
-        kubeadm_dns,
-        direction: Direction::Forward { record },
-    };
+    let direction = Direction::Forward { record };
+    let goal = Goal { release: target.release.clone(), version: target.version, corefile, kubeadm_dns, direction };
     build(installed, &goal, summary, findings)
 }

@@ -50,10 +50,8 @@ impl<'a> Writes<'a> {
         corefiles: Option<&'a Corefiles<'a>>,
         tolerations: TolerationChange,
     ) -> Self {
-        let stored = installed
-            .config_maps
-            .iter()
-            .filter_map(|(name, object)| Some((name.as_str(), object.present()?.raw.clone())));
+        let stored = installed.config_maps.iter();
+        let stored = stored.filter_map(|(name, object)| Some((name.as_str(), object.present()?.raw.clone())));
         Self {
             installed,
             corefiles,
@@ -104,11 +102,8 @@ impl<'a> Writes<'a> {
                 edit.set(&items.concat(&path![item, "key"]), if on_backup { &*files.backup_key } else { &*files.key })
             }
             None => {
-                let keys = self
-                    .installed
-                    .config_map(&files.mounted.config_map)
-                    .into_iter()
-                    .flat_map(|object| object.view.keys());
+                let config_map = self.installed.config_map(&files.mounted.config_map);
+                let keys = config_map.iter().flat_map(|object| object.view.keys());
                 let entries = keys.filter(|key| **key != files.backup_key);
                 let entry =
                     |key: &String| json!({"key": if *key == files.key { &files.backup_key } else { key }, "path": key});
@@ -144,12 +139,12 @@ impl<'a> Writes<'a> {
         if release.image != self.release.image {
             edit.set(&container.with_trailing_token("image"), release.image.to_string());
             let (old, new) = (&self.release.image, &release.image);
-            changes.push(format!(
-                "run {}",
-                if old.label() == new.label() { new.to_string() } else { new.label().to_owned() }
-            ));
+            let name = if old.label() == new.label() { &new.to_string() } else { new.label() };
+            changes.push(format!("run {name}"));
         }
-        if let Some(files) = self.corefiles.filter(|_| on_backup != self.on_backup) {
+        if on_backup != self.on_backup
+            && let Some(files) = self.corefiles
+        {
             self.mount(&mut edit, files, on_backup);
             changes.push(format!("mount `{}`", if on_backup { &files.backup_key } else { &files.key }));
         }
@@ -161,11 +156,8 @@ impl<'a> Writes<'a> {
             self.renew_token(&mut edit, release);
         }
         (self.deployment, self.release, self.on_backup) = (edit.result().clone(), release.clone(), on_backup);
-        self.steps.extend(Step::patch(
-            format!("Have the pods {}", changes.join(" and ")),
-            &self.installed.deployment.reference,
-            edit,
-        ));
+        let description = format!("Have the pods {}", changes.join(" and "));
+        self.steps.extend(Step::patch(description, &self.installed.deployment.reference, edit));
         !changes.is_empty()
     }
 

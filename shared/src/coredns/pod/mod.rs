@@ -24,13 +24,8 @@ pub(crate) const EXTRA_PLUGINS_ANNOTATION: &str = "kubectl-kcp/extra-plugins";
 
 pub(crate) fn declared_plugins(deployment: &Deployment) -> Vec<String> {
     let declared = deployment.metadata.annotations.get(EXTRA_PLUGINS_ANNOTATION);
-    declared
-        .iter()
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-        .map(str::to_owned)
-        .collect()
+    let names = declared.iter().flat_map(|list| list.split(',')).map(str::trim);
+    names.filter(|name| !name.is_empty()).map(str::to_owned).collect()
 }
 
 /// Whether CoreDNS would exit on reading its Corefile, as opposed to its pod failing otherwise.
@@ -160,14 +155,11 @@ impl<'a> Pod<'a> {
         match path.as_ref().map(|path| (path, mounts.resolve(path))) {
             _ if meter.is_spent() => return,
             Some((_, Resolution::Key(mounted))) => inspection.corefile = Some(mounted),
-            Some((path, Resolution::Missing)) => inspection.findings.push(
-                codes::NOT_MOUNTED
-                    .error(format!("CoreDNS reads its Corefile from {path}, and no volume provides that file"))
-                    .with_fix(
-                        "make the container's `-conf` argument, its volumeMount and the volume's ConfigMap key agree",
-                    )
-                    .blaming(path),
-            ),
+            Some((path, Resolution::Missing)) => {
+                let message = format!("CoreDNS reads its Corefile from {path}, and no volume provides that file");
+                let fix = "make the container's `-conf` argument, its volumeMount and the volume's ConfigMap key agree";
+                inspection.findings.push(codes::NOT_MOUNTED.error(message).with_fix(fix).blaming(path));
+            }
             Some((_, Resolution::Unread(name))) => {
                 let gap = (self.config_maps)(&name).gap(Kind::CONFIG_MAP.within(self.namespace, &name));
                 inspection.findings.extend(gap.map(|gap| not_checked(&gap.reason).with_fix(gap.remedy)));
@@ -191,7 +183,9 @@ impl<'a> Pod<'a> {
             if step.fell_short {
                 inspection.coverage = Coverage::PartOfTheText;
             }
-        } else if let Some(mounted) = inspection.corefile.as_ref().filter(|_| inspection.findings.is_empty()) {
+        } else if inspection.findings.is_empty()
+            && let Some(mounted) = &inspection.corefile
+        {
             inspection.findings.push(not_checked(&format!("`{}` is in `binaryData`", mounted.key)));
         }
         let needs = needs::check(self, container, version, inspection);
@@ -211,10 +205,8 @@ impl<'a> Pod<'a> {
         findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
         findings.extend(probes::check(self, container, &outline));
         findings.extend(serving::check(self, container, &outline, mounts, meter));
-        (
-            findings.into_iter().map(|finding| mounts.without_secrets(self.in_config_map(finding, mounts))).collect(),
-            outline,
-        )
+        let place = |finding| mounts.without_secrets(self.in_config_map(finding, mounts));
+        (findings.into_iter().map(place).collect(), outline)
     }
 
     /// For a fault that is certain only on CoreDNS's own build of a known release.
@@ -245,22 +237,22 @@ impl<'a> Pod<'a> {
             {
                 let missing = |what: String| {
                     let object = Kind::CONFIG_MAP.within(self.namespace, &source.name);
+                    let (name, fix) = (&volume.name, "add it, or take it out of the Deployment's volume first");
+                    let message = format!(
+                        "the volume `{name}` mounts {what}{object}, which does not exist: new pods cannot start"
+                    );
                     codes::NOT_MOUNTED
-                        .error(format!(
-                            "the volume `{}` mounts {what}{object}, which does not exist: new pods cannot start",
-                            volume.name
-                        ))
-                        .with_fix("add it, or take it out of the Deployment's volume first")
+                        .error(message)
+                        .with_fix(fix)
                         .naming(&object)
-                        .blaming(format!("{} {what}{object}", volume.name))
+                        .blaming(format!("{name} {what}{object}"))
                 };
                 match (self.config_maps)(&source.name) {
                     Input::Absent => findings.extend(Some(missing(String::new())).filter(paid_by(meter))),
                     Input::Present(config_map) => {
                         let lost = source.items.iter().filter(|item| !config_map.has_key(&item.key));
-                        findings.extend(
-                            lost.map(|item| missing(format!("the key `{}` of ", item.key))).take_while(paid_by(meter)),
-                        );
+                        let faults = lost.map(|item| missing(format!("the key `{}` of ", item.key)));
+                        findings.extend(faults.take_while(paid_by(meter)));
                     }
                     _ => {}
                 }
@@ -280,28 +272,15 @@ fn paid_by(meter: Meter) -> impl Fn(&Finding) -> bool {
 
 /// The plugins that [`probes`], [`serving`] and [`needs`] look for. Outlining the rest would slow every admission review.
 fn concerns_the_pod(plugin: &str) -> bool {
-    matches!(
-        plugin,
-        "health"
-            | "ready"
-            | "prometheus"
-            | "kubernetes"
-            | "file"
-            | "hosts"
-            | "tls"
-            | "root"
-            | "forward"
-            | "loop"
-            | "bind"
-    )
+    ["health", "ready", "prometheus", "kubernetes", "file", "hosts", "tls", "root", "forward", "loop", "bind"]
+        .contains(&plugin)
 }
 
 fn folder_import(pattern: &str) -> Finding {
     let pattern = mask(pattern);
-    codes::NOT_MOUNTED
-        .error(format!(
-            "`import {pattern}` also matches the kubelet's `..data` folder, and CoreDNS exits on importing a folder"
-        ))
-        .with_fix("give the files an ending and match that, such as `*.server`")
-        .blaming(pattern)
+    let message = format!(
+        "`import {pattern}` also matches the kubelet's `..data` folder, and CoreDNS exits on importing a folder"
+    );
+    let fix = "give the files an ending and match that, such as `*.server`";
+    codes::NOT_MOUNTED.error(message).with_fix(fix).blaming(pattern)
 }

@@ -23,10 +23,12 @@ fn named<'a>(server: &'a Server, name: &str) -> Option<&'a Plugin> {
 /// The host or zone and the port of a plain DNS address or key.
 fn plain_dns(address: &str) -> Option<(&str, u16)> {
     let address = address.trim_start_matches("dns://");
-    match address.rsplit_once(':').filter(|_| address.parse::<IpAddr>().is_err()) {
+    match address.rsplit_once(':') {
         _ if address.contains("://") => None,
-        Some((host, port)) => Some((host.trim_matches(['[', ']']), port.parse().ok()?)),
-        None => Some((address, 53)),
+        Some((host, port)) if address.parse::<IpAddr>().is_err() => {
+            Some((host.trim_matches(['[', ']']), port.parse().ok()?))
+        }
+        _ => Some((address, 53)),
     }
 }
 
@@ -49,11 +51,9 @@ pub(crate) fn check(
     for plugin in outline.plugins().filter(|plugin| ["tls", "forward"].contains(&&*plugin.name)) {
         let paths = plugin.args.iter().filter(|path| !meter.is_spent() && mounts.is_missing_from_its_volume(path));
         let faults = paths.map(|path| {
-            let message = format!(
-                "`{}` reads {}, which the volume there does not provide: CoreDNS would exit",
-                plugin.name,
-                mask(path)
-            );
+            let (name, shown) = (&plugin.name, mask(path));
+            let message =
+                format!("`{name}` reads {shown}, which the volume there does not provide: CoreDNS would exit");
             at(plugin, codes::NOT_MOUNTED.error(message).with_fix("add the file to that volume first").blaming(path))
         });
         findings.extend(faults.take_while(paid_by(meter)));
@@ -65,10 +65,8 @@ pub(crate) fn check(
         .extend(outline.servers.iter().filter_map(|server| forwarding_loop(pod, server)).take_while(paid_by(meter)));
 
     // Another CoreDNS may be there for anything. The one beside the DNS Service is for the cluster.
-    let Some(port) = container.ports.iter().find(|port| port.name == "dns").filter(|_| !pod.cluster_dns.is_empty())
-    else {
-        return findings;
-    };
+    let port = container.ports.iter().find(|port| port.name == "dns");
+    let (Some(port), [_, ..]) = (port, pod.cluster_dns) else { return findings };
     let port = port.container_port;
     let is_reachable = |server: &Server| {
         server.keys.iter().filter_map(|key| plain_dns(key)).any(|(_, served)| served == port)
@@ -77,12 +75,8 @@ pub(crate) fn check(
     if !outline.servers.iter().any(is_reachable) {
         let message =
             format!("no server block listens on the pod's DNS port {port}: the pods would be ready and answer nobody");
-        findings.push(
-            codes::NOT_SERVING
-                .warning(message)
-                .with_fix(format!("serve `.:{port}`, with no `bind` to a loopback address"))
-                .blaming("port"),
-        );
+        let fix = format!("serve `.:{port}`, with no `bind` to a loopback address");
+        findings.push(codes::NOT_SERVING.warning(message).with_fix(fix).blaming("port"));
     } else if outline.plugins().all(|plugin| plugin.name != "kubernetes") {
         findings.push(
             codes::NOT_SERVING.warning("the Corefile has no `kubernetes` plugin, so no Service name would resolve"),
@@ -98,17 +92,16 @@ fn forwarding_loop(pod: &Pod, server: &Server) -> Option<Finding> {
     let roots = server.keys.iter().filter_map(|key| plain_dns(key)).filter(|(zone, _)| *zone == ".");
     let ports: HashSet<_> = roots.map(|(_, port)| port).collect();
     let is_own = |(host, port): (&str, u16)| ports.contains(&port) && is_loopback(host);
-    if let Some(own) = upstreams
-        .iter()
-        .find(|upstream| plain_dns(upstream).is_some_and(is_own))
-        .filter(|_| named(server, "bind").is_none())
+    if named(server, "bind").is_none()
+        && let Some(own) = upstreams.iter().find(|upstream| plain_dns(upstream).is_some_and(is_own))
     {
         let message = format!("`forward` sends every query back to this server, at {own}");
         // The node's resolver or a sidecar can hold one loopback address beside CoreDNS's wildcard.
         let is_alone = !pod.spec.host_network && pod.spec.containers.len() == 1;
-        let finding = match is_alone && upstreams.len() == 1 && named(server, "loop").is_some() {
-            true => codes::NOT_SERVING.error(format!("{message}: `loop` would stop CoreDNS")),
-            false => FORWARD_LOOP.warning(message),
+        let finding = if is_alone && upstreams.len() == 1 && named(server, "loop").is_some() {
+            codes::NOT_SERVING.error(format!("{message}: `loop` would stop CoreDNS"))
+        } else {
+            FORWARD_LOOP.warning(message)
         };
         return Some(at(forward, finding.with_fix("forward to a resolver outside the pod").blaming(own)));
     }

@@ -3,6 +3,8 @@
 //! A message names no line and not the release being checked, so the same fault reads the same
 //! before and after an edit or an upgrade.
 
+use itertools::Itertools;
+
 use super::{reading::PluginSpec, values};
 use crate::{
     corefile::{
@@ -158,9 +160,8 @@ impl PluginSpec<'_> {
 
     fn suggest_option(&self, word: Word, finding: Finding) -> Draft {
         let is_current = |form: &&Form| form.is_in(self.release.version) && form.standing == Standing::Current;
-        let mut names: Vec<&str> = self.grammar.options.iter().filter(is_current).map(|form| &*form.name).collect();
-        names.sort_unstable();
-        names.dedup();
+        let names = self.grammar.options.iter().filter(is_current).map(|form| &*form.name);
+        let names = names.sorted_unstable().dedup().collect_vec();
         match nearest(word.text, names.iter().copied()) {
             None if !names.is_empty() => finding.with_fix(format!("the options are {}", names.join(", "))).into(),
             guess => Draft::guessing(finding, guess),

@@ -5,6 +5,8 @@ use std::{
     ops::Range,
 };
 
+use itertools::Itertools;
+
 use crate::corefile::{Document, model::written::Line, syntax::Block};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -173,8 +175,7 @@ impl<'d> Editor<'d> {
             self.splice(self.deletion(first, last), Vec::new());
         }
         // A snippet is visited once for each import of it, and edited once.
-        let mut seen = HashSet::new();
-        let mut splices: Vec<_> = self.splices.iter().filter(|splice| seen.insert(*splice)).collect();
+        let mut splices = self.splices.iter().unique().collect_vec();
         splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
 
         let source = self.document.source;

@@ -50,11 +50,8 @@ pub(crate) fn convert_proxy_options<'d>(pass: &mut Pass<'d>, proxy: &Plugin<'d>,
             ("protocol", ..) => pass.drop_option(proxy, option, &format!("`{successor}` needs no such option")),
             ("max_fails", Some(_), _) if !is_grpc => {}
             ("policy", Some("least_conn"), _) | ("max_fails" | "fail_timeout" | "health_check" | "spray", ..) => {
-                pass.lose_option(
-                    proxy,
-                    option,
-                    &format!("`{successor}` has no equivalent, and its own default applies"),
-                );
+                let why = format!("`{successor}` has no equivalent, and its own default applies");
+                pass.lose_option(proxy, option, &why);
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use serde::{Deserialize, de::value::StrDeserializer};
+use serde::Deserialize;
 
 use crate::{table, version::Version};
 
@@ -63,15 +63,14 @@ pub(crate) struct Rule {
 }
 
 static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    let keyword = StrDeserializer::<serde_json::Error>::new;
     table::rows(include_str!("../../../data/corefile-migrations.txt"))
         .map(|row| {
             let mut parts = row[4..].splitn(2, |word| *word == "|");
             Rule {
-                when: When::deserialize(keyword(row[0])).expect("a known occasion"),
+                when: table::keyword(row[0]),
                 release: (row[1] != "*").then(|| row[1].parse().expect("a version")),
                 plugins: row[2].split(',').collect(),
-                action: Action::deserialize(keyword(row[3])).expect("a known action"),
+                action: table::keyword(row[3]),
                 words: parts.next().unwrap_or_default().to_vec(),
                 reason: parts.next().unwrap_or_default().join(" "),
             }

@@ -5,6 +5,8 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
+use itertools::Itertools;
+
 use super::pass::Pass;
 use crate::corefile::{
     model::written::{Line, Plugin, Server},
@@ -140,7 +142,7 @@ pub(crate) fn inline<'d>(pass: &mut Pass<'d>, server: &Server<'d>) {
         }
         let Some(index) = first else { continue };
         let addresses = transfers[index].0.options_named("to").flat_map(|option| option.spelled_from(1));
-        pass.editor.add_options(line, &[&format!("transfer to {}", addresses.collect::<Vec<_>>().join(" "))]);
+        pass.editor.add_options(line, &[&format!("transfer to {}", addresses.format(" "))]);
         used[index] = true;
     }
     for ((_, line), used) in transfers.into_iter().zip(used) {

@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, OnceCell};
 
+use itertools::Itertools;
+
 use crate::budget::Meter;
 
 /// Sorting costs about as much as trying every name against this many globs.
@@ -53,10 +55,7 @@ impl FileNames {
         let framed = format!("/{glob}/");
         let rarest = literal_pieces(&framed).map(beginning_with).min_by_key(|found| found.len()).unwrap_or(endings);
         meter.spend(30 * rarest.len());
-        let mut names: Vec<_> = rarest.iter().map(|ending| ending.name as usize).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
+        rarest.iter().map(|ending| ending.name as usize).sorted_unstable().dedup().collect()
     }
 
     fn end_of(&self, name: usize) -> usize {

@@ -327,7 +327,7 @@ impl<'a> Stream<'a> {
             return Ok(None);
         }
         let importer = &self.sources.file(argument).path;
-        let pattern = paths::resolve(importer, written);
+        let pattern = paths::resolve_path(importer, written);
         self.meter.spend(500 + 20 * (importer.len() + written.len()));
         let files = match self.matches.get(&pattern) {
             Some(files) => files.clone(),

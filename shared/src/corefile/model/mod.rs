@@ -16,7 +16,6 @@ pub(super) mod written;
 
 use std::ops::Range;
 
-pub(crate) use self::outline::Plugin;
 pub(super) use self::{
     findings::{Draft, Findings},
     loader::load,
@@ -27,6 +26,7 @@ pub use self::{
     outline::{Outline, outline},
     paths::glob_matches,
 };
+pub(crate) use self::{outline::Plugin, paths::resolve_path};
 use super::Scope;
 
 /// A Corefile as a release has loaded it.

@@ -1,7 +1,7 @@
 //! Go's `path/filepath`, as far as imports need it.
 
 /// The path that `pattern` names when the file `importer` imports it.
-pub(crate) fn resolve(importer: &str, pattern: &str) -> String {
+pub(crate) fn resolve_path(importer: &str, pattern: &str) -> String {
     let folder =
         if pattern.starts_with('/') { "" } else { importer.rfind('/').map_or("", |slash| &importer[..=slash]) };
     let rooted = folder.starts_with('/') || pattern.starts_with('/');

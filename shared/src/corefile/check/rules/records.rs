@@ -1,5 +1,7 @@
 //! The rules of the plugins that hold records: `hosts`, `file` and `dynupdate`.
 
+use itertools::Itertools;
+
 use super::{PluginSpec, PluginUse};
 use crate::{
     corefile::{
@@ -65,8 +67,8 @@ impl PluginUse<'_, '_> {
         let (release, keys) = (self.spec.release, self.block.keys);
         let origin = match self.arguments.first() {
             Some(word) if word.is_unknown() => return,
-            Some(word) => only(zones::normalize(word.text, release)),
-            None if keys.complete => only(keys.valid.iter().flat_map(|key| key.names.normal(release))),
+            Some(word) => zones::normalize(word.text, release).all_equal_value().ok(),
+            None if keys.complete => keys.valid.iter().flat_map(|key| key.names.normal(release)).all_equal_value().ok(),
             None => return,
         };
         let Some(origin) = &origin else {
@@ -88,10 +90,4 @@ impl PluginUse<'_, '_> {
             }
         }
     }
-}
-
-/// The one zone, however often it is named.
-fn only(mut zones: impl Iterator<Item = String>) -> Option<String> {
-    let first = zones.next()?;
-    zones.all(|other| other == first).then_some(first)
 }

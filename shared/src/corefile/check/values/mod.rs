@@ -8,6 +8,8 @@ mod template;
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
+
 use crate::{
     corefile::{
         Release, go,
@@ -178,7 +180,7 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
 }
 
 pub(crate) fn joined(words: &[Word]) -> String {
-    Vec::from_iter(words.iter().map(|word| word.text)).join(" ")
+    words.iter().map(|word| word.text).join(" ")
 }
 
 fn groups(pattern: &str, release: Release) -> Result<usize, Option<&'static str>> {
