@@ -26,7 +26,8 @@ pub struct Terminal {
 /// `command` behind a shell that sets the terminal up. It gets only the variables that were set on it.
 fn sized(command: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"stty cols {COLUMNS} rows {ROWS} echo && exec "$@""#), "sh"]);
+    // A test run that was started in the background would pass its deafness to Ctrl-C on.
+    shell.args(["-c", &format!(r#"stty cols {COLUMNS} rows {ROWS} echo && exec env --default-signal=INT "$@""#), "sh"]);
     shell.arg(command.get_program()).args(command.get_args());
     shell.env_clear().env("TERM", "xterm");
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -10,9 +10,6 @@ mod control_plane;
 mod deployment;
 mod faults;
 mod mutation;
-#[cfg(test)]
-mod tests;
-mod upgrade;
 mod verdict;
 mod weight;
 

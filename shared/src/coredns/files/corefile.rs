@@ -1,6 +1,6 @@
 //! One Corefile of a manifest, checked and migrated with the workload that mounts it if that is there too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Key, Manifest, codes,
@@ -12,6 +12,7 @@ use crate::{
     corefile::{
         Context, Environment,
         file::{self, Migrated},
+        fragment,
     },
     hint::{Command, Fix, Subcommand, Target},
     kubeadm::NAMESPACE,
@@ -143,5 +144,62 @@ impl ManifestCorefile<'_> {
         let plan = self.inventory.request.migration_verdict(&self.name(), from, to, &mut migrated);
         let values = keys.into_iter().zip(migrated.edits).filter_map(|(key, edit)| Some((key?, edit.after)));
         (self.finish(plan), values.collect())
+    }
+}
+
+impl<'a> Inventory<'a> {
+    fn corefile_of(&'a self, workload: &'a (Found<Deployment>, Release)) -> Option<ManifestCorefile<'a>> {
+        let names = workload.0.view.pod().config_map_names();
+        let found = names.filter_map(|name| Some((name, self.config_map_for(&workload.0, name)?)));
+        let subject = ManifestCorefile {
+            inventory: self,
+            workload: Some(workload),
+            config_maps: found.collect(),
+            key: None,
+            image_version: workload.1.version,
+        };
+        let resolution =
+            subject.with_pod(None, |pod| pod.files().and_then(|(mounts, path)| Some(mounts.resolve(&path?))));
+        match resolution?? {
+            Resolution::Key(mounted) => Some(ManifestCorefile {
+                key: Some(subject.config_maps[&*mounted.config_map].key(&mounted.key)),
+                ..subject
+            }),
+            Resolution::Missing if !subject.config_maps.is_empty() => Some(subject),
+            _ => None,
+        }
+    }
+
+    /// What each workload reads, then the keys that no workload does: `wanted_key`, or else those
+    /// whose names say what they are.
+    pub fn subjects(&'a self, wanted_key: Option<&str>) -> Vec<ManifestCorefile<'a>> {
+        let mut subjects: Vec<_> = self.workloads.iter().filter_map(|workload| self.corefile_of(workload)).collect();
+        let read: BTreeSet<_> = subjects.iter().filter_map(|subject| subject.key.clone()).collect();
+        let mut mounted = BTreeMap::new();
+        for subject in &subjects {
+            mounted.extend(subject.config_maps.values().map(|map| ((map.manifest, map.object), subject.image_version)));
+        }
+        let mut config_maps: Vec<_> = self.config_maps.values().flatten().collect();
+        config_maps.sort_by_key(|found| (found.manifest, found.object));
+        for found in config_maps {
+            let mounted = mounted.get(&(found.manifest, found.object));
+            let may_hold_fragments = mounted.is_none() && found.reference.name.contains(NAME);
+            let is_wanted = |name: &&String| match wanted_key {
+                Some(wanted) => *name == wanted,
+                None => {
+                    name.eq_ignore_ascii_case(COREFILE_KEY) || may_hold_fragments && fragment::scope_of(name).is_some()
+                }
+            };
+            let keys = found.view.data.keys().filter(is_wanted).map(|name| found.key(name));
+            subjects.extend(keys.filter(|key| !read.contains(key)).map(|key| ManifestCorefile {
+                inventory: self,
+                workload: None,
+                config_maps: BTreeMap::from([(&*found.reference.name, found)]),
+                key: Some(key),
+                image_version: mounted.copied().flatten(),
+            }));
+        }
+        subjects.retain(|subject| wanted_key.is_none() || subject.key.as_ref().map(|key| &*key.name) == wanted_key);
+        subjects
     }
 }

@@ -1,22 +1,21 @@
 //! Finds the Corefiles in a set of manifests, and the workloads that mount them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     net::IpAddr,
     path::Path,
 };
 
-use super::{Key, Manifest, corefile::ManifestCorefile, verdict::FileRequest};
+use super::{Key, Manifest, verdict::FileRequest};
 use crate::{
-    coredns::{COREFILE_KEY, NAME, Release, Resolution, container},
-    corefile::fragment,
+    coredns::{COREFILE_KEY, NAME, Release, container},
     kubernetes::{ConfigMap, Deployment, ObjectRef, Service, view_of},
 };
 
 /// An object, and where it stands among the manifests.
 pub(super) struct Found<View> {
     pub manifest: usize,
-    object: usize,
+    pub object: usize,
     pub reference: ObjectRef,
     pub view: View,
 }
@@ -60,10 +59,10 @@ enum Namespace {
 pub struct Inventory<'a> {
     pub(super) request: FileRequest<'a>,
     pub(super) manifests: &'a [Manifest],
-    config_maps: BTreeMap<String, Vec<Found<ConfigMap>>>,
+    pub(super) config_maps: BTreeMap<String, Vec<Found<ConfigMap>>>,
     /// The first two ConfigMaps that each search finds, by their index among those of that name.
     nearby: HashMap<Search<'a>, Vec<usize>>,
-    workloads: Vec<(Found<Deployment>, Release)>,
+    pub(super) workloads: Vec<(Found<Deployment>, Release)>,
     pub(super) cluster_dns: Vec<IpAddr>,
 }
 
@@ -127,7 +126,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// Overlays repeat a name, so the workload's own file counts first, then its folder. A tie is no answer.
-    fn config_map_for(&self, workload: &Found<Deployment>, name: &str) -> Option<&Found<ConfigMap>> {
+    pub(super) fn config_map_for(&self, workload: &Found<Deployment>, name: &str) -> Option<&Found<ConfigMap>> {
         let own = &workload.reference.namespace;
         // An object with no namespace may be applied to any.
         let other = if own.is_some() { Namespace::Only(None) } else { Namespace::Any };
@@ -139,60 +138,5 @@ impl<'a> Inventory<'a> {
             [only] => Some(&self.config_maps[name][only]),
             _ => None,
         }
-    }
-
-    fn subject_of(&'a self, workload: &'a (Found<Deployment>, Release)) -> Option<ManifestCorefile<'a>> {
-        let names = workload.0.view.pod().config_map_names();
-        let found = names.filter_map(|name| Some((name, self.config_map_for(&workload.0, name)?)));
-        let subject = ManifestCorefile {
-            inventory: self,
-            workload: Some(workload),
-            config_maps: found.collect(),
-            key: None,
-            image_version: workload.1.version,
-        };
-        let resolution =
-            subject.with_pod(None, |pod| pod.files().and_then(|(mounts, path)| Some(mounts.resolve(&path?))));
-        match resolution?? {
-            Resolution::Key(mounted) => Some(ManifestCorefile {
-                key: Some(subject.config_maps[&*mounted.config_map].key(&mounted.key)),
-                ..subject
-            }),
-            Resolution::Missing if !subject.config_maps.is_empty() => Some(subject),
-            _ => None,
-        }
-    }
-
-    /// What each workload reads, then the keys that no workload does: `wanted_key`, or else those
-    /// whose names say what they are.
-    pub fn subjects(&'a self, wanted_key: Option<&str>) -> Vec<ManifestCorefile<'a>> {
-        let mut subjects: Vec<_> = self.workloads.iter().filter_map(|workload| self.subject_of(workload)).collect();
-        let read: BTreeSet<_> = subjects.iter().filter_map(|subject| subject.key.clone()).collect();
-        let mut mounted = BTreeMap::new();
-        for subject in &subjects {
-            mounted.extend(subject.config_maps.values().map(|map| ((map.manifest, map.object), subject.image_version)));
-        }
-        let mut config_maps: Vec<_> = self.config_maps.values().flatten().collect();
-        config_maps.sort_by_key(|found| (found.manifest, found.object));
-        for found in config_maps {
-            let mounted = mounted.get(&(found.manifest, found.object));
-            let may_hold_fragments = mounted.is_none() && found.reference.name.contains(NAME);
-            let is_wanted = |name: &&String| match wanted_key {
-                Some(wanted) => *name == wanted,
-                None => {
-                    name.eq_ignore_ascii_case(COREFILE_KEY) || may_hold_fragments && fragment::scope_of(name).is_some()
-                }
-            };
-            let keys = found.view.data.keys().filter(is_wanted).map(|name| found.key(name));
-            subjects.extend(keys.filter(|key| !read.contains(key)).map(|key| ManifestCorefile {
-                inventory: self,
-                workload: None,
-                config_maps: BTreeMap::from([(&*found.reference.name, found)]),
-                key: Some(key),
-                image_version: mounted.copied().flatten(),
-            }));
-        }
-        subjects.retain(|subject| wanted_key.is_none() || subject.key.as_ref().map(|key| &*key.name) == wanted_key);
-        subjects
     }
 }

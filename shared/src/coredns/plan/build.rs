@@ -2,8 +2,9 @@
 
 use super::{
     SUBJECT,
-    corefiles::{Corefiles, Migrated, Source},
+    corefiles::Corefiles,
     facts::CorednsFacts,
+    goal::{Direction, Goal},
     installed::{Installed, Rewrite, not_checked},
     obstacles::obstacles,
     pinning,
@@ -12,31 +13,13 @@ use super::{
     writes::Writes,
 };
 use crate::{
-    coredns::{ImageFeature, Inspection, Record, Release, TolerationChange, codes, pod::is_load_error, tolerations},
+    coredns::{ImageFeature, Inspection, Record, TolerationChange, codes, pod::is_load_error, tolerations},
     corefile::Outline,
     hint::{Command, Fix, Subcommand},
-    kubeadm::{DnsImage, KubeadmConfig, taints},
+    kubeadm::{KubeadmConfig, taints},
     kubernetes::{Node, every_node},
     plan::{Finding, Plan, Severity, Status, Step, Steps},
-    version::Version,
 };
-
-/// The state to end in.
-pub(crate) struct Goal<'a> {
-    pub release: Release,
-    pub version: Version,
-    /// `None` when the Corefile cannot be seen.
-    pub corefile: Option<(&'a Corefiles<'a>, Source<'a>, Migrated)>,
-    pub kubeadm_dns: Option<DnsImage>,
-    pub direction: Direction,
-}
-
-pub(crate) enum Direction {
-    /// With the record to store first, and to go back by if the new pods fail.
-    Forward { record: Option<Box<Record>> },
-    /// With the imported files to put back at the end.
-    Back { imports: Vec<Rewrite> },
-}
 
 pub(crate) fn build(
     installed: &Installed,

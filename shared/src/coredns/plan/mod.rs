@@ -1,12 +1,13 @@
 //! Plans a CoreDNS upgrade or rollback.
 //!
-//! Both read a [`Installed`], settle on a [`Goal`], and hand it to one builder that checks the end
+//! Both read what is `Installed`, settle on a `Goal`, and hand it to one builder that checks the end
 //! state and orders the writes so that every prefix of them is safe.
 
 mod build;
 mod check;
 mod corefiles;
 mod facts;
+mod goal;
 mod installed;
 mod obstacles;
 mod pinning;

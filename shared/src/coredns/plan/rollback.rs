@@ -2,9 +2,10 @@
 
 use super::{
     SUBJECT,
-    build::{Direction, Goal, build},
+    build::build,
     corefiles::{Corefiles, Migrated},
     facts::{CorednsFacts, ImageChange},
+    goal::{Direction, Goal},
     installed::{Installed, Rewrite},
     pinning,
 };

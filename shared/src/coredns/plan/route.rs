@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    build::{Direction, Goal},
+    goal::{Direction, Goal},
     installed::{Installed, Rewrite},
     pinning,
     writes::{Route, Writes},

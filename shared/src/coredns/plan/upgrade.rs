@@ -2,9 +2,10 @@
 
 use super::{
     SUBJECT,
-    build::{Direction, Goal, build},
+    build::build,
     corefiles::Corefiles,
     facts::{CorednsFacts, ImageChange, TargetChoice},
+    goal::{Direction, Goal},
     installed::Installed,
     pinning,
     recording::record_of,

@@ -82,11 +82,11 @@ mod tests {
 
     #[test]
     fn imports_are_relative_to_the_importing_file() {
-        assert_eq!(resolve("/etc/coredns/Corefile", "custom/*.server"), "/etc/coredns/custom/*.server");
-        assert_eq!(resolve("/etc/coredns/Corefile", "/x/./y//../z"), "/x/z");
-        assert_eq!(resolve("/Corefile", "../../a"), "/a");
-        assert_eq!(resolve("Corefile", "./a"), "a");
-        assert_eq!(resolve("conf/Corefile", "../../a"), "../a");
+        assert_eq!(resolve_path("/etc/coredns/Corefile", "custom/*.server"), "/etc/coredns/custom/*.server");
+        assert_eq!(resolve_path("/etc/coredns/Corefile", "/x/./y//../z"), "/x/z");
+        assert_eq!(resolve_path("/Corefile", "../../a"), "/a");
+        assert_eq!(resolve_path("Corefile", "./a"), "a");
+        assert_eq!(resolve_path("conf/Corefile", "../../a"), "../a");
     }
 
     #[test]

@@ -45,7 +45,9 @@ pub fn plans_edits(management: &Cluster, release: &str) {
     let kinds = "get -A -o yaml kubeadmcontrolplanes,machines,kubeadmconfigs,dockermachines,clusters,providers";
     let dump =
         management.write_file("dump.yaml", management.kubectl(&Vec::from_iter(kinds.split(' '))).success().stdout);
-    assert_eq!(plan_of(&propose(management, &edited.manifest(), &format!("-f {} -o json", dump.display()))), plan);
+    let from_dump = plan_of(&propose(management, &edited.manifest(), &format!("-f {} -o json", dump.display())));
+    // Only the hints differ, which lead to the dump.
+    assert_eq!(from_dump.to_string().replace(&format!(" -f {}", dump.display()), ""), plan.to_string());
 }
 
 /// Only a CRD with a schema refuses anything.

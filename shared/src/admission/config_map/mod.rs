@@ -1,10 +1,12 @@
 //! Judges a write to a ConfigMap: by whether the Deployment's pods could still start with it.
 
+mod upgrade;
+
+use self::upgrade::{Likeness, may_be_of_an_upgrade};
 use super::{
     Denial, Judge, Reliance, Verdict, Write,
     codes::{MID_UPGRADE, OVERRIDE_SPENT},
     faults::{self, Baseline, Comparison},
-    upgrade::{Likeness, may_be_of_an_upgrade},
     verdict::{annotate_command, fixes_of},
 };
 use crate::{
@@ -18,15 +20,15 @@ use crate::{
 };
 
 /// A write to one of the ConfigMaps that a Deployment may mount.
-pub(super) struct Case<'a> {
-    pub judge: &'a Judge<'a>,
+struct Case<'a> {
+    judge: &'a Judge<'a>,
     deployment: &'a Deployment,
     plugins: &'a [String],
-    pub running: &'a Release,
+    running: &'a Release,
     today: Baseline<'a>,
     name: &'a str,
-    pub old: Option<&'a ConfigMap>,
-    pub new: &'a ConfigMap,
+    old: Option<&'a ConfigMap>,
+    new: &'a ConfigMap,
 }
 
 impl Judge<'_> {
@@ -115,7 +117,7 @@ impl Case<'_> {
     }
 
     /// How the pods would fare with `written` on `release`, against how they fare today.
-    pub(super) fn compare(&self, written: &ConfigMap, release: &Release) -> Comparison {
+    fn compare(&self, written: &ConfigMap, release: &Release) -> Comparison {
         let cluster = self.judge.cluster;
         let after = |name: &str| if name == self.name { Input::Present(written) } else { cluster.config_map(name) };
         self.today.compare(&self.judge.pod(self.deployment, release, self.plugins, &after))

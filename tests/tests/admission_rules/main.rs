@@ -1,26 +1,26 @@
+//! The webhook's judgement of writes, with no server.
+
 mod budget;
 
 use std::sync::Arc;
 
+use kcp_shared::{
+    admission::{codes::*, *},
+    budget::{Allowance, Budget},
+    coredns::codes::{ARGUMENT, DOWNGRADE, IMAGE_INVALID, IMAGE_NEEDS, NOT_CHECKED, NOT_MOUNTED, PROBE, UNRELEASED},
+    corefile::Knowledge,
+    kubeadm::taints::{CONTROL_PLANE, MASTER},
+    kubernetes::{ConfigMap, Input, view_of},
+    plan::Code,
+    version::Version,
+};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
 use serde_json::{Value, json};
 
-use super::{codes::*, *};
-use crate::{
-    budget::{Allowance, Budget},
-    coredns::{
-        codes::{ARGUMENT, DOWNGRADE, IMAGE_INVALID, IMAGE_NEEDS, NOT_CHECKED, NOT_MOUNTED, PROBE, UNRELEASED},
-        overrides::ANNOTATION,
-    },
-    kubeadm::taints::{CONTROL_PLANE, MASTER},
-    kubernetes::{ConfigMap, Input, view_of},
-    plan::Code,
-    version::Version,
-};
-
+const ANNOTATION: &str = "kubectl-kcp/override";
 const PLAIN: &str = ".:53 {\n    ready\n    forward . 192.0.2.53\n    cache 30\n}\n";
 const SINCE_1_9_4: &str =
     ".:53 {\n    ready\n    forward . 192.0.2.53\n    cache 30 {\n        disable denial\n    }\n}\n";
@@ -53,8 +53,8 @@ fn deployment(tag: &str) -> Value {
 }
 
 fn with(object: Value, pointer: &str, value: Value) -> Value {
-    let mut edit = crate::kubernetes::Edit::of(&object);
-    edit.set(&pointer.parse::<crate::kubernetes::Path>().unwrap(), value);
+    let mut edit = kcp_shared::kubernetes::Edit::of(&object);
+    edit.set(&pointer.parse::<kcp_shared::kubernetes::Path>().unwrap(), value);
     edit.finish().2
 }
 
@@ -452,7 +452,7 @@ fn the_fix_plans_the_image_that_was_denied() {
 
 #[test]
 fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
-    use crate::coredns::codes::NOT_SERVING;
+    use kcp_shared::coredns::codes::NOT_SERVING;
     let running = with(
         deployment("v1.12.1"),
         "/spec/template/spec/containers/0/ports",

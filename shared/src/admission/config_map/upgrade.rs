@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::config_map::Case;
+use super::Case;
 use crate::{
     budget::Meter,
     coredns::{BACKUP_SUFFIX, COREFILE_KEY, Release, codes, pod::is_load_error, stock_corefile},
