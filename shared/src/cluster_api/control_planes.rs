@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::{
     CLUSTER, Controller, KCP, Kcp, Machine, Topology,
-    objects::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, KUBEADM_CONFIG, MACHINE, Reference},
+    objects::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, KUBEADM_CONFIG, MACHINE},
 };
 use crate::kubernetes::{
     Input, Kind, ObjectRef, Selection, Snapshot,
-    metadata::{has_controller, label, owner},
+    metadata::{self, has_controller, label, owner},
 };
 
 /// Which KCPs to find. With no namespace, in all of them.
@@ -62,10 +62,6 @@ struct Reader<'a> {
     indexes: HashMap<(Kind, bool), Input<HashMap<Key<'a>, &'a Value>>>,
 }
 
-fn name_of(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
-}
-
 impl<'a> Reader<'a> {
     /// A manifest with no namespace lands where kubectl would put it.
     fn namespace_of(&self, object: &'a Value) -> &'a str {
@@ -92,7 +88,7 @@ impl<'a> Reader<'a> {
     fn look_up(&mut self, kind: &Kind, narrow: bool, key: Key<'a>) -> Input<Option<&'a Value>> {
         let index = (kind.clone(), narrow);
         if !self.indexes.contains_key(&index) {
-            let keyed = |object| ((self.namespace_of(object), name_of(object)), object);
+            let keyed = |object| ((self.namespace_of(object), metadata::name(object)), object);
             let objects = self.list(kind, narrow).map(|objects| objects.into_iter().map(keyed).collect());
             self.indexes.insert(index.clone(), objects);
         }
@@ -118,14 +114,14 @@ impl<'a> Reader<'a> {
     fn member(&mut self, raw: &'a Value) -> Option<Member<'a>> {
         let namespace = self.namespace_of(raw);
         let machine = Machine::read(raw);
-        let (config, infrastructure) = match &machine {
-            Ok(machine) => (machine.config.clone(), machine.infrastructure.clone()),
-            Err(_) => (None, None),
+        let config = match &machine {
+            Ok(Machine { config: Some(to), .. }) => self.part(&KUBEADM_CONFIG, (namespace, to.name)),
+            _ => Input::Absent,
         };
-        let mut part = |reference: Option<Reference<'a>>, kind: fn(&Reference) -> Kind| {
-            reference.map_or(Input::Absent, |reference| self.part(&kind(&reference), (namespace, reference.name)))
+        let infrastructure = match &machine {
+            Ok(Machine { infrastructure: Some(to), .. }) => self.part(&to.any_version(), (namespace, to.name)),
+            _ => Input::Absent,
         };
-        let (config, infrastructure) = (part(config, |_| KUBEADM_CONFIG), part(infrastructure, |to| to.any_version()));
         Some(Member { reference: self.reference(raw)?, machine, config, infrastructure })
     }
 
@@ -151,7 +147,7 @@ impl<'a> ControlPlanes<'a> {
                 snapshot.raw(&KCP.within(namespace, name)).map(|kcp| vec![kcp])
             }
             Scope { name, .. } => reader.list(&KCP, false).map(|mut kcps| {
-                kcps.retain(|kcp| name.as_ref().is_none_or(|name| name == name_of(kcp)));
+                kcps.retain(|kcp| name.as_ref().is_none_or(|name| name == metadata::name(kcp)));
                 kcps
             }),
         };
@@ -175,10 +171,10 @@ impl<'a> ControlPlanes<'a> {
 /// The KCPs that there are in place of the one that `scope` names.
 pub fn alternatives<'a>(snapshot: &'a Snapshot, scope: &Scope) -> Vec<&'a str> {
     let selection = Selection { namespace: scope.namespace.clone(), ..Selection::all(KCP) };
-    snapshot.raw_list(&selection).into_present().into_iter().flatten().map(name_of).collect()
+    snapshot.raw_list(&selection).into_present().into_iter().flatten().map(metadata::name).collect()
 }
 
-fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlane<'a>> {
+fn assemble<'a>(mut reader: Reader<'a>, mut kcps: Vec<&'a Value>) -> Vec<ControlPlane<'a>> {
     let machines = reader.list(&MACHINE, true);
     let mut owned: HashMap<Key, Vec<&Value>> = HashMap::new();
     let mut by_cluster: HashMap<Key, Vec<&Value>> = HashMap::new();
@@ -196,16 +192,19 @@ fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlan
     if kcps.iter().any(|kcp| cluster_name_of(kcp).is_none()) {
         for cluster in reader.list(&CLUSTER, false).into_present().into_iter().flatten() {
             let claim = &cluster["spec"]["controlPlaneRef"];
-            if let Some(kcp) = claim["name"].as_str().filter(|_| claim["kind"] == *KCP.kind) {
-                claimed.insert((reader.namespace_of(cluster), kcp), name_of(cluster));
+            if claim["kind"] == *KCP.kind
+                && let Some(kcp) = claim["name"].as_str()
+            {
+                claimed.insert((reader.namespace_of(cluster), kcp), metadata::name(cluster));
             }
         }
     }
 
     let mut control_planes = Vec::with_capacity(kcps.len());
+    kcps.sort_by_key(|kcp| (reader.namespace_of(kcp), metadata::name(kcp)));
     for raw in kcps {
         let Some(reference) = reader.reference(raw) else { continue };
-        let key @ (namespace, name) = (reader.namespace_of(raw), name_of(raw));
+        let key @ (namespace, name) = (reader.namespace_of(raw), metadata::name(raw));
         let mut own = owned.remove(&key).unwrap_or_default();
         let cluster_name = (cluster_name_of(raw).or_else(|| claimed.get(&key).copied()))
             .or_else(|| own.iter().find_map(|machine| label(machine, CLUSTER_NAME_LABEL)));
@@ -215,10 +214,10 @@ fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlan
                 Some(kcp) if kcp == name => {}
                 // KCP adopts a Machine that nothing controls.
                 None if !has_controller(machine) => own.push(machine),
-                _ => foreign.push(name_of(machine)),
+                _ => foreign.push(metadata::name(machine)),
             }
         }
-        own.sort_by_key(|machine| name_of(machine));
+        own.sort_by_key(|machine| metadata::name(machine));
         control_planes.push(ControlPlane {
             reference,
             raw,
@@ -233,8 +232,7 @@ fn assemble<'a>(mut reader: Reader<'a>, kcps: Vec<&'a Value>) -> Vec<ControlPlan
             is_live: reader.snapshot.is_live(),
         });
     }
-    control_planes
-        .sort_by(|a, b| (&a.reference.namespace, &a.reference.name).cmp(&(&b.reference.namespace, &b.reference.name)));
+
     control_planes
 }
 

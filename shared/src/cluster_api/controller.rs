@@ -1,13 +1,12 @@
 //! Finds which release of the KubeadmControlPlane controller runs. No field of a KCP says.
 
-use std::fmt;
-
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Api, Releases};
 use crate::{
-    kubernetes::{Image, Input, Kind, Selection, Snapshot},
+    kubernetes::{Image, Input, Kind, Selection, Snapshot, items},
     version::Version,
 };
 
@@ -16,7 +15,8 @@ const KCP_CRD: &str = "kubeadmcontrolplanes.controlplane.cluster.x-k8s.io";
 /// The release that added `status.v1beta2` to v1beta1.
 const NEW_STATUS: Version = Version::new(1, 9, 0);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("Cluster API {releases}")]
 pub struct Controller {
     /// The releases that it may be.
     pub releases: Releases,
@@ -42,13 +42,10 @@ impl Controller {
             Selection::all(Kind::DEPLOYMENT).labelled("cluster.x-k8s.io/provider", Some("control-plane-kubeadm"));
         let [deployments, providers] = [deployments, Selection::all(PROVIDER)].map(|list| snapshot.raw_list(&list));
         let is_still_reading = snapshot.is_live() && providers == Input::NotSupplied;
-        let managers: Vec<&Value> = (deployments.into_present().into_iter().flatten())
-            .filter_map(|deployment| {
-                let containers = deployment["spec"]["template"]["spec"]["containers"].as_array()?;
-                containers.iter().find(|container| container["name"] == "manager")
-            })
-            .collect();
-        let updates_in_place = managers.iter().flat_map(|manager| manager["args"].as_array()).flatten().any(|word| {
+        let containers = (deployments.into_present().into_iter().flatten())
+            .map(|deployment| items(&deployment["spec"]["template"]["spec"]["containers"]));
+        let managers = containers.filter_map(|all| all.iter().find(|it| it["name"] == "manager")).collect_vec();
+        let updates_in_place = managers.iter().flat_map(|manager| items(&manager["args"])).any(|word| {
             let gates = word.as_str().unwrap_or_default().trim_start_matches("--feature-gates=");
             gates.split(',').any(|gate| gate.trim() == "InPlaceUpdates=true")
         });
@@ -58,16 +55,17 @@ impl Controller {
             span(managers.iter().filter_map(|manager| manager["image"].as_str()?.parse::<Image>().ok()?.pin.version()));
         let recorded = span(providers.into_present().into_iter().flatten().filter_map(|provider| {
             let is_kcp = provider["type"] == "ControlPlaneProvider" && provider["providerName"] == "kubeadm";
-            provider["version"].as_str().filter(|_| is_kcp)?.parse().ok()
+            if is_kcp { provider["version"].as_str()?.parse().ok() } else { None }
         }));
         // A vendor may number its images in its own way, so a release that the objects rule out is passed over.
         let possible = match kcp.map(Api::of) {
             Some(Ok(Api::V1beta2)) => Releases::storing(Api::V1beta2),
             _ => Releases::since(Version::new(1, 0, 0)),
         };
-        let mut stated = [(tagged, Evidence::Deployment), (recorded, Evidence::Inventory)].into_iter();
-        if let Some(controller) = stated.find_map(|(releases, by)| Some(found(releases?.overlap(possible)?, by))) {
-            return controller;
+        for (stated, evidence) in [(tagged, Evidence::Deployment), (recorded, Evidence::Inventory)] {
+            if let Some(releases) = stated.and_then(|releases| releases.overlap(possible)) {
+                return found(releases, evidence);
+            }
         }
         // The definition is large, so it is read only as a last resort.
         let definition = if is_still_reading { None } else { snapshot.raw(&Kind::CRD.named(KCP_CRD)).into_present() };
@@ -80,12 +78,6 @@ impl Controller {
     /// This controller, were it of another release.
     pub fn assuming(self, releases: Option<Releases>) -> Self {
         releases.map_or(self, |releases| Self { releases, evidence: Evidence::Flag, ..self })
-    }
-}
-
-impl fmt::Display for Controller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Cluster API {}", self.releases)
     }
 }
 

@@ -1,7 +1,5 @@
 //! What a KCP says about CoreDNS.
 
-use std::fmt;
-
 use serde_json::Value;
 
 use crate::{kubeadm::DnsImage, kubernetes::metadata::annotation};
@@ -67,6 +65,8 @@ impl<'a> DnsSettings<'a> {
 }
 
 /// One field of `dns` that changes. An empty value is unset.
+#[derive(derive_more::Display)]
+#[display("{DNS}.{field}: {}", stated(new).unwrap_or("(unset)"))]
 pub struct DnsFieldChange<'a> {
     pub field: &'static str,
     pub old: &'a str,
@@ -79,10 +79,4 @@ pub(crate) fn changed_fields<'a>(old: &'a DnsImage, new: &'a DnsImage) -> Vec<Dn
         DnsFieldChange { field: "imageTag", old: &old.image_tag, new: &new.image_tag },
     ];
     fields.into_iter().filter(|change| change.old != change.new).collect()
-}
-
-impl fmt::Display for DnsFieldChange<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{DNS}.{}: {}", self.field, stated(self.new).unwrap_or("(unset)"))
-    }
 }

@@ -145,6 +145,10 @@ impl<'a> Conditions<'a> {
     pub fn get(&self, name: &str) -> Option<&Condition<'a>> {
         self.0.iter().find(|condition| condition.name == name)
     }
+
+    pub(crate) fn is_false(&self, name: &str) -> bool {
+        self.get(name).is_some_and(Condition::is_false)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -167,9 +171,8 @@ impl<'a> Kcp<'a> {
     pub fn read(raw: &'a Value) -> Result<Self, String> {
         let api = Api::of(raw)?;
         let version = with_prefix(field(raw, "/spec/version")?);
-        let surge = raw.pointer(
-            api.pick("/spec/rolloutStrategy/rollingUpdate/maxSurge", "/spec/rollout/strategy/rollingUpdate/maxSurge"),
-        );
+        let strategy = api.pick("/spec/rolloutStrategy", "/spec/rollout/strategy");
+        let surge = raw.pointer(&format!("{strategy}/rollingUpdate/maxSurge"));
         let certificate_days =
             api.pick("/spec/rolloutBefore/certificatesExpiryDays", "/spec/rollout/before/certificatesExpiryDays");
         Ok(Self {
@@ -278,9 +281,7 @@ impl<'a> Machine<'a> {
 
     /// A MachineHealthCheck has handed it to KCP for replacement.
     pub(crate) fn awaits_remediation(&self) -> bool {
-        ["HealthCheckSucceeded", "OwnerRemediated"]
-            .iter()
-            .all(|name| self.conditions.get(name).is_some_and(Condition::is_false))
+        self.conditions.is_false("HealthCheckSucceeded") && self.conditions.is_false("OwnerRemediated")
     }
 
     pub(crate) fn is_marked_for_remediation(&self) -> bool {
@@ -292,15 +293,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(crate) fn has_unhealthy_component(&self) -> bool {
-        [
-            "APIServerPodHealthy",
-            "ControllerManagerPodHealthy",
-            "SchedulerPodHealthy",
-            "EtcdPodHealthy",
-            "EtcdMemberHealthy",
-        ]
-        .iter()
-        .any(|name| self.conditions.get(name).is_some_and(Condition::is_false))
+        let components = ["APIServerPod", "ControllerManagerPod", "SchedulerPod", "EtcdPod", "EtcdMember"];
+        components.iter().any(|component| self.conditions.is_false(&format!("{component}Healthy")))
     }
 
     /// The controller's own verdict, which Machines carry from v1.9.

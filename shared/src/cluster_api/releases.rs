@@ -69,18 +69,12 @@ static RULES: LazyLock<Vec<(Version, Rules)>> = LazyLock::new(|| {
 });
 
 static COREDNS: LazyLock<Vec<(Version, CorednsRules)>> = LazyLock::new(|| {
-    table::rows(include_str!("../../data/kcp-releases.txt"))
-        .map(|row| {
-            (
-                version(row[0]),
-                CorednsRules {
-                    newest: version(row[1]),
-                    is_legacy: row[2] == "legacy",
-                    skip_waives_check: row[3] == "waived",
-                },
-            )
-        })
-        .collect()
+    let rules = |row: &[&str]| CorednsRules {
+        newest: version(row[1]),
+        is_legacy: row[2] == "legacy",
+        skip_waives_check: row[3] == "waived",
+    };
+    table::rows(include_str!("../../data/kcp-releases.txt")).map(|row| (version(row[0]), rules(&row))).collect()
 });
 
 impl Rules {
@@ -104,10 +98,8 @@ impl Releases {
 
     /// The releases whose newest API version is `api`.
     pub(crate) fn storing(api: Api) -> Self {
-        let all = Self::since(RULES[0].0);
-        let mut runs = all.rules().filter(|(_, rules)| rules.api() == api).map(|(releases, _)| releases);
-        let first = runs.next().expect("each API version has a release");
-        runs.last().map_or(first, |last| first.through(last))
+        let runs = Self::since(RULES[0].0).rules().filter(|(_, rules)| rules.api() == api);
+        runs.map(|(releases, _)| releases).reduce(Self::through).expect("each API version has a release")
     }
 
     /// The releases that can have objects of this API version.
@@ -127,10 +119,8 @@ impl Releases {
 
     /// An end of the run that the data does not vouch for. An open end names no release, and does not count.
     pub fn unverified(self) -> Option<Unverified> {
-        [self.newest, self.oldest]
-            .into_iter()
-            .filter(|end| end.patch != ANY)
-            .find_map(|end| Upstream::ClusterApi.unverified(end))
+        let mut ends = [self.newest, self.oldest].into_iter().filter(|end| end.patch != ANY);
+        ends.find_map(|end| Upstream::ClusterApi.unverified(end))
     }
 
     /// Each set of rules that one of these releases follows. Releases before the data have none.

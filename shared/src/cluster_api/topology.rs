@@ -55,33 +55,26 @@ impl<'a> Topology<'a> {
 
     /// Why a KCP of this Kubernetes version may not yet have all that the topology asks for.
     pub(crate) fn backlog(self, kcp_version: &str) -> Option<Gap> {
-        let conditions = Conditions::of(self.cluster).ok();
-        let reconciled = conditions.as_ref().and_then(|conditions| conditions.get("TopologyReconciled"));
-        let is_past_the_control_plane = |reason: &str| {
-            UPGRADE_REASONS.iter().any(|start| reason.starts_with(start))
-                && self.version().as_deref() == Some(kcp_version)
+        let gap = |cause: &str, remedy: Fix| {
+            Some(Gap::new(format!("{cause}, so a change may not have reached the KubeadmControlPlane yet"), remedy))
         };
-        let (cause, remedy) = match reconciled {
-            // Older releases leave the condition true during a pause.
-            _ if self.cluster["spec"]["paused"] == true || annotation(self.cluster, PAUSED).is_some() => (
-                "the Cluster is paused",
-                Fix::quoting(
-                    "plan again once it is resumed; `clusterctl move` pauses it, so export it with ",
-                    Command::kubectl(["get", "-o", "yaml"]),
-                    "",
-                ),
-            ),
-            Some(condition) if condition.is_false() && !is_past_the_control_plane(condition.reason) => (
-                "the Cluster's TopologyReconciled condition is False",
-                "read that condition's message, and plan again once it is True".into(),
-            ),
-            Some(condition) if condition.is_stale(self.cluster) => {
-                ("the topology controller has not yet seen the Cluster's latest edit", "plan again in a moment".into())
-            }
-            _ => return None,
-        };
-        let reason = format!("{cause}, so a change may not have reached the KubeadmControlPlane yet");
-        Some(Gap::new(reason, remedy))
+        // Older releases leave the condition true during a pause.
+        if self.cluster["spec"]["paused"] == true || annotation(self.cluster, PAUSED).is_some() {
+            let advice = "plan again once it is resumed; `clusterctl move` pauses it, so export it with ";
+            return gap("the Cluster is paused", Fix::quoting(advice, Command::kubectl(["get", "-o", "yaml"]), ""));
+        }
+        let conditions = Conditions::of(self.cluster).ok()?;
+        let reconciled = conditions.get("TopologyReconciled")?;
+        let is_past_the_control_plane = UPGRADE_REASONS.iter().any(|start| reconciled.reason.starts_with(start))
+            && self.version().as_deref() == Some(kcp_version);
+        if reconciled.is_false() && !is_past_the_control_plane {
+            let advice = "read that condition's message, and plan again once it is True";
+            gap("the Cluster's TopologyReconciled condition is False", advice.into())
+        } else if reconciled.is_stale(self.cluster) {
+            gap("the topology controller has not yet seen the Cluster's latest edit", "plan again in a moment".into())
+        } else {
+            None
+        }
     }
 }
 

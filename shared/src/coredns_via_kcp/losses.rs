@@ -1,5 +1,6 @@
 //! What KCP's own upgrade would take from this cluster.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::planner::KcpPlanner;
@@ -7,7 +8,7 @@ use crate::{
     coredns::{BACKUP_SUFFIX, COREFILE_KEY, ImageChange, ImageFeature, KUBEADM_ROLE, NAME},
     corefile::lexer,
     kubeadm::{KubeadmConfig, NAMESPACE},
-    kubernetes::Kind,
+    kubernetes::{Kind, items},
     version::Version,
 };
 
@@ -18,8 +19,8 @@ fn keys(map: &Value) -> impl Iterator<Item = &str> {
     map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
 }
 
-fn listed<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let names = Vec::from_iter(names).join(", ");
+fn listed<'a>(what: &str, mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names = names.join(", ");
     (!names.is_empty()).then(|| format!("{what}: {names}"))
 }
 
@@ -30,15 +31,13 @@ impl KcpPlanner<'_> {
             let is_its_own =
                 |key: &str| key.strip_prefix(COREFILE_KEY).is_some_and(|rest| ["", BACKUP_SUFFIX].contains(&rest));
             let files = keys(&config_map["data"]).chain(keys(&config_map["binaryData"])).filter(|key| !is_its_own(key));
-            losses
-                .extend(listed("the ConfigMap's other keys, without which a pod that mounts one cannot start", files));
-            let metadata = &config_map["metadata"];
-            losses.extend(listed(
-                "the ConfigMap's labels and annotations",
-                keys(&metadata["labels"]).chain(keys(&metadata["annotations"])),
-            ));
-            let corefile = config_map["data"][COREFILE_KEY].as_str().filter(|_| change.from != change.to);
-            losses.extend(corefile.is_some_and(has_comments).then(|| "the Corefile's comments and layout".to_owned()));
+            let lost_files = "the ConfigMap's other keys, without which a pod that mounts one cannot start";
+            losses.extend(listed(lost_files, files));
+            let metadata = ["labels", "annotations"].into_iter().flat_map(|part| keys(&config_map["metadata"][part]));
+            losses.extend(listed("the ConfigMap's labels and annotations", metadata));
+            if change.from != change.to && config_map["data"][COREFILE_KEY].as_str().is_some_and(has_comments) {
+                losses.push("the Corefile's comments and layout".to_owned());
+            }
         }
         losses.extend(change.running.pin.digest.as_ref().map(|_| "the image's digest".to_owned()));
         if let Some(config) = KubeadmConfig::read(self.workload).present() {
@@ -57,11 +56,9 @@ impl KcpPlanner<'_> {
             return None;
         }
         let role = self.workload.raw(&Kind::CLUSTER_ROLE.named(KUBEADM_ROLE)).into_present()?;
-        let resources = role["rules"].as_array()?.iter().flat_map(|rule| rule["resources"].as_array()).flatten();
-        listed(
-            "the ClusterRole's rules for",
-            resources.filter_map(Value::as_str).filter(|name| !STOCK_RESOURCES.contains(name)),
-        )
+        let resources = items(&role["rules"]).iter().flat_map(|rule| items(&rule["resources"]));
+        let added = resources.filter_map(Value::as_str).filter(|name| !STOCK_RESOURCES.contains(name));
+        listed("the ClusterRole's rules for", added)
     }
 }
 

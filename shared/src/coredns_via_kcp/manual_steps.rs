@@ -21,8 +21,8 @@ pub fn instructions(steps: &[Step]) -> Vec<String> {
 
     let mut actions = Vec::new();
     if start.skip == Skip::Unset {
-        actions
-            .push(("Add this annotation, and wait until it is applied:", vec![format!("{SKIP_ANNOTATION}: \"true\"")]));
+        let annotation = format!("{SKIP_ANNOTATION}: \"true\"");
+        actions.push(("Add this annotation, and wait until it is applied:", vec![annotation]));
     }
     if writes.len() < steps.len() {
         actions.push(("Apply the workload cluster's manifests, and wait for the new pods.", Vec::new()));

@@ -21,10 +21,8 @@ impl KcpPlanner<'_> {
             Reconcile::Installs(image) => format!("would replace {target} with {image}, and rewrite the ConfigMap"),
             Reconcile::Fails(cause) => format!("would fail on every reconcile: {cause}"),
         };
-        let instead = match target.pin.digest {
-            Some(_) => "go to a tag without a digest",
-            None => "choose an image that it can compute",
-        };
+        let has_digest = target.pin.digest.is_some();
+        let instead = if has_digest { "go to a tag without a digest" } else { "choose an image that it can compute" };
         let fix = format!("{instead}, or keep it away from CoreDNS for good with --keep-skip-annotation");
         Some(codes::MISMATCH.error(format!("afterwards the KubeadmControlPlane {outcome}")).with_fix(fix))
     }
@@ -46,9 +44,10 @@ impl KcpPlanner<'_> {
         }
         let message = "a ClusterClass sets the KubeadmControlPlane's `dns`, and would revert an edit. \
                        Make its template or variable give:";
-        let (finding, first) = match self.annotation_stays() {
-            true => (codes::CLUSTER_CLASS.warning(message), "make that change after this apply"),
-            false => (codes::CLUSTER_CLASS.error(message), "apply with --keep-skip-annotation, then make that change"),
+        let (finding, first) = if self.annotation_stays() {
+            (codes::CLUSTER_CLASS.warning(message), "make that change after this apply")
+        } else {
+            (codes::CLUSTER_CLASS.error(message), "apply with --keep-skip-annotation, then make that change")
         };
         let fix = format!("{first}, and only then remove {SKIP_ANNOTATION}");
         Some(finding.with_details(changes.iter().map(ToString::to_string)).with_fix(fix))
@@ -64,37 +63,29 @@ impl KcpPlanner<'_> {
         }
         let mut edited = self.kcp.raw.clone();
         let fields = json!({"imageRepository": dns.image_repository, "imageTag": dns.image_tag});
-        json_patch::merge(
-            &mut edited,
-            &json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"dns": fields}}}}),
-        );
-        let members = control_plane.members.present().filter(|members| control_plane.is_live || !members.is_empty());
-        let forecast = members
-            .zip(Kcp::read(&edited).ok())
-            .map(|(members, edited)| (members, Forecast::of_edit(&self.kcp, &edited, members, releases, now)));
-        let (mut findings, mut is_certain) = (Vec::new(), false);
-        if let Some((members, forecast)) = &forecast {
+        let patch = json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"dns": fields}}}});
+        json_patch::merge(&mut edited, &patch);
+        let mut findings = Vec::new();
+        let mut message = "editing `dns` may replace every Machine, as it does up to Cluster API v1.6.3".to_owned();
+        let mut fix = "state the release with --capi-version";
+        if let Some(members) = control_plane.members.present()
+            && (control_plane.is_live || !members.is_empty())
+            && let Ok(edited) = Kcp::read(&edited)
+        {
+            let forecast = Forecast::of_edit(&self.kcp, &edited, members, releases, now);
             if forecast.count(Fate::Kept) == forecast.total() {
                 return harmless();
             }
-            findings = rollout::machine_findings(forecast, members);
+            findings = rollout::machine_findings(&forecast, members);
             // A Machine that this edit spares may be going for another reason.
             findings.retain(|finding| finding.code != rollout::codes::MACHINE_KEPT);
-            is_certain = forecast.count(Fate::Replaced) > 0;
+            if forecast.rolls() {
+                message = format!("on Cluster API {releases}, editing `dns` replaces Machines");
+                fix = "upgrade Cluster API to v1.6.4 or later";
+            }
         }
-        let (message, fix) = match is_certain {
-            true => (
-                format!("on Cluster API {releases}, editing `dns` replaces Machines"),
-                "upgrade Cluster API to v1.6.4 or later",
-            ),
-            false => (
-                "editing `dns` may replace every Machine, as it does up to Cluster API v1.6.3".to_owned(),
-                "state the release with --capi-version",
-            ),
-        };
-        findings.push(
-            codes::MACHINES.finding(request.unless_forced(), message).with_fix(format!("{fix}, or apply with --force")),
-        );
+        let finding = codes::MACHINES.finding(request.unless_forced(), message);
+        findings.push(finding.with_fix(format!("{fix}, or apply with --force")));
         findings
     }
 }

@@ -15,9 +15,8 @@ use crate::{
 impl KcpPlanner<'_> {
     pub(crate) fn own_upgrade(&self, change: &ImageChange, dns: &DnsImage) -> Vec<Finding> {
         if self.settings.skip == Skip::Set {
-            return vec![
-                codes::SKIPPED.info("the KubeadmControlPlane's skip annotation stays, so it leaves CoreDNS alone"),
-            ];
+            let message = "the KubeadmControlPlane's skip annotation stays, so it leaves CoreDNS alone";
+            return vec![codes::SKIPPED.info(message)];
         }
         let mut findings = Vec::new();
         match self.reconcile(self.settings, &change.running) {
@@ -27,8 +26,8 @@ impl KcpPlanner<'_> {
                 return vec![self.installation(certain, &claim, self.settings, change)];
             }
             Reconcile::Fails(cause) if self.settings.skip == Skip::Unset => {
-                findings
-                    .push(codes::DRIFT.warning(format!("the KubeadmControlPlane fails on every reconcile: {cause}")));
+                let message = format!("the KubeadmControlPlane fails on every reconcile: {cause}");
+                findings.push(codes::DRIFT.warning(message));
             }
             _ => {}
         }

@@ -66,8 +66,9 @@ impl KcpPlanner<'_> {
                 return Plan { facts: plan.facts, ..self.skipped() };
             }
             // The run that left the annotation had upgraded the cluster, and not yet said so in the KCP.
-            if let Some(ImageChange { running, target, .. }) =
-                plan.facts.change.clone().filter(|change| settings.skip == Skip::Held && self.is_ahead(change))
+            if settings.skip == Skip::Held
+                && let Some(ImageChange { running, target, .. }) =
+                    plan.facts.change.clone().filter(|it| self.is_ahead(it))
             {
                 if running.repository != target.repository {
                     request.image_repository.get_or_insert(running.repository);
@@ -77,48 +78,40 @@ impl KcpPlanner<'_> {
             }
         }
         let mut findings = Vec::from_iter(wrong_cluster.into_iter().chain(self.leftover()));
-        let Some(change) =
-            plan.facts.change.clone().filter(|_| matches!(plan.status, Status::Ready | Status::UpToDate))
-        else {
+        let (Some(change), Status::Ready | Status::UpToDate) = (plan.facts.change.clone(), plan.status) else {
             plan.findings.extend(findings.into_iter().chain(self.workload_missing(&request)));
             return plan;
         };
 
-        let is_in_reach = self.is_in_reach(&request);
-        let mut dns = settings.dns();
-        if is_in_reach {
-            dns = self.dns_for(operation, &request, &change);
-            if operation == Operation::Upgrade
-                && (change.changes_image() || dns != settings.dns() || settings.skip == Skip::Held)
-            {
-                request.kubeadm_dns = Some(dns.clone());
-                request.declared =
-                    request.declared.map(|declared| Declared { next_dns: Some(dns.clone()), ..declared });
-                plan = self.plan_workload(operation, &request);
-            }
-            findings.extend(self.own_upgrade(&change, &dns));
-            let is_edit = dns != settings.dns();
-            if is_edit || change.changes_image() || self.reconcile(settings, &change.running) != Reconcile::Nothing {
-                findings.extend(self.unverified());
-            }
-            if is_edit {
-                findings.extend(self.machines(&request, &dns));
-            }
-            if let Some(finding) = self.cluster_class(&dns) {
-                findings.push(finding);
-                dns = settings.dns();
-            } else if is_edit || !plan.steps.is_empty() {
-                findings.extend(owned_by_another(&request, reference, self.kcp.raw).filter(|_| is_edit));
-                findings.extend(self.mismatch(&dns, &change.target));
-            }
-        } else {
-            findings.push(
-                codes::SKIPPED
-                    .info(format!("{reference} manages only a Deployment and a ConfigMap named {NAME}"))
-                    .naming(reference),
-            );
+        if !self.is_in_reach(&request) {
+            let message = format!("{reference} manages only a Deployment and a ConfigMap named {NAME}");
+            findings.push(codes::SKIPPED.info(message).naming(reference));
+            return self.framed(plan, &change, &settings.dns(), false, findings);
         }
-        let needs_hold = is_in_reach && (change.changes_image() || dns != settings.dns());
+        let mut dns = self.dns_for(operation, &request, &change);
+        let is_edit = dns != settings.dns();
+        if operation == Operation::Upgrade && (change.changes_image() || is_edit || settings.skip == Skip::Held) {
+            request.kubeadm_dns = Some(dns.clone());
+            request.declared = request.declared.map(|declared| Declared { next_dns: Some(dns.clone()), ..declared });
+            plan = self.plan_workload(operation, &request);
+        }
+        findings.extend(self.own_upgrade(&change, &dns));
+        if is_edit || change.changes_image() || self.reconcile(settings, &change.running) != Reconcile::Nothing {
+            findings.extend(self.unverified());
+        }
+        if is_edit {
+            findings.extend(self.machines(&request, &dns));
+        }
+        if let Some(finding) = self.cluster_class(&dns) {
+            findings.push(finding);
+            dns = settings.dns();
+        } else if is_edit || !plan.steps.is_empty() {
+            if is_edit {
+                findings.extend(owned_by_another(&request, reference, self.kcp.raw));
+            }
+            findings.extend(self.mismatch(&dns, &change.target));
+        }
+        let needs_hold = change.changes_image() || dns != settings.dns();
         self.framed(plan, &change, &dns, needs_hold, findings)
     }
 
@@ -194,11 +187,10 @@ impl KcpPlanner<'_> {
     /// A dump of the management cluster holds nothing of the workload cluster.
     fn workload_missing(&self, request: &CorednsRequest) -> Option<Finding> {
         let deployment = self.workload.raw(&Kind::DEPLOYMENT.within(NAMESPACE, &request.deployment));
-        (!self.workload.is_live() && deployment == Input::NotSupplied).then(|| {
-            coredns::codes::NOT_CHECKED
-                .info("CoreDNS runs in the workload cluster, so the management cluster's objects are not enough")
-                .with_fix("add the workload cluster's objects with -f, or read them with --workload-kubeconfig FILE")
-        })
+        let is_missing = !self.workload.is_live() && deployment == Input::NotSupplied;
+        let message = "CoreDNS runs in the workload cluster, so the management cluster's objects are not enough";
+        let fix = "add the workload cluster's objects with -f, or read them with --workload-kubeconfig FILE";
+        is_missing.then(|| coredns::codes::NOT_CHECKED.info(message).with_fix(fix))
     }
 
     /// KCP knows CoreDNS only by kubeadm's names.
@@ -223,18 +215,10 @@ impl KcpPlanner<'_> {
 
     fn leftover(&self) -> Option<Finding> {
         let (namespace, name) = (self.side.control_plane.namespace(), &self.kcp.reference.name);
-        (self.settings.skip == Skip::Held).then(|| {
-            let undo = Command::kubectl([
-                "-n",
-                namespace,
-                "annotate",
-                "kubeadmcontrolplane",
-                name,
-                &format!("{SKIP_ANNOTATION}-"),
-            ]);
-            codes::HELD
-                .warning("another run is under way, or was cut short and left the skip annotation on")
-                .with_fix(Fix::run("run the same command again; or, to give up: ", undo))
-        })
+        let removal = format!("{SKIP_ANNOTATION}-");
+        let undo = Command::kubectl(["-n", namespace, "annotate", "kubeadmcontrolplane", name, &removal]);
+        let message = "another run is under way, or was cut short and left the skip annotation on";
+        let fix = Fix::run("run the same command again; or, to give up: ", undo);
+        (self.settings.skip == Skip::Held).then(|| codes::HELD.warning(message).with_fix(fix))
     }
 }

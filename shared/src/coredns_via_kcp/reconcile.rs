@@ -28,9 +28,11 @@ pub(crate) fn reconcile(settings: DnsSettings, live: &Image, kubernetes: Version
     }
     let of_release = |(releases, rules)| match computed(settings, live, kubernetes, rules) {
         Err(cause) => Reconcile::Fails(cause),
-        Ok((image, ..)) if image == live.to_string() => Reconcile::Nothing,
-        Ok((image, from, to)) if to < from => Reconcile::Fails(format!("it computes {image}, and does not downgrade")),
-        Ok((image, from, to)) => {
+        Ok(Computed { image, .. }) if image == live.to_string() => Reconcile::Nothing,
+        Ok(Computed { image, from, to }) if to < from => {
+            Reconcile::Fails(format!("it computes {image}, and does not downgrade"))
+        }
+        Ok(Computed { image, from, to }) => {
             migration_obstacle(releases, Some(from), to).map_or(Reconcile::Installs(image), Reconcile::Fails)
         }
     };
@@ -57,16 +59,17 @@ pub(crate) fn disagreement(
             _ => runs.push((run, outcome)),
         }
     }
-    runs.iter().filter(|_| runs.len() > 1).map(|(run, outcome)| format!("{run}: {outcome}")).collect()
+    if runs.len() > 1 { runs.iter().map(|(run, outcome)| format!("{run}: {outcome}")).collect() } else { Vec::new() }
 }
 
 /// KCP's target image, the release that runs and the target's.
-fn computed(
-    settings: DnsSettings,
-    live: &Image,
-    kubernetes: Version,
-    rules: CorednsRules,
-) -> Result<(String, Version, Version), String> {
+struct Computed {
+    image: String,
+    from: Version,
+    to: Version,
+}
+
+fn computed(settings: DnsSettings, live: &Image, kubernetes: Version, rules: CorednsRules) -> Result<Computed, String> {
     let host = live.repository.split('/').next().unwrap_or_default();
     if !host.contains(['.', ':']) && host != "localhost" || host == "index.docker.io" || live.repository == "docker.io"
     {
@@ -76,7 +79,7 @@ fn computed(
     let tag = settings.tag.unwrap_or(live_tag);
     let (from, to) = (release_of(live_tag, rules)?, release_of(tag, rules)?);
 
-    let default = Kubeadm::of(kubernetes).filter(|_| rules.is_legacy && REGISTRY_MOVE.contains(&kubernetes));
+    let default = if rules.is_legacy && REGISTRY_MOVE.contains(&kubernetes) { Kubeadm::of(kubernetes) } else { None };
     let general = match settings.cluster_repository.or(default.map(|kubeadm| kubeadm.registry)) {
         Some(REGISTRY) if rules.is_legacy => {
             live.repository.strip_prefix(FROZEN_REGISTRY).map(|path| format!("{REGISTRY}{path}"))
@@ -87,14 +90,16 @@ fn computed(
     let repository = repository.strip_suffix('/').unwrap_or(repository);
     let is_nested =
         [REGISTRY, FROZEN_REGISTRY].contains(&repository) && live.name == NAME && ImageFeature::NestedName.holds(to);
-    Ok((format!("{repository}/{}{}:{tag}", if is_nested { "coredns/" } else { "" }, live.name), from, to))
+    let image = format!("{repository}/{}{}:{tag}", if is_nested { "coredns/" } else { "" }, live.name);
+    Ok(Computed { image, from, to })
 }
 
 fn release_of(tag: &str, rules: CorednsRules) -> Result<Version, String> {
     let is_semantic = || semver::Version::parse(&tag.trim_start_matches('v').replace('_', "+")).is_ok();
     let release = match tag.parse() {
         Ok(release) => (rules.is_legacy || is_semantic()).then_some(release),
-        Err(_) => Version::parse_allowing_minor(tag).ok().filter(|_| !rules.is_legacy),
+        Err(_) if rules.is_legacy => None,
+        Err(_) => Version::parse_allowing_minor(tag).ok(),
     };
     release.ok_or_else(|| format!("it cannot read a version from the tag {tag}"))
 }

@@ -89,11 +89,8 @@ impl<'a> KubeadmConfig<'a> {
             ("imageRepository", &present.image_repository, &wanted.image_repository),
             ("imageTag", &present.image_tag, &wanted.image_tag),
         ];
-        yaml::with_fields(
-            self.text,
-            "dns",
-            keys.into_iter().filter(|(_, old, new)| old != new).map(|(key, _, new)| (key, &**new)),
-        )
+        let changed = keys.into_iter().filter(|(_, old, new)| old != new);
+        yaml::with_fields(self.text, "dns", changed.map(|(key, _, new)| (key, new.as_str())))
     }
 }
 

@@ -67,19 +67,17 @@ impl Kubeadm {
         if repository == self.registry && self.has_nested_image {
             repository.push_str("/coredns");
         }
-        Image {
-            repository,
-            name: "coredns".to_owned(),
-            pin: pin.unwrap_or(Pin { tag: Some(self.tag()), digest: None }),
-        }
+        let pin = pin.unwrap_or(Pin { tag: Some(self.tag()), digest: None });
+        Image { repository, name: "coredns".to_owned(), pin }
     }
 
     /// The Corefile that this kubeadm writes, for Kubernetes 1.17 and later.
     pub fn stock_corefile(&self, kubernetes: Version, domain: &str) -> String {
         let limit = if self.coredns >= Version::new(1, 7, 0) { " {\n       max_concurrent 1000\n    }" } else { "" };
-        let uncached = match kubernetes >= Version::new(1, 32, 0) {
-            true => format!(" {{\n       disable success {domain}\n       disable denial {domain}\n    }}"),
-            false => String::new(),
+        let uncached = if kubernetes >= Version::new(1, 32, 0) {
+            format!(" {{\n       disable success {domain}\n       disable denial {domain}\n    }}")
+        } else {
+            String::new()
         };
         format!(
             ".:53 {{\n    errors\n    health {{\n       lameduck 5s\n    }}\n    ready\n    \

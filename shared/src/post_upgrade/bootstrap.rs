@@ -97,9 +97,11 @@ fn add_group(token: &Object<Token>) -> Option<Step> {
 }
 
 fn replacement(binding: &ObjectRef, steps: Vec<Step>) -> Repair {
-    let message = match steps.iter().any(|step| step.object == *binding && step.after.is_none()) {
-        true => format!("{binding} refers to the role of kubeadm 1.7"),
-        false => format!("the replacement of {binding} was cut short"),
+    let is_deleted = steps.iter().any(|step| step.object == *binding && step.after.is_none());
+    let message = if is_deleted {
+        format!("{binding} refers to the role of kubeadm 1.7")
+    } else {
+        format!("the replacement of {binding} was cut short")
     };
     Repair { grants_rights: true, ..Repair::new(message, Some(binding), steps) }
 }
@@ -131,8 +133,7 @@ pub(crate) fn cluster_info(state: &State) -> Checked {
     let to_carry: Vec<_> = old.iter().flat_map(added_rules).filter(|(rule, _)| !is_carried(rule)).collect();
 
     if rebinding.is_empty() {
-        let obsolete = old.as_ref().filter(|_| to_carry.is_empty());
-        let retire = obsolete.map(|old| delete_if_unbound(state, old)).transpose()?.flatten();
+        let retire = if to_carry.is_empty() { delete_if_unbound(state, old.as_ref())? } else { None };
         return Ok(match CLUSTER_INFO.ensure_when_named(state)? {
             Some(missing) => Some(Repair { steps: missing.steps.into_iter().chain(retire).collect(), ..missing }),
             None => retire.map(|step| Repair::new(format!("{old_reference} is left from kubeadm 1.7"), None, [step])),
@@ -148,22 +149,19 @@ pub(crate) fn cluster_info(state: &State) -> Checked {
         }
         None => {
             let content = json!({"rules": CLUSTER_INFO.rule().into_iter().chain(rules).collect::<Value>()});
-            Some(Step::create(
-                "Create the Role that opens cluster-info and no other ConfigMap",
-                &role,
-                manifest(&role, content),
-            ))
+            let description = "Create the Role that opens cluster-info and no other ConfigMap";
+            Some(Step::create(description, &role, manifest(&role, content)))
         }
     };
-    let retire = old.as_ref().map(|old| delete_if_unbound(state, old)).transpose()?.flatten();
+    let retire = delete_if_unbound(state, old.as_ref())?;
     Ok(Some(replacement(&binding, prepare.into_iter().chain(rebinding).chain(retire).collect())))
 }
 
-fn delete_if_unbound(state: &State, role: &Object<Role>) -> Result<Option<Step>, Gap> {
+fn delete_if_unbound(state: &State, role: Option<&Object<Role>>) -> Result<Option<Step>, Gap> {
+    let Some(role) = role else { return Ok(None) };
     let namespace = role.reference.namespace.clone();
     let bindings = state.list::<Binding>(&Selection { namespace, ..Selection::all(Kind::ROLE_BINDING) })?;
-    let is_used = bindings
-        .iter()
-        .any(|other| other.reference.name != CLUSTER_INFO.name && other.view.role_ref.name == role.reference.name);
+    let mut others = bindings.iter().filter(|binding| binding.reference.name != CLUSTER_INFO.name);
+    let is_used = others.any(|other| other.view.role_ref.name == role.reference.name);
     Ok((!is_used).then(|| Step::delete("Delete the Role of kubeadm 1.7", &role.reference, role.raw)))
 }

@@ -1,5 +1,6 @@
 //! What has gone out of date in `kubeadm-config`, and in the KCP that it is written from.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{
@@ -11,14 +12,14 @@ use crate::{
     hint::Fix,
     kubeadm::{FROZEN_REGISTRY, FeatureGate, Kubeadm, KubeadmConfig, REGISTRY, removed_gates},
     kubernetes::{ConfigMap, Edit, ObjectRef, path},
-    plan::{Finding, Severity, Step},
+    plan::{Finding, Step},
     version::Version,
     yaml,
 };
 
 fn refusal(holder: &ObjectRef, gates: &[(&FeatureGate, &Value)]) -> String {
-    let names: Vec<_> = gates.iter().map(|(gate, _)| format!("{} from 1.{}", gate.name, gate.removed.minor)).collect();
-    format!("kubeadm refuses the feature gates of {holder}: {}", names.join(", "))
+    let names = gates.iter().map(|(gate, _)| format!("{} from 1.{}", gate.name, gate.removed.minor)).join(", ");
+    format!("kubeadm refuses the feature gates of {holder}: {names}")
 }
 
 /// An earlier kubeadm takes the new registry for a mirror, and computes a wrong image for CoreDNS.
@@ -79,12 +80,10 @@ pub(crate) fn feature_gates(state: &State) -> Checked {
     let message = refusal(&KubeadmConfig::reference(), &gates);
     let mut repair = edited(&config, text, message, "Remove those feature gates");
     repair.precedes_upgrade = state.target > state.running;
-    Ok(Some(match gates.iter().find(takes_effect) {
-        Some((gate, value)) => {
-            repair.only_when_named(format!("{}={value} still has an effect on {}", gate.name, state.running))
-        }
-        None => repair,
-    }))
+    if let Some((gate, value)) = gates.iter().find(takes_effect) {
+        repair = repair.only_when_named(format!("{}={value} still has an effect on {}", gate.name, state.running));
+    }
+    Ok(Some(repair))
 }
 
 /// A change to a KCP's configuration replaces its Machines, so it is never a step. It is best made
@@ -101,7 +100,7 @@ pub(crate) fn of_control_plane(reference: &ObjectRef, kcp: &Value, target: Versi
     let gates = removed_gates(configuration, target);
     if !gates.is_empty() {
         let unset = Value::from_iter(gates.iter().map(|(gate, _)| (gate.name, Value::Null)));
-        let finding = codes::FEATURE_GATES.finding(Severity::Warning, refusal(reference, &gates));
+        let finding = codes::FEATURE_GATES.warning(refusal(reference, &gates));
         findings.push(finding.with_fix(fix(json!({"featureGates": unset}))).naming(reference));
     }
     if has_frozen_registry(configuration, target) {

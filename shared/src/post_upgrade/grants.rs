@@ -61,7 +61,7 @@ pub(crate) const CSR_APPROVAL: Grant = Grant {
     is_for_joining: false,
 };
 
-const CERTIFICATE_ROTATION: Grant = Grant {
+pub(crate) const CERTIFICATE_ROTATION: Grant = Grant {
     name: "kubeadm:node-autoapprove-certificate-rotation",
     namespace: None,
     role: Role::BuiltIn("system:certificates.k8s.io:certificatesigningrequests:selfnodeclient"),
@@ -137,13 +137,12 @@ const KUBELET_CLIENT_SINCE: [Version; 4] =
     [Version::new(1, 33, 12), Version::new(1, 34, 8), Version::new(1, 35, 5), Version::new(1, 36, 1)];
 
 pub(crate) fn manifest(reference: &ObjectRef, content: Value) -> Value {
-    let mut manifest = json!({"apiVersion": reference.kind.api_version, "kind": reference.kind.kind});
-    manifest["metadata"] = json!({"name": reference.name, "namespace": reference.namespace});
+    let metadata = json!({"name": reference.name, "namespace": reference.namespace});
+    let identity = json!({"apiVersion": reference.kind.api_version, "kind": reference.kind.kind, "metadata": metadata});
     // Merging into nothing drops the nulls.
     let mut whole = json!({});
-    for part in [&manifest, &content] {
-        json_patch::merge(&mut whole, part);
-    }
+    json_patch::merge(&mut whole, &identity);
+    json_patch::merge(&mut whole, &content);
     whole
 }
 
@@ -231,11 +230,8 @@ impl Grant {
             Some(_) => ("is missing".to_owned(), &role),
         };
         let message = format!("{object} {fault}, so {}", self.without);
-        let repair = Repair {
-            grants_rights: true,
-            stops_joining: self.is_for_joining,
-            ..Repair::new(message, Some(object), steps)
-        };
+        let repair = Repair::new(message, Some(object), steps);
+        let repair = Repair { grants_rights: true, stops_joining: self.is_for_joining, ..repair };
         // No kubeadm ever wrote half of a grant.
         Ok(Some(if binding.is_some() { repair.only_when_named(HARDENING) } else { repair }))
     }
@@ -248,19 +244,13 @@ impl Grant {
     /// For one that gives join tokens more, which is unwelcome where joining by token was turned off.
     pub(crate) fn ensure_for_tokens(&self, state: &State) -> Checked {
         let Some(repair) = self.ensure(state)? else { return Ok(None) };
-        Ok(Some(match state.exists(&KUBELET_BOOTSTRAP.binding())? {
-            true => repair,
-            false => repair.only_when_named("joining by token seems to be turned off"),
+        let joins_by_token = state.exists(&KUBELET_BOOTSTRAP.binding())?;
+        Ok(Some(if joins_by_token {
+            repair
+        } else {
+            repair.only_when_named("joining by token seems to be turned off")
         }))
     }
-}
-
-pub(crate) fn kubelet_bootstrap(state: &State) -> Checked {
-    KUBELET_BOOTSTRAP.ensure_when_named(state)
-}
-
-pub(crate) fn certificate_rotation(state: &State) -> Checked {
-    CERTIFICATE_ROTATION.ensure_when_named(state)
 }
 
 pub(crate) fn config_access(state: &State) -> Checked {
@@ -274,11 +264,11 @@ pub(crate) fn get_nodes(state: &State) -> Checked {
 }
 
 pub(crate) fn cluster_admins(state: &State) -> Checked {
-    match state.crosses(Version::new(1, 29, 0)) {
-        true => Ok(CLUSTER_ADMINS.ensure(state)?.map(|repair| Repair { precedes_upgrade: true, ..repair })),
-        // Deleting it is how a leaked admin.conf is revoked.
-        false => CLUSTER_ADMINS.ensure_when_named(state),
+    if state.crosses(Version::new(1, 29, 0)) {
+        return Ok(CLUSTER_ADMINS.ensure(state)?.map(|repair| Repair { precedes_upgrade: true, ..repair }));
     }
+    // Deleting it is how a leaked admin.conf is revoked.
+    CLUSTER_ADMINS.ensure_when_named(state)
 }
 
 pub(crate) fn kubelet_client(state: &State) -> Checked {

@@ -1,5 +1,6 @@
 //! The move from one `kubelet-config-1.x` for each minor to a single `kubelet-config`.
 
+use itertools::Itertools;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -11,8 +12,8 @@ use super::{
 use crate::{
     kubeadm::NAMESPACE,
     kubernetes::{
-        ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap, Gap, Kind, Object, ObjectRef, Selection,
-        every_node,
+        ClusterRole as Role, ClusterRoleBinding as Binding, ConfigMap, Gap, Kind, Object, ObjectRef, PolicyRule,
+        Selection, every_node,
     },
     plan::Step,
     text::some_of,
@@ -54,11 +55,8 @@ pub(crate) fn unversioned(state: &State) -> Checked {
 
     // kubeadm tells an edited configuration from its own by an annotation.
     let content = json!({"metadata": {"annotations": newest.raw["metadata"]["annotations"]}, "data": newest.view.data});
-    let copy = Step::create(
-        format!("Copy {} to the new name", newest.reference.name),
-        &reference(),
-        manifest(&reference(), content),
-    );
+    let description = format!("Copy {} to the new name", newest.reference.name);
+    let copy = Step::create(description, &reference(), manifest(&reference(), content));
     let message = format!("{} is missing, and kubeadm reads no other from 1.25", reference());
     let mut repair = Repair::new(message, Some(&reference()), [copy]);
     if let Some(access) = access?.filter(|access| !access.steps.is_empty()) {
@@ -67,10 +65,10 @@ pub(crate) fn unversioned(state: &State) -> Checked {
     }
     repair.precedes_upgrade = state.crosses(Version::new(1, 25, 0));
     repair.stops_joining = state.target.minor_release() > UNVERSIONED;
-    Ok(Some(match state.target.minor_release() == UNVERSIONED {
-        true => repair.only_when_named("1.24 may still be set to use the old name"),
-        false => repair,
-    }))
+    if state.target.minor_release() == UNVERSIONED {
+        repair = repair.only_when_named("1.24 may still be set to use the old name");
+    }
+    Ok(Some(repair))
 }
 
 fn deletions<'a, View>(objects: &'a [&Object<View>]) -> impl Iterator<Item = Step> + 'a {
@@ -93,15 +91,11 @@ fn additions(
     }
     for Object { reference, view, .. } in roles {
         let own = [reference.name.trim_start_matches("kubeadm:")];
-        let added = view
-            .rules
-            .iter()
-            .filter(|rule| rule.verbs != ["get"] || rule.resources != ["configmaps"] || rule.resource_names != own);
-        lines.extend(
-            added.map(|rule| {
-                format!("{reference} also allows {} on {}", rule.verbs.join(", "), rule.resources.join(", "))
-            }),
-        );
+        for PolicyRule { verbs, resources, resource_names, .. } in &view.rules {
+            if *verbs != ["get"] || *resources != ["configmaps"] || *resource_names != own {
+                lines.push(format!("{reference} also allows {} on {}", verbs.join(", "), resources.join(", ")));
+            }
+        }
     }
     for Object { reference, view, .. } in config_maps {
         let added = view.data.keys().chain(view.binary_data.keys()).filter(|key| *key != "kubelet");
@@ -111,18 +105,12 @@ fn additions(
 }
 
 pub(crate) fn leftovers(state: &State) -> Checked {
-    let (config_maps, roles, bindings) = (
-        old_config_maps(state),
-        state.in_kube_system::<Role>(Kind::ROLE),
-        state.in_kube_system::<Binding>(Kind::ROLE_BINDING),
-    );
+    let config_maps = old_config_maps(state);
+    let roles = state.list::<Role>(&Selection::all(Kind::ROLE).within(NAMESPACE));
+    let bindings = state.list::<Binding>(&Selection::all(Kind::ROLE_BINDING).within(NAMESPACE));
     let (config_maps, roles, bindings) = (config_maps?, roles?, bindings?);
-    let is_old = |name: &str| minor_in(name, KUBELET_CONFIG.name).is_some();
-    let is_borrowed = |role: &&Object<Role>| {
-        bindings
-            .iter()
-            .any(|binding| binding.view.role_ref.name == role.reference.name && !is_old(&binding.reference.name))
-    };
+    let others = || bindings.iter().filter(|binding| minor_in(&binding.reference.name, KUBELET_CONFIG.name).is_none());
+    let is_borrowed = |role: &Object<Role>| others().any(|binding| binding.view.role_ref.name == role.reference.name);
     let old_bindings: Vec<_> = versioned(&bindings, KUBELET_CONFIG.name).collect();
     let old_roles: Vec<_> = versioned(&roles, KUBELET_CONFIG.name).filter(|role| !is_borrowed(role)).collect();
     let old_config_maps: Vec<_> = config_maps.iter().collect();
@@ -132,10 +120,8 @@ pub(crate) fn leftovers(state: &State) -> Checked {
         return Ok(None);
     }
 
-    let mut names: Vec<_> = steps.iter().map(|step| step.object.name.trim_start_matches("kubeadm:")).collect();
-    names.sort_unstable();
-    names.dedup();
-    let mut repair = Repair::new(format!("left from before 1.24: {}", some_of(names)), None, steps.clone());
+    let names = steps.iter().map(|step| step.object.name.trim_start_matches("kubeadm:")).sorted().dedup();
+    let mut repair = Repair::new(format!("left from before 1.24: {}", some_of(names)), None, steps);
     repair.details = additions(&old_bindings, &old_roles, &old_config_maps);
     let nodes = state.list(&every_node())?;
     if !state.exists(&reference())? || KUBELET_CONFIG.ensure(state)?.is_some() {

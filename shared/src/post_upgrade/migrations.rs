@@ -52,9 +52,9 @@ const fn tidy(code: Code, gate: Gate, check: fn(&State) -> Checked) -> Migration
 /// In the order of their steps. Each check sees the objects as the earlier migrations leave them.
 pub const MIGRATIONS: &[Migration] = &[
     repair(codes::TOKEN_GROUPS, after(8), bootstrap::token_groups),
-    repair(codes::KUBELET_BOOTSTRAP, after(8), grants::kubelet_bootstrap),
+    repair(codes::KUBELET_BOOTSTRAP, after(8), |state| grants::KUBELET_BOOTSTRAP.ensure_when_named(state)),
     repair(codes::CSR_APPROVAL, after(8), bootstrap::csr_approval),
-    repair(codes::CERTIFICATE_ROTATION, after(8), grants::certificate_rotation),
+    repair(codes::CERTIFICATE_ROTATION, after(8), |state| grants::CERTIFICATE_ROTATION.ensure_when_named(state)),
     repair(codes::CLUSTER_INFO, after(8), bootstrap::cluster_info),
     repair(codes::CONFIG_ACCESS, before(12), grants::config_access),
     repair(codes::GET_NODES, before(18), grants::get_nodes),

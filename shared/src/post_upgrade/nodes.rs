@@ -1,5 +1,6 @@
 //! The renaming of the control plane's label and taint from `master` to `control-plane`.
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -39,10 +40,8 @@ fn labelled<'a>(state: &State<'a>, label: &str) -> Result<Vec<Object<'a, Node>>,
 /// Two selections, so that a large cluster's workers are not read.
 pub(crate) fn control_plane<'a>(state: &State<'a>) -> Result<Vec<Object<'a, Node>>, Gap> {
     let (old, new) = (labelled(state, MASTER), labelled(state, CONTROL_PLANE));
-    let mut nodes: Vec<_> = old?.into_iter().chain(new?).collect();
-    nodes.sort_by(|one, other| one.reference.cmp(&other.reference));
-    nodes.dedup_by(|one, other| one.reference == other.reference);
-    Ok(nodes)
+    let nodes = old?.into_iter().chain(new?).unique_by(|node| node.reference.clone());
+    Ok(nodes.sorted_by_key(|node| node.reference.clone()).collect())
 }
 
 /// The names of those whose kubelet, and so most likely whose kubeadm, is older than `version`.
@@ -104,9 +103,10 @@ pub(crate) fn master_label(state: &State) -> Checked {
 
 pub(crate) fn master_taint(state: &State) -> Checked {
     let replaces = state.running >= MASTER_TAINT_REMOVED;
-    let (fault, description) = match replaces {
-        true => (format!("the taint {MASTER}, which kubeadm dropped in 1.25"), "Replace the master taint"),
-        false => (format!("the `master` taint and not {CONTROL_PLANE}"), "Add the control-plane taint"),
+    let (fault, description) = if replaces {
+        (format!("the taint {MASTER}, which kubeadm dropped in 1.25"), "Replace the master taint")
+    } else {
+        (format!("the `master` taint and not {CONTROL_PLANE}"), "Add the control-plane taint")
     };
     let is_kubeadms = |taint: &Taint, key: &str| taint.key == key && taint.effect == "NoSchedule";
     let old = |node: &Object<Node>| {
@@ -122,7 +122,7 @@ pub(crate) fn master_taint(state: &State) -> Checked {
             if lacks_new(node) {
                 edit.append(&path!["spec", "taints"], json!({"key": CONTROL_PLANE, "effect": "NoSchedule"}));
             }
-            if let Some(index) = old(node).filter(|_| replaces) {
+            if replaces && let Some(index) = old(node) {
                 edit.remove(&path!["spec", "taints", index]);
             }
         })
@@ -152,8 +152,11 @@ fn tolerates_only_master(pod: &Value) -> bool {
 
 /// A line for each workload whose pod template is affected.
 fn stranded(state: &State, how: &str, is_affected: fn(&Value) -> bool) -> Vec<String> {
+    if !state.request.lists_workloads {
+        return Vec::new();
+    }
     let mut lines = Vec::new();
-    for kind in WORKLOADS.into_iter().filter(|_| state.request.lists_workloads) {
+    for kind in WORKLOADS {
         match state.list::<serde::de::IgnoredAny>(&Selection::all(kind).keeping(PLACEMENT)) {
             Ok(workloads) => {
                 let affected =

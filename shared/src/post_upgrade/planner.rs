@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -61,7 +62,7 @@ struct Draft {
     entries: Vec<Entry>,
     findings: Vec<Finding>,
     steps: Vec<Step>,
-    gaps: Vec<(&'static str, Gap)>,
+    gaps: Vec<Gap>,
 }
 
 pub(crate) fn running_version(snapshot: &Snapshot) -> Option<Version> {
@@ -69,7 +70,7 @@ pub(crate) fn running_version(snapshot: &Snapshot) -> Option<Version> {
 }
 
 pub fn plan(snapshot: &Snapshot, request: &RepairRequest) -> Plan<Option<RepairFacts>> {
-    let running = running_version(snapshot).or(request.kubernetes.filter(|_| !snapshot.is_live()));
+    let running = running_version(snapshot).or(if snapshot.is_live() { None } else { request.kubernetes });
     let version = running.unwrap_or(Version::new(1, 99, 0));
     let target = request.kubernetes.map_or(version, |wanted| wanted.max(version));
     let as_stored = State { snapshot, request, planned: &BTreeMap::new(), running: version, target };
@@ -85,26 +86,21 @@ pub fn plan(snapshot: &Snapshot, request: &RepairRequest) -> Plan<Option<RepairF
     let marks = [KubeadmConfig::reference(), KUBELET_BOOTSTRAP.binding(), CSR_APPROVAL.binding()];
     let marks = marks.map(|mark| as_stored.exists(&mark));
     if !marks.contains(&Ok(true)) {
-        return match marks.into_iter().find_map(Result::err) {
-            Some(gap) => {
-                Plan::unknown(SUBJECT, "Cannot tell whether kubeadm made this cluster", vec![not_checked(gap)])
-            }
-            None => {
-                let finding = codes::NOT_KUBEADM.info("the cluster has neither kubeadm-config nor kubeadm's bindings");
-                Plan::skipped(SUBJECT, "kubeadm did not make this cluster", vec![finding])
-            }
-        };
+        if let Some(gap) = marks.into_iter().find_map(Result::err) {
+            return unknown("Cannot tell whether kubeadm made this cluster", gap);
+        }
+        let finding = codes::NOT_KUBEADM.info("the cluster has neither kubeadm-config nor kubeadm's bindings");
+        return Plan::skipped(SUBJECT, "kubeadm did not make this cluster", vec![finding]);
     }
     if running.is_none() {
-        let gap =
-            Gap::new("neither the API server nor kubeadm-config gives a version", "pass --kubernetes-version with -f");
-        return Plan::unknown(SUBJECT, "Cannot tell which Kubernetes runs", vec![not_checked(gap)]);
+        let reason = "neither the API server nor kubeadm-config gives a version";
+        return unknown("Cannot tell which Kubernetes runs", Gap::new(reason, "pass --kubernetes-version with -f"));
     }
     draft.finish(&as_stored)
 }
 
-fn not_checked(gap: Gap) -> Finding {
-    codes::NOT_CHECKED.warning(gap.reason).with_fix(gap.remedy)
+fn unknown(summary: &str, gap: Gap) -> Plan<Option<RepairFacts>> {
+    Plan::unknown(SUBJECT, summary, vec![codes::NOT_CHECKED.warning(gap.reason).with_fix(gap.remedy)])
 }
 
 impl Draft {
@@ -119,17 +115,13 @@ impl Draft {
                 && matches!(migration.gate, Gate::After(_) if needed <= state.target)
                 && matches!((migration.check)(&upgraded), Ok(Some(_)))
         };
-        let mut entry = Entry {
-            name: migration.name(),
-            state: Standing::Later,
-            grants_rights: false,
-            precedes_upgrade: false,
-            fix: None,
-        };
+        let name = migration.name();
+        let mut entry =
+            Entry { name, state: Standing::Later, grants_rights: false, precedes_upgrade: false, fix: None };
         match now {
             Ok(None) if is_due_later() => {}
             Ok(None) if !state.request.only.is_empty() && (needed > state.target || !is_safe) => {
-                let message = format!("{} does not apply before Kubernetes 1.{}", migration.name(), needed.minor);
+                let message = format!("{name} does not apply before Kubernetes 1.{}", needed.minor);
                 return self.findings.push(codes::LATER.info(message));
             }
             Ok(None) => return,
@@ -143,15 +135,15 @@ impl Draft {
             }
             Err(gap) => {
                 entry.state = Standing::NotChecked;
-                self.gaps.push((migration.name(), gap));
+                self.gaps.push(gap);
             }
         }
         self.entries.push(entry);
     }
 
     fn decide(&mut self, migration: &Migration, mut repair: Repair, as_stored: &State) -> (Standing, Option<Fix>) {
-        let stored = repair.steps.iter().filter_map(|step| step.before.as_ref().filter(|_| !step.bookkeeping));
-        if let Some(owner) = stored.into_iter().find_map(owner::of) {
+        let mut stored = repair.steps.iter().filter(|step| !step.bookkeeping).flat_map(|step| &step.before);
+        if let Some(owner) = stored.find_map(owner::of) {
             repair = repair.only_when_named(format!("{} would undo it; change {} instead", owner.tool, owner.source));
         }
         let RepairRequest { only, control_plane, .. } = as_stored.request;
@@ -203,19 +195,17 @@ impl Draft {
 
     fn finish(mut self, state: &State) -> Plan<Option<RepairFacts>> {
         let State { running, target, request, .. } = *state;
-        let of_kcp =
-            request.control_plane.map(|(reference, kcp)| configuration::of_control_plane(reference, kcp, target));
-        self.findings.extend(of_kcp.into_iter().flatten());
+        if let Some((reference, kcp)) = request.control_plane {
+            self.findings.extend(configuration::of_control_plane(reference, kcp, target));
+        }
         let later = self.named(Standing::Later);
         if !later.is_empty() {
             let message = format!("not safe on {running}, and due on {target}: {}", later.join(", "));
             self.findings.push(codes::LATER.info(message).with_fix("plan again after the upgrade"));
         }
-        if let Some((_, first)) = self.gaps.first() {
+        if let Some(first) = self.gaps.first() {
             let message = format!("not checked: {}", some_of(self.named(Standing::NotChecked)));
-            let mut reasons: Vec<_> = self.gaps.iter().map(|(_, gap)| gap.reason.clone()).collect();
-            reasons.sort();
-            reasons.dedup();
+            let reasons = self.gaps.iter().map(|gap| gap.reason.clone()).sorted().dedup();
             let fix = if state.snapshot.is_live() { first.remedy.clone() } else { export_whole_lists() };
             self.findings.push(codes::NOT_CHECKED.warning(message).with_details(reasons).with_fix(fix));
         }
@@ -231,9 +221,10 @@ impl Draft {
         let others =
             [(Standing::Held, "held back"), (Standing::Stopped, "stopped"), (Standing::NotChecked, "not checked")];
         for (standing, words) in others {
-            summary.extend(
-                Some(self.named(standing).len()).filter(|count| *count > 0).map(|count| format!(", {count} {words}")),
-            );
+            let count = self.named(standing).len();
+            if count > 0 {
+                summary += &format!(", {count} {words}");
+            }
         }
         let versions = if target > running { format!("{running} → {target}") } else { running.to_string() };
 
@@ -242,10 +233,8 @@ impl Draft {
         if plan.status == Status::UpToDate && !self.gaps.is_empty() {
             plan.status = Status::Unknown;
         }
-        Plan {
-            facts: Some(RepairFacts { running_version: running, target_version: target, migrations: self.entries }),
-            ..plan
-        }
+        plan.facts = Some(RepairFacts { running_version: running, target_version: target, migrations: self.entries });
+        plan
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::RepairRequest;
 use crate::{
-    kubeadm::{KubeadmConfig, NAMESPACE},
+    kubeadm::KubeadmConfig,
     kubernetes::{Gap, Input, Kind, Object, ObjectRef, Selection, Snapshot, view_of},
     plan::{Finding, Step},
     version::Version,
@@ -16,6 +16,7 @@ use crate::{
 /// `None` means that nothing is due.
 pub(crate) type Checked = Result<Option<Repair>, Gap>;
 
+#[derive(Default)]
 pub(crate) struct Repair {
     /// What is wrong, in one line.
     pub message: String,
@@ -32,8 +33,9 @@ pub(crate) struct Repair {
     pub stops_joining: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Consent {
+    #[default]
     Implied,
     /// Applied only when named, for this reason.
     Needed(String),
@@ -51,17 +53,7 @@ impl Repair {
         object: Option<&ObjectRef>,
         steps: impl IntoIterator<Item = Step>,
     ) -> Self {
-        Self {
-            message: message.into(),
-            object: object.cloned(),
-            details: Vec::new(),
-            steps: steps.into_iter().collect(),
-            consent: Consent::Implied,
-            consequences: Vec::new(),
-            grants_rights: false,
-            precedes_upgrade: false,
-            stops_joining: false,
-        }
+        Self { message: message.into(), object: object.cloned(), steps: Vec::from_iter(steps), ..Self::default() }
     }
 
     pub(crate) fn only_when_named(mut self, reason: impl Into<String>) -> Self {
@@ -99,6 +91,11 @@ fn known<T>(input: Input<T>, what: impl std::fmt::Display) -> Result<Option<T>, 
     input.gap(what).map_or(Ok(input.into_present()), Err)
 }
 
+fn viewed<'a, View: Deserialize<'a>>(reference: ObjectRef, raw: &'a Value) -> Result<Option<Object<'a, View>>, Gap> {
+    let view = known(view_of(raw).map_or_else(Input::Unreadable, Input::Present), &reference)?;
+    Ok(view.map(|view| Object { reference, raw, view }))
+}
+
 impl<'a> State<'a> {
     fn raw(&self, wanted: &ObjectRef) -> Input<&'a Value> {
         if let Some(planned) = self.planned.get(wanted) {
@@ -112,11 +109,8 @@ impl<'a> State<'a> {
     }
 
     pub(crate) fn get<View: Deserialize<'a>>(&self, wanted: &ObjectRef) -> Result<Option<Object<'a, View>>, Gap> {
-        let object = self.raw(wanted).and_then(|raw| match view_of(raw) {
-            Ok(view) => Input::Present(Object { reference: wanted.clone(), raw, view }),
-            Err(reason) => Input::Unreadable(reason),
-        });
-        known(object, wanted)
+        let Some(raw) = known(self.raw(wanted), wanted)? else { return Ok(None) };
+        viewed(wanted.clone(), raw)
     }
 
     pub(crate) fn exists(&self, wanted: &ObjectRef) -> Result<bool, Gap> {
@@ -131,14 +125,9 @@ impl<'a> State<'a> {
             let namespace = selection.namespace.clone().or(namespace);
             let reference = ObjectRef { kind: selection.kind.clone(), namespace, name };
             let Some(raw) = self.planned.get(&reference).map_or(Some(stored), Option::as_ref) else { continue };
-            let view = known(view_of(raw).map_or_else(Input::Unreadable, Input::Present), &reference)?;
-            objects.extend(view.map(|view| Object { reference, raw, view }));
+            objects.extend(viewed(reference, raw)?);
         }
         Ok(objects)
-    }
-
-    pub(crate) fn in_kube_system<View: Deserialize<'a>>(&self, kind: Kind) -> Result<Vec<Object<'a, View>>, Gap> {
-        self.list(&Selection::all(kind).within(NAMESPACE))
     }
 
     pub(crate) fn kubeadm_config(&self) -> Result<Option<KubeadmConfig<'a>>, Gap> {

@@ -1,5 +1,7 @@
 //! What no one subject's plan calls an error, and yet stops an upgrade. To add a check, declare its code,
-//! write its function, and give it a row.
+//! write its function, and call it from `run_checks`.
+
+use itertools::Itertools;
 
 use super::{ReadinessRequest, codes};
 use crate::{
@@ -32,38 +34,25 @@ pub(crate) struct Surveyed<'a> {
     pub coredns: Plan<CorednsFacts>,
 }
 
-enum When {
-    Always,
-    /// The upgrade is yet to be started.
-    Upgrading,
-    /// Also if a KCP has begun it, since these stall it midway.
-    BelowTarget,
-    /// CoreDNS's pods will be drained, by an upgrade or by any rollout.
-    MovingPods,
-}
-
-type Check = fn(&Surveyed, Version) -> Vec<Finding>;
-
-const CHECKS: &[(When, Check)] = &[
-    (When::Always, past_target),
-    (When::Upgrading, skipped_minor),
-    (When::Upgrading, |cluster, target| Vec::from_iter(stock_corefile(cluster, target))),
-    (When::BelowTarget, old_kubelets),
-    (When::BelowTarget, undecided_migrations),
-    (When::BelowTarget, refused_gates),
-    (When::MovingPods, broken_corefile),
-];
-
 impl Surveyed<'_> {
     pub(crate) fn run_checks(&self) -> Vec<Finding> {
         let Some(target) = self.target else { return Vec::new() };
-        let due = CHECKS.iter().filter(|(when, _)| match when {
-            When::Always => true,
-            When::Upgrading => self.upgrade.is_some(),
-            When::BelowTarget => self.running.is_some_and(|running| running < target),
-            When::MovingPods => self.upgrade.is_some() || self.replaces_machines,
-        });
-        due.flat_map(|(_, check)| check(self, target)).collect()
+        let mut findings = Vec::from_iter(past_target(self));
+        if self.upgrade.is_some() {
+            findings.extend(skipped_minor(self, target));
+            findings.extend(stock_corefile(self, target));
+        }
+        // Also if a KCP has begun the upgrade, since these stall it midway.
+        if self.running.is_some_and(|running| running < target) {
+            findings.extend(old_kubelets(self, target));
+            findings.extend(undecided_migrations(self));
+            findings.extend(refused_gates(self));
+        }
+        // CoreDNS's pods will be drained, by an upgrade or by any rollout.
+        if self.upgrade.is_some() || self.replaces_machines {
+            findings.extend(broken_corefile(self));
+        }
+        findings
     }
 
     pub(crate) fn kcp(&self) -> Option<&ObjectRef> {
@@ -75,22 +64,17 @@ impl Surveyed<'_> {
     }
 }
 
-fn past_target(cluster: &Surveyed, _: Version) -> Vec<Finding> {
-    match (cluster.present, cluster.request.kubernetes) {
-        (Some(present), Some((wanted, _))) if wanted < present => {
-            vec![codes::PAST_TARGET.info(format!("Kubernetes {present} is newer than {wanted}"))]
-        }
-        _ => Vec::new(),
-    }
+fn past_target(cluster: &Surveyed) -> Option<Finding> {
+    let (present, (wanted, _)) = (cluster.present?, cluster.request.kubernetes?);
+    (wanted < present).then(|| codes::PAST_TARGET.info(format!("Kubernetes {present} is newer than {wanted}")))
 }
 
 /// Under a KCP, the rollout plan has this rule.
-fn skipped_minor(cluster: &Surveyed, target: Version) -> Vec<Finding> {
-    let (None, Some(running)) = (cluster.control_plane, cluster.running) else { return Vec::new() };
-    Vec::from_iter(running.minor_skipped_by(target).map(|next| {
-        let finding = codes::SKIPS_MINOR.error(format!("Kubernetes {running} → {target} skips a minor release"));
-        finding.with_fix(format!("go to {}.{} first", next.major, next.minor))
-    }))
+fn skipped_minor(cluster: &Surveyed, target: Version) -> Option<Finding> {
+    let (None, Some(running)) = (cluster.control_plane, cluster.running) else { return None };
+    let next = running.minor_skipped_by(target)?;
+    let finding = codes::SKIPS_MINOR.error(format!("Kubernetes {running} → {target} skips a minor release"));
+    Some(finding.with_fix(format!("go to {}.{} first", next.major, next.minor)))
 }
 
 fn stock_corefile(cluster: &Surveyed, target: Version) -> Option<Finding> {
@@ -104,8 +88,7 @@ fn stock_corefile(cluster: &Surveyed, target: Version) -> Option<Finding> {
     let kubeadm = Kubeadm::of(target)?;
     let stock = kubeadm.stock_corefile(target, "cluster.local");
     let faults = check(&stock, &Context::new(knowledge, pinned)).findings.into_iter().filter(Finding::is_error);
-    let mut faults: Vec<_> = faults.map(|fault| fault.message).collect();
-    faults.dedup();
+    let faults = faults.map(|fault| fault.message).dedup().collect_vec();
     let finding = if faults.is_empty() {
         return None;
     } else if cluster.control_plane.is_some() {
@@ -127,22 +110,20 @@ fn stock_corefile(cluster: &Surveyed, target: Version) -> Option<Finding> {
 }
 
 /// A kubelet may be three minors behind the API server, or two if it is older than 1.25.
-fn old_kubelets(cluster: &Surveyed, target: Version) -> Vec<Finding> {
+fn old_kubelets(cluster: &Surveyed, target: Version) -> Option<Finding> {
     let nodes = cluster.snapshot.raw_list(&every_node()).into_present().unwrap_or_default();
     let names = some_of(nodes.into_iter().filter_map(|node| {
         let kubelet = kubelet_version(node)?;
         let (name, allowed) = (node["metadata"]["name"].as_str()?, if kubelet.minor < 25 { 2 } else { 3 });
         (target.minor.saturating_sub(kubelet.minor) > allowed).then(|| format!("{name} ({kubelet})"))
     }));
-    if names.is_empty() {
-        return Vec::new();
-    }
+
     let finding = codes::KUBELET_SKEW.error(format!("Kubernetes {target} does not support the kubelets of {names}"));
-    vec![finding.with_fix("upgrade those Nodes first")]
+    (!names.is_empty()).then(|| finding.with_fix("upgrade those Nodes first"))
 }
 
 /// Migrations that the upgrade needs, and that `post-upgrade-apply` will not make unasked.
-fn undecided_migrations(cluster: &Surveyed, _: Version) -> Vec<Finding> {
+fn undecided_migrations(cluster: &Surveyed) -> Vec<Finding> {
     let undecided = cluster.migrations().filter(|entry| entry.precedes_upgrade && entry.state != Standing::Planned);
     let finding = |entry: &Entry| Finding {
         fix: entry.fix.clone(),
@@ -152,7 +133,7 @@ fn undecided_migrations(cluster: &Surveyed, _: Version) -> Vec<Finding> {
 }
 
 /// The KCP's own gates are no step of any plan, and would stop its first new Machine from joining.
-fn refused_gates(cluster: &Surveyed, _: Version) -> Vec<Finding> {
+fn refused_gates(cluster: &Surveyed) -> Vec<Finding> {
     let refused = cluster.repairs.findings.iter().filter(|finding| {
         finding.code == post_upgrade::codes::FEATURE_GATES && finding.object.as_ref() == cluster.kcp()
     });
@@ -160,15 +141,12 @@ fn refused_gates(cluster: &Surveyed, _: Version) -> Vec<Finding> {
 }
 
 /// The CoreDNS plan only warns of this, as long as it restarts no pod itself.
-fn broken_corefile(cluster: &Surveyed, _: Version) -> Vec<Finding> {
+fn broken_corefile(cluster: &Surveyed) -> Option<Finding> {
     if cluster.coredns.status == Status::Blocked || !cluster.coredns.facts.keeps_image() {
-        return Vec::new();
+        return None;
     }
     let stored = coredns::plan::check(cluster.snapshot, &CorednsRequest::new(cluster.request.knowledge));
-    let fault =
-        stored.findings.iter().find(|finding| finding.is_error() && finding.code != coredns::codes::NOT_CHECKED);
-    Vec::from_iter(fault.map(|fault| {
-        let message = format!("the upgrade moves CoreDNS's pods, and no new one would serve: {}", fault.message);
-        codes::BROKEN_COREFILE.error(message).with_fix("correct it first; corefile-check shows each fault")
-    }))
+    let fault = stored.findings.iter().find(|it| it.is_error() && it.code != coredns::codes::NOT_CHECKED)?;
+    let message = format!("the upgrade moves CoreDNS's pods, and no new one would serve: {}", fault.message);
+    Some(codes::BROKEN_COREFILE.error(message).with_fix("correct it first; corefile-check shows each fault"))
 }

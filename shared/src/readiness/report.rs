@@ -56,8 +56,8 @@ impl Report {
         plans.iter_mut().for_each(|plan| forget_objects(&mut plan.steps));
         let mut worst_first = [Status::Blocked, Status::Unknown, Status::Ready, Status::UpToDate].into_iter();
         let of_plans = worst_first.find(|status| plans.iter().any(|plan| plan.status == *status));
-        let status =
-            if findings.iter().any(Finding::is_error) { Status::Blocked } else { of_plans.unwrap_or(Status::Skipped) };
+        let is_blocked = findings.iter().any(Finding::is_error);
+        let status = if is_blocked { Status::Blocked } else { of_plans.unwrap_or(Status::Skipped) };
         Self { name: name.to_owned(), status, row, findings, plans, script: Vec::new() }
     }
 

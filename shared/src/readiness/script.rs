@@ -33,10 +33,8 @@ impl Surveyed<'_> {
             lines.push(self.upgrade_to(&with_prefix(version)));
             // The patch returns long before the upgrade ends, so this one is for a person to run.
             if self.repairs.findings.iter().any(|finding| finding.code == post_upgrade::codes::LATER) {
-                lines.push(ScriptLine::Manual(
-                    "Once that upgrade has finished:".to_owned(),
-                    Some(apply(PostUpgradeApply)),
-                ));
+                let lead = "Once that upgrade has finished:".to_owned();
+                lines.push(ScriptLine::Manual(lead, Some(apply(PostUpgradeApply))));
             }
         }
         lines

@@ -89,10 +89,8 @@ impl<'a> Survey<'a> {
         let present = running.max(self.declared);
         let mut target = self.request.kubernetes.map(|(wanted, _)| wanted).max(present);
         let kcp = control_plane.map(|it| (&it.reference, it.raw));
-        let repairs = post_upgrade::plan(
-            snapshot,
-            &RepairRequest { kubernetes: target, control_plane: kcp, ..Default::default() },
-        );
+        let request = RepairRequest { kubernetes: target, control_plane: kcp, ..Default::default() };
+        let repairs = post_upgrade::plan(snapshot, &request);
         if !self.is_ours(repairs.status) {
             target = running;
         }
@@ -115,12 +113,8 @@ impl<'a> Survey<'a> {
         let mut plan = match self.managed {
             None => Operation::Upgrade.plan(snapshot, request),
             Some(Managed { control_plane, controller }) => {
-                let side = KcpSide {
-                    control_plane,
-                    releases: controller.releases,
-                    now: self.request.now,
-                    keeps_annotation: false,
-                };
+                let (releases, now) = (controller.releases, self.request.now);
+                let side = KcpSide { control_plane, releases, now, keeps_annotation: false };
                 coredns_via_kcp::plan(Operation::Upgrade, side, snapshot, request)
             }
         };

@@ -20,16 +20,15 @@ pub(crate) fn may_roll(old: &Kcp, new: &Kcp) -> bool {
     inputs(old) != inputs(new) || old.template != new.template || old.config != new.config
 }
 
-/// `fleet` holds the one KCP. Names field paths and no values. A Machine counts only if the edit gives it
+/// `found` holds the one KCP. Names field paths and no values. A Machine counts only if the edit gives it
 /// a new reason to go.
 pub fn warning(found: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> Option<Finding> {
     let command = command_for(Subcommand::RolloutPlan, Some(&new.reference));
     let unknown = |reason: &str| {
         Some(codes::MACHINE_UNKNOWN.warning(format!("this edit may replace Machines, but {reason}; see {command}")))
     };
-    let control_plane =
-        found.control_planes.as_ref().and_then(|found| found.first().map_or(Input::Absent, Input::Present));
-    let members = match control_plane.and_then(|control_plane| control_plane.members.as_ref()) {
+    let first = found.control_planes.as_ref().and_then(|all| all.first().map_or(Input::Absent, Input::Present));
+    let members = match first.and_then(|control_plane| control_plane.members.as_ref()) {
         Input::Present(members) => members,
         Input::Unreadable(reason) => return unknown(&reason),
         _ => return unknown("the webhook cannot list them"),
@@ -56,14 +55,10 @@ pub fn warning(found: &ControlPlanes, old: &Kcp, new: &Kcp, now: Timestamp) -> O
         return Some(codes::RELEASE_UNVERIFIED.warning(message));
     }
 
-    let doubt = match forecast.count(Fate::Unknown) {
-        0 => String::new(),
-        unknown => format!(", and maybe {unknown} more"),
-    };
-    let hint = match forecast.reasons().all(Reason::is_needless) {
-        true => format!("; the difference means nothing, see {command}"),
-        false => String::new(),
-    };
+    let maybe = forecast.count(Fate::Unknown);
+    let doubt = if maybe > 0 { format!(", and maybe {maybe} more") } else { String::new() };
+    let is_needless = forecast.reasons().all(Reason::is_needless);
+    let hint = if is_needless { format!("; the difference means nothing, see {command}") } else { String::new() };
     let fields = some_of(fields(forecast.reasons()));
     let outcome = format!("replaces {count} of {machines}{doubt}: {fields}{hint}");
     Some(match unverified {

@@ -7,7 +7,7 @@ use super::{
     notes::Notes,
 };
 use crate::{
-    cluster_api::{Evidence, Member},
+    cluster_api::{Evidence, Member, Releases},
     kubernetes::ObjectRef,
 };
 
@@ -61,7 +61,10 @@ impl MachineFacts {
             reasons: outlook.reasons.clone(),
         };
         let fates = |outlooks: &[Outlook]| members.iter().zip(outlooks).map(fate).collect();
-        let by_release = forecast.by_release.iter();
+        let under = |(run, outlooks): &(Releases, Vec<_>)| UnderReleases {
+            releases: run.to_string(),
+            machines: fates(outlooks),
+        };
         Self {
             version: stored.version.clone(),
             target_version: kcp.version.clone(),
@@ -70,9 +73,7 @@ impl MachineFacts {
             replaced: forecast.count(Fate::Replaced),
             unknown: forecast.count(Fate::Unknown),
             machines: fates(&forecast.outlooks),
-            by_release: by_release
-                .map(|(run, outlooks)| UnderReleases { releases: run.to_string(), machines: fates(outlooks) })
-                .collect(),
+            by_release: forecast.by_release.iter().map(under).collect(),
         }
     }
 }

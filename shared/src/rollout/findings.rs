@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use super::{
     codes,
     forecast::{Fate, Forecast, Outlook, Reason, count, fields},
@@ -27,16 +29,9 @@ pub(crate) fn tally(outlooks: &[Outlook]) -> String {
     }
 }
 
-fn with_fate<'a>(
-    members: &'a [Member],
-    outlooks: &'a [Outlook],
-    fate: Fate,
-) -> impl Iterator<Item = (&'a Member<'a>, &'a Outlook)> {
-    members.iter().zip(outlooks).filter(move |(_, outlook)| outlook.fate == fate)
-}
-
 fn names(members: &[Member], outlooks: &[Outlook], fate: Fate) -> String {
-    Vec::from_iter(with_fate(members, outlooks, fate).map(|(member, _)| member.reference.name.as_str())).join(", ")
+    let with_fate = members.iter().zip(outlooks).filter(|(_, outlook)| outlook.fate == fate);
+    with_fate.map(|(member, _)| &member.reference.name).join(", ")
 }
 
 /// Says so if the release is beyond our data, or unknown where it matters.
@@ -47,17 +42,14 @@ pub(crate) fn release_finding(controller: Controller, forecast: &Forecast, membe
     }
     let answers = forecast.by_release.iter().map(|(releases, outlooks)| {
         let answer = format!("{releases}: {}", tally(outlooks));
-        match fields(outlooks.iter().flat_map(|outlook| &outlook.reasons)).join(", ") {
-            fields if fields.is_empty() => answer,
-            fields => format!("{answer} ({}) for {fields}", names(members, outlooks, Fate::Replaced)),
-        }
+        let fields = fields(outlooks.iter().flat_map(|outlook| &outlook.reasons)).join(", ");
+        let replaced = names(members, outlooks, Fate::Replaced);
+        if fields.is_empty() { answer } else { format!("{answer} ({replaced}) for {fields}") }
     });
-    (!forecast.by_release.is_empty()).then(|| {
-        codes::RELEASE_UNKNOWN
-            .warning("the exact Cluster API release is unknown, and the answer depends on it")
-            .with_details(answers)
-            .with_fix("state it with --capi-version vX.Y.Z; `clusterctl upgrade plan` shows it")
-    })
+    let message = "the exact Cluster API release is unknown, and the answer depends on it";
+    let fix = "state it with --capi-version vX.Y.Z; `clusterctl upgrade plan` shows it";
+    (!forecast.by_release.is_empty())
+        .then(|| codes::RELEASE_UNKNOWN.warning(message).with_details(answers).with_fix(fix))
 }
 
 pub(crate) fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<Finding> {
@@ -79,25 +71,25 @@ pub(crate) fn machine_findings(forecast: &Forecast, members: &[Member]) -> Vec<F
         findings.push(finding.on(&member.reference));
     }
     if forecast.count(Fate::Kept) > 0 {
-        let lost = with_fate(members, &forecast.outlooks, Fate::Kept).flat_map(|(member, _)| {
-            let machine = member.machine.iter();
-            let parts =
-                machine.flat_map(|it| [(&it.config, &member.config), (&it.infrastructure, &member.infrastructure)]);
-            parts.filter_map(|(reference, object)| reference.as_ref().filter(|_| *object == Input::Absent))
-        });
-        let lost = lost.map(|to| format!("{} {} does not exist, which counts as a match", to.kind, to.name));
+        let members_kept = members.iter().zip(&forecast.outlooks).filter(|(_, outlook)| outlook.fate == Fate::Kept);
+        let lost = members_kept.flat_map(|(member, _)| lost_parts(member));
         let kept = codes::MACHINE_KEPT.info(format!("kept: {}", names(members, &forecast.outlooks, Fate::Kept)));
         findings.push(kept.with_details(lost));
     }
     findings
 }
 
+fn lost_parts(member: &Member) -> Vec<String> {
+    let Ok(machine) = &member.machine else { return Vec::new() };
+    let parts = [(&machine.config, &member.config), (&machine.infrastructure, &member.infrastructure)];
+    let lost = parts.into_iter().filter(|(_, object)| **object == Input::Absent).flat_map(|(reference, _)| reference);
+    lost.map(|to| format!("{} {} does not exist, which counts as a match", to.kind, to.name)).collect()
+}
+
 /// One finding for each difference that means nothing, with the way to avoid it.
 pub(crate) fn needless(forecast: &Forecast) -> Vec<Finding> {
-    let weight = match forecast.reasons().all(Reason::is_needless) {
-        true => "this rollout is needless",
-        false => "this difference means nothing, but counts",
-    };
+    let is_needless = forecast.reasons().all(Reason::is_needless);
+    let weight = if is_needless { "this rollout is needless" } else { "this difference means nothing, but counts" };
     let mut seen = HashSet::new();
     let finding = |reason: &Reason| {
         let Reason::Configuration(difference) = reason else { return None };

@@ -1,7 +1,8 @@
 //! What becomes of each Machine under one KCP, by the rules of every release that may be running.
 
-use std::{collections::HashSet, fmt};
+use std::fmt;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
@@ -72,8 +73,7 @@ impl Reason {
 
 /// The fields that the reasons come from, each once.
 pub(crate) fn fields<'a>(reasons: impl IntoIterator<Item = &'a Reason>) -> Vec<&'a str> {
-    let mut seen = HashSet::new();
-    reasons.into_iter().map(Reason::field).filter(|field| seen.insert(*field)).collect()
+    reasons.into_iter().map(Reason::field).unique().collect()
 }
 
 impl fmt::Display for Reason {
@@ -172,16 +172,13 @@ impl Forecast {
             return Self { outlooks: by_release.remove(0).1, by_release };
         }
 
-        let (reason, remedy) = match by_release.is_empty() {
-            true => (
-                format!("there are no rules for these objects under Cluster API {releases}"),
-                format!("with --capi-version, name one of {}", Releases::reading(kcp.api)),
-            ),
-            false => {
-                ("it depends on the Cluster API release".to_owned(), "state it with --capi-version vX.Y.Z".to_owned())
-            }
+        let gap = if by_release.is_empty() {
+            let remedy = format!("with --capi-version, name one of {}", Releases::reading(kcp.api));
+            Gap::new(format!("there are no rules for these objects under Cluster API {releases}"), remedy)
+        } else {
+            Gap::new("it depends on the Cluster API release", "state it with --capi-version vX.Y.Z")
         };
-        let undecided = Outlook::new(Vec::new(), vec![Gap::new(reason, remedy)]);
+        let undecided = Outlook::new(Vec::new(), vec![gap]);
         let agreed = |index: usize| {
             let outlook = &by_release.first()?.1[index];
             by_release.iter().all(|(_, outlooks)| outlooks[index].fate == outlook.fate).then_some(outlook)
@@ -199,13 +196,13 @@ impl Forecast {
         self.outlooks.iter_mut().for_each(|outlook| outlook.doubt(gap.clone()));
     }
 
-    pub fn replaced(&self) -> impl Iterator<Item = &Outlook> {
-        self.outlooks.iter().filter(|outlook| outlook.fate == Fate::Replaced)
+    pub(crate) fn rolls(&self) -> bool {
+        self.count(Fate::Replaced) > 0
     }
 
     /// Every reason of every Machine that is replaced.
     pub(crate) fn reasons(&self) -> impl Iterator<Item = &Reason> {
-        self.replaced().flat_map(|outlook| &outlook.reasons)
+        self.outlooks.iter().filter(|outlook| outlook.fate == Fate::Replaced).flat_map(|outlook| &outlook.reasons)
     }
 
     /// How many Machines the rules apply to.
@@ -246,7 +243,7 @@ fn under(
             outlook.fate = Fate::Replaced;
             outlook.reasons.push(Reason::Marked);
         } else if is_marked && may_roll && outlook.fate == Fate::Kept {
-            let reason = "it is annotated for deletion, and goes if another Machine rolls".to_owned();
+            let reason = "it is annotated for deletion, and goes if another Machine rolls";
             outlook.doubt(Gap::new(reason, "settle the other Machines first"));
         }
     }
@@ -275,8 +272,8 @@ fn outlook(desired: &Desired, kcp: &Kcp, member: &Member, config: &Input<Config>
     let config_gap = machine.config.as_ref().and_then(|to| config.gap(format_args!("KubeadmConfig {}", to.name)));
     let infrastructure_gap = (machine.infrastructure.as_ref())
         .and_then(|to| member.infrastructure.gap(format_args!("{} {}", to.kind, to.name)));
-    let age_gap = kcp.rollout_after.filter(|after| *after < now && machine.created.is_none());
-    let age_gap = age_gap.and_then(|_| Input::<()>::NotSupplied.gap("its metadata.creationTimestamp"));
+    let needs_age = kcp.rollout_after.is_some_and(|after| after < now) && machine.created.is_none();
+    let age_gap = if needs_age { Input::<()>::NotSupplied.gap("its metadata.creationTimestamp") } else { None };
     Some(Outlook::new(reasons, [config_gap, infrastructure_gap, age_gap].into_iter().flatten().collect()))
 }
 
@@ -286,11 +283,8 @@ pub(crate) fn unreadable(what: impl fmt::Display, cause: impl ToString) -> Gap {
 
 fn certificates(kcp: &Kcp, machine: &Machine, now: Timestamp) -> Option<Reason> {
     let (days, expire) = (kcp.certificate_days.filter(|days| *days != 0)?, machine.certificates_expire?);
-    (expire.duration_since(now) < SignedDuration::from_hours(24 * i64::from(days))).then(|| Reason::Certificates {
-        field: kcp.certificate_field(),
-        expire: expire.to_string(),
-        days,
-    })
+    let is_due = expire.duration_since(now) < SignedDuration::from_hours(24 * i64::from(days));
+    is_due.then(|| Reason::Certificates { field: kcp.certificate_field(), expire: expire.to_string(), days })
 }
 
 fn deadline(kcp: &Kcp, machine: &Machine, now: Timestamp) -> Option<Reason> {
@@ -308,10 +302,12 @@ fn template(kcp: &Kcp, infrastructure: &Value) -> Option<Reason> {
         "" => wanted.kind.to_owned(),
         group => format!("{}.{group}", wanted.kind),
     };
-    let (old, new) = match (group_kind == wanted_kind, name == wanted.name) {
-        (true, true) => return None,
-        (true, false) => (format!("{} {name}", wanted.kind), wanted.name.to_owned()),
-        (false, _) => (format!("{group_kind} {name}"), format!("{wanted_kind} {}", wanted.name)),
+    let (old, new) = if group_kind != wanted_kind {
+        (format!("{group_kind} {name}"), format!("{wanted_kind} {}", wanted.name))
+    } else if name != wanted.name {
+        (format!("{} {name}", wanted.kind), wanted.name.to_owned())
+    } else {
+        return None;
     };
     Some(Reason::Template { field: kcp.template_field(), old, new })
 }

@@ -53,14 +53,10 @@ fn forecast_plan(
 ) -> Result<Plan<RolloutFacts>, Gap> {
     let name = &control_plane.reference;
     let stored = Kcp::read(control_plane.raw).map_err(|cause| unreadable(name, cause))?;
-    let skipped = |what: String| {
-        Plan::skipped(SUBJECT, format!("{what} is being deleted, and all its Machines with it"), Vec::new())
-    };
-    if is_deleting(stored.raw) {
-        return Ok(skipped(name.to_string()));
-    }
-    if control_plane.cluster.present().is_some_and(|cluster| is_deleting(cluster)) {
-        return Ok(skipped(format!("the Cluster of {name}")));
+    if is_deleting(stored.raw) || control_plane.cluster.present().is_some_and(|cluster| is_deleting(cluster)) {
+        let what = if is_deleting(stored.raw) { name.to_string() } else { format!("the Cluster of {name}") };
+        let summary = format!("{what} is being deleted, and all its Machines with it");
+        return Ok(Plan::skipped(SUBJECT, summary, Vec::new()));
     }
 
     // What cannot happen gets no forecast.
@@ -126,7 +122,7 @@ fn conclude(notes: &Notes, forecast: &Forecast, mut findings: Vec<Finding>) -> P
     let is_incomplete = shortfall.is_some() && !notes.control_plane.is_live;
     findings.extend(shortfall);
 
-    let rolls = forecast.count(Fate::Replaced) > 0;
+    let rolls = forecast.rolls();
     let has = |code| findings.iter().any(|finding| finding.code == code);
     let proviso = match () {
         () if rolls && findings.iter().any(Finding::is_error) => ", if it goes ahead",
@@ -136,31 +132,26 @@ fn conclude(notes: &Notes, forecast: &Forecast, mut findings: Vec<Finding>) -> P
         () => "",
     };
     let name = &notes.control_plane.reference;
-    let summary = match is_incomplete && !rolls {
-        true => format!("{name}: unknown, since some of its Machines were not supplied"),
-        false => format!("{name}: {}{proviso} ({})", tally(&forecast.outlooks), notes.controller),
+    let summary = if is_incomplete && !rolls {
+        format!("{name}: unknown, since some of its Machines were not supplied")
+    } else {
+        format!("{name}: {}{proviso} ({})", tally(&forecast.outlooks), notes.controller)
     };
-    let plan = Plan::new(SUBJECT, summary, findings);
-    let status = match plan.status {
+    let mut plan = Plan::<RolloutFacts>::new(SUBJECT, summary, findings);
+    plan.facts.forecast = Some(MachineFacts::of(notes, forecast));
+    plan.status = match plan.status {
         Status::Blocked => Status::Blocked,
         _ if forecast.count(Fate::Unknown) > 0 || is_incomplete => Status::Unknown,
         _ if rolls => Status::Ready,
         status => status,
     };
-    Plan {
-        status,
-        facts: RolloutFacts { forecast: Some(MachineFacts::of(notes, forecast)), control_plane: None },
-        ..plan
-    }
+    plan
 }
 
 fn members_of<'a>(control_plane: &'a ControlPlane, kcp: &Kcp) -> Result<&'a [Member<'a>], Gap> {
+    let may_have_none = control_plane.is_live || kcp.reported_replicas() == Some(0);
     match &control_plane.members {
-        Input::Present(members)
-            if !members.is_empty() || control_plane.is_live || kcp.reported_replicas() == Some(0) =>
-        {
-            Ok(members)
-        }
+        Input::Present(members) if !members.is_empty() || may_have_none => Ok(members),
         Input::Present(_) | Input::NotSupplied => Err(Gap::new(
             "none of its Machines was supplied",
             "add its Machines, their KubeadmConfigs and their infrastructure machines with -f",

@@ -9,12 +9,12 @@ use crate::{
 
 /// Whether the flag, which may be a bare minor, agrees with a version.
 fn agrees(flag: &str, version: &str) -> bool {
-    match (flag.parse::<Version>(), version.parse::<Version>()) {
-        (Err(_), Ok(version)) => {
-            Version::parse_allowing_minor(flag).is_ok_and(|minor| minor == version.minor_release())
-        }
-        _ => with_prefix(flag) == version,
+    if flag.parse::<Version>().is_err()
+        && let Ok(version) = version.parse::<Version>()
+    {
+        return Version::parse_allowing_minor(flag).is_ok_and(|minor| minor == version.minor_release());
     }
+    with_prefix(flag) == version
 }
 
 /// Gives `kcp` the deadline and the version to plan for. The finding says that `flag` is at odds with
@@ -44,9 +44,8 @@ pub(crate) fn aim(
     let mut machines = control_plane.members.present().into_iter().flatten().flat_map(|member| &member.machine);
     let calls_off = kcp.kubernetes < stored.kubernetes && machines.any(|machine| machine.version != stored.version);
     let pending = wanted.filter(|wanted| *wanted != stored.version).or(calls_off.then(|| stored.version.clone()));
-    Ok(pending.filter(|pending| !agrees(flag, pending)).map(|pending| {
-        codes::VERSION_CONFLICT
-            .warning(format!("--kubernetes-version is {flag}, but a rollout to {pending} is pending already"))
-            .with_fix(format!("to plan for that one: --kubernetes-version {pending}"))
-    }))
+    let Some(pending) = pending.filter(|pending| !agrees(flag, pending)) else { return Ok(None) };
+    let message = format!("--kubernetes-version is {flag}, but a rollout to {pending} is pending already");
+    let fix = format!("to plan for that one: --kubernetes-version {pending}");
+    Ok(Some(codes::VERSION_CONFLICT.warning(message).with_fix(fix)))
 }

@@ -40,10 +40,10 @@ impl<'a> Desired<'a> {
 
     /// Up to v1.11, a Machine's annotation records the ClusterConfiguration that it was made with.
     pub fn against_annotation(&self, machine: &Value) -> Vec<Difference> {
-        let Some(text) = annotation(machine, ANNOTATION).filter(|_| self.rules.comparison != Comparison::KubeadmConfig)
-        else {
+        if self.rules.comparison == Comparison::KubeadmConfig {
             return Vec::new();
-        };
+        }
+        let Some(text) = annotation(machine, ANNOTATION) else { return Vec::new() };
         match self.recorded(text) {
             Some(recorded) => self.cluster_differences(&recorded),
             None => vec![Difference::new(CLUSTER, FieldChange::Unparsable)],
@@ -55,8 +55,8 @@ impl<'a> Desired<'a> {
         let mut cluster = Value::from(serde_json::from_str::<Option<Map<_, _>>>(text).ok()?.unwrap_or_default());
         drop_unknown_fields(CLUSTER, &mut cluster);
         let is_versioned = self.rules.api() == Api::V1beta2 && text.contains(r#""marshalVersion":"v1beta2""#);
-        let config =
-            Config::new(if is_versioned { Api::V1beta2 } else { Api::V1beta1 }, json!({CLUSTER: cluster})).ok()?;
+        let api = if is_versioned { Api::V1beta2 } else { Api::V1beta1 };
+        let config = Config::new(api, json!({CLUSTER: cluster})).ok()?;
         Some(config.in_version(self.rules.api())?.into_owned().cluster)
     }
 
@@ -108,10 +108,8 @@ impl<'a> Desired<'a> {
         if !self.rules.compares_health_timeout {
             take(&mut join, HEALTH_TIMEOUT);
         }
-        let (desired_init, desired_join) = match is_blank(&join) {
-            true => (self.config.init.clone(), Value::Null),
-            false => (Value::Null, self.config.join.clone()),
-        };
+        let desired_init = if is_blank(&join) { self.config.init.clone() } else { Value::Null };
+        let desired_join = if is_blank(&join) { Value::Null } else { self.config.join.clone() };
         let mut found = self.block_differences(INIT, current.init.clone(), desired_init);
         found.extend(self.join_differences(join, desired_join));
         found
@@ -119,15 +117,9 @@ impl<'a> Desired<'a> {
 
     /// From v1.12 the first Machine is kept if it matches either the join block or the init block.
     fn blocks_by_role(&self, current: &Config) -> Vec<Difference> {
-        let mut desired_join = self.config.join.clone();
-        if desired_join[CONTROL_PLANE].is_null() {
-            put(&mut desired_join, &[CONTROL_PLANE], json!({}));
-        }
+        let desired_join = marked_as_joined(&self.config.join);
         let against_join = |join: Value| self.block_differences(JOIN, join, desired_join.clone());
-        let mut marked = current.join.clone();
-        if marked[CONTROL_PLANE].is_null() {
-            put(&mut marked, &[CONTROL_PLANE], json!({}));
-        }
+        let marked = marked_as_joined(&current.join);
         let has_kubelet_arguments = !current.join["nodeRegistration"]["kubeletExtraArgs"][0].is_null();
         if !current.join[CONTROL_PLANE].is_null() || self.rules.kubelet_arguments_mark_join && has_kubelet_arguments {
             let mut found = self.block_differences(INIT, current.init.clone(), Value::Null);
@@ -184,6 +176,14 @@ impl<'a> Desired<'a> {
         }
         if self.rules.api() == Api::V1beta2 { or_empty(block) } else { block }
     }
+}
+
+fn marked_as_joined(join: &Value) -> Value {
+    let mut join = join.clone();
+    if join[CONTROL_PLANE].is_null() {
+        put(&mut join, &[CONTROL_PLANE], json!({}));
+    }
+    join
 }
 
 fn or_empty(block: Value) -> Value {

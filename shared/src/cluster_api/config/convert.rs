@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{ARGUMENTS, CLUSTER, Config, INIT, JOIN, put, take};
@@ -43,8 +44,8 @@ impl Config {
             let lifetime = seconds(take(token, &["ttl"]));
             put(token, &["ttlSeconds"], lifetime);
         }
-        for partition in items_mut(&mut rest, "/diskSetup/partitions").filter(|partition| partition["layout"].is_null())
-        {
+        let partitions = items_mut(&mut rest, "/diskSetup/partitions");
+        for partition in partitions.filter(|partition| partition["layout"].is_null()) {
             put(partition, &["layout"], false.into());
         }
 
@@ -62,14 +63,13 @@ impl Config {
         put(&mut join, &["timeouts", "tlsBootstrapSeconds"], bootstrap);
 
         let nothing = Value::Null;
-        let mut spec = rest;
-        restore(&mut spec, stored.map_or(&nothing, |stored| &stored.rest), keep_order);
+        restore(&mut rest, stored.map_or(&nothing, |stored| &stored.rest), keep_order);
         let stored = stored.map_or([&nothing; 3], |stored| [&stored.cluster, &stored.init, &stored.join]);
         for ((name, mut block), stored) in [(CLUSTER, cluster), (INIT, init), (JOIN, join)].into_iter().zip(stored) {
             restore(&mut block, stored, keep_order);
-            put(&mut spec, &[name], block);
+            put(&mut rest, &[name], block);
         }
-        Self::new(Api::V1beta2, spec).expect("a valid v1beta1 spec converts to a valid one")
+        Self::new(Api::V1beta2, rest).expect("a valid v1beta1 spec converts to a valid one")
     }
 }
 
@@ -95,15 +95,14 @@ fn restore(value: &mut Value, stored: &Value, keep_order: bool) {
                 fields.entry(name).or_insert(stored[name].clone());
             }
             for (name, value) in fields {
-                match value.as_object().filter(|_| ARGUMENTS.contains(&name.as_str())) {
-                    Some(map) => {
-                        let list: Vec<_> =
-                            map.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-                        let (list, earlier) = (by_name(list), stored[name].as_array().filter(|_| keep_order));
-                        *value =
-                            earlier.filter(|earlier| by_name(earlier.to_vec()) == list).cloned().unwrap_or(list).into();
-                    }
-                    None => restore(value, &stored[name], keep_order),
+                if ARGUMENTS.contains(&name.as_str())
+                    && let Some(map) = value.as_object()
+                {
+                    let list = by_name(map.iter().map(|(name, value)| json!({"name": name, "value": value})));
+                    let is_as_stored = stored[name].as_array().is_some_and(|earlier| by_name(earlier.clone()) == list);
+                    *value = if keep_order && is_as_stored { stored[name].clone() } else { list.into() };
+                } else {
+                    restore(value, &stored[name], keep_order);
                 }
             }
         }
@@ -117,7 +116,6 @@ fn restore(value: &mut Value, stored: &Value, keep_order: bool) {
     }
 }
 
-fn by_name(mut arguments: Vec<Value>) -> Vec<Value> {
-    arguments.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
-    arguments
+fn by_name(arguments: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    arguments.into_iter().sorted_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str())).collect()
 }

@@ -1,10 +1,8 @@
 //! The fields in which two configurations differ, and whether a difference means anything.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-};
+use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -41,7 +39,8 @@ const DEFAULTS: &[(&str, &str)] = &[
 ];
 
 /// One field of `kubeadmConfigSpec`, as a Machine has it and as its KCP wants it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
+#[display("{field}: {change}")]
 pub struct Difference {
     /// Items of a list are named by their key, as in `files[/etc/motd].content`.
     pub field: String,
@@ -52,10 +51,12 @@ pub struct Difference {
     pub avoidable: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(tag = "change", rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
 pub enum FieldChange {
     /// `Null` is unset.
+    #[display("{} → {}", or_unset(old), or_unset(new))]
     Value {
         old: Value,
         new: Value,
@@ -66,6 +67,7 @@ pub enum FieldChange {
     Removed,
     Reordered,
     /// KCP cannot read the Machine's record of the field.
+    #[display("the Machine's kubeadm-cluster-configuration annotation cannot be parsed")]
     Unparsable,
 }
 
@@ -89,21 +91,8 @@ impl Difference {
     }
 }
 
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |value: &Value| if value.is_null() { "unset".to_owned() } else { value.to_string() };
-        write!(f, "{}: ", self.field)?;
-        match &self.change {
-            FieldChange::Value { old, new } => write!(f, "{} → {}", show(old), show(new)),
-            FieldChange::Changed => f.write_str("changed"),
-            FieldChange::Added => f.write_str("added"),
-            FieldChange::Removed => f.write_str("removed"),
-            FieldChange::Reordered => f.write_str("reordered"),
-            FieldChange::Unparsable => {
-                f.write_str("the Machine's kubeadm-cluster-configuration annotation cannot be parsed")
-            }
-        }
-    }
+fn or_unset(value: &Value) -> String {
+    if value.is_null() { "unset".to_owned() } else { value.to_string() }
 }
 
 /// Empty exactly if the two are equal.
@@ -136,18 +125,13 @@ fn walk(place: Place, old: &Value, new: &Value, found: &mut Vec<Difference>) {
     // All that is left is an empty collection against none.
     if found.len() == before {
         let difference = Difference::new(place.field, FieldChange::Value { old: old.clone(), new: new.clone() });
-        found.push(match place.name {
-            "taints" => difference,
-            _ => difference.avoidable_by(format!("empty and unset mean the same: {}", advice_to_restore(place, old))),
-        });
+        let advice = format!("empty and unset mean the same: {}", advice_to_restore(place, old));
+        found.push(if place.name == "taints" { difference } else { difference.avoidable_by(advice) });
     }
 }
 
 fn advice_to_restore(place: Place, old: &Value) -> String {
-    match old {
-        Value::Null => format!("remove {}", place.field),
-        _ => format!("set {} to {old}", place.field),
-    }
+    if old.is_null() { format!("remove {}", place.field) } else { format!("set {} to {old}", place.field) }
 }
 
 fn walk_fields(place: Place, old: &Value, new: &Value, found: &mut Vec<Difference>) {
@@ -201,7 +185,7 @@ fn walk_items(place: Place, old: &[Value], new: &[Value], found: &mut Vec<Differ
         if ARGUMENTS.contains(&place.name) && old["value"] != new["value"] {
             found.push(scalar_difference(item, &old["value"], &new["value"]));
         } else if old.is_null() || new.is_null() {
-            found.push(Difference::new(field, if old.is_null() { FieldChange::Added } else { FieldChange::Removed }));
+            found.push(Difference::new(field, FieldChange::hidden(old, new)));
         } else {
             walk(Place { name: place.name, ..item }, old, new, found);
         }
@@ -227,16 +211,14 @@ fn walk_positions(place: Place, old: &[Value], new: &[Value], found: &mut Vec<Di
             (Some(old), Some(new)) => walk(item, old, new, found),
             (Some(old @ Value::String(_)), None) => walk(item, old, &Value::Null, found),
             (None, Some(new @ Value::String(_))) => walk(item, &Value::Null, new, found),
-            (old, _) => found
-                .push(Difference::new(field, if old.is_some() { FieldChange::Removed } else { FieldChange::Added })),
+            (Some(_), None) => found.push(Difference::new(field, FieldChange::Removed)),
+            (None, _) => found.push(Difference::new(field, FieldChange::Added)),
         }
     }
 }
 
 fn sorted_texts(items: &[Value]) -> Option<Vec<&str>> {
-    let mut texts: Vec<_> = items.iter().map(Value::as_str).collect::<Option<_>>()?;
-    texts.sort_unstable();
-    Some(texts)
+    items.iter().map(Value::as_str).sorted().collect()
 }
 
 fn reordered(place: Place, earlier: Option<&[&str]>) -> Difference {
@@ -245,16 +227,13 @@ fn reordered(place: Place, earlier: Option<&[&str]>) -> Difference {
         return difference;
     }
     let order = earlier.map(|keys| format!(": {}", keys.join(", "))).unwrap_or_default();
-    difference.avoidable_by(format!(
-        "the order means nothing: keep {} in the order that the Machines have{order}",
-        place.field
-    ))
+    let advice = format!("the order means nothing: keep {} in the order that the Machines have{order}", place.field);
+    difference.avoidable_by(advice)
 }
 
 fn scalar_difference(place: Place, old: &Value, new: &Value) -> Difference {
-    let shown = disclosure::shown(place, old).zip(disclosure::shown(place, new));
-    let change = match shown {
-        Some((old, new)) if old != new => FieldChange::Value { old, new },
+    let change = match (disclosure::shown(place, old), disclosure::shown(place, new)) {
+        (Some(old), Some(new)) if old != new => FieldChange::Value { old, new },
         _ => FieldChange::hidden(old, new),
     };
     let difference = Difference::new(place.field, change);

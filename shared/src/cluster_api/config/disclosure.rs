@@ -36,10 +36,8 @@ pub fn holds_secrets(kcp: &Value) -> bool {
         match value {
             Value::Array(items) => items.iter().any(|item| any_hidden(place, item)),
             Value::Object(item) if ARGUMENTS.contains(&place.name) && item.len() == 2 && item.contains_key("value") => {
-                any_hidden(
-                    Place { name: value["name"].as_str().unwrap_or("value"), within: place.name, ..place },
-                    &item["value"],
-                )
+                let name = value["name"].as_str().unwrap_or("value");
+                any_hidden(Place { name, within: place.name, ..place }, &item["value"])
             }
             Value::Object(fields) => fields.iter().any(|(name, value)| {
                 !has_field(place.name, name) || any_hidden(Place { name, within: place.name, ..place }, value)

@@ -142,16 +142,13 @@ fn normalise(fields: &mut Map<String, Value>, api: Api) -> Result<(), String> {
 }
 
 fn normalise_arguments(name: &str, arguments: &mut Value, api: Api) -> Result<(), String> {
+    let is_argument = |item: &Value| item["name"].is_string() && item["value"].is_string();
     match (api, arguments) {
         (Api::V1beta1, Value::Object(map)) if map.values().all(|value| value.is_string() || value.is_null()) => {
             map.retain(|_, value| !value.is_null());
             Ok(())
         }
-        (Api::V1beta2, Value::Array(list))
-            if list.iter().all(|item| item["name"].is_string() && item["value"].is_string()) =>
-        {
-            Ok(())
-        }
+        (Api::V1beta2, Value::Array(list)) if list.iter().all(is_argument) => Ok(()),
         (Api::V1beta1, _) => Err(format!("in v1beta1, `{name}` should be a map of strings")),
         (Api::V1beta2, _) => Err(format!("in v1beta2, `{name}` should be a list of `name` and `value`, both strings")),
     }

@@ -1,6 +1,6 @@
 //! What is wrong with a rollout, or keeps it from ending.
 
-use super::Notes;
+use super::{Notes, Prospect};
 use crate::{
     cluster_api::{Releases, Topology},
     kubernetes::Input,
@@ -30,9 +30,10 @@ impl Notes<'_> {
                 format!("the ClusterClass takes {change} through each minor, and replaces every Machine each time");
             return Some(codes::CLUSTER_CLASS.warning(message));
         }
-        let fix = match self.stored.kubernetes.minor_release() == next {
-            true => format!("let the rollout to {} finish first", self.stored.version),
-            false => format!("go to v{}.{} first, and let that rollout finish", next.major, next.minor),
+        let fix = if self.stored.kubernetes.minor_release() == next {
+            format!("let the rollout to {} finish first", self.stored.version)
+        } else {
+            format!("go to v{}.{} first, and let that rollout finish", next.major, next.minor)
         };
         Some(codes::VERSION_SKIP.error(format!("{change} skips a minor release")).with_fix(fix))
     }
@@ -46,16 +47,14 @@ impl Notes<'_> {
     }
 
     pub(crate) fn surge(&self) -> Option<Finding> {
-        (!self.kcp.surges && self.kcp.replicas < 3).then(|| {
-            codes::SURGE_INVALID
-                .error(format!("maxSurge 0 needs at least 3 replicas, and spec.replicas is {}", self.kcp.replicas))
-                .with_fix("set maxSurge to 1, or spec.replicas to 3 or more")
-        })
+        let message = format!("maxSurge 0 needs at least 3 replicas, and spec.replicas is {}", self.kcp.replicas);
+        let fix = "set maxSurge to 1, or spec.replicas to 3 or more";
+        (!self.kcp.surges && self.kcp.replicas < 3).then(|| codes::SURGE_INVALID.error(message).with_fix(fix))
     }
 
     /// `today` is the forecast for the KCP as it stands.
     pub(crate) fn endless(&self, today: &Forecast) -> Option<Finding> {
-        let (name, machine, outlook) = self.machines(today).max_by_key(|(_, machine, _)| machine.created)?;
+        let Prospect { name, machine, outlook } = self.machines(today).max_by_key(|it| it.machine.created)?;
         let predates_an_edit = machine.created < self.stored.last_configured()
             || outlook.reasons.iter().any(|reason| !matches!(reason, Reason::Configuration(_)))
             || machine.reported_up_to_date() == Some(true);
@@ -74,25 +73,21 @@ impl Notes<'_> {
                 "the control-plane Machine {name} belongs to something else, so the KubeadmControlPlane will not act"
             ))
         });
-        let template_is_missing =
-            self.edit().map_or(self.control_plane.template == Input::Absent, |edit| edit.template_is_missing);
-        let template = template_is_missing.then(|| {
+        let mut findings = Vec::from_iter(foreign);
+        if self.edit().map_or(self.control_plane.template == Input::Absent, |edit| edit.template_is_missing) {
             let template = &self.kcp.template;
-            codes::TEMPLATE_MISSING
-                .warning(format!("{} {} does not exist, so no Machine can be made", template.kind, template.name))
-                .with_fix(format!("create it, or correct {}", self.kcp.template_field()))
-        });
-        foreign.chain(template).collect()
+            let message = format!("{} {} does not exist, so no Machine can be made", template.kind, template.name);
+            let fix = format!("create it, or correct {}", self.kcp.template_field());
+            findings.push(codes::TEMPLATE_MISSING.warning(message).with_fix(fix));
+        }
+        findings
     }
 
     /// Says so if the KCP has more Machines than were found.
     pub(crate) fn shortfall(&self) -> Option<Finding> {
-        let found = self.members.len();
-        let expected =
-            self.stored.reported_replicas().or((!self.control_plane.is_live).then_some(self.stored.replicas))?;
-        (found < expected).then(|| {
-            let finding = codes::NOT_CHECKED.warning(format!("only {found} of its {expected} Machines were found"));
-            if self.control_plane.is_live { finding } else { finding.with_fix("add the others with -f") }
-        })
+        let (found, is_live) = (self.members.len(), self.control_plane.is_live);
+        let expected = self.stored.reported_replicas().or((!is_live).then_some(self.stored.replicas))?;
+        let finding = codes::NOT_CHECKED.warning(format!("only {found} of its {expected} Machines were found"));
+        (found < expected).then(|| if is_live { finding } else { finding.with_fix("add the others with -f") })
     }
 }

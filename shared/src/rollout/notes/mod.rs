@@ -29,15 +29,19 @@ pub(crate) struct Notes<'a> {
     pub now: Timestamp,
 }
 
+/// A Machine, and what becomes of it.
+struct Prospect<'a> {
+    name: &'a str,
+    machine: &'a Machine<'a>,
+    outlook: &'a Outlook,
+}
+
 impl<'a> Notes<'a> {
-    /// Each readable Machine that is not going already, by name, with its outlook.
-    fn machines<'f>(
-        &self,
-        forecast: &'f Forecast,
-    ) -> impl Iterator<Item = (&'a str, &'a Machine<'a>, &'f Outlook)> + use<'a, 'f> {
+    /// Each readable Machine that is not going already.
+    fn machines(&self, forecast: &'a Forecast) -> impl Iterator<Item = Prospect<'a>> {
         let present = self.members.iter().zip(&forecast.outlooks).filter(|(_, outlook)| outlook.fate != Fate::Deleting);
         present.filter_map(|(member, outlook)| {
-            Some((member.reference.name.as_str(), member.machine.as_ref().ok()?, outlook))
+            Some(Prospect { name: &member.reference.name, machine: member.machine.as_ref().ok()?, outlook })
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::Notes;
 use crate::{
-    cluster_api::{Condition, Machine, REMEDIATE_MACHINE},
+    cluster_api::{Machine, REMEDIATE_MACHINE},
     kubernetes::Gap,
     plan::Finding,
     rollout::{
@@ -16,10 +16,8 @@ impl Notes<'_> {
     /// it sees a difference that we do not, no Machine is called kept.
     pub(crate) fn cross_check(&self, today: &Forecast, forecast: &mut Forecast) -> Vec<Finding> {
         let doubt = |what: &str| {
-            Gap::new(
-                format!("the controller reports {what}, for a reason that this plan does not see"),
-                "read the condition's message, and check the release with --capi-version",
-            )
+            let reason = format!("the controller reports {what}, for a reason that this plan does not see");
+            Gap::new(reason, "read the condition's message, and check the release with --capi-version")
         };
         let excuse = match self.pause() {
             Some(pause) => Some(format!("the condition may be stale: {pause}")),
@@ -46,7 +44,7 @@ impl Notes<'_> {
         }
 
         // Before v1.9 only the KCP has a condition, which stays false until the last old Machine is gone.
-        let kcp_reports_rollout = self.stored.conditions.get("MachinesSpecUpToDate").is_some_and(Condition::is_false);
+        let kcp_reports_rollout = self.stored.conditions.is_false("MachinesSpecUpToDate");
         let unexplained = today.count(Fate::Replaced) + today.count(Fate::Deleting) == 0;
         if !any_reports && kcp_reports_rollout && unexplained && forecast.count(Fate::Kept) > 0 {
             forecast.doubt(&doubt("a rollout"));
@@ -83,7 +81,7 @@ impl Notes<'_> {
             return Some(Gap::new(reason, remedy));
         }
         let Some(topology) = self.control_plane.topology() else {
-            return self.control_plane.cluster.gap("the Cluster").filter(|_| self.control_plane.has_class());
+            return if self.control_plane.has_class() { self.control_plane.cluster.gap("the Cluster") } else { None };
         };
         let version = &self.stored.version;
         match topology.version() {
@@ -98,18 +96,14 @@ impl Notes<'_> {
     /// Remediation replaces a Machine that is up to date too, unless quorum or a retry limit forbids it.
     pub(crate) fn doubt_remediated(&self, forecast: &mut Forecast) {
         for (member, outlook) in self.members.iter().zip(&mut forecast.outlooks) {
-            let (reason, remedy) = match &member.machine {
-                Ok(machine) if machine.awaits_remediation() => (
-                    "it failed its health check, and awaits remediation",
-                    "read its OwnerRemediated condition".to_owned(),
-                ),
-                Ok(machine) if machine.is_marked_for_remediation() => (
-                    "it is annotated for remediation, which a MachineHealthCheck acts on",
-                    format!("to keep it, remove the annotation {REMEDIATE_MACHINE}"),
-                ),
-                _ => continue,
-            };
-            outlook.doubt(Gap::new(reason, remedy));
+            let Ok(machine) = &member.machine else { continue };
+            if machine.awaits_remediation() {
+                let reason = "it failed its health check, and awaits remediation";
+                outlook.doubt(Gap::new(reason, "read its OwnerRemediated condition"));
+            } else if machine.is_marked_for_remediation() {
+                let reason = "it is annotated for remediation, which a MachineHealthCheck acts on";
+                outlook.doubt(Gap::new(reason, format!("to keep it, remove the annotation {REMEDIATE_MACHINE}")));
+            }
         }
     }
 }

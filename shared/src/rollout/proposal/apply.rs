@@ -40,9 +40,7 @@ impl Edit {
         control_plane: &ControlPlane,
         snapshot: &Snapshot,
     ) -> Result<Self, String> {
-        if let Some(cause) = misplaced_field(manifest) {
-            return Err(cause);
-        }
+        refuse_misplaced_field(manifest)?;
         let namespace = control_plane.namespace();
         let object =
             ObjectRef { namespace: Some(namespace.to_owned()), ..ObjectRef::of(manifest).ok_or("it has no name")? };
@@ -120,12 +118,12 @@ fn at<'a>(object: &'a Value, path: &str) -> &'a Value {
     path.split('.').fold(object, |value, name| &value[name])
 }
 
-/// Names a field that is spelt as in the other API version.
-fn misplaced_field(manifest: &Value) -> Option<String> {
-    let api = Api::of(manifest).ok()?;
+/// The error names a field that is spelt as in the other API version.
+fn refuse_misplaced_field(manifest: &Value) -> Result<(), String> {
+    let Ok(api) = Api::of(manifest) else { return Ok(()) };
     let mut spellings = DEADLINES.into_iter().chain([STRATEGY]).map(|(old, new)| api.pick((new, old), (old, new)));
-    let (wrong, right) = spellings.find(|(wrong, _)| !at(manifest, wrong).is_null())?;
-    Some(format!("{} has no field `{wrong}`: write `{right}`", api.pick("v1beta1", "v1beta2")))
+    let Some((wrong, right)) = spellings.find(|(wrong, _)| !at(manifest, wrong).is_null()) else { return Ok(()) };
+    Err(format!("{} has no field `{wrong}`: write `{right}`", api.pick("v1beta1", "v1beta2")))
 }
 
 /// The deadlines of a KCP, as a merge patch in the API version `api`.
@@ -145,7 +143,7 @@ fn last_applied(kcp: &Value) -> Option<Value> {
     let is_superseded =
         managers(kcp).iter().any(|entry| entry["operation"] == "Apply" && entry["fieldsV1"]["f:spec"].is_object())
             || owner::of(kcp).is_some_and(|owner| owner.tool != "Argo CD");
-    serde_json::from_str(annotation(kcp, LAST_APPLIED).filter(|_| !is_superseded)?).ok()
+    if is_superseded { None } else { serde_json::from_str(annotation(kcp, LAST_APPLIED)?).ok() }
 }
 
 /// Adds a `null` to a merge patch for each field of `earlier` that it does not state.

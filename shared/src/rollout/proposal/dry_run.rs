@@ -24,11 +24,10 @@ impl DryRun {
     pub fn finding(&self) -> Option<Finding> {
         match self {
             Self::NotTried | Self::Admitted => None,
-            Self::Refused(reasons) => Some(
-                codes::REFUSED
-                    .error("the API server refuses the proposed KubeadmControlPlane")
-                    .with_details(reasons.clone()),
-            ),
+            Self::Refused(reasons) => {
+                let message = "the API server refuses the proposed KubeadmControlPlane";
+                Some(codes::REFUSED.error(message).with_details(reasons.clone()))
+            }
             Self::Unavailable(cause) => {
                 let message = format!("the proposal could not go through a dry run ({cause})");
                 let detail = "Cluster API's defaults were assumed, and no admission webhook was consulted";

@@ -64,13 +64,13 @@ impl Proposal {
         };
         let old = control_plane.topology();
         if let Some(new) = Topology::of(cluster).filter(|new| old.is_none_or(|old| !old.is_alike(*new))) {
-            proposal.topology_version = new.version().filter(|_| new.version() != old.and_then(Topology::version));
-            proposal.chains_upgrades = proposal.topology_version.is_some()
-                && (new.class(namespace))
-                    .and_then(|class| {
-                        manifests.raw(&class).into_present().or_else(|| snapshot.raw(&class).into_present())
-                    })
-                    .is_some_and(chains_upgrades);
+            if let Some(version) = new.version()
+                && old.and_then(Topology::version).as_ref() != Some(&version)
+            {
+                let read = |class| manifests.raw(&class).into_present().or_else(|| snapshot.raw(&class).into_present());
+                proposal.chains_upgrades = new.class(namespace).and_then(read).is_some_and(chains_upgrades);
+                proposal.topology_version = Some(version);
+            }
             proposal.cluster = Some(cluster.clone());
             proposal.through_class = Some(reference);
         }

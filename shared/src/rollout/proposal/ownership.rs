@@ -43,7 +43,9 @@ impl<'a> Owners<'a> {
                 patch.insert(name.clone(), Value::Null);
             } else if current.is_object() {
                 owners.remove_unstated(patch.entry(name).or_insert(json!({})), current);
-            } else if let Some(items) = current.as_array().filter(|_| owners.item_keys().next().is_some()) {
+            } else if let Some(items) = current.as_array()
+                && owners.item_keys().next().is_some()
+            {
                 owners.keep_items(patch.entry(name).or_insert(json!([])), items);
             }
         }

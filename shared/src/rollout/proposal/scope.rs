@@ -19,8 +19,8 @@ pub fn narrow(scope: &mut Scope, manifests: &Snapshot) -> bool {
     let mut kcps = stated(manifests, KCP);
     let others = || [CLUSTER].into_iter().chain(CLASS_KINDS).flat_map(|kind| stated(manifests, kind));
     kcps.retain(|kcp| scope.name.as_ref().is_none_or(|name| *name == kcp.name));
-    let objects =
-        if scope.name.is_some() && !kcps.is_empty() { kcps.clone() } else { others().chain(kcps.clone()).collect() };
+    let is_named = scope.name.is_some() && !kcps.is_empty();
+    let objects = if is_named { kcps.clone() } else { others().chain(kcps.clone()).collect() };
     if let ([only], 1) = (kcps.as_slice(), objects.len()) {
         scope.name = Some(only.name.clone());
     }
@@ -39,9 +39,8 @@ pub fn not_found(
     scope: &Scope,
     is_live: bool,
 ) -> Vec<Plan<RolloutFacts>> {
-    let found: HashSet<_> = (found.iter().map(|known| &known.reference))
-        .flat_map(|known| [(&known.namespace, &known.name), (&None, &known.name)])
-        .collect();
+    let found = found.iter().map(|known| &known.reference);
+    let found: HashSet<_> = found.flat_map(|known| [(&known.namespace, &known.name), (&None, &known.name)]).collect();
     let plan = |kcp: ObjectRef| match scope.namespace.as_ref().zip(kcp.namespace.as_ref()) {
         Some((searched, stated)) if searched != stated => {
             Plan::unknown(SUBJECT, format!("{kcp} was not planned: it is outside the namespace {searched}"), Vec::new())
