@@ -43,17 +43,17 @@ impl KcpPlanner<'_> {
 
     /// Whether the running image is one that the KCP has yet to be told of.
     pub(crate) fn is_ahead(&self, change: &ImageChange) -> bool {
-        // Within one release, only the record tells our move from one that the KCP asks for.
-        let is_ours = || {
-            let record = self.record().filter(|record| record.to.image == change.running.to_string());
-            let present = self.settings.dns();
-            record.and_then(|record| record.control_plane_dns).is_some_and(|dns| {
-                dns.written != present
-                    && dns.original.image_repository == present.image_repository
-                    && (dns.original.image_tag == present.image_tag || present.image_tag.is_empty())
-            })
-        };
-        change.to < change.from || change.to == change.from && change.changes_image() && is_ours()
+        change.to < change.from || change.to == change.from && change.changes_image() && self.is_our_move(change)
+    }
+
+    /// Within one release, only the record tells our move from one that the KCP asks for.
+    fn is_our_move(&self, change: &ImageChange) -> bool {
+        let record = self.record().filter(|record| record.to.image == change.running.to_string());
+        let Some(dns) = record.and_then(|record| record.control_plane_dns) else { return false };
+        let present = self.settings.dns();
+        dns.written != present
+            && dns.original.image_repository == present.image_repository
+            && (dns.original.image_tag == present.image_tag || present.image_tag.is_empty())
     }
 
     /// Up to v1.8.4, KCP's webhook checks a change of tag in spite of the skip annotation.

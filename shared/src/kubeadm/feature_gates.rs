@@ -13,13 +13,9 @@ pub struct FeatureGate {
 }
 
 static FEATURE_GATES: LazyLock<Vec<FeatureGate>> = LazyLock::new(|| {
-    table::rows(include_str!("../../data/kubeadm-feature-gates.txt"))
-        .map(|row| FeatureGate {
-            name: row[0],
-            removed: row[1].parse().expect("a version"),
-            on_by_default: row[2].parse().ok(),
-        })
-        .collect()
+    let rows = table::rows(include_str!("../../data/kubeadm-feature-gates.txt"));
+    let version = |word: &str| word.parse().expect("a version");
+    rows.map(|row| FeatureGate { name: row[0], removed: version(row[1]), on_by_default: row[2].parse().ok() }).collect()
 });
 
 /// The gates in a ClusterConfiguration that `version` no longer knows, with their values.

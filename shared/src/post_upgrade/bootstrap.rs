@@ -46,7 +46,7 @@ impl Token {
 /// Where the binding names every token, in place of those meant for joining.
 fn broad_subject(binding: &Binding) -> Option<usize> {
     let position = |group| binding.subjects.iter().position(|subject| is_group(subject, group));
-    position(ALL_TOKENS).filter(|_| position(NODE_TOKENS).is_none())
+    if position(NODE_TOKENS).is_some() { None } else { position(ALL_TOKENS) }
 }
 
 pub(crate) fn token_groups(state: &State) -> Checked {

@@ -71,16 +71,12 @@ pub(crate) fn unversioned(state: &State) -> Checked {
     Ok(Some(repair))
 }
 
-fn deletions<'a, View>(objects: &'a [&Object<View>]) -> impl Iterator<Item = Step> + 'a {
-    objects.iter().map(|object| Step::delete("Delete what kubelet-config replaced", &object.reference, object.raw))
+fn deletion<View>(object: &Object<View>) -> Step {
+    Step::delete("Delete what kubelet-config replaced", &object.reference, object.raw)
 }
 
 /// A line for each subject, rule or key that kubeadm did not write.
-fn additions(
-    bindings: &[&Object<Binding>],
-    roles: &[&Object<Role>],
-    config_maps: &[&Object<ConfigMap>],
-) -> Vec<String> {
+fn additions(bindings: &[&Object<Binding>], roles: &[&Object<Role>], config_maps: &[Object<ConfigMap>]) -> Vec<String> {
     let mut lines = Vec::new();
     for Object { reference, view, .. } in bindings {
         let added = view.subjects.iter().filter(|it| !KUBELET_CONFIG.subjects.contains(&(&it.kind, &it.name)));
@@ -113,16 +109,16 @@ pub(crate) fn leftovers(state: &State) -> Checked {
     let is_borrowed = |role: &Object<Role>| others().any(|binding| binding.view.role_ref.name == role.reference.name);
     let old_bindings: Vec<_> = versioned(&bindings, KUBELET_CONFIG.name).collect();
     let old_roles: Vec<_> = versioned(&roles, KUBELET_CONFIG.name).filter(|role| !is_borrowed(role)).collect();
-    let old_config_maps: Vec<_> = config_maps.iter().collect();
-    let steps: Vec<_> =
-        deletions(&old_bindings).chain(deletions(&old_roles)).chain(deletions(&old_config_maps)).collect();
+
+    let steps = old_bindings.iter().copied().map(deletion).chain(old_roles.iter().copied().map(deletion));
+    let steps = steps.chain(config_maps.iter().map(deletion)).collect_vec();
     if steps.is_empty() {
         return Ok(None);
     }
 
     let names = steps.iter().map(|step| step.object.name.trim_start_matches("kubeadm:")).sorted().dedup();
     let mut repair = Repair::new(format!("left from before 1.24: {}", some_of(names)), None, steps);
-    repair.details = additions(&old_bindings, &old_roles, &old_config_maps);
+    repair.details = additions(&old_bindings, &old_roles, &config_maps);
     let nodes = state.list(&every_node())?;
     if !state.exists(&reference())? || KUBELET_CONFIG.ensure(state)?.is_some() {
         repair.consent = Consent::Impossible("first apply the migration kubelet-config".to_owned());

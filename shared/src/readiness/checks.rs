@@ -134,9 +134,8 @@ fn undecided_migrations(cluster: &Surveyed) -> Vec<Finding> {
 
 /// The KCP's own gates are no step of any plan, and would stop its first new Machine from joining.
 fn refused_gates(cluster: &Surveyed) -> Vec<Finding> {
-    let refused = cluster.repairs.findings.iter().filter(|finding| {
-        finding.code == post_upgrade::codes::FEATURE_GATES && finding.object.as_ref() == cluster.kcp()
-    });
+    let gates = cluster.repairs.findings.iter().filter(|finding| finding.code == post_upgrade::codes::FEATURE_GATES);
+    let refused = gates.filter(|finding| finding.object.as_ref() == cluster.kcp());
     refused.map(|finding| Finding { severity: Severity::Error, ..finding.clone() }).collect()
 }
 

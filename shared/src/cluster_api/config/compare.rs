@@ -81,9 +81,7 @@ impl<'a> Desired<'a> {
             Comparison::AnnotationV1beta1 => self.blocks_by_presence(&current),
             Comparison::AnnotationV1beta2 => self.blocks_by_content(&current),
             Comparison::KubeadmConfig => {
-                let mut found = self.cluster_differences(&current.cluster);
-                found.extend(self.blocks_by_role(&current));
-                found
+                [self.cluster_differences(&current.cluster), self.blocks_by_role(&current)].concat()
             }
         };
         found.extend(differences("", &current.rest, &self.config.rest));
