@@ -1,5 +1,7 @@
 //! Every code of every subject, for `explain` and the docs page of codes.
 
+use itertools::Itertools;
+
 use crate::{
     admission, cert_manager, clusterctl, coredns, coredns_via_kcp, corefile, install, plan::Code, post_upgrade,
     providers, readiness, rollout,
@@ -29,9 +31,7 @@ pub const SECTIONS: &[Section] = &[
 impl Section {
     /// By name.
     pub fn codes(&self) -> Vec<Code> {
-        let mut codes = self.lists.concat();
-        codes.sort_by_key(|code| code.name);
-        codes
+        self.lists.concat().into_iter().sorted_by_key(|code| code.name).collect()
     }
 }
 
@@ -42,8 +42,5 @@ pub fn all() -> impl Iterator<Item = Code> {
 /// The few codes that someone who typed `name` may have meant, the likeliest first.
 pub fn resembling(name: &str) -> Vec<Code> {
     let distance = |code: &Code| if code.name.contains(name) { 0 } else { strsim::levenshtein(name, code.name) };
-    let mut near: Vec<_> = all().filter(|code| distance(code) <= 3).collect();
-    near.sort_by_key(distance);
-    near.truncate(5);
-    near
+    all().filter(|code| distance(code) <= 3).sorted_by_key(distance).take(5).collect()
 }

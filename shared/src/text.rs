@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 /// Quotes one word for a POSIX shell, if it needs quoting.
@@ -41,10 +42,10 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The first few names, and how many more there are.
 pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(5).map(|name| name.as_ref().to_owned()).collect();
+    let shown = names.by_ref().take(5).map(|name| name.as_ref().to_owned()).join(", ");
     match names.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

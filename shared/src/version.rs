@@ -2,7 +2,6 @@
 
 use std::{
     cmp::Ordering,
-    fmt,
     hash::{Hash, Hasher},
     str::FromStr,
 };
@@ -10,8 +9,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 /// The numeric core of a version. Vendor suffixes carry no order, so they are not kept.
-#[derive(Clone, Copy, Debug, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(into = "String", try_from = "String")]
+#[display("{major}.{minor}.{patch}")]
 pub struct Version {
     pub major: u32,
     pub minor: u32,
@@ -114,12 +114,6 @@ impl TryFrom<String> for Version {
 impl From<Version> for String {
     fn from(version: Version) -> Self {
         version.to_string()
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
     }
 }
 

@@ -21,10 +21,11 @@ const API_GROUP: &str = "cert-manager.io";
 /// The one release that clusterctl installed without a version annotation.
 const UNANNOTATED: &str = "v0.11.0";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Absent,
+    #[default]
     UpToDate,
     Upgrade,
     /// The release is right, but objects are missing, changed or left over.
@@ -52,6 +53,7 @@ pub struct CertManagerFacts {
     owner: Option<&'static str>,
 }
 
+#[derive(Default)]
 pub(crate) struct Assessment<'a> {
     pub state: State,
     from: Option<String>,
@@ -81,15 +83,7 @@ pub(crate) fn target(inputs: Inputs, to: Option<&Wanted>) -> Result<Tag, Halt> {
 
 pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) -> Result<Assessment<'a>, Halt> {
     let survey = Survey::take(inputs.snapshot)?;
-    let mut found = Assessment {
-        state: State::UpToDate,
-        from: None,
-        to: None,
-        owner: None,
-        findings: Vec::new(),
-        serves_api: survey.serves_api,
-        work: None,
-    };
+    let mut found = Assessment { serves_api: survey.serves_api, ..Assessment::default() };
     if inputs.config.cert_manager_is_external() {
         found.findings.push(codes::EXTERNAL.info("clusterctl.yaml says that cert-manager is externally provisioned"));
         return Ok(Assessment { state: State::External, ..found });
@@ -114,9 +108,7 @@ pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) ->
         found.from = older.map(Tag::to_string).or(found.from);
         found.state = match older {
             _ if survey.objects.is_empty() => State::Absent,
-            _ if survey.has_other_owner() => {
-                return Ok(found.external(&survey.objects));
-            }
+            _ if survey.has_other_owner() => return Ok(found.external(&survey.objects)),
             None if survey.is_complete() && !versions.is_empty() => State::UpToDate,
             None => State::Repair,
             Some(_) => State::Upgrade,
@@ -134,7 +126,9 @@ pub(crate) fn assess<'a>(inputs: Inputs<'a>, to: Option<&Wanted>, need: Need) ->
     }
 
     let source = source(inputs)?;
-    if let Some(older) = older.filter(|_| source.repository.is_local()) {
+    if source.repository.is_local()
+        && let Some(older) = older
+    {
         // An upgrade often needs it later. Asked for now, it is parsed beside the new release.
         let _ = inputs.previous(&source, older, None);
     }
@@ -150,9 +144,7 @@ fn compare_objects<'a>(
     mut found: Assessment<'a>,
 ) -> Result<Assessment<'a>, Halt> {
     let components = match inputs.catalog.components(source, target, None) {
-        Err(Halt::Failed(_)) if survey.has_other_owner() => {
-            return Ok(found.external(&survey.objects));
-        }
+        Err(Halt::Failed(_)) if survey.has_other_owner() => return Ok(found.external(&survey.objects)),
         other => other?,
     };
     let listed = (!survey.objects.is_empty()).then_some(&source.package);
@@ -183,26 +175,23 @@ fn compare_objects<'a>(
     let changes =
         release.changes(upgrading, &previous, &Default::default(), &mut HashSet::new(), &mut found.findings)?;
     found.from = older.or(versions.first()).map(Tag::to_string);
-    found.state = match () {
-        _ if installed.is_empty() => State::Absent,
-        _ if upgrading => State::Upgrade,
-        _ if changes.is_empty() && release.retired.is_empty() => State::UpToDate,
-        _ => State::Repair,
-    };
-    if found.state == State::Upgrade {
+    if installed.is_empty() {
+        found.state = State::Absent;
+    } else if upgrading {
+        found.state = State::Upgrade;
         found.from.get_or_insert(UNANNOTATED.to_owned());
         found.findings.extend(older.and_then(|older| skipped_minors(older, target)));
+    } else if !changes.is_empty() || !release.retired.is_empty() {
+        found.state = State::Repair;
     }
     Ok(Assessment { work: Some((release, changes)), ..found })
 }
 
 fn skipped_minors(from: &Tag, to: &Tag) -> Option<Finding> {
     let (major, minor) = from.series();
-    (to.series() > (major, minor.saturating_add(1))).then(|| {
-        codes::SKIPS_MINORS
-            .warning(format!("cert-manager {from} → {to} skips minor releases"))
-            .with_fix("read the upgrade notes of each, or take one at a time with cert-manager-plan --to")
-    })
+    let message = format!("cert-manager {from} → {to} skips minor releases");
+    let fix = "read the upgrade notes of each, or take one at a time with cert-manager-plan --to";
+    (to.series() > (major, minor.saturating_add(1))).then(|| codes::SKIPS_MINORS.warning(message).with_fix(fix))
 }
 
 impl Assessment<'_> {
@@ -220,17 +209,15 @@ impl Assessment<'_> {
         let signs: Vec<_> = signs.take(5).collect();
         let owner = self.owner.unwrap_or("whoever installed it");
         let finding = if objects.iter().any(|object| survey::is_labelled(object)) {
-            codes::MIXED
-                .warning("cert-manager has clusterctl's labels, but also signs of another owner")
-                .with_fix(format!("upgrade it through {owner}, or remove what does not belong to clusterctl"))
+            let fix = format!("upgrade it through {owner}, or remove what does not belong to clusterctl");
+            codes::MIXED.warning("cert-manager has clusterctl's labels, but also signs of another owner").with_fix(fix)
         } else if objects.iter().any(|object| workload::is_workload(object)) {
-            codes::EXTERNAL
-                .info("clusterctl did not install cert-manager")
-                .with_fix(format!("upgrade it through {owner}"))
+            let fix = format!("upgrade it through {owner}");
+            codes::EXTERNAL.info("clusterctl did not install cert-manager").with_fix(fix)
         } else {
-            codes::EXTERNAL
-                .warning("parts of cert-manager exist that clusterctl did not install, but no controller was found")
-                .with_fix("complete that installation, or delete its remains if nothing uses them")
+            let message = "parts of cert-manager exist that clusterctl did not install, but no controller was found";
+            let fix = "complete that installation, or delete its remains if nothing uses them";
+            codes::EXTERNAL.warning(message).with_fix(fix)
         };
         let version = objects.iter().find_map(|object| metadata::label(object, "app.kubernetes.io/version"));
         let findings = vec![finding.with_details(signs)];
@@ -258,9 +245,7 @@ impl Assessment<'_> {
             State::Upgrade => format!("upgrade {CERT_MANAGER} {from} → {to}"),
             State::Repair => format!("bring {CERT_MANAGER}'s objects in line with {to}"),
             State::Newer => format!("{CERT_MANAGER} {from} is newer than the wanted {to}"),
-            State::External => {
-                format!("{CERT_MANAGER} is managed by {}", self.owner.unwrap_or("someone else"))
-            }
+            State::External => format!("{CERT_MANAGER} is managed by {}", self.owner.unwrap_or("someone else")),
         }
     }
 
@@ -278,11 +263,9 @@ impl Assessment<'_> {
 
     /// The error for a caller that needs the API, when nothing here will provide it.
     pub(crate) fn missing(&self) -> Option<Finding> {
-        (!self.serves_api && !self.writes()).then(|| {
-            codes::MISSING
-                .error("the cluster does not serve cert-manager's API, and cert-manager is not clusterctl's to install")
-                .with_fix("install cert-manager with its CustomResourceDefinitions, then plan again")
-        })
+        let message = "the cluster does not serve cert-manager's API, and cert-manager is not clusterctl's to install";
+        let fix = "install cert-manager with its CustomResourceDefinitions, then plan again";
+        (!self.serves_api && !self.writes()).then(|| codes::MISSING.error(message).with_fix(fix))
     }
 
     /// Ends with proof that the API answers. `relied_on` says that later steps need that.
@@ -298,11 +281,8 @@ impl Assessment<'_> {
         }
         sequence.together(probes().into_iter().map(|manifest| {
             let object = ObjectRef::of(&manifest).expect("a named object");
-            Step::wait("", &object, Wait::Admitted { manifest }, relied_on).phrased(
-                "wait for a dry run of",
-                " to pass",
-                "",
-            )
+            let wait = Step::wait("", &object, Wait::Admitted { manifest }, relied_on);
+            wait.phrased("wait for a dry run of", " to pass", "")
         }));
         // Otherwise its objects can go through a dry run from the start.
         if writes {

@@ -1,12 +1,14 @@
 //! Finds out whose cert-manager a cluster has, and of which release, without needing the release.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::codes;
 use crate::{
     clusterctl::{CERT_MANAGER, CERT_MANAGER_VERSION, CORE_LABEL, Halt, Package, Tag},
     install::live,
-    kubernetes::{self, Kind, ObjectRef, Selection, Snapshot, metadata, owner, workload},
+    kubernetes::{self, Kind, Selection, Snapshot, metadata, owner, workload},
 };
 
 /// What clusterctl v0.3 called the version annotation.
@@ -33,9 +35,7 @@ impl<'a> Survey<'a> {
         if objects.iter().any(|object| workload::is_workload(object) && is_labelled(object)) {
             objects.retain(|object| !workload::is_workload(object) || is_labelled(object) || runs_controller(object));
         }
-        objects.sort_by_key(|object| ObjectRef::of(object));
-        objects.dedup_by_key(|object| ObjectRef::of(object));
-        Ok(Self { objects, serves_api: definition.is_some() })
+        Ok(Self { objects: metadata::distinct(objects), serves_api: definition.is_some() })
     }
 
     pub(crate) fn is_all_labelled(&self) -> bool {
@@ -74,8 +74,5 @@ pub(crate) fn versions<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Resu
             finding.with_fix(format!("set its annotation {CERT_MANAGER_VERSION} to the release that is installed"))
         }))
     });
-    let mut versions = annotated.collect::<Result<Vec<_>, _>>()?;
-    versions.sort();
-    versions.dedup();
-    Ok(versions)
+    Ok(annotated.collect::<Result<BTreeSet<_>, _>>()?.into_iter().collect())
 }

@@ -1,5 +1,7 @@
 //! The releases that planners read, each fetched once it is [asked](crate::questions) for.
 
+use itertools::Itertools;
+
 use super::{
     Components, Config, Package, Place, Tag, Wanted, codes,
     release::{METADATA_FILE, Metadata},
@@ -59,9 +61,10 @@ enum Content {
 }
 
 /// Why a planner cannot go on yet, or at all.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::From)]
 pub enum Halt {
     Pending,
+    #[from(Finding)]
     Failed(Box<Finding>),
 }
 
@@ -72,12 +75,6 @@ impl Halt {
             Err(Self::Failed(_)) => Ok(None),
             other => other.map(Some),
         }
-    }
-}
-
-impl From<Finding> for Halt {
-    fn from(finding: Finding) -> Self {
-        Self::Failed(Box::new(finding))
     }
 }
 
@@ -108,9 +105,8 @@ impl CatalogQuery {
                 return Answer(Err(Finding { fix, ..codes::UNAVAILABLE.error(message) }));
             }
             (Ok(names), Item::Versions) => {
-                let mut tags: Vec<Tag> = names.lines().filter_map(|name| name.trim().parse().ok()).collect();
-                tags.sort_by(|a, b| (b.is_stable(), b).cmp(&(a.is_stable(), a)));
-                Ok(Content::Versions(tags))
+                let tags = names.lines().filter_map(|name| name.trim().parse::<Tag>().ok());
+                Ok(Content::Versions(tags.sorted_by(|a, b| (b.is_stable(), b).cmp(&(a.is_stable(), a))).collect()))
             }
             (Ok(text), Item::Metadata(_)) => Metadata::parse(&text).map(Content::Metadata),
             (Ok(text), Item::Components(tag, namespace)) => {
@@ -146,7 +142,10 @@ impl Catalog {
     /// A folder is cheap to list, so a release that it lacks is reported as such, beside those it has.
     fn not_found(&self, request: &CatalogQuery) -> Halt {
         let Source { package, repository } = &request.source;
-        let Some((tag, _)) = request.file().filter(|_| repository.is_local()) else { return request.not_found() };
+        let tag = match request.file() {
+            Some((tag, _)) if repository.is_local() => tag,
+            _ => return request.not_found(),
+        };
         match self.versions(&request.source) {
             Err(Halt::Pending) => Halt::Pending,
             Ok(tags) if !tags.contains(tag) => {

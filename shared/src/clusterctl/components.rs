@@ -1,6 +1,6 @@
 //! Turns a release's components file into the objects to write, as clusterctl does.
 
-use std::collections::{BTreeSet, HashMap, hash_map::Entry};
+use std::collections::{BTreeSet, HashMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
@@ -18,19 +18,11 @@ use crate::{
 };
 
 /// Whose components they are.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Package {
+    #[display("{CERT_MANAGER}")]
     CertManager,
     Provider(Provider),
-}
-
-impl std::fmt::Display for Package {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::CertManager => f.write_str(CERT_MANAGER),
-            Self::Provider(provider) => provider.fmt(f),
-        }
-    }
 }
 
 impl Package {
@@ -86,7 +78,7 @@ impl Components {
         let mut components = Self { chosen_repositories, ..Self::default() };
         let mut drafts = match package {
             Package::CertManager => {
-                parse(text, 0, &mut yaml::Reader::default())?.into_iter().map(|object| (object, None)).collect()
+                parse(text, 0, &mut yaml::Reader::default())?.into_iter().map(|it| (it, None)).collect()
             }
             Package::Provider(_) => components.substitute(text, config)?,
         };
@@ -116,7 +108,7 @@ impl Components {
                 place(object, package, tag, &components.namespace, namespaced)
             };
             finish(&mut object, false).map_err(|cause| format!("{title}: {cause}"))?;
-            if let Some(marked) = marked.as_mut().filter(|marked| marked.is_object()) {
+            if let Some(marked @ Value::Object(_)) = &mut marked {
                 // An image that holds a mark may not parse, and is then shown as the release has it.
                 let _ = config.images.apply(&package.to_string(), marked);
                 if finish(marked, true).is_err() {
@@ -125,13 +117,11 @@ impl Components {
             }
             let reference = ObjectRef::of(&object).expect("checked when it was parsed");
             // As with any sequence of writes, the last of two objects with one name wins.
-            let (identity, component) = (Identity::of(&reference), Component { reference, object, marked });
-            match places.entry(identity) {
-                Entry::Occupied(place) => components.objects[*place.get()] = component,
-                Entry::Vacant(place) => {
-                    place.insert(components.objects.len());
-                    components.objects.push(component);
-                }
+            let place = *places.entry(Identity::of(&reference)).or_insert(components.objects.len());
+            let component = Component { reference, object, marked };
+            match components.objects.get_mut(place) {
+                Some(earlier) => *earlier = component,
+                None => components.objects.push(component),
             }
         }
         Ok(components)
@@ -171,11 +161,10 @@ impl Components {
             });
             let has_variables = template.expressions().next().is_some();
             let objects = match parse(&text, *lines_before, &mut reader) {
-                Ok(objects) => objects,
                 // What is missing may be what would make it valid.
                 Err(_) if has_variables && !missing.is_empty() => continue,
                 Err(cause) if has_variables => return Err(format!("{cause}; check the variables used there")),
-                Err(cause) => return Err(cause),
+                parsed => parsed?,
             };
             let mark = |expression: &Expression| {
                 let is_default = !expression.is_set(&lookup) && !missing.contains(&expression.name);

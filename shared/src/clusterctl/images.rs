@@ -84,11 +84,9 @@ impl Overrides {
             *argument = format!("{SOLVER_FLAG}{altered}").into();
             return None;
         }
-        (altered.repository != image.repository).then(|| {
-            codes::IMAGE_OVERRIDE
-                .warning(format!("HTTP-01 challenges will still pull {image}, as they do with clusterctl"))
-                .with_fix(format!("mirror it, and add `{key}: {{}}` under `images` in clusterctl.yaml"))
-        })
+        let message = format!("HTTP-01 challenges will still pull {image}, as they do with clusterctl");
+        let fix = format!("mirror it, and add `{key}: {{}}` under `images` in clusterctl.yaml");
+        (altered.repository != image.repository).then(|| codes::IMAGE_OVERRIDE.warning(message).with_fix(fix))
     }
 }
 

@@ -37,9 +37,8 @@ pub const CERT_MANAGER: &str = "cert-manager";
 
 /// The rows of `data/clusterctl/releases.txt` that start with `key`, without it.
 fn facts(key: &str) -> impl Iterator<Item = Vec<&'static str>> {
-    crate::table::rows(include_str!("../../data/clusterctl/releases.txt"))
-        .filter(move |row| row[0] == key)
-        .map(|row| row[1..].to_vec())
+    let rows = crate::table::rows(include_str!("../../data/clusterctl/releases.txt"));
+    rows.filter(move |row| row[0] == key).map(|row| row[1..].to_vec())
 }
 
 pub(crate) fn fact(key: &str) -> Vec<&'static str> {

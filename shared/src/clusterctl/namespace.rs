@@ -1,5 +1,6 @@
 //! Moves a provider's objects into its target namespace, with the references between them.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::kubernetes::metadata;
@@ -8,11 +9,8 @@ pub(crate) const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
 
 /// The name of the components' one Namespace, if they have one.
 pub(crate) fn declared<'a>(objects: impl Iterator<Item = &'a Value>) -> Result<Option<&'a str>, String> {
-    match objects.filter(|object| metadata::kind(object) == "Namespace").collect::<Vec<_>>()[..] {
-        [] => Ok(None),
-        [namespace] => Ok(Some(metadata::name(namespace))),
-        _ => Err("they have more than one Namespace".to_owned()),
-    }
+    let namespaces = objects.filter(|object| metadata::kind(object) == "Namespace").map(metadata::name);
+    namespaces.at_most_one().map_err(|_| "they have more than one Namespace".to_owned())
 }
 
 pub(crate) fn object(name: &str) -> Value {
@@ -38,9 +36,8 @@ pub(crate) fn retarget(object: &mut Value, old: &str, target: &str) -> Result<()
             each(object, "/webhooks").for_each(|webhook| set(webhook.pointer_mut("/clientConfig/service")));
             set(object.pointer_mut("/spec/conversion/webhook/clientConfig/service"));
             if let Some(source) = metadata::annotation(object, INJECT_CA) {
-                let [_, name] = source.split('/').collect::<Vec<_>>()[..] else {
-                    return Err(format!("`{INJECT_CA}` should be NAMESPACE/NAME"));
-                };
+                let (_, name) =
+                    source.split('/').collect_tuple().ok_or(format!("`{INJECT_CA}` should be NAMESPACE/NAME"))?;
                 object["metadata"]["annotations"][INJECT_CA] = format!("{target}/{name}").into();
             }
         }

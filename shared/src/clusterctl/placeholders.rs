@@ -22,28 +22,17 @@ pub struct Placeholder {
 
 /// Whether the text is one mark and nothing else.
 pub(crate) fn is_mark(text: &str) -> bool {
-    text.starts_with(START)
-        && matches!(&read(text).0[..], [placeholder] if text == mark(&placeholder.name, placeholder.default.as_deref()))
+    text.starts_with(START) && matches!(&all(text)[..], [only] if text == mark(&only.name, only.default.as_deref()))
 }
 
 /// The names of the variables in a marked text that are not set.
 pub(crate) fn unset(marked: &str) -> BTreeSet<String> {
-    read(marked)
-        .0
-        .into_iter()
-        .filter(|placeholder| placeholder.default.is_some())
-        .map(|placeholder| placeholder.name)
-        .collect()
+    all(marked).into_iter().filter(|it| it.default.is_some()).map(|it| it.name).collect()
 }
 
 /// The names of those that are set.
 pub(crate) fn set(marked: &str) -> BTreeSet<String> {
-    read(marked)
-        .0
-        .into_iter()
-        .filter(|placeholder| placeholder.default.is_none())
-        .map(|placeholder| placeholder.name)
-        .collect()
+    all(marked).into_iter().filter(|it| it.default.is_none()).map(|it| it.name).collect()
 }
 
 /// The ways to read a marked document, for a variable that has a line to itself: as a value, as an
@@ -61,10 +50,10 @@ pub(crate) fn readings(document: &str) -> impl Iterator<Item = String> {
 
 /// Whether some values of the placeholders that are `open` make the marked text `text`.
 pub(crate) fn fits(marked: &str, text: &str, open: impl Fn(&Placeholder) -> bool) -> bool {
-    let pattern = fill(marked, |placeholder| {
-        placeholder.default.clone().filter(|_| !open(placeholder)).unwrap_or("\0".to_owned())
-    })
-    .1;
+    let pattern = fill(marked, |placeholder| match &placeholder.default {
+        Some(default) if !open(&placeholder) => default.clone(),
+        _ => "\0".to_owned(),
+    });
     let mut literals = pattern.split('\0');
     let Some(rest) = text.strip_prefix(literals.next().unwrap_or_default()) else { return false };
     let Some(last) = literals.next_back() else { return rest.is_empty() };
@@ -72,31 +61,34 @@ pub(crate) fn fits(marked: &str, text: &str, open: impl Fn(&Placeholder) -> bool
     rest.is_some_and(|rest| rest.ends_with(last))
 }
 
-/// The placeholders of a marked text, and the text with each as its default or else as `${NAME}`.
-pub(crate) fn read(marked: &str) -> (Vec<Placeholder>, String) {
-    fill(marked, |placeholder| placeholder.default.clone().unwrap_or_else(|| format!("${{{}}}", placeholder.name)))
+/// The placeholders of a marked text.
+pub(crate) fn all(marked: &str) -> Vec<Placeholder> {
+    marked.split(START).skip(1).filter_map(|part| Some(split_mark(part)?.0)).collect()
 }
 
-fn fill(marked: &str, text_of: impl Fn(&Placeholder) -> String) -> (Vec<Placeholder>, String) {
+/// The marked text with each placeholder as its default or else as `${NAME}`.
+pub(crate) fn shown(marked: &str) -> String {
+    fill(marked, |Placeholder { name, default }| default.unwrap_or_else(|| format!("${{{name}}}")))
+}
+
+/// Reads what follows [`START`]: a placeholder, and the text after it.
+fn split_mark(part: &str) -> Option<(Placeholder, &str)> {
     let unhex = |hex: &str| {
         let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
         String::from_utf8(bytes.collect::<Option<_>>()?).ok()
     };
+    let (mark, rest) = part.split_once("_x")?;
+    let (name, default) = mark.split_once('_')?;
+    Some((Placeholder { name: unhex(name).unwrap_or_default(), default: unhex(default) }, rest))
+}
+
+fn fill(marked: &str, text_of: impl Fn(Placeholder) -> String) -> String {
     let mut parts = marked.split(START);
-    let (mut placeholders, mut shown) = (Vec::new(), parts.next().unwrap_or_default().to_owned());
-    for part in parts {
-        let Some(((name, default), rest)) =
-            part.split_once("_x").and_then(|(placeholder, rest)| Some((placeholder.split_once('_')?, rest)))
-        else {
-            shown.extend([START, part]);
-            continue;
-        };
-        let placeholder = Placeholder { name: unhex(name).unwrap_or_default(), default: unhex(default) };
-        shown += &text_of(&placeholder);
-        shown += rest;
-        placeholders.push(placeholder);
-    }
-    (placeholders, shown)
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| match split_mark(part) {
+        Some((placeholder, rest)) => text + &text_of(placeholder) + rest,
+        None => text + START + part,
+    })
 }
 
 /// Whether a variable that is set went into the object, other than these `switches`.
@@ -107,21 +99,16 @@ pub(crate) fn holds_values(marked: &Value, switches: &BTreeSet<String>) -> bool 
 /// The object as it may be printed: `${NAME}` stands where a variable that is set put its value.
 pub(crate) fn conceal(marked: &Value, object: &Value) -> Value {
     match marked {
-        Value::String(text) => match read(text) {
-            (placeholders, _)
-                if !placeholders.is_empty()
-                    && !object.is_null()
-                    && placeholders.iter().all(|placeholder| placeholder.default.is_some()) =>
-            {
-                object.clone()
-            }
-            (_, shown) => shown.into(),
-        },
+        Value::String(text) => {
+            let placeholders = all(text);
+            let has_only_defaults = !placeholders.is_empty() && placeholders.iter().all(|it| it.default.is_some());
+            if has_only_defaults && !object.is_null() { object.clone() } else { shown(text).into() }
+        }
         Value::Array(items) => items.iter().enumerate().map(|(index, item)| conceal(item, &object[index])).collect(),
         Value::Object(map) => {
             // The object's `args` may be in another order.
             let counterpart = |key: &str| if key == "args" { &Value::Null } else { &object[key] };
-            let entries = map.iter().map(|(key, value)| (read(key).1, conceal(value, counterpart(key))));
+            let entries = map.iter().map(|(key, value)| (shown(key), conceal(value, counterpart(key))));
             entries.filter(|(key, _)| !key.is_empty()).collect()
         }
         other => other.clone(),

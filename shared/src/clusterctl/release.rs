@@ -1,15 +1,17 @@
 //! Release tags, `metadata.yaml`, and the contracts that releases implement.
 
-use std::{cmp::Ordering, fmt, str::FromStr};
+use std::{cmp::Ordering, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{kubernetes::view_of, yaml};
 
 /// A semantic version, which prints as it was written.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
+#[serde(transparent)]
+#[display("{text}")]
 pub struct Tag {
+    #[serde(skip)]
     pub version: semver::Version,
     text: String,
 }
@@ -70,18 +72,6 @@ impl FromStr for Tag {
         let version = text.strip_prefix('v').unwrap_or(text).parse();
         let version = version.map_err(|_| format!("`{text}` is not a release: expected a version such as v1.14.0"))?;
         Ok(Self { version, text: text.to_owned() })
-    }
-}
-
-impl fmt::Display for Tag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl From<Tag> for String {
-    fn from(tag: Tag) -> Self {
-        tag.text
     }
 }
 

@@ -1,7 +1,5 @@
 //! Repository URLs, in clusterctl's notation.
 
-use std::fmt;
-
 use super::Wanted;
 
 /// Where the releases of one provider, or of cert-manager, are kept.
@@ -14,9 +12,10 @@ pub struct Repository {
     pub file: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Place {
     /// `project` is `OWNER/REPOSITORY`.
+    #[display("{host}/{project}")]
     GitHub { host: String, project: String },
     /// The URL of a generic package, without a version.
     GitLab { package: String },
@@ -31,14 +30,13 @@ impl Repository {
     /// `label` is the provider's, or `cert-manager`. An error never quotes the URL, which may hold a
     /// credential.
     pub fn parse(url: &str, label: &str) -> Result<Self, String> {
-        let (place, version, file) = match url.split_once("://") {
-            Some(("https", rest)) => remote(rest)?,
-            Some(("file", rest)) => local(rest.strip_prefix("localhost").unwrap_or(rest), label)?,
-            Some(("http", _)) => return Err("plain http is refused: use https, or a local folder".to_owned()),
-            Some(_) => return Err(FORMS.to_owned()),
-            None => local(url, label)?,
-        };
-        Ok(Self { place, default: version.parse()?, file })
+        match url.split_once("://") {
+            Some(("https", rest)) => remote(rest),
+            Some(("file", rest)) => local(rest.strip_prefix("localhost").unwrap_or(rest), label),
+            Some(("http", _)) => Err("plain http is refused: use https, or a local folder".to_owned()),
+            Some(_) => Err(FORMS.to_owned()),
+            None => local(url, label),
+        }
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -50,7 +48,7 @@ fn decode(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-fn remote(rest: &str) -> Result<(Place, String, String), String> {
+fn remote(rest: &str) -> Result<Repository, String> {
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
     let (host, path) = rest.split_once('/').ok_or(FORMS)?;
     if host.contains('@') {
@@ -71,30 +69,22 @@ fn remote(rest: &str) -> Result<(Place, String, String), String> {
         }
         _ => return Err(FORMS.to_owned()),
     };
-    Ok((place, decode(version), file.to_owned()))
+    Ok(Repository { place, default: decode(version).parse()?, file: file.to_owned() })
 }
 
-fn local(path: &str, label: &str) -> Result<(Place, String, String), String> {
+fn local(path: &str, label: &str) -> Result<Repository, String> {
     let path = decode(path);
     // A Windows path is written /C:/…, as in a file URL.
-    let path = path.strip_prefix('/').filter(|_| cfg!(windows)).unwrap_or(&path);
+    let path = if cfg!(windows) { path.strip_prefix('/').unwrap_or(&path) } else { &path };
     if !std::path::Path::new(path).is_absolute() {
         return Err(FORMS.to_owned());
     }
     match path.rsplitn(3, '/').collect::<Vec<_>>()[..] {
         [file, version, folder] if folder.rsplit('/').next() == Some(label) && !file.is_empty() => {
-            Ok((Place::Local { folder: folder.to_owned() }, version.to_owned(), file.to_owned()))
+            let place = Place::Local { folder: folder.to_owned() };
+            Ok(Repository { place, default: version.parse()?, file: file.to_owned() })
         }
         _ => Err(format!("a local repository's path must end in {label}/VERSION/FILE")),
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::GitHub { host, project } => write!(f, "{host}/{project}"),
-            Self::GitLab { package: place } | Self::Local { folder: place } => f.write_str(place),
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! `${VAR}` substitution, with the operators and quirks of the library that clusterctl uses.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 /// Gives a variable's value, if it is set.
 pub(crate) type Lookup<'a, 'v> = &'a dyn Fn(&str) -> Option<&'v str>;
@@ -139,19 +139,13 @@ impl<'t> Template<'t> {
 
     /// The required variables that are not set, sorted. A name's first use decides whether it is
     /// required, and an empty default is none.
-    pub(crate) fn missing<'a>(parts: impl IntoIterator<Item = &'a Self>, lookup: Lookup) -> Vec<&'t str>
-    where
-        't: 'a,
-    {
+    pub(crate) fn missing(parts: impl IntoIterator<Item = &'t Self>, lookup: Lookup) -> Vec<&'t str> {
         let mut required = BTreeMap::new();
         for expression in parts.into_iter().flat_map(Self::expressions) {
             required.entry(expression.name).or_insert(expression.arguments.iter().all(|part| part.0.is_empty()));
         }
-        required
-            .into_iter()
-            .filter(|&(name, required)| required && lookup(name).is_none())
-            .map(|(name, _)| name)
-            .collect()
+        required.retain(|name, is_required| *is_required && lookup(name).is_none());
+        required.into_keys().collect()
     }
 
     pub(crate) fn render(&self, lookup: Lookup) -> String {
@@ -159,14 +153,11 @@ impl<'t> Template<'t> {
     }
 
     pub(crate) fn render_with(&self, mut replace: impl FnMut(&Expression<'t>) -> String) -> String {
-        let mut text = String::new();
-        for piece in &self.0 {
-            match piece {
-                Piece::Text(literal) => text.push_str(literal),
-                Piece::Expression(expression) => text.push_str(&replace(expression)),
-            }
-        }
-        text
+        let pieces = self.0.iter().map(|piece| match piece {
+            Piece::Text(literal) => Cow::Borrowed(*literal),
+            Piece::Expression(expression) => replace(expression).into(),
+        });
+        pieces.collect()
     }
 }
 

@@ -58,13 +58,14 @@ impl Invocation {
         let (name, selectors) = command.subcommand.map_or(("", ""), |subcommand| subcommand.syntax());
         let takes = |flag: &str| selectors.split(' ').any(|selector| selector == flag);
         let mut words = vec![if name.is_empty() { "kubectl".to_owned() } else { format!("{} {name}", self.program) }];
-        let (kcp, connection, reads_our_input) = match &command.target {
-            Target::Own => (None, self.own_cluster(command), true),
-            Target::Workload(kcp) if WITH_A_KCP.into_iter().any(takes) => (Some(kcp), self.own_cluster(command), true),
-            Target::Workload(_) => (None, vec![self.workload_cluster()], true),
-            Target::Management(kcp) => (Some(kcp), vec![Flag::new("--context", "MANAGEMENT")], false),
-            Target::Nothing => (None, Vec::new(), false),
+        let (kcp, connection) = match &command.target {
+            Target::Own => (None, self.own_cluster(command)),
+            Target::Workload(kcp) if WITH_A_KCP.into_iter().any(takes) => (Some(kcp), self.own_cluster(command)),
+            Target::Workload(_) => (None, vec![self.workload_cluster()]),
+            Target::Management(kcp) => (Some(kcp), vec![Flag::new("--context", "MANAGEMENT")]),
+            Target::Nothing => (None, Vec::new()),
         };
+        let reads_our_input = matches!(command.target, Target::Own | Target::Workload(_));
         if let Some(ControlPlaneName { name, namespace }) = kcp {
             words.push(shell_word(name).into_owned());
             words.extend(namespace.iter().map(|namespace| Flag::new("-n", namespace).to_string()));

@@ -3,8 +3,7 @@
 //! A server-side apply removes only the fields that the same manager applied before. clusterctl
 //! creates and patches under its own name, so its fields are taken over first.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use crate::{
@@ -34,8 +33,7 @@ pub(super) fn is_installer(entry: &Value) -> bool {
 /// The managers that installed `live`, this program among them.
 pub(crate) fn installers(live: &Value) -> Vec<String> {
     let others = entries(live).filter(|entry| is_installer(entry)).map(|entry| text(&entry["manager"]));
-    let managers: BTreeSet<_> = others.chain([FIELD_MANAGER]).collect();
-    managers.into_iter().map(str::to_owned).collect()
+    others.chain([FIELD_MANAGER]).sorted().dedup().map(str::to_owned).collect()
 }
 
 /// Who, other than an installer, last set the field.
@@ -66,9 +64,8 @@ pub(crate) fn foreign<'a>(manifest: &Value, live: &'a Value) -> Vec<(FieldPath, 
 
 /// Whether the field is a note that Kubernetes, kubectl or this program keeps for itself.
 pub(crate) fn is_bookkeeping(path: &FieldPath) -> bool {
-    ["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "kubectl-kcp/"]
-        .iter()
-        .any(|start| path.field().starts_with(start))
+    let prefixes = ["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "kubectl-kcp/"];
+    prefixes.iter().any(|prefix| path.field().starts_with(prefix))
 }
 
 fn lacking<'a>(manifest: &Value, live: &Value, entries: impl Iterator<Item = &'a Value>) -> Vec<FieldPath> {
@@ -76,7 +73,9 @@ fn lacking<'a>(manifest: &Value, live: &Value, entries: impl Iterator<Item = &'a
         for (segment, inner) in children(fields) {
             let (name, wanted, live) = (segment.field(), segment.find(wanted), segment.find(live));
             let is_leaf = children(inner).next().is_none();
-            let is_default = wanted.is_null() && compare::is_default(name, live);
+            if wanted.is_null() && compare::is_default(name, live) {
+                continue;
+            }
             // A map that is owned whole, such as a selector, may have lost a key.
             let shrank = is_leaf
                 && live.is_object()
@@ -84,10 +83,10 @@ fn lacking<'a>(manifest: &Value, live: &Value, entries: impl Iterator<Item = &'a
             let is_gone = wanted.is_null() && (is_leaf || !matches!(name, "metadata" | "labels" | "annotations"));
             path.push(segment);
             let here = FieldPath(path.clone());
-            if !is_default && (is_gone || shrank) {
-                found.extend((!found.contains(&here)).then_some(here));
-            } else if !is_default {
+            if !is_gone && !shrank {
                 visit(inner, wanted, live, path, found);
+            } else if !found.contains(&here) {
+                found.push(here);
             }
             path.pop();
         }

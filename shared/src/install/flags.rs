@@ -2,8 +2,7 @@
 //!
 //! `args` is replaced whole by any write, so field ownership alone would lose them.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::authorship;
@@ -72,13 +71,12 @@ pub(crate) fn additions<'a>(manifest: &Value, live: &'a Value) -> Vec<Addition<'
         path.push(Segment::Field("args".into()));
         authorship::editor(live, &FieldPath(path)).is_some()
     };
-    let shared =
-        workload::containers(live).filter(|container| workload::container(manifest, &container["name"]).is_some());
-    let local = shared.flat_map(|container| {
-        let (edited, carried) = (edited(container), &carried);
-        all_of(container).filter(move |addition| edited || carried.contains(&addition.name))
-    });
-    local.filter(|addition| !addition.is_in(manifest)).collect()
+    let mut local = Vec::new();
+    for container in workload::containers(live).filter(|it| workload::container(manifest, &it["name"]).is_some()) {
+        let is_edited = edited(container);
+        local.extend(all_of(container).filter(|it| (is_edited || carried.contains(&it.name)) && !it.is_in(manifest)));
+    }
+    local
 }
 
 impl Addition<'_> {
@@ -110,7 +108,7 @@ impl Addition<'_> {
 }
 
 pub(crate) fn names(additions: &[Addition]) -> String {
-    Vec::from_iter(additions.iter().map(|addition| addition.name).collect::<BTreeSet<_>>()).join(" ")
+    additions.iter().map(|addition| addition.name).sorted().dedup().join(" ")
 }
 
 /// Gives each container its live `args` back where they say the same in another order, so that the
@@ -121,9 +119,7 @@ pub(crate) fn keep_order(manifest: &mut Value, live: &Value) {
             let own = (flag.name != GATES).then_some((flag.name, flag.value, flag.words));
             flag.gates().map(|(gate, value)| (gate, value, &[][..])).chain(own)
         });
-        let mut flags: Vec<_> = flags.collect();
-        flags.sort_by_key(|(name, ..)| *name);
-        flags
+        flags.sorted_by_key(|(name, ..)| *name).collect()
     }
     for container in workload::containers_mut(manifest) {
         if let Some(live) = workload::container(live, &container["name"])

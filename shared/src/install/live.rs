@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{authorship, codes};
 use crate::{
     clusterctl::{Component, Components, Halt, Package},
-    kubernetes::{Identity, Input, Kind, ObjectRef, Selection, Snapshot, definitions, items, metadata},
+    kubernetes::{Identity, Input, Kind, ObjectRef, Selection, Snapshot, definitions, metadata},
     plan::Finding,
 };
 
@@ -115,21 +116,16 @@ fn selections(package: &Package, components: &Components) -> Vec<Selection> {
     // Objects of the release's own kinds are its users' data, whatever their labels.
     let own_groups = components.defined_groups();
     let usual = PRUNED.iter().flat_map(|(api, kinds)| kinds.split(' ').map(|kind| Kind::new(api, kind)));
-    let mut seen = HashSet::new();
-    let kinds = references.map(|object| object.kind.clone()).chain(usual).filter(|kind| {
-        !NEVER_PRUNED.contains(&&*kind.kind)
-            && !own_groups.contains(kind.group())
-            && seen.insert(Identity::of(&kind.named("")))
+    let kinds = references.map(|object| object.kind.clone()).chain(usual);
+    let prunable = kinds.filter(|kind| !NEVER_PRUNED.contains(&&*kind.kind) && !own_groups.contains(kind.group()));
+    let selections = prunable.unique_by(|kind| Identity::of(&kind.named(""))).flat_map(|kind| {
+        let everywhere = labelled(kind, package);
+        if definitions::is_cluster_scoped(&everywhere.kind.kind) {
+            return vec![everywhere];
+        }
+        namespaces.iter().map(|&namespace| everywhere.clone().within(namespace)).collect()
     });
-    kinds
-        .flat_map(|kind| {
-            let everywhere = labelled(kind, package);
-            if definitions::is_cluster_scoped(&everywhere.kind.kind) {
-                return vec![everywhere];
-            }
-            namespaces.iter().map(|&namespace| everywhere.clone().within(namespace)).collect()
-        })
-        .collect()
+    selections.collect()
 }
 
 /// The objects that carry the package's labels, but are not among its components.
@@ -140,23 +136,19 @@ pub(crate) fn surplus<'a>(
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<(ObjectRef, &'a Value)>, Halt> {
     let mut unread = BTreeSet::new();
-    let lists = all(selections(package, components).into_iter().map(|selection| match list(snapshot, &selection) {
-        Err(Halt::Failed(_)) => {
-            unread.insert(format!("{}s", selection.kind.kind));
-            Ok(Vec::new())
-        }
-        other => other,
+    let lists = all(selections(package, components).iter().map(|selection| {
+        let list = Halt::optional(list(snapshot, selection))?;
+        unread.extend(list.is_none().then(|| format!("{}s", selection.kind.kind)));
+        Ok(list.unwrap_or_default())
     }))?;
     if !unread.is_empty() {
-        let kinds = Vec::from_iter(unread).join(", ");
+        let kinds = unread.iter().join(", ");
         let message = format!("{kinds} cannot be listed, so any that {package} no longer has will stay");
         findings.push(codes::NOT_CHECKED.warning(message).with_fix("get permission to list them"));
     }
     let mut known: HashSet<_> = components.objects.iter().map(|it| Identity::of(&it.reference)).collect();
     let objects = lists.into_iter().flatten().filter_map(|live| Some((ObjectRef::of(live)?, live)));
     // A controller's children inherit labels, and go when their parent does.
-    let is_child = |live: &Value| !items(&live["metadata"]["ownerReferences"]).is_empty();
-    let is_going = |live: &Value| metadata::is_deleting(live);
-    let stays = |live: &Value| is_child(live) || is_going(live);
-    Ok(objects.filter(|(reference, live)| !stays(live) && known.insert(Identity::of(reference))).collect())
+    let goes_by_itself = |live: &Value| metadata::owners(live).next().is_some() || metadata::is_deleting(live);
+    Ok(objects.filter(|(reference, live)| !goes_by_itself(live) && known.insert(Identity::of(reference))).collect())
 }

@@ -20,34 +20,30 @@ pub(crate) fn check<'a>(
 ) -> Result<Vec<Finding>, Halt> {
     let reference = &component.reference;
     let own = workloads.iter().find(|live| metadata::title(live) == reference.to_string());
+    let parse = |image: &str| image.parse::<Image>().ok();
     let mut findings = Vec::new();
     for container in workload::containers(&component.object) {
         let marked = component.marked.as_ref().and_then(|marked| workload::container(marked, &container["name"]));
         let counterpart = own.and_then(|live| workload::container(live, &container["name"]));
         for (index, wanted) in images::of_container(container).enumerate() {
             let at_same_place = |container| images::of_container(container).nth(index);
-            let Ok(wanted) = wanted.parse::<Image>() else { continue };
+            let Some(wanted) = parse(wanted) else { continue };
             // A release may rename a Deployment or a container.
-            let running = workloads.iter().flat_map(|live| images::of(live)).filter_map(|it| it.parse::<Image>().ok());
-            let live = counterpart.and_then(at_same_place).and_then(|image| image.parse::<Image>().ok());
-            let Some(live) = live.or_else(|| running.into_iter().find(|live| live.name == wanted.name)) else {
-                continue;
-            };
+            let mut running = workloads.iter().flat_map(|live| images::of(live)).filter_map(parse);
+            let same_name = || running.find(|live| live.name == wanted.name);
+            let Some(live) = counterpart.and_then(at_same_place).and_then(parse).or_else(same_name) else { continue };
 
-            let repository =
-                marked.and_then(at_same_place).and_then(|image| image.rsplit_once('/').unzip().0.or(Some(image)));
+            let marked_image = marked.and_then(at_same_place).unwrap_or_default();
+            let marked_repository = marked_image.rsplit_once('/').map_or(marked_image, |(repository, _)| repository);
             let is_chosen = components.chosen_repositories.contains(&wanted.repository)
-                || repository.is_some_and(|text| {
-                    placeholders::read(text).0.iter().any(|placeholder| placeholder.default.is_none())
-                });
+                || !placeholders::set(marked_repository).is_empty();
             if live.repository == wanted.repository || is_chosen {
                 continue;
             }
             let (from, to) = (&live.repository, &wanted.repository);
             let released = previous()?.map(Components::images).unwrap_or_default();
-            let is_released = |image: &String| {
-                image.parse::<Image>().is_ok_and(|image| image.name == live.name && image.repository == *from)
-            };
+            let is_released =
+                |image: &String| parse(image).is_some_and(|it| it.name == live.name && it.repository == *from);
             // Only an entry that names it redirects an image that is given as a flag.
             let key = if index == 0 { package.to_string() } else { format!("{package}/{}", wanted.name) };
             let entry = |repository: &str| format!("`{key}: {{repository: {repository}}}`");

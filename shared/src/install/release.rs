@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{
@@ -66,10 +67,17 @@ impl<'a> Release<'a> {
         self.pairs().filter(|(component, _)| component.reference.kind == Kind::DEPLOYMENT)
     }
 
+    pub(crate) fn existing_deployments(&self) -> impl Iterator<Item = (&'a Component, &'a Value)> {
+        self.existing().filter(|(component, _)| component.reference.kind == Kind::DEPLOYMENT)
+    }
+
+    pub(crate) fn retired_deployments(&self) -> impl Iterator<Item = &(ObjectRef, &'a Value)> {
+        self.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT)
+    }
+
     /// The Deployments whose pods are not the release's.
     pub(crate) fn outdated_deployments(&self) -> impl Iterator<Item = (&'a Component, &'a Value)> {
-        let existing = self.deployments().filter_map(|(component, live)| Some((component, live?)));
-        existing.filter(|(component, live)| {
+        self.existing_deployments().filter(|(component, live)| {
             let changed = compare::compare(&component.object, live).changed;
             changed.iter().any(|path| path.starts_with(&["spec", "template"]))
         })
@@ -113,19 +121,10 @@ impl<'a> Release<'a> {
         findings: &mut Vec<Finding>,
     ) -> Result<Changes<'a>, Halt> {
         let is_cert_manager = self.package == Package::CertManager;
-        let retired = self.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT);
-        let running = self.deployments().filter_map(|(_, live)| live);
-        let deployments: Vec<_> = running.chain(retired.map(|(_, live)| *live)).collect();
-        let context = Context {
-            deployments: &deployments,
-            upgrading,
-            diff: self.diff,
-            templated: !is_cert_manager,
-            previous,
-            values: &self.components.values,
-            switches: &self.components.switches,
-            booleans: &self.components.booleans,
-        };
+        let running = self.existing_deployments().map(|(_, live)| live);
+        let deployments = running.chain(self.retired_deployments().map(|(_, live)| *live)).collect();
+        let Self { components, diff, .. } = *self;
+        let context = Context { components, deployments, upgrading, diff, templated: !is_cert_manager, previous };
         let workloads = self.existing().map(|(_, live)| live).chain(self.retired.iter().map(|(_, live)| *live));
         let workloads: Vec<_> = workloads.filter(|live| workload::is_workload(live)).collect();
         for component in &self.components.objects {
@@ -138,14 +137,17 @@ impl<'a> Release<'a> {
         findings.extend(self.components.notes.iter().cloned());
         let planned = live::all(self.pairs().map(|(component, live)| {
             let reference = &component.reference;
-            let is_ours = claimed.insert(Identity::of(reference));
-            let write =
-                is_ours.then(|| context.plan(component, live, pauses.get(reference).map(String::as_str), findings));
-            Ok(write.transpose()?.flatten().map(|write| (component, live, write)))
+            if !claimed.insert(Identity::of(reference)) {
+                return Ok(None);
+            }
+            let write = context.plan(component, live, pauses.get(reference).map(String::as_str), findings)?;
+            Ok(write.map(|write| (component, live, write)))
         }))?;
         for (component, live, write) in planned.into_iter().flatten() {
             let kind = &component.reference.kind;
-            if let Some(live) = live.filter(|_| *kind == Kind::CRD) {
+            if *kind == Kind::CRD
+                && let Some(live) = live
+            {
                 // Providers migrate their own objects in time; cert-manager leaves it to its installer.
                 match storage::check(&component.object, live) {
                     Ok(migration) => changes.migrations.extend(migration.filter(|it| it.is_needed || is_cert_manager)),
@@ -179,10 +181,8 @@ impl<'a> Release<'a> {
                 groups.into_iter().for_each(|group| sequence.serves(group));
             }
             // What is recreated goes one at a time, so that it is missing only for a moment.
-            let (recreated, mut others): (Vec<_>, Vec<_>) =
-                writes.into_iter().partition(|write| write.delete.is_some());
-            others.sort_by(|a, b| order(&a.step).cmp(&order(&b.step)));
-            sequence.together(others.into_iter().map(|write| write.step));
+            let (recreated, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|write| write.delete.is_some());
+            sequence.together(others.into_iter().map(|write| write.step).sorted_by(|a, b| order(a).cmp(&order(b))));
             for step in recreated.into_iter().flat_map(|write| write.delete.into_iter().chain([write.step])) {
                 sequence.push(step);
             }
@@ -190,14 +190,13 @@ impl<'a> Release<'a> {
     }
 
     pub(crate) fn prune(&self, sequence: &mut Sequence) {
-        sequence.together(self.retired.iter().map(|(reference, live)| {
-            write::delete(reference, live, &format!(", which {} no longer has", self.package))
-        }));
+        let why = format!(", which {} no longer has", self.package);
+        sequence.together(self.retired.iter().map(|(reference, live)| write::delete(reference, live, &why)));
     }
 
     /// A finding for each Deployment that exists but does not serve in full.
     pub(crate) fn not_ready(&self) -> Vec<Finding> {
-        not_ready(self.deployments().filter_map(|(_, live)| live))
+        not_ready(self.existing_deployments().map(|(_, live)| live))
     }
 }
 

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{codes, flags};
@@ -45,6 +46,12 @@ pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
 
 pub(super) const GATE: &str = " gate ";
 
+/// Whether the setting at `path` has a value, and `new` is another one.
+pub(super) fn is_overwritten(path: &str, live: &str, new: &str) -> bool {
+    let field = path.rsplit('.').next().unwrap_or_default();
+    !live.is_empty() && compare::whole(field, &new.into(), &live.into()) != compare::Verdict::Same
+}
+
 /// A live setting that would change only because its variables are not set.
 pub(crate) struct Reset<'a> {
     /// The live object that has the setting.
@@ -53,15 +60,8 @@ pub(crate) struct Reset<'a> {
     path: String,
     live: String,
     new: String,
-    evidence: Evidence,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Evidence {
-    /// The setting differs only where its variables are.
-    Certain,
-    /// The release's own text differs too.
-    Partial,
+    /// The setting differs only where its variables are, and not in the release's own text too.
+    is_certain: bool,
 }
 
 /// `deployments` are all that the provider runs. A gate is followed to them by its name, since a
@@ -78,15 +78,15 @@ pub(crate) fn find<'a>(component: &Component, live: Option<&'a Value>, deploymen
             continue;
         }
         let new = wanted.get(path).map_or("", String::as_str);
+        // An empty default is found in any text.
+        let has_empty_default = placeholders::all(text).iter().any(|it| it.default.as_deref() == Some(""));
         let mut consider = |holder: &'a Value, path: &str, live: &str| {
-            let field = path.rsplit('.').next().unwrap_or_default();
-            let same = compare::whole(field, &new.into(), &live.into()) == compare::Verdict::Same;
-            if !same
-                && !live.is_empty()
-                && let Some(evidence) = weigh(text, live, holder)
-            {
+            // Where the live value has the defaults too, only variables that are set change it.
+            let has_defaults = || !has_empty_default && fits(text, live, holder, |_| false);
+            if is_overwritten(path, live, new) && !has_defaults() {
+                let is_certain = fits(text, live, holder, |_| true);
                 let [path, live, new] = [path, live, new].map(str::to_owned);
-                resets.push(Reset { holder, variables: variables.clone(), path, live, new, evidence });
+                resets.push(Reset { holder, variables: variables.clone(), path, live, new, is_certain });
             }
         };
         if let Some((holder, value)) = live.zip(own.get(path)) {
@@ -103,20 +103,11 @@ pub(crate) fn find<'a>(component: &Component, live: Option<&'a Value>, deploymen
     resets
 }
 
-/// `None` when the live value has the defaults too, so that only variables that are set change it.
-fn weigh(marked: &str, live: &str, holder: &Value) -> Option<Evidence> {
-    let decoded = BASE64_STANDARD.decode(live).ok().filter(|_| metadata::kind(holder) == "Secret");
-    let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok());
-    let fits = |open: fn(&Placeholder) -> bool| {
-        decoded.as_deref().into_iter().chain([live]).any(|it| placeholders::fits(marked, it, open))
-    };
-    // An empty default is found in any text.
-    let has_empty_default =
-        placeholders::read(marked).0.iter().any(|placeholder| placeholder.default.as_deref() == Some(""));
-    if !has_empty_default && fits(|_| false) {
-        return None;
-    }
-    Some(if fits(|_| true) { Evidence::Certain } else { Evidence::Partial })
+/// [`placeholders::fits`], for a value that a Secret may hold encoded.
+fn fits(marked: &str, live: &str, holder: &Value, open: fn(&Placeholder) -> bool) -> bool {
+    let bytes = if metadata::kind(holder) == "Secret" { BASE64_STANDARD.decode(live).ok() } else { None };
+    let decoded = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+    decoded.as_deref().into_iter().chain([live]).any(|it| placeholders::fits(marked, it, open))
 }
 
 impl Reset<'_> {
@@ -134,18 +125,18 @@ impl Reset<'_> {
             _ => ValueChange::of_field(self.path.trim_start_matches('.'), &title, &self.variables),
         };
         match previous.and_then(|previous| settings(previous).remove(&self.path)) {
-            Some(default) if default == *live => (self.evidence == Evidence::Certain).then(|| {
+            Some(default) if default == *live => self.is_certain.then(|| {
                 let message = format!("{}, as the release has a new default", change.what);
                 codes::DEFAULT_CHANGED.warning(message).with_fix(change.fix)
             }),
-            None if self.evidence == Evidence::Partial => None,
+            None if !self.is_certain => None,
             _ => Some(change.for_lack_of(&self.variables)),
         }
     }
 }
 
 pub(super) fn listed(variables: &BTreeSet<String>) -> String {
-    Vec::from_iter(variables.iter().map(String::as_str)).join(" and ")
+    variables.iter().join(" and ")
 }
 
 /// A change in words, and how to decide it.
@@ -155,7 +146,7 @@ pub(crate) struct ValueChange {
 }
 
 impl ValueChange {
-    pub(crate) fn of_field(field: &str, object: &str, variables: &BTreeSet<String>) -> Self {
+    pub(crate) fn of_field(field: &str, object: impl std::fmt::Display, variables: &BTreeSet<String>) -> Self {
         let variables = listed(variables);
         Self {
             what: format!("`{field}` of {object} would change"),

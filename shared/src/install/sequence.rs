@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use crate::{
     kubernetes::{Identity, Kind, ObjectRef},
     plan::{Action, Step, StepId, Steps, Wait},
@@ -46,22 +48,15 @@ impl Sequence {
 
     /// Waits for each Deployment that no earlier call waited for.
     pub(crate) fn await_rollouts<'a>(&mut self, deployments: impl IntoIterator<Item = &'a ObjectRef>, required: bool) {
-        let new: Vec<_> =
-            deployments.into_iter().filter(|&deployment| self.awaited.insert(deployment.clone())).collect();
-        self.together(new.into_iter().map(|deployment| {
-            Step::wait("", deployment, Wait::Rollout { steady: false }, required).phrased(
-                "wait for",
-                " to be available",
-                "",
-            )
-        }));
+        let new = deployments.into_iter().filter(|&deployment| self.awaited.insert(deployment.clone()));
+        let until = Wait::Rollout { steady: false };
+        let waits = new.map(|it| Step::wait_for(it, " to be available", until.clone(), required)).collect_vec();
+        self.together(waits);
     }
 
     pub(crate) fn await_established<'a>(&mut self, definitions: impl IntoIterator<Item = &'a ObjectRef>) {
-        self.together(definitions.into_iter().map(|crd| {
-            let until = Wait::Condition { condition: "Established".to_owned() };
-            Step::wait("", crd, until, true).phrased("wait for", " to be served", "")
-        }));
+        let until = Wait::Condition { condition: "Established".to_owned() };
+        self.together(definitions.into_iter().map(|crd| Step::wait_for(crd, " to be served", until.clone(), true)));
     }
 
     /// The ids of the steps that `add` adds.

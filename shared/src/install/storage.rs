@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Sequence, codes};
 use crate::{
-    kubernetes::{Edit, Kind, ObjectRef, definitions, items, metadata, path, text},
+    kubernetes::{Edit, Kind, definitions, items, metadata, path, text},
     plan::{Action, Finding, Step},
 };
 
@@ -20,20 +20,15 @@ pub(crate) fn check<'a>(new: &Value, live: &'a Value) -> Result<Option<Migration
     let Some(version) = definitions::storage_version(live) else { return Ok(None) };
     let name = metadata::name(live);
     let is_kept = |version: &str| items(&new["spec"]["versions"]).iter().any(|kept| kept["name"] == version);
-    let refuse = |message: String, fix: String| {
-        Err(Box::new(codes::CRD_INCOMPATIBLE.error(message).with_fix(fix).on(&Kind::CRD.named(name))))
-    };
+    let refusal = |message: String| codes::CRD_INCOMPATIBLE.error(message).on(&Kind::CRD.named(name));
     if !is_kept(version) {
-        return refuse(
-            format!("{name} are stored as {version}, which the new release does not have"),
-            format!("first upgrade to a release that still has {version} and stores a later version"),
-        );
+        let message = format!("{name} are stored as {version}, which the new release does not have");
+        let fix = format!("first upgrade to a release that still has {version} and stores a later version");
+        return Err(refusal(message).with_fix(fix).into());
     }
     if new["spec"]["scope"] != live["spec"]["scope"] {
-        return refuse(
-            format!("the new release changes the scope of {name}, which takes deleting every one of them"),
-            "follow the release's own notes for this upgrade".to_owned(),
-        );
+        let message = format!("the new release changes the scope of {name}, which takes deleting every one of them");
+        return Err(refusal(message).with_fix("follow the release's own notes for this upgrade").into());
     }
     let stored = items(&live["status"]["storedVersions"]);
     let is_needed = stored.iter().any(|stored| !is_kept(text(stored)));
@@ -50,8 +45,8 @@ impl Migration<'_> {
             api_version: format!("{}/{}", text(&spec["group"]), served.map_or(version, |v| text(&v["name"]))).into(),
             kind: text(&spec["names"]["kind"]).to_owned().into(),
         };
-        let all = ObjectRef { kind, namespace: None, name: String::new() };
-        sequence.push(Step::new(format!("store all {name} as {version}"), &all, Action::RewriteAll));
+
+        sequence.push(Step::new(format!("store all {name} as {version}"), &kind.named(""), Action::RewriteAll));
 
         let mut edit = Edit::of(self.live);
         edit.set(&path!["status", "storedVersions"], vec![version]);

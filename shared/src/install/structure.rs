@@ -77,12 +77,10 @@ fn adding_to(marked: &Value) -> Variables {
     match marked {
         Value::String(text) => placeholders::unset(text),
         Value::Object(map) => map.keys().flat_map(|key| placeholders::unset(key)).collect(),
-        other => items(other)
-            .iter()
-            .map(kubernetes::text)
-            .filter(|it| placeholders::is_mark(it))
-            .flat_map(placeholders::unset)
-            .collect(),
+        other => {
+            let marks = items(other).iter().map(kubernetes::text).filter(|it| placeholders::is_mark(it));
+            marks.flat_map(placeholders::unset).collect()
+        }
     }
 }
 

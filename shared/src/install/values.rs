@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::{
     codes, flags,
-    resets::{GATE, listed, settings},
+    resets::{GATE, is_overwritten, listed, settings},
 };
 use crate::{
     clusterctl::{Component, placeholders},
-    kubernetes::{self, compare, workload},
+    kubernetes::{self, ObjectRef, workload},
     plan::Finding,
     text::is_switch,
 };
@@ -22,7 +22,7 @@ pub(crate) fn invalid_switches(component: &Component, booleans: &BTreeSet<String
     let findings = marked.iter().filter_map(|(path, text)| {
         let variables = placeholders::set(text);
         let switch = match (path.split_once(GATE), path.rsplit_once(".args[")) {
-            (Some((_, gate)), _) => format!("feature gate {}", placeholders::read(gate).1),
+            (Some((_, gate)), _) => format!("feature gate {}", placeholders::shown(gate)),
             (_, Some((_, flag))) if placeholders::is_mark(text) && variables.is_subset(booleans) => {
                 format!("the flag {}", flag.trim_end_matches(']'))
             }
@@ -33,12 +33,8 @@ pub(crate) fn invalid_switches(component: &Component, booleans: &BTreeSet<String
         }
         let (object, variables) = (&component.reference, listed(&variables));
         let message = format!("{variables} is neither true nor false, so {switch} would crash {object}");
-        Some(
-            codes::GATE_INVALID
-                .error(message)
-                .with_fix(format!("set {variables}=true or {variables}=false"))
-                .naming(object),
-        )
+        let fix = format!("set {variables}=true or {variables}=false");
+        Some(codes::GATE_INVALID.error(message).with_fix(fix).naming(object))
     });
     findings.collect()
 }
@@ -56,10 +52,9 @@ pub(crate) fn replacements(component: &Component, live: &Value) -> Vec<Replaceme
     let (wanted, mut own) = (settings(&component.object), settings(live));
     let found = marked.into_iter().filter_map(|(path, text)| {
         let (variables, new, live) = (placeholders::set(&text), wanted.get(&path)?, own.remove(&path)?);
-        let field = path.rsplit('.').next().unwrap_or_default();
-        let is_shown = field == "image" || path.contains(flags::GATES) || is_switch(new) && is_switch(&live);
-        let is_same = compare::whole(field, &new.as_str().into(), &live.as_str().into()) == compare::Verdict::Same;
-        let is_replaced = !(variables.is_empty() || live.is_empty() || is_shown || is_same || path.contains(GATE));
+        let is_gate = path.contains(flags::GATES) || path.contains(GATE);
+        let is_shown = path.ends_with(".image") || is_gate || is_switch(new) && is_switch(&live);
+        let is_replaced = !variables.is_empty() && !is_shown && is_overwritten(&path, &live, new);
         is_replaced.then_some(Replacement { path, live, variables })
     });
     found.collect()
@@ -67,22 +62,15 @@ pub(crate) fn replacements(component: &Component, live: &Value) -> Vec<Replaceme
 
 /// `previous` is the object as the installed release gives it with today's variables. Where that is the
 /// live value, the new release only words it differently.
-pub(crate) fn warn_of(
-    mut replacements: Vec<Replacement>,
-    component: &Component,
-    previous: Option<&Value>,
-) -> Option<Finding> {
+pub(crate) fn warn_of(mut found: Vec<Replacement>, object: &ObjectRef, previous: Option<&Value>) -> Option<Finding> {
     let previous = previous.map(settings).unwrap_or_default();
-    replacements.retain(|it| previous.get(&it.path) != Some(&it.live));
-    let variables: BTreeSet<_> = replacements.iter().flat_map(|it| it.variables.iter().cloned()).collect();
-    let (object, names) = (&component.reference, listed(&variables));
-    (!variables.is_empty()).then(|| {
-        codes::VALUE_REPLACED
-            .warning(format!("{object} holds another value than that of {names}, which replaces it"))
-            .with_details(replacements.iter().map(|it| placeholders::read(it.path.trim_start_matches('.')).1))
-            .with_fix(format!("check that {names} is meant for this cluster"))
-            .naming(object)
-    })
+    found.retain(|it| previous.get(&it.path) != Some(&it.live));
+    let names = listed(&found.iter().flat_map(|it| it.variables.clone()).collect());
+    let message = format!("{object} holds another value than that of {names}, which replaces it");
+    let fields = found.iter().map(|it| placeholders::shown(it.path.trim_start_matches('.')));
+    let fix = format!("check that {names} is meant for this cluster");
+    (!found.is_empty())
+        .then(|| codes::VALUE_REPLACED.warning(message).with_details(fields).with_fix(fix).naming(object))
 }
 
 /// Each image and feature gate that changes, as `old → new`.

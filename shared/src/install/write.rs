@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{
@@ -23,6 +24,10 @@ use crate::{
 /// On a Deployment that an upgrade scaled to zero: `REPLICAS VERSION`, what it had and where it goes.
 pub(crate) const PAUSED: &str = "kubectl-kcp/paused-for-upgrade";
 
+pub(crate) fn is_paused(live: &Value) -> bool {
+    metadata::annotation(live, PAUSED).is_some()
+}
+
 /// The replicas that a Deployment runs, or ran before it was paused.
 pub(crate) fn replicas(live: &Value) -> u64 {
     let paused = metadata::annotation(live, PAUSED).and_then(|note| note.split(' ').next()?.parse().ok());
@@ -39,11 +44,9 @@ pub(crate) struct Context<'a, 'c> {
     /// The installed release filled in variables, so a live object may hold their values anywhere.
     pub templated: bool,
     pub previous: Previous<'a, 'c>,
-    pub values: &'a [String],
-    pub switches: &'a BTreeSet<String>,
-    pub booleans: &'a BTreeSet<String>,
+    pub components: &'a Components,
     /// The live Deployments of the package, with those that the release drops.
-    pub deployments: &'a [&'a Value],
+    pub deployments: Vec<&'a Value>,
 }
 
 pub(crate) struct Write {
@@ -69,7 +72,7 @@ impl<'c> Context<'_, 'c> {
     ) -> Result<Option<Write>, Halt> {
         let reference = &component.reference;
         let reported = self.check_values(component, live, findings)?;
-        findings.extend(values::invalid_switches(component, self.booleans));
+        findings.extend(values::invalid_switches(component, &self.components.booleans));
         let Some(live) = live else {
             return Ok(Some(Write { delete: None, step: self.create(component) }));
         };
@@ -91,8 +94,8 @@ impl<'c> Context<'_, 'c> {
         // A namespace is shared with whatever else people put there.
         let dropped =
             if reference.kind == Kind::NAMESPACE { Vec::new() } else { authorship::dropped(&component.object, live) };
-        let stopped = pause.is_some() || metadata::annotation(live, PAUSED).is_some();
-        if changed.is_empty() && !stopped && !(self.upgrading && doubtful.len() + dropped.len() > 0) {
+        let stopped = pause.is_some() || is_paused(live);
+        if changed.is_empty() && !stopped && (!self.upgrading || doubtful.is_empty() && dropped.is_empty()) {
             return Ok(None);
         }
         let paths: Vec<_> = changed.iter().chain(&dropped).chain(&doubtful).collect();
@@ -107,11 +110,7 @@ impl<'c> Context<'_, 'c> {
         findings.extend(self.dropped_additions(&component, live));
         let replacements = values::replacements(&component, live);
         if !replacements.is_empty() {
-            findings.extend(values::warn_of(
-                replacements,
-                &component,
-                self.previous_of(reference)?.map(|old| &old.object),
-            ));
+            findings.extend(values::warn_of(replacements, reference, self.previous_object(reference)?));
         }
         if let Some(field) = immutable_change(&component.object, live, &changed) {
             return Ok(Some(self.recreate(&component, live, field, findings)));
@@ -124,9 +123,13 @@ impl<'c> Context<'_, 'c> {
         (self.previous)().map(|release| release?.find(reference))
     }
 
+    fn previous_object(&self, reference: &ObjectRef) -> Result<Option<&'c Value>, Halt> {
+        Ok(self.previous_of(reference)?.map(|old| &old.object))
+    }
+
     /// The items of a list go by their names, which may come from variables.
     fn name(&self, path: &FieldPath) -> String {
-        without_values(&path.to_string(), self.values)
+        without_values(&path.to_string(), &self.components.values)
     }
 
     /// Reports the values that unset variables would change, and returns those variables.
@@ -137,9 +140,9 @@ impl<'c> Context<'_, 'c> {
         findings: &mut Vec<Finding>,
     ) -> Result<BTreeSet<String>, Halt> {
         let mut reported = BTreeSet::new();
-        for reset in resets::find(component, live, self.deployments) {
+        for reset in resets::find(component, live, &self.deployments) {
             let holder = ObjectRef::of(reset.holder).unwrap_or_else(|| component.reference.clone());
-            if let Some(finding) = reset.judge(self.previous_of(&holder)?.map(|old| &old.object)) {
+            if let Some(finding) = reset.judge(self.previous_object(&holder)?) {
                 let finding = finding.naming(&holder);
                 findings.extend((!findings.contains(&finding)).then_some(finding));
                 reported.extend(reset.variables);
@@ -159,11 +162,8 @@ impl<'c> Context<'_, 'c> {
     ) -> Result<(), Halt> {
         let reference = &component.reference;
         for suspect in structure::suspects(component, live, paths.iter().copied()) {
-            if !suspect.variables.is_subset(&reported)
-                && suspect.is_reset(self.previous_of(reference)?.map(|old| &old.object))
-            {
-                let change =
-                    ValueChange::of_field(&self.name(suspect.path), &reference.to_string(), &suspect.variables);
+            if !suspect.variables.is_subset(&reported) && suspect.is_reset(self.previous_object(reference)?) {
+                let change = ValueChange::of_field(&self.name(suspect.path), reference, &suspect.variables);
                 findings.push(change.for_lack_of(&suspect.variables).naming(reference));
                 reported.extend(suspect.variables);
             }
@@ -187,9 +187,8 @@ impl<'c> Context<'_, 'c> {
 
     fn overwritten_edits(&self, reference: &ObjectRef, live: &Value, changed: &[FieldPath]) -> Option<Finding> {
         let edited = changed.iter().filter(|path| !path.find(live).is_null());
-        let edits: Vec<_> = edited
-            .filter_map(|path| Some(format!("{}, by {}", self.name(path), authorship::editor(live, path)?)))
-            .collect();
+        let by_editor = |path| Some(format!("{}, by {}", self.name(path), authorship::editor(live, path)?));
+        let edits = edited.filter_map(by_editor).collect_vec();
         let message = format!("{reference} was edited in fields that the release sets, and gets the release's values");
         let fix = "to keep them, edit a copy of the release in clusterctl's overrides folder";
         (!edits.is_empty())
@@ -207,11 +206,8 @@ impl<'c> Context<'_, 'c> {
         }
         let removals = apply::removals(&component.object, live, &authorship::installers(live)).into_iter();
         let lost = removals.filter(|removal| !is_injected(&removal.shared)).map(|removal| {
-            format!(
-                "{}, edited by {}",
-                self.name(&removal.path),
-                authorship::editor(live, &removal.path).unwrap_or("others")
-            )
+            let editor = authorship::editor(live, &removal.path).unwrap_or("others");
+            format!("{}, edited by {editor}", self.name(&removal.path))
         });
         let (lost, reference) = (Vec::from_iter(lost), &component.reference);
         let message = format!("the release drops parts of {reference} that others added to, and they go whole");
@@ -249,8 +245,7 @@ impl<'c> Context<'_, 'c> {
         let only_metadata = !paths.is_empty() && paths.iter().all(|path| path.starts_with(&["metadata"]));
         let summary = summarize(names());
         let verb = if only_metadata && summary.is_empty() { "relabel" } else { "update" };
-        let uid = metadata::uid(live);
-        let apply = Action::Apply { manifest: component.object.clone(), uid, takes_over };
+        let apply = Action::Apply { manifest: component.object.clone(), uid: metadata::uid(live), takes_over };
         let mut step = self.step(component, apply).phrased(verb, "", &summary);
         step.details = values::transitions(&component.object, live);
         if reference.kind == Kind::CRD {
@@ -259,10 +254,8 @@ impl<'c> Context<'_, 'c> {
             let mut before = comparable(live, &component.object, paths);
             if let Some(note) = pause {
                 // It is started last, when all that it needs is back.
-                json_patch::merge(
-                    &mut before,
-                    &json!({"metadata": {"annotations": {PAUSED: note}}, "spec": {"replicas": 0}}),
-                );
+                let paused = json!({"metadata": {"annotations": {PAUSED: note}}, "spec": {"replicas": 0}});
+                json_patch::merge(&mut before, &paused);
             }
             step.undo = undo::of_update(reference, &before, live);
         }
@@ -271,7 +264,7 @@ impl<'c> Context<'_, 'c> {
             step.trial = Trial::Needless;
         }
         if self.diff && self.may_hold_values(component, live)? {
-            step = step.phrased("update", "", &format!(": {}", Vec::from_iter(names()).join(", ")));
+            step = step.phrased("update", "", &format!(": {}", names().join(", ")));
         } else if self.diff {
             step.before = Some(comparable(live, &component.object, paths));
         }
@@ -298,10 +291,11 @@ impl<'c> Context<'_, 'c> {
     fn step(&self, component: &Component, action: Action) -> Step {
         let Component { reference, object, marked } = component;
         let step = Step::new("", reference, action);
-        let hides = |shown: &Value| [self.values, &placeholders::withheld(object, shown)].concat();
+        let hides = |shown: &Value| [self.components.values.clone(), placeholders::withheld(object, shown)].concat();
         if reference.kind == Kind::SECRET || marked.as_ref().is_some_and(Value::is_string) {
             Step { disclosure: Disclosure::Secret, hides: hides(&json!([reference, object["metadata"]])), ..step }
-        } else if let Some(marked) = marked.as_ref().filter(|marked| placeholders::holds_values(marked, self.switches))
+        } else if let Some(marked) = marked
+            && placeholders::holds_values(marked, &self.components.switches)
         {
             let shown = placeholders::conceal(marked, object);
             Step { hides: hides(&shown), disclosure: Disclosure::StandIn(shown), ..step }
@@ -326,10 +320,8 @@ fn keep_local<'a>(component: &'a Component, live: &Value, additions: &[flags::Ad
         }
     }
     // Providers may share a namespace or a definition. Relabelling it would never settle.
-    if let (Some(ours), Some(theirs)) =
-        (metadata::label(manifest, PROVIDER_LABEL), metadata::label(live, PROVIDER_LABEL))
-        && ours != theirs
-    {
+    let [ours, theirs] = [manifest, live].map(|object| metadata::label(object, PROVIDER_LABEL));
+    if ours.is_some() && theirs.is_some() && ours != theirs {
         edit(&|object| object["metadata"]["labels"][PROVIDER_LABEL] = theirs.into());
     }
     // An empty key of a Secret is a place for a controller to fill.
@@ -378,12 +370,8 @@ fn immutable_change(manifest: &Value, live: &Value, changed: &[FieldPath]) -> Op
 /// The first few fields that differ, but for the version marks that every upgrade changes.
 fn summarize(paths: impl Iterator<Item = String>) -> String {
     const SHOWN: usize = 3;
-    let mut names: Vec<String> = Vec::new();
-    for path in paths {
-        let name = path.trim_start_matches("spec.template.spec.").to_owned();
-        let is_mark = name.ends_with("/version]") || name.contains(PAUSED);
-        names.extend((!is_mark && !names.contains(&name)).then_some(name));
-    }
+    let names = paths.map(|path| path.trim_start_matches("spec.template.spec.").to_owned());
+    let names = names.filter(|name| !name.ends_with("/version]") && !name.contains(PAUSED)).unique().collect_vec();
     match names.len() {
         0 => String::new(),
         count if count <= SHOWN => format!(": {}", names.join(", ")),

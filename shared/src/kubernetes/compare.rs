@@ -84,9 +84,9 @@ impl fmt::Display for FieldPath {
             Segment::Field(name) if index == 0 => f.write_str(name),
             Segment::Field(name) if name.contains(['.', '/']) => write!(f, "[{name}]"),
             Segment::Field(name) => write!(f, ".{name}"),
-            Segment::Item(key) => match key.values().next() {
-                Some(Value::String(name)) => write!(f, "[{name}]"),
-                other => write!(f, "[{}]", other.unwrap_or(&Value::Null)),
+            Segment::Item(key) => match key.values().next().unwrap_or(&Value::Null) {
+                Value::String(name) => write!(f, "[{name}]"),
+                other => write!(f, "[{other}]"),
             },
         })
     }
@@ -164,8 +164,10 @@ pub(crate) fn compare(manifest: &Value, live: &Value) -> Comparison {
 
 impl Comparison {
     fn visit(&mut self, path: &mut Vec<Segment>, field: &str, wanted: &Value, live: &Value) {
-        let keyed = wanted.as_array().filter(|_| key_field(field).is_some());
-        let keys = keyed.and_then(|items| items.iter().map(|item| key_of(field, item)).collect());
+        let keys: Option<Vec<_>> = match wanted {
+            Value::Array(items) if key_field(field).is_some() => items.iter().map(|item| key_of(field, item)).collect(),
+            _ => None,
+        };
         match (wanted, live, keys) {
             (Value::Object(map), Value::Object(_), _) => {
                 // In these maps an empty value is a value, and the keys are the user's.
@@ -180,7 +182,7 @@ impl Comparison {
                     path.pop();
                 }
             }
-            (Value::Array(items), Value::Array(_), Some::<Vec<_>>(keys)) => {
+            (Value::Array(items), Value::Array(_), Some(keys)) => {
                 for (wanted, key) in items.iter().zip(keys) {
                     let segment = Segment::Item(key);
                     let live = segment.find(live);
@@ -238,7 +240,7 @@ fn is_quantity(field: &str) -> bool {
 fn quantity(value: &Value) -> Option<i128> {
     let spelled = if value.is_number() { value.to_string() } else { text(value).to_owned() };
     let number = spelled.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let power = |letters: &str, unit: &str| letters.find(unit).filter(|_| unit.len() == 1).map(|at| at as i32 + 1);
+    let power = |letters: &str, unit: &str| letters.find(unit.parse::<char>().ok()?).map(|at| at as i32 + 1);
     let scale = match &spelled[number.len()..] {
         "" => 1.0,
         "m" => 0.001,

@@ -41,9 +41,8 @@ pub fn parse_repository(text: &str) -> Result<String, ImageError> {
     let mut parts = repository.split('/');
     let host = parts.next().unwrap_or_default();
     let is_host = !host.ends_with(':') && is_name(&host.replace([':', '[', ']'], ""));
-    (is_host && parts.all(|part| is_name(part) && !part.contains(char::is_uppercase)))
-        .then(|| repository.to_owned())
-        .ok_or_else(|| ImageError::Repository(text.to_owned()))
+    let is_valid = is_host && parts.all(|part| is_name(part) && !part.contains(char::is_uppercase));
+    if is_valid { Ok(repository.to_owned()) } else { Err(ImageError::Repository(text.to_owned())) }
 }
 
 impl Pin {

@@ -18,17 +18,11 @@ pub enum Input<T> {
 
 impl<T> Input<T> {
     pub fn present(&self) -> Option<&T> {
-        match self {
-            Self::Present(value) => Some(value),
-            _ => None,
-        }
+        if let Self::Present(value) = self { Some(value) } else { None }
     }
 
     pub fn into_present(self) -> Option<T> {
-        match self {
-            Self::Present(value) => Some(value),
-            _ => None,
-        }
+        if let Self::Present(value) = self { Some(value) } else { None }
     }
 
     pub fn as_ref(&self) -> Input<&T> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -78,4 +79,9 @@ pub(crate) fn has_controller(object: &Value) -> bool {
 
 pub fn uid(object: &Value) -> Option<String> {
     object["metadata"]["uid"].as_str().map(str::to_owned)
+}
+
+/// The objects in the order of their names, each once.
+pub(crate) fn distinct<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<&'a Value> {
+    objects.into_iter().unique_by(|it| ObjectRef::of(it)).sorted_by_key(|it| ObjectRef::of(it)).collect()
 }

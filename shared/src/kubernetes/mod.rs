@@ -17,7 +17,6 @@ mod snapshot;
 mod views;
 pub mod workload;
 
-pub(crate) use self::patch::path;
 pub use self::{
     compare::{FieldPath, Segment},
     decode::{items, text, view_of},
@@ -39,4 +38,5 @@ pub use self::{
 pub(crate) use self::{
     decode::null_as_default,
     nodes::{every_node, kubelet_version},
+    patch::path,
 };

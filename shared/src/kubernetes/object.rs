@@ -1,6 +1,6 @@
 //! Names for Kubernetes objects.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -63,7 +63,8 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("{} {}", kind.kind, self.full_name())]
 pub struct ObjectRef {
     #[serde(flatten)]
     pub kind: Kind,
@@ -86,12 +87,6 @@ impl ObjectRef {
             namespace: owned(&object["metadata"]["namespace"]),
             name: owned(&object["metadata"]["name"])?,
         })
-    }
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind.kind, self.full_name())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::items;
+use super::{metadata, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
@@ -40,8 +40,7 @@ const MANAGERS: &[(&str, &str)] = &[
 const OPERATOR_API: &str = "operator.cluster.x-k8s.io/";
 
 pub(crate) fn of(object: &Value) -> Option<Owner> {
-    let metadata = &object["metadata"];
-    let marker = |key: &str| metadata["labels"][key].as_str().or(metadata["annotations"][key].as_str());
+    let marker = |key: &str| ["labels", "annotations"].iter().find_map(|map| object["metadata"][map][key].as_str());
     let marked = MARKERS.iter().find_map(|&(key, required, tool, source)| match (marker(key)?, required) {
         (value, None) => {
             Some(Owner { tool, source: format!("{source} `{}`", value.split(':').next().unwrap_or(value)) })
@@ -49,13 +48,12 @@ pub(crate) fn of(object: &Value) -> Option<Owner> {
         (value, Some(required)) => (value == required).then(|| Owner { tool, source: source.to_owned() }),
     });
     let operated = || {
-        let mut parents = metadata["ownerReferences"].as_array()?.iter();
-        let parent = parents.find(|it| it["apiVersion"].as_str().is_some_and(|api| api.starts_with(OPERATOR_API)))?;
+        let parent = metadata::owners(object).find(|it| text(&it["apiVersion"]).starts_with(OPERATOR_API))?;
         let source = format!("the {} `{}`", parent["kind"].as_str()?, parent["name"].as_str()?);
         Some(Owner { tool: "the Cluster API Operator", source })
     };
     marked.or_else(operated).or_else(|| {
-        let manages = |name: &str| items(&metadata["managedFields"]).iter().any(|entry| entry["manager"] == name);
+        let manages = |name: &str| metadata::managers(object).iter().any(|entry| entry["manager"] == name);
         let &(_, tool) = MANAGERS.iter().find(|(name, _)| manages(name))?;
         Some(Owner { tool, source: format!("the configuration of {tool}") })
     })

@@ -48,7 +48,7 @@ fn value_at<'a>(object: &'a Value, path: &Pointer) -> Option<&'a Value> {
 }
 
 /// An object being edited. Each edit is made conditional on the value that it replaces.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Edit {
     before: Value,
     after: Value,
@@ -59,13 +59,7 @@ pub struct Edit {
 
 impl Edit {
     pub fn of(object: &Value) -> Self {
-        Self {
-            before: object.clone(),
-            after: object.clone(),
-            tested: Vec::new(),
-            absent: Vec::new(),
-            changes: Vec::new(),
-        }
+        Self { before: object.clone(), after: object.clone(), ..Self::default() }
     }
 
     /// The object with the edits so far.

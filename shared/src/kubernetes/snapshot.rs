@@ -1,14 +1,12 @@
 //! The objects that planners read: those of files, or those that were [asked](crate::questions) of a cluster.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Input, Kind, Object, ObjectRef, metadata, view_of};
+use super::{Input, Kind, Object, ObjectRef, items, metadata, view_of};
 use crate::{questions::Questions, version::Version};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +19,8 @@ pub enum Query {
 /// The keys that lead to a field.
 pub type Keys = &'static [&'static str];
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("the list of {}s", kind.kind)]
 pub struct Selection {
     pub kind: Kind,
     /// `None` is every namespace.
@@ -39,9 +38,8 @@ impl Selection {
         Self { kind, namespace: None, labels: Vec::new(), secret_type: None, kept: None }
     }
 
-    pub fn within(mut self, namespace: impl Into<String>) -> Self {
-        self.namespace = Some(namespace.into());
-        self
+    pub fn within(self, namespace: impl Into<String>) -> Self {
+        Self { namespace: Some(namespace.into()), ..self }
     }
 
     pub fn labelled(mut self, key: &str, value: Option<&str>) -> Self {
@@ -62,11 +60,11 @@ impl Selection {
     }
 
     pub fn label_selector(&self) -> String {
-        let terms = self.labels.iter().map(|(key, value)| match value {
+        let mut terms = self.labels.iter().map(|(key, value)| match value {
             Some(value) => format!("{key}={value}"),
             None => key.clone(),
         });
-        terms.collect::<Vec<_>>().join(",")
+        terms.join(",")
     }
 
     fn matches(&self, namespace: Option<&String>, object: &Value) -> bool {
@@ -75,12 +73,6 @@ impl Selection {
             && self.labels.iter().all(|(key, value)| {
                 metadata::label(object, key).is_some_and(|found| value.as_ref().is_none_or(|value| found == value))
             })
-    }
-}
-
-impl fmt::Display for Selection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the list of {}s", self.kind.kind)
     }
 }
 
@@ -117,9 +109,7 @@ impl Files {
     }
 
     fn list(&self, selection: &Selection) -> Input<Vec<&Value>> {
-        let Some(objects) = self.0.get(&Self::key(&selection.kind)) else {
-            return Input::NotSupplied;
-        };
+        let Some(objects) = self.0.get(&Self::key(&selection.kind)) else { return Input::NotSupplied };
         let mut selected = Vec::new();
         for ((name, namespace), object) in objects {
             match object {
@@ -143,7 +133,7 @@ impl Snapshot {
         for manifest in manifests {
             let Some(ObjectRef { kind, namespace, name }) = ObjectRef::of(&manifest) else { continue };
             // Kustomize and Helm put a namespace on objects that have none, and the server ignores it.
-            let namespace = namespace.filter(|_| !kind.kind.starts_with("ClusterRole"));
+            let namespace = if kind.kind.starts_with("ClusterRole") { None } else { namespace };
             let slot =
                 files.0.entry(Files::key(&kind)).or_default().entry((name, namespace)).or_insert(Input::NotSupplied);
             *slot = match slot {
@@ -177,8 +167,9 @@ impl Snapshot {
     pub fn raw_list(&self, selection: &Selection) -> Input<Vec<&Value>> {
         match self {
             Self::Files(files) => files.list(selection),
-            Self::Cluster(answers) => ask(answers, Query::List(selection.clone()))
-                .map(|items| items.as_array().into_iter().flatten().collect()),
+            Self::Cluster(answers) => {
+                ask(answers, Query::List(selection.clone())).map(|list| items(list).iter().collect())
+            }
         }
     }
 
@@ -186,10 +177,8 @@ impl Snapshot {
         self.raw_list(selection).and_then(|items| {
             let objects = items.into_iter().filter_map(|raw| {
                 let reference = ObjectRef::of(raw)?;
-                Some(match view_of(raw) {
-                    Ok(view) => Ok(Object { reference, raw, view }),
-                    Err(reason) => Err(format!("{reference}: {reason}")),
-                })
+                let view = view_of(raw).map_err(|reason| format!("{reference}: {reason}"));
+                Some(view.map(|view| Object { reference, raw, view }))
             });
             objects.collect::<Result<_, _>>().map_or_else(Input::Unreadable, Input::Present)
         })

@@ -83,9 +83,8 @@ impl Deployment {
     /// Pods that fail after it has are no rollout.
     pub(crate) fn is_rolling_out(&self) -> bool {
         let seen = self.status.observed_generation;
-        let finished = self
-            .condition("Progressing")
-            .is_none_or(|progress| ["NewReplicaSetAvailable", "DeploymentPaused"].contains(&progress.reason.as_str()));
+        let progress = self.condition("Progressing");
+        let finished = progress.is_none_or(|it| matches!(&*it.reason, "NewReplicaSetAvailable" | "DeploymentPaused"));
         seen > 0
             && (seen < self.metadata.generation || !finished || self.status.replicas > self.status.updated_replicas)
     }

@@ -1,8 +1,6 @@
 //! What a rule has to say: one fault or fact, where it is, and what to do about it.
 
-use std::fmt;
-
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::{
     hint::{Command, Fix},
@@ -10,9 +8,12 @@ use crate::{
 };
 
 /// The stable name of a kind of finding, with the explanation that the docs give for it.
-#[derive(Clone, Copy, Debug, Eq)]
+#[derive(Clone, Copy, Debug, Eq, Serialize, derive_more::Display)]
+#[display("{name}")]
+#[serde(transparent)]
 pub struct Code {
     pub name: &'static str,
+    #[serde(skip)]
     pub explanation: &'static str,
 }
 
@@ -34,18 +35,6 @@ pub(crate) use codes;
 impl PartialEq for Code {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
-    }
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
-}
-
-impl Serialize for Code {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name)
     }
 }
 
@@ -79,22 +68,13 @@ impl Code {
 }
 
 /// Ordered from most to least serious. An error blocks a plan and denies a review.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Severity {
     Error,
     Warning,
     Info,
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Info => "info",
-        })
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -138,9 +118,8 @@ pub struct Excerpt {
 }
 
 impl Finding {
-    pub fn with_fix(mut self, fix: impl Into<Fix>) -> Self {
-        self.fix = Some(fix.into());
-        self
+    pub fn with_fix(self, fix: impl Into<Fix>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
     }
 
     pub(crate) fn with_details(mut self, details: impl IntoIterator<Item = String>) -> Self {
@@ -148,9 +127,8 @@ impl Finding {
         self
     }
 
-    pub fn on(mut self, object: &ObjectRef) -> Self {
-        self.object = Some(object.clone());
-        self
+    pub fn on(self, object: &ObjectRef) -> Self {
+        Self { object: Some(object.clone()), ..self }
     }
 
     /// As [`Self::on`], for a message that names the object.
@@ -169,10 +147,8 @@ impl Finding {
         &text[offset(underline.start)..offset(underline.end)]
     }
 
-    pub fn at(mut self, (location, excerpt): (Location, Excerpt)) -> Self {
-        self.location = Some(location);
-        self.excerpt = Some(excerpt);
-        self
+    pub fn at(self, (location, excerpt): (Location, Excerpt)) -> Self {
+        Self { location: Some(location), excerpt: Some(excerpt), ..self }
     }
 
     /// The commands in its fix.

@@ -19,27 +19,17 @@ pub use self::{
 
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
 pub enum Status {
+    #[display("up to date")]
     UpToDate,
     Ready,
     Blocked,
     Skipped,
     /// The question itself cannot be answered.
     Unknown,
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::UpToDate => "up to date",
-            Self::Ready => "ready",
-            Self::Blocked => "blocked",
-            Self::Skipped => "skipped",
-            Self::Unknown => "unknown",
-        })
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

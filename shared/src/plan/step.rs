@@ -1,7 +1,5 @@
 //! One write or wait of a plan. It carries all that the executor needs, so the executor knows no subject.
 
-use std::{borrow::Cow, fmt};
-
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -82,18 +80,12 @@ pub enum Undo {
 }
 
 /// A step's place in its plan, from 1. Only [`Steps`](super::Steps) hands them out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, derive_more::Display)]
 pub struct StepId(pub(super) usize);
 
 impl StepId {
     pub fn index(self) -> usize {
         self.0 - 1
-    }
-}
-
-impl fmt::Display for StepId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 
@@ -250,6 +242,11 @@ impl Step {
         Self::new(description, object, Action::Wait { until, required })
     }
 
+    /// A wait that is described as "wait for OBJECT" and `ending`.
+    pub(crate) fn wait_for(object: &ObjectRef, ending: &str, until: Wait, required: bool) -> Self {
+        Self::wait("", object, until, required).phrased("wait for", ending, "")
+    }
+
     /// The object as the step leaves it, where that is known.
     pub fn result(&self) -> Option<&Value> {
         match &self.action {
@@ -269,18 +266,19 @@ impl Step {
     /// What is printed in place of the patch or manifest, if that holds a credential: the same with
     /// masks, or `true` where all of it is secret.
     pub fn withheld(&self) -> Option<Value> {
-        let (content, masked) = match (&self.action, &self.disclosure) {
-            (Action::Delete { .. } | Action::RewriteAll | Action::Wait { .. }, _) => return None,
-            (_, Disclosure::Secret) => return Some(true.into()),
-            (_, Disclosure::StandIn(shown)) => return Some(secrets::masked(shown).into_owned()),
+        match (&self.action, &self.disclosure) {
+            (Action::Delete { .. } | Action::RewriteAll | Action::Wait { .. }, _) => None,
+            (_, Disclosure::Secret) => Some(true.into()),
+            (_, Disclosure::StandIn(shown)) => Some(secrets::masked(shown).into_owned()),
             (Action::Patch(ConditionalPatch { patch, .. }), _) => {
-                (Cow::Owned(json!(patch)), Cow::Owned(secrets::masked_patch(&json!(patch))))
+                let patch = json!(patch);
+                Some(secrets::masked_patch(&patch)).filter(|masked| *masked != patch)
             }
             (Action::Create { manifest } | Action::Apply { manifest, .. }, _) => {
-                (Cow::Borrowed(manifest), secrets::masked(manifest))
+                let masked = secrets::masked(manifest);
+                (*masked != *manifest).then(|| masked.into_owned())
             }
-        };
-        (content != masked).then(|| masked.into_owned())
+        }
     }
 
     /// A server's words about this step, which may quote any value of the object.

@@ -1,5 +1,7 @@
 //! Which releases may run together, and which may follow which: contracts, downgrades and skew.
 
+use itertools::Itertools;
+
 use super::{
     Faults, codes,
     inventory::{Entry, Inventory},
@@ -40,18 +42,18 @@ pub(crate) fn core_contract<'a>(
 
 pub(crate) fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], faults: &mut Faults) {
     let moving: Vec<_> = items.iter().filter(|item| item.action() != Move::Keep).collect();
-    let contracts: Vec<_> =
-        moving.iter().map(|item| faults.take(inputs.catalog.contract(&item.source, &item.tag))).collect();
+
     if moving.is_empty() {
         return;
     }
+    let contracts = moving.iter().map(|it| faults.take(inputs.catalog.contract(&it.source, &it.tag))).collect_vec();
     let Some(core) = faults.take(core_contract(inputs, inventory, items)).flatten() else { return };
     let accepted = release::accepted_by(core);
     if accepted.is_empty() {
         let supported = release::core_contracts().join(" and ");
         let message = format!("the core provider would implement contract {core}, and only {supported} are supported");
-        return faults
-            .add(codes::CONTRACT.error(message).with_fix("name another release with --core cluster-api:VERSION"));
+        let fix = "name another release with --core cluster-api:VERSION";
+        return faults.add(codes::CONTRACT.error(message).with_fix(fix));
     }
     let conflict = |provider: &Provider, tag: &Tag, contract: &str| {
         let message = format!("{provider} {tag} implements contract {contract}, which a {core} core does not accept");
@@ -114,10 +116,9 @@ pub(crate) fn check_versions(inventory: &Inventory, items: &[Item]) -> Vec<Findi
         let named = items.iter().find(|item| item.provider == provider).map(|item| &item.tag);
         Some((named.or(inventory.entry(&provider).map(|entry| &entry.version))?, provider))
     });
-    let outcome: Vec<_> = outcome.collect();
-    if items.iter().any(|item| item.provider.is_default() && item.action() != Move::Keep)
-        && outcome.iter().any(|(tag, _)| tag.series() != outcome[0].0.series())
-    {
+    let outcome = outcome.collect_vec();
+    let moves_a_default = items.iter().any(|item| item.provider.is_default() && item.action() != Move::Keep);
+    if moves_a_default && !outcome.iter().map(|(tag, _)| tag.series()).all_equal() {
         let finding = codes::SKEW.warning("the core and kubeadm providers would be of different minor releases");
         let details = outcome.iter().map(|(tag, provider)| format!("{provider} {tag}"));
         findings.push(finding.with_details(details).with_fix("name the same release for each"));

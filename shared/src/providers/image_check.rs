@@ -53,18 +53,16 @@ pub(crate) fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Opti
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
         container
     });
+    let own = json!({
+        "containers": Value::from_iter(containers),
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": 0,
+        "activeDeadlineSeconds": LIFETIME_SECONDS,
+    });
     let mut spec = only(&POD_FIELDS, template);
-    json_patch::merge(
-        &mut spec,
-        &json!({
-            "containers": Value::from_iter(containers),
-            "restartPolicy": "Never",
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": 0,
-            "activeDeadlineSeconds": LIFETIME_SECONDS,
-        }),
-    );
+    json_patch::merge(&mut spec, &own);
     if let Some(nodes) = template.pointer("/affinity/nodeAffinity") {
         spec["affinity"] = json!({"nodeAffinity": nodes});
     }

@@ -1,5 +1,6 @@
 //! clusterctl's record of the installed providers, and the controllers that actually run.
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -45,12 +46,8 @@ impl<'a> Entry<'a> {
         }
         let view: View = view_of(raw)?;
         let provider = Provider::new(view.kind, &view.provider_name)?;
-        Ok(Self {
-            provider,
-            namespace: metadata::namespace(raw).unwrap_or_default(),
-            version: view.version.parse()?,
-            raw,
-        })
+        let namespace = metadata::namespace(raw).unwrap_or_default();
+        Ok(Self { provider, namespace, version: view.version.parse()?, raw })
     }
 }
 
@@ -61,11 +58,7 @@ impl<'a> Inventory<'a> {
         let entries = live::list(snapshot, &Selection::all(KIND))?.into_iter().map(|raw| {
             Entry::read(raw).map_err(|cause| {
                 let message = format!("the inventory entry {} cannot be read: {cause}", metadata::title(raw));
-                Halt::from(
-                    codes::INVENTORY_INVALID
-                        .error(message)
-                        .with_fix("correct its `providerName`, `type` and `version`"),
-                )
+                codes::INVENTORY_INVALID.error(message).with_fix("correct its `providerName`, `type` and `version`")
             })
         });
         let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
@@ -93,7 +86,7 @@ impl<'a> Inventory<'a> {
 
     /// The provider's controllers that do not serve in full. One that an upgrade paused is left to [`Self::check`].
     pub(crate) fn health(&self, provider: &Provider) -> Vec<Finding> {
-        let unpaused = self.controllers_of(provider).filter(|live| metadata::annotation(live, PAUSED).is_none());
+        let unpaused = self.controllers_of(provider).filter(|live| !write::is_paused(live));
         let mut findings = install::not_ready(unpaused);
         if self.has_failed(provider) {
             let way_back =
@@ -121,17 +114,14 @@ impl<'a> Inventory<'a> {
         let mut findings = Vec::new();
         for instances in self.entries.chunk_by(|a, b| a.provider == b.provider).filter(|all| all.len() > 1) {
             let provider = &instances[0].provider;
-            let namespaces: Vec<_> = instances.iter().map(|entry| entry.namespace).collect();
+            let namespaces = instances.iter().map(|entry| entry.namespace).join(" and ");
             let code = if provider.kind == Type::Core { codes::CORE } else { codes::DUPLICATE };
-            let message = format!("{provider} is installed more than once, in {}", namespaces.join(" and "));
+            let message = format!("{provider} is installed more than once, in {namespaces}");
             findings.push(code.error(message).with_fix("delete all of them but one"));
         }
         for &live in &self.controllers {
-            let (label, Some(object)) =
-                (metadata::label(live, PROVIDER_LABEL).unwrap_or_default(), ObjectRef::of(live))
-            else {
-                continue;
-            };
+            let Some(object) = ObjectRef::of(live) else { continue };
+            let label = metadata::label(live, PROVIDER_LABEL).unwrap_or_default();
             let entry = self.entries.iter().find(|entry| entry.provider.to_string() == label);
             let finding = match (entry, paused_for(live)) {
                 _ if handled.iter().any(|provider| provider.to_string() == label) => continue,
@@ -177,9 +167,10 @@ impl<'a> Inventory<'a> {
             "version": version,
         });
         // The server holds a create back for two seconds if its kind is brand new, but not an apply.
-        let action = match self.is_defined {
-            true => Action::Create { manifest },
-            false => Action::Apply { manifest, uid: None, takes_over: Vec::new() },
+        let action = if self.is_defined {
+            Action::Create { manifest }
+        } else {
+            Action::Apply { manifest, uid: None, takes_over: Vec::new() }
         };
         Some(Step::new(description, &object, action))
     }

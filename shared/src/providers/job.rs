@@ -11,7 +11,7 @@ use super::{
     queue::{Item, Move},
 };
 use crate::{
-    clusterctl::{self, Halt, placeholders},
+    clusterctl::{self, Component, Halt, placeholders},
     install::{Changes, Inputs, Release, Sequence, authorship, live, write},
     kubernetes::{Edit, Identity, Kind, ObjectRef, apply, metadata, path, workload},
     plan::{Finding, IMAGE_CHECK_LABEL, Outage, Step, StepId, Undo, Wait},
@@ -47,7 +47,7 @@ impl<'a> Job<'a> {
         faults: &mut Faults,
     ) -> Result<Option<Self>, Halt> {
         let Item { provider, tag, source, .. } = item;
-        let components = item.components(inputs)?;
+        let (package, components) = (&source.package, item.components(inputs)?);
         if !components.missing.is_empty() {
             let missing = components.missing.join(", ");
             if item.action() == Move::Keep {
@@ -63,7 +63,7 @@ impl<'a> Job<'a> {
         }
 
         let upgrading = item.action() == Move::Upgrade;
-        let live = live::counterparts(inputs.snapshot, components, upgrading.then_some(&source.package));
+        let live = live::counterparts(inputs.snapshot, components, upgrading.then_some(package));
         if item.installed.is_some() {
             // Asked for now, so that looking for leftovers costs no round trip.
             let deployments = components.objects.iter().filter(|it| it.reference.kind == Kind::DEPLOYMENT);
@@ -73,21 +73,13 @@ impl<'a> Job<'a> {
             Some(entry) => inputs.previous(source, &entry.version, Some(entry.namespace)),
             None => Ok(Some(components)),
         };
-        let was_released = |reference: &ObjectRef, _: &Value| {
-            previous().map(|previous| previous.map(|previous| previous.find(reference).is_some()))
+        let was_released = |object: &ObjectRef, _: &Value| Ok(previous()?.map(|old| old.find(object).is_some()));
+        let retired = if upgrading {
+            live::retired(inputs.snapshot, package, components, options.for_owner, was_released, &mut faults.findings)?
+        } else {
+            Vec::new()
         };
-        let retired = upgrading.then(|| {
-            live::retired(
-                inputs.snapshot,
-                &source.package,
-                components,
-                options.for_owner,
-                was_released,
-                &mut faults.findings,
-            )
-        });
-        let retired = retired.transpose()?.unwrap_or_default();
-        let release = Release { package: source.package.clone(), components, live: live?, retired, diff: inputs.diff };
+        let release = Release { package: package.clone(), components, live: live?, retired, diff: inputs.diff };
         let obstacles = obstacles::find(options, inventory, item, &release);
         let is_blocked = !components.missing.is_empty() || obstacles.iter().any(Finding::is_error);
         faults.findings.extend(obstacles);
@@ -95,22 +87,16 @@ impl<'a> Job<'a> {
             return Ok(None);
         }
 
-        let outdated = release.outdated_deployments().map(|(component, live)| (component.reference.clone(), live));
-        let retired = release.retired.iter().filter(|(reference, _)| reference.kind == Kind::DEPLOYMENT).cloned();
-        let stopped: Vec<_> = outdated.chain(retired).filter(|_| upgrading).collect();
+        let mut stopped = Vec::new();
+        if upgrading {
+            stopped.extend(release.outdated_deployments().map(|(it, live)| (it.reference.clone(), live)));
+            stopped.extend(release.retired_deployments().cloned());
+        }
         let pauses: BTreeMap<_, _> = stopped.iter().map(|(reference, live)| (reference, pause(live, item))).collect();
         let changes = release.changes(upgrading, &previous, &pauses, claimed, &mut faults.findings)?;
         let is_reversible = changes.one_way().next().is_none() && !inventory.has_failed(provider);
-        let mut job = Self {
-            is_reversible,
-            item,
-            release,
-            changes,
-            stopped,
-            image_checks: Vec::new(),
-            leftovers: Vec::new(),
-            steps: Vec::new(),
-        };
+        let (image_checks, leftovers, steps) = Default::default();
+        let mut job = Self { item, release, changes, stopped, image_checks, leftovers, steps, is_reversible };
         if !options.for_owner {
             if !options.skips_image_check {
                 job.image_checks = job.plan_image_checks();
@@ -129,19 +115,15 @@ impl<'a> Job<'a> {
         }
         let checks = self.release.deployments().filter_map(|(component, live)| {
             // With what others added, such as a pull secret or a toleration.
-            let deployment = live.map_or_else(
-                || component.object.clone(),
-                |live| apply::outcome(&component.object, live, &authorship::installers(live)),
-            );
-            image_check::step(&deployment, &old, &self.release.components.values)
+            let outcome = live.map(|live| apply::outcome(&component.object, live, &authorship::installers(live)));
+            image_check::step(outcome.as_ref().unwrap_or(&component.object), &old, &self.release.components.values)
         });
         checks.collect()
     }
 
     /// A check clears its own place, so only those of the other Deployments are looked at.
     fn find_leftovers(&self, inputs: Inputs) -> Result<Vec<Step>, Halt> {
-        let existing = self.release.deployments().filter(|(_, live)| live.is_some());
-        let pods = existing.map(|(component, _)| image_check::reference(&component.reference));
+        let pods = self.release.existing_deployments().map(|(it, _)| image_check::reference(&it.reference));
         let unchecked = pods.filter(|pod| self.image_checks.iter().all(|check| check.object != *pod));
         let found = live::all(unchecked.map(|pod| {
             let live = Halt::optional(live::get(inputs.snapshot, &pod))?.flatten();
@@ -153,8 +135,8 @@ impl<'a> Job<'a> {
     }
 
     fn paused(&self) -> impl Iterator<Item = Finding> {
-        let existing = self.release.deployments().filter_map(|(component, live)| Some((&component.reference, live?)));
-        existing.filter(|(_, live)| metadata::annotation(live, write::PAUSED).is_some()).map(|(object, _)| {
+        let paused = self.release.existing_deployments().filter(|(_, live)| write::is_paused(live));
+        paused.map(|(Component { reference: object, .. }, _)| {
             let message = format!("{object} is down: an unfinished upgrade stopped it, and this plan starts it");
             codes::INTERRUPTED.warning(message).naming(object)
         })
@@ -203,8 +185,7 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn waits_for_stops(&self) -> impl Iterator<Item = Step> {
-        let wait = |reference| Step::wait("", reference, Wait::Stopped, true).phrased("wait for", " to stop", "");
-        self.stopped.iter().map(move |(reference, _)| wait(reference))
+        self.stopped.iter().map(|(reference, _)| Step::wait_for(reference, " to stop", Wait::Stopped, true))
     }
 
     pub(crate) fn write(&mut self, entry: Option<Step>, sequence: &mut Sequence) {

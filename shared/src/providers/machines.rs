@@ -12,26 +12,22 @@ use crate::{
     clusterctl::{Provider, Type},
     corefile::Knowledge,
     hint::{Command, Subcommand},
-    install::write::PAUSED,
-    kubernetes::{Input, Snapshot, metadata},
+    install::write,
+    kubernetes::{Input, Snapshot},
     plan::Finding,
     rollout::{self, RolloutRequest, codes::MACHINE_ROLLOUT},
 };
 
 pub(crate) fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, now: Timestamp) -> Vec<Finding> {
     let is_kcp = item.provider.kind == Type::ControlPlane && item.provider.is_default();
-    let (true, Move::Upgrade, Ok(release)) = (is_kcp, item.action(), item.tag.to_string().parse::<Releases>()) else {
+    if !is_kcp || item.action() != Move::Upgrade {
         return Vec::new();
-    };
+    }
+    let Ok(release) = item.tag.to_string().parse::<Releases>() else { return Vec::new() };
     let unknown =
         |reason: &str| codes::MACHINES.warning(format!("cannot tell which Machines {} replaces: {reason}", item.tag));
     // Reading their objects may take a conversion webhook, which a stopped controller does not serve.
-    let defaults = Provider::defaults();
-    if defaults
-        .iter()
-        .flat_map(|it| inventory.controllers_of(it))
-        .any(|live| metadata::annotation(live, PAUSED).is_some())
-    {
+    if Provider::defaults().iter().flat_map(|it| inventory.controllers_of(it)).any(write::is_paused) {
         return vec![unknown("the controllers are stopped for this upgrade")];
     }
     let everywhere = Scope::default();
@@ -41,13 +37,8 @@ pub(crate) fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, 
         return Vec::from_iter(gap.map(|gap| unknown(&gap.reason).with_fix(gap.remedy)));
     };
 
-    let today = RolloutRequest {
-        knowledge: Knowledge::builtin(),
-        now,
-        controller: found.controller,
-        capi_version: None,
-        kubernetes_version: None,
-    };
+    let (knowledge, controller) = (Knowledge::builtin(), found.controller);
+    let today = RolloutRequest { knowledge, now, controller, capi_version: None, kubernetes_version: None };
     let doubts = [rollout::codes::MACHINE_UNKNOWN, rollout::codes::NOT_CHECKED, rollout::codes::RELEASE_UNVERIFIED];
     let mut findings: Vec<Finding> = Vec::new();
     for control_plane in control_planes {
@@ -55,9 +46,8 @@ pub(crate) fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, 
             rollout::plan(control_plane, None, &RolloutRequest { capi_version: Some(release), ..today }).findings;
         let is_replacement = |finding: &Finding| finding.code == MACHINE_ROLLOUT;
         let before = after.iter().any(is_replacement).then(|| rollout::plan(control_plane, None, &today).findings);
-        for mut finding in
-            after.into_iter().filter(|it| !it.is_error() && (is_replacement(it) || doubts.contains(&it.code)))
-        {
+        let is_relevant = |it: &Finding| !it.is_error() && (is_replacement(it) || doubts.contains(&it.code));
+        for mut finding in after.into_iter().filter(is_relevant) {
             if is_replacement(&finding) {
                 let is_due = before.iter().flatten().any(|due| is_replacement(due) && due.object == finding.object);
                 finding.message += if is_due { ", with or without this upgrade" } else { " because of this upgrade" };
@@ -74,9 +64,8 @@ pub(crate) fn replaced(snapshot: &Snapshot, inventory: &Inventory, item: &Item, 
             _ => format!("will replace {count} of the Machines"),
         };
         let finding = codes::MACHINES.info(format!("{} {} {outcome}", item.provider, item.tag));
-        findings.push(
-            finding.with_fix(Command::plugin(Subcommand::RolloutPlan).with(["-A", "--capi-version"]).with([&item.tag])),
-        );
+        let command = Command::plugin(Subcommand::RolloutPlan).with(["-A", "--capi-version"]).with([&item.tag]);
+        findings.push(finding.with_fix(command));
     } else if !control_planes.is_empty() {
         findings.push(codes::MACHINES.info(format!("{} {} will replace no Machine", item.provider, item.tag)));
     }

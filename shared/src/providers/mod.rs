@@ -14,6 +14,8 @@ mod queue;
 
 use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
+
 use self::{
     facts::{Planned, ProviderFacts},
     inventory::Inventory,
@@ -82,25 +84,20 @@ impl Faults {
 }
 
 pub fn plan(inputs: Inputs, options: &Options) -> Plan<Option<ProviderFacts>> {
-    let kubernetes = inputs.snapshot.server_version();
-    let outcome = Inventory::read(inputs.snapshot).and_then(|inventory| match options.names_nothing() {
-        true => overview::plan(inputs, &inventory),
-        false => change(inputs, options, &inventory, kubernetes),
+    // Asked for now, so that it costs no round trip.
+    let _ = inputs.snapshot.server_version();
+    let outcome = Inventory::read(inputs.snapshot).and_then(|inventory| {
+        if options.names_nothing() { overview::plan(inputs, &inventory) } else { change(inputs, options, &inventory) }
     });
     inputs.conclude(SUBJECT, outcome)
 }
 
-fn change(
-    inputs: Inputs,
-    options: &Options,
-    inventory: &Inventory,
-    kubernetes: Option<Version>,
-) -> Result<Plan<Option<ProviderFacts>>, Halt> {
+fn change(inputs: Inputs, options: &Options, inventory: &Inventory) -> Result<Plan<Option<ProviderFacts>>, Halt> {
     let mut faults = Faults::default();
     let oldest: Version = clusterctl::fact("kubernetes")[0].parse().expect("a version that the tests read");
-    if let Some(running) = kubernetes.filter(|running| *running < oldest) {
-        faults
-            .add(codes::KUBERNETES.error(format!("Kubernetes is {running}, and Cluster API needs {oldest} or later")));
+    if let Some(running) = inputs.snapshot.server_version().filter(|running| *running < oldest) {
+        let message = format!("Kubernetes is {running}, and Cluster API needs {oldest} or later");
+        faults.add(codes::KUBERNETES.error(message));
     }
     let wanted = queue::wanted(options, inventory, &mut faults);
     faults.findings.extend(inventory.check(&Vec::from_iter(wanted.iter().map(|named| &named.provider))));
@@ -138,7 +135,7 @@ fn change(
     }
 
     let first = cert_manager.iter().filter(|it| it.writes()).map(|it| it.summary());
-    let summary = first.chain(summarize(&items, &jobs)).collect::<Vec<_>>().join("; ");
+    let summary = first.chain(summarize(&items, &jobs)).join("; ");
     let rows = items.iter().map(|item| {
         let job = jobs.iter().find(|job| job.item.provider == item.provider);
         let namespace = job.map(|job| &*job.release.components.namespace).or(item.installed.map(|it| it.namespace));
@@ -151,10 +148,8 @@ fn change(
             action: item.action(),
         }
     });
-    let facts = Some(ProviderFacts::Change {
-        providers: rows.collect(),
-        cert_manager: cert_manager.as_ref().map(|it| it.facts()),
-    });
+    let cert_manager_facts = cert_manager.as_ref().map(|it| it.facts());
+    let facts = Some(ProviderFacts::Change { providers: rows.collect(), cert_manager: cert_manager_facts });
 
     let mut sequence = Sequence::default();
     let not_ready: Vec<_> = jobs.iter().flat_map(|job| inventory.health(&job.item.provider)).collect();
@@ -176,12 +171,8 @@ fn change(
     }
     let summary = if summary.is_empty() { format!("{SUBJECT} cannot be planned") } else { summary };
     let (outages, environment) = (jobs.iter().filter_map(Job::outage).collect(), environment(inputs, &jobs));
-    Ok(Plan {
-        facts,
-        outages,
-        environment,
-        ..Plan::new(SUBJECT, summary, faults.findings).with_steps(sequence.into_steps())
-    })
+    let plan = Plan::new(SUBJECT, summary, faults.findings).with_steps(sequence.into_steps());
+    Ok(Plan { facts, outages, environment, ..plan })
 }
 
 /// A variable that was given for one command alone is gone for the next. Where its value cannot be
@@ -225,7 +216,7 @@ fn summarize(items: &[Item], jobs: &[Job]) -> Vec<String> {
     };
     let groups = items.chunk_by(|a, b| phrase(a) == phrase(b)).map(|group| {
         let (verb, ending) = phrase(&group[0]);
-        format!("{verb}{}{ending}", Vec::from_iter(group.iter().map(|item| item.provider.to_string())).join(", "))
+        format!("{verb}{}{ending}", group.iter().map(|item| &item.provider).join(", "))
     });
     groups.collect()
 }

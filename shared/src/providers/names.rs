@@ -24,14 +24,12 @@ fn plural(word: &str) -> String {
 pub(crate) fn check(crd: &Value) -> Option<Finding> {
     let (name, spec) = (metadata::name(crd), &crd["spec"]);
     let expected = format!("{}.{}", plural(&text(&spec["names"]["kind"]).to_lowercase()), text(&spec["group"]));
-    (name != expected && metadata::annotation(crd, SKIP).is_none()).then(|| {
-        codes::CRD_NAME
-            .error(format!("Cluster API would look for the CustomResourceDefinition {name} as {expected}"))
-            .with_fix(format!(
-                "if no Cluster API object refers to this kind, annotate it with {SKIP} in the components"
-            ))
-            .on(&Kind::CRD.named(name))
-    })
+    if name == expected || metadata::annotation(crd, SKIP).is_some() {
+        return None;
+    }
+    let message = format!("Cluster API would look for the CustomResourceDefinition {name} as {expected}");
+    let fix = format!("if no Cluster API object refers to this kind, annotate it with {SKIP} in the components");
+    Some(codes::CRD_NAME.error(message).with_fix(fix).on(&Kind::CRD.named(name)))
 }
 
 #[cfg(test)]

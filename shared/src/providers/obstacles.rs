@@ -29,17 +29,14 @@ pub(crate) fn find(options: &Options, inventory: &Inventory, item: &Item, releas
         let newer = if is_judged { None } else { release.newer_image() };
         let findings = newer.map(|image| {
             let message = format!("{provider} runs image {image}, so writing {tag} would be a downgrade");
-            codes::DOWNGRADE
-                .error(message)
-                .with_fix(format!("name that release: {}", provider.arguments(image).join(" ")))
+            let fix = format!("name that release: {}", provider.arguments(image).join(" "));
+            codes::DOWNGRADE.error(message).with_fix(fix)
         });
         return owned.into_iter().chain(findings).collect();
     }
 
-    let same_name = release.deployments().filter_map(|(_, live)| live);
-    let mut running: Vec<_> = inventory.controllers_of(provider).chain(same_name).collect();
-    running.sort_by_key(|live| ObjectRef::of(live));
-    running.dedup_by_key(|live| ObjectRef::of(live));
+    let same_name = release.existing_deployments().map(|(_, live)| live);
+    let running = metadata::distinct(inventory.controllers_of(provider).chain(same_name));
     let is_this_release = release.images().all(|(live, wanted)| live.pin.tag == wanted.pin.tag);
     let findings = running.into_iter().filter_map(|live| {
         let object = ObjectRef::of(live)?;

@@ -30,11 +30,10 @@ impl<'a> Offer<'a> {
             return Ok(Self { contract: None, upgrades: Vec::new() });
         };
         let limit = compatibility::furthest_series(&entry.provider, &entry.version);
-        let upgrades = tags
-            .iter()
-            .filter(|tag| tag.is_stable() && tag.is_after(&entry.version) && !tag.is_after(released))
-            .filter(|tag| limit.is_none_or(|limit| tag.series() <= limit))
-            .filter_map(|tag| Some((tag, metadata.contract_of(tag)?)));
+        let newer =
+            tags.iter().filter(|tag| tag.is_stable() && tag.is_after(&entry.version) && !tag.is_after(released));
+        let within_reach = newer.filter(|tag| limit.is_none_or(|limit| tag.series() <= limit));
+        let upgrades = within_reach.filter_map(|tag| Some((tag, metadata.contract_of(tag)?)));
         Ok(Self { contract: metadata.contract_of(&entry.version), upgrades: upgrades.collect() })
     }
 
@@ -49,19 +48,18 @@ impl<'a> Offer<'a> {
 }
 
 pub(crate) fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<ProviderFacts>>, Halt> {
+    let providers_plan = || Command::plugin(Subcommand::ProvidersPlan);
     let mut findings = inventory.check(&[]);
     // It stands in no other provider's way, but this plan answers for all of them.
     findings.iter_mut().filter(|it| it.code == codes::INTERRUPTED).for_each(|it| it.severity = Severity::Error);
     if inventory.entries.is_empty() {
         let summary = "the inventory is empty; install with --core cluster-api";
-        return Ok(Plan {
-            facts: Some(ProviderFacts::Overview { providers: Vec::new() }),
-            ..Plan::skipped(SUBJECT, summary, findings)
-        });
+        let facts = Some(ProviderFacts::Overview { providers: Vec::new() });
+        return Ok(Plan { facts, ..Plan::skipped(SUBJECT, summary, findings) });
     }
     if inventory.core().is_none() {
         let finding = codes::CORE.error("providers are installed, but the core provider is not");
-        findings.push(finding.with_fix(Command::plugin(Subcommand::ProvidersPlan).with(["--core", "cluster-api"])));
+        findings.push(finding.with_fix(providers_plan().with(["--core", "cluster-api"])));
     }
     let offers = live::all(inventory.entries.iter().map(|entry| match Offer::read(inputs, entry) {
         Err(Halt::Failed(finding)) => {
@@ -72,7 +70,7 @@ pub(crate) fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<
     }))?;
 
     // The newest contract that the core can reach and every provider can meet.
-    let core = offers[0].as_ref().filter(|_| inventory.core().is_some());
+    let core = if inventory.core().is_some() { offers[0].as_ref() } else { None };
     let contract = release::core_contracts().into_iter().find(|&contract| {
         let accepted = release::accepted_by(contract);
         core.is_some_and(|core| {
@@ -108,8 +106,7 @@ pub(crate) fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<
         if inputs.snapshot.is_live() && inventory.controllers_of(provider).next().is_none() {
             let finding =
                 install::codes::NOT_READY.warning(format!("{provider} has no Deployment, so nothing runs it"));
-            findings
-                .push(finding.with_fix(Command::plugin(Subcommand::ProvidersPlan).with(provider.arguments(version))));
+            findings.push(finding.with_fix(providers_plan().with(provider.arguments(version))));
         }
     }
 
@@ -129,7 +126,7 @@ pub(crate) fn plan(inputs: Inputs, inventory: &Inventory) -> Result<Plan<Option<
     let listing = if arguments.is_empty() {
         codes::INSTALLED.info("these providers are in the inventory")
     } else {
-        let command = Command::plugin(Subcommand::ProvidersPlan).with(arguments.iter().flatten());
+        let command = providers_plan().with(arguments.iter().flatten());
         codes::UPGRADE_AVAILABLE.info("newer releases are available").with_fix(command)
     };
     findings.push(listing.with_details(table));

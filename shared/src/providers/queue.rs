@@ -85,16 +85,18 @@ pub(crate) fn resolve<'a>(
         let Some(source) = faults.take(source(inputs, provider)) else { continue };
         let installed = inventory.entry(provider);
         // A bare name never upgrades, so that running an install again is harmless.
-        let unnamed =
+        let mut unnamed =
             installed.map_or(source.repository.default.clone(), |entry| Wanted::Exactly(entry.version.clone()));
         // The kubeadm providers are released with the core, so those that come unasked take its release.
         let is_implied = options.named.iter().all(|named| named.provider != *provider);
-        let core = items.first().filter(|core| core.provider.kind == Type::Core);
-        let of_core = core
-            .filter(|_| is_implied && !matches!(unnamed, Wanted::Exactly(_)))
-            .filter(|core| inputs.catalog.versions(&source).is_ok_and(|tags| tags.contains(&core.tag)))
-            .map(|core| Wanted::Exactly(core.tag.clone()));
-        let tag = match version.clone().or(of_core).unwrap_or(unnamed) {
+        if is_implied
+            && unnamed == Wanted::Latest
+            && let Some(core) = items.first().filter(|core| core.provider.kind == Type::Core)
+            && inputs.catalog.versions(&source).is_ok_and(|tags| tags.contains(&core.tag))
+        {
+            unnamed = Wanted::Exactly(core.tag.clone());
+        }
+        let tag = match version.clone().unwrap_or(unnamed) {
             Wanted::Exactly(tag) => Ok(tag),
             latest if provider.kind == Type::Core => {
                 inputs.catalog.resolve(&source, &latest, &release::core_contracts())
@@ -115,11 +117,8 @@ pub(crate) fn resolve<'a>(
             && entry.namespace != target
         {
             let message = format!("{provider} is installed in {}, and cannot also run in {target}", entry.namespace);
-            faults.add(
-                codes::DUPLICATE
-                    .error(message)
-                    .with_fix("leave out -n and --target-namespace, which both say where to install"),
-            );
+            let fix = "leave out -n and --target-namespace, which both say where to install";
+            faults.add(codes::DUPLICATE.error(message).with_fix(fix));
         }
         items.push(Item { provider: provider.clone(), source, tag, installed, namespace });
     }

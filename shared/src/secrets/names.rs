@@ -49,10 +49,15 @@ fn normalised(name: &str) -> String {
     name.to_ascii_lowercase().replace('_', "-")
 }
 
+fn ends_in(text: &str, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| text.ends_with(ending))
+}
+
 pub(super) fn is_secret_name(name: &str) -> bool {
     let name = HARMLESS_WORDS.iter().fold(normalised(name), |name, word| name.replace(word, ""));
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(HARMLESS_ENDINGS) || ends_in(SECRET_ENDINGS)
+
+    SECRET_WORDS.iter().any(|word| name.contains(word)) && !ends_in(&name, HARMLESS_ENDINGS)
+        || ends_in(&name, SECRET_ENDINGS)
 }
 
 /// A switch, the path of a file, or a reference to a variable.
@@ -63,7 +68,7 @@ pub(super) fn is_no_credential(value: &str) -> bool {
         name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
     };
     let is_path = FOLDERS.iter().any(|folder| value.starts_with(folder))
-        || value.starts_with('/') && FILE_ENDINGS.iter().any(|ending| value.ends_with(ending));
+        || value.starts_with('/') && ends_in(value, FILE_ENDINGS);
     matches!(value, "true" | "false")
         || is_path && !value.contains([' ', ',', '='])
         || [("$(", ')'), ("${", '}'), ("{$", '}')].into_iter().any(names_a_variable)
@@ -78,8 +83,8 @@ pub(crate) fn is_secret_setting(name: &str, value: &str) -> bool {
 
 pub(super) fn is_certain_name(name: &str) -> bool {
     let name = normalised(name);
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    ends_in(CERTAIN_ENDINGS) && !ends_in(SECRET_REFERENCES)
+
+    ends_in(&name, CERTAIN_ENDINGS) && !ends_in(&name, SECRET_REFERENCES)
 }
 
 /// The same for places where many innocent names mention keys and secrets, such as prose and annotations.

@@ -210,8 +210,8 @@ pub(crate) fn masked_patch(operations: &Value) -> Value {
         let path = operation["path"].as_str().unwrap_or_default().to_owned();
         let Some(value) = operation.get_mut("value") else { continue };
         let keys = path.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
-        let keys: Vec<_> = keys.collect();
-        let placed = keys.iter().rev().fold(value.take(), |inner, key| json!({key: inner}));
+
+        let placed = keys.collect::<Vec<_>>().iter().rev().fold(value.take(), |inner, key| json!({key: inner}));
         *value = masked(&placed).pointer(&path).cloned().unwrap_or_default();
     }
     operations

@@ -78,27 +78,19 @@ impl<'a> Section<'a> {
         let end = start + heading.len() + body.iter().map(|line| line.len()).sum::<usize>();
 
         let (value, comment) = split_comment(heading);
-        let inline = fields.iter().filter(|_| value != label).map(|(key, value)| field_line("  ", key, value));
-        let lines = inline.chain(body.iter().map(|line| line.trim_end_matches(['\r', '\n']).to_owned())).collect();
-        Self {
-            label,
-            before: &text[..start],
-            comment,
-            lines,
-            after: &text[end..],
-            newline: if text.contains("\r\n") { "\r\n" } else { "\n" },
+        let mut lines = Vec::new();
+        if value != label {
+            lines.extend(fields.iter().map(|(key, value)| field_line("  ", key, value)));
         }
+        lines.extend(body.iter().map(|line| line.trim_end_matches(['\r', '\n']).to_owned()));
+        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        Self { label, before: &text[..start], comment, lines, after: &text[end..], newline }
     }
 
     /// An empty value removes the key, and keeps a comment beside it.
     fn set(&mut self, key: &str, value: &str) {
-        let is_field = |line: &&String| line.trim_start().starts_with(|c| c != '#');
-        let indent = self
-            .lines
-            .iter()
-            .find(is_field)
-            .map_or("  ", |line| &line[..line.len() - line.trim_start().len()])
-            .to_owned();
+        let first_field = self.lines.iter().find(|line| line.trim_start().starts_with(|c| c != '#'));
+        let indent = first_field.map_or("  ", |line| &line[..line.len() - line.trim_start().len()]).to_owned();
         let Some(index) = self.lines.iter().position(|line| line.starts_with(&format!("{indent}{key}:"))) else {
             return self.lines.push(field_line(&indent, key, &value));
         };

@@ -186,24 +186,19 @@ fn in_users_terms(error: &Error) -> SyntaxError {
 /// Adds an object, or a list's items. The API server leaves their type to the list.
 fn unpack(mut document: Value, objects: &mut Vec<Value>) {
     let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    match (item_kind, document.get_mut("items").map(Value::take)) {
-        (Some(kind), Some(Value::Array(items))) => {
-            for mut item in items {
-                if let Some(fields) = item.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
-                    fields.insert("apiVersion".to_owned(), document["apiVersion"].clone());
-                    fields.insert("kind".to_owned(), kind.as_str().into());
-                }
-                unpack(item, objects);
+    if let Some(kind) = item_kind
+        && let Some(Value::Array(items)) = document.get_mut("items")
+    {
+        for mut item in std::mem::take(items) {
+            if let Some(fields) = item.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
+                fields.insert("apiVersion".to_owned(), document["apiVersion"].clone());
+                fields.insert("kind".to_owned(), kind.as_str().into());
             }
+            unpack(item, objects);
         }
-        (_, items) => {
-            if let Some(items) = items {
-                document["items"] = items;
-            }
-            match document {
-                Value::Array(items) => items.into_iter().for_each(|item| unpack(item, objects)),
-                object => objects.push(object),
-            }
-        }
+    } else if let Value::Array(items) = document {
+        items.into_iter().for_each(|item| unpack(item, objects));
+    } else {
+        objects.push(document);
     }
 }
