@@ -448,10 +448,7 @@ mod tests {
                 diff: true,
                 templated: true,
                 previous: &|| Ok(None),
-                values: &components.values,
-                switches: &components.switches,
-                booleans: &components.booleans,
-                deployments: &[],
+                components: &components, deployments: Vec::new(),
             };
             let (component, mut findings) = (&components.objects[1], Vec::new());
             prop_assert!(context.plan(component, Some(&component.object), None, &mut findings).unwrap().is_none());

@@ -58,7 +58,8 @@ impl<'a> Inventory<'a> {
         let entries = live::list(snapshot, &Selection::all(KIND))?.into_iter().map(|raw| {
             Entry::read(raw).map_err(|cause| {
                 let message = format!("the inventory entry {} cannot be read: {cause}", metadata::title(raw));
-                codes::INVENTORY_INVALID.error(message).with_fix("correct its `providerName`, `type` and `version`")
+                let fix = "correct its `providerName`, `type` and `version`";
+                Halt::from(codes::INVENTORY_INVALID.error(message).with_fix(fix))
             })
         });
         let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
