@@ -115,9 +115,8 @@ pub(crate) fn hiding(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
 
 /// Keeps `manifests` out of the help of a command that explains why it has none.
 pub(crate) fn without_manifests(output: Arg) -> Arg {
-    let formats = Format::value_variants()
-        .iter()
-        .filter_map(|format| Some(format.to_possible_value()?.hide(*format == Format::Manifests)));
+    let shown = |format: &Format| Some(format.to_possible_value()?.hide(*format == Format::Manifests));
+    let formats = Format::value_variants().iter().filter_map(shown);
     output.value_parser(PossibleValuesParser::new(formats).try_map(|name| Format::from_str(&name, false)))
 }
 
@@ -135,7 +134,6 @@ impl ApplyArgs {
 }
 
 pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(duration::of_flag(text)?)
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| "expected more than no time".to_owned())
+    let duration = duration::of_flag(text)?;
+    if duration.is_zero() { Err("expected more than no time".to_owned()) } else { Ok(duration) }
 }

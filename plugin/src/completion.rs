@@ -3,8 +3,12 @@
 //! kubectl passes the words so far, the last of them unfinished. It expects one candidate a line,
 //! with its description after a tab, and then a directive.
 
-use clap::{Arg, Command, FromArgMatches};
-use kcp_shared::{catalogue, corefile::Knowledge, text::printable};
+use clap::{Arg, Command, FromArgMatches, builder::StyledStr};
+use kcp_shared::{
+    catalogue,
+    corefile::Knowledge,
+    text::{printable, shell_word},
+};
 
 use crate::connection::ConnectionArgs;
 
@@ -27,15 +31,13 @@ pub(crate) fn answer(mut root: Command, words: &[String]) -> String {
                 flag(command, word).filter(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set());
         }
     }
-    let (argument, typed) = match current.split_once('=').filter(|_| awaited.is_none()) {
-        Some((name, value)) => (flag(command, name), value),
-        None if current.starts_with('-') => (awaited, current),
-        None => (awaited.or(command.get_positionals().next()), current),
+    let (argument, typed) = match current.split_once('=') {
+        Some((name, value)) if awaited.is_none() => (flag(command, name), value),
+        _ if current.starts_with('-') => (awaited, current),
+        _ => (awaited.or(command.get_positionals().next()), current),
     };
 
-    let described = |word: String, help: Option<&clap::builder::StyledStr>| {
-        (word, help.map(ToString::to_string).unwrap_or_default())
-    };
+    let described = |word: String, help: Option<&StyledStr>| (word, help.map(ToString::to_string).unwrap_or_default());
     let candidates: Vec<Candidate> = match argument {
         Some(argument) if takes_files(argument) => return OFFER_FILES.to_owned(),
         Some(argument) => values(&root, command, argument, earlier),
@@ -45,11 +47,10 @@ pub(crate) fn answer(mut root: Command, words: &[String]) -> String {
         None => command.get_subcommands().map(|it| described(it.get_name().to_owned(), it.get_about())).collect(),
     };
     let is_list = argument.is_some_and(|argument| argument.get_value_delimiter().is_some());
-    let (done, unfinished) = typed.split_at(typed.rfind(',').filter(|_| is_list).map_or(0, |comma| comma + 1));
+    let last_item = if is_list { typed.rfind(',').map_or(0, |comma| comma + 1) } else { 0 };
+    let (done, unfinished) = typed.split_at(last_item);
     // A shell would run what a kubeconfig's author put in a name.
-    let matching = candidates
-        .iter()
-        .filter(|(word, _)| word.starts_with(unfinished) && kcp_shared::text::shell_word(word) == **word);
+    let matching = candidates.iter().filter(|(word, _)| word.starts_with(unfinished) && shell_word(word) == **word);
     let lines = matching.map(|(word, help)| format!("{done}{word}\t{}", printable(help)).trim_end().to_owned() + "\n");
     lines.chain([NO_FILES.to_owned()]).collect()
 }

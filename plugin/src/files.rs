@@ -71,8 +71,7 @@ pub(crate) fn past_the_limit(path: &Path) -> Failure {
 }
 
 pub(crate) fn read_within(path: &Path, limit: usize) -> Result<String> {
-    let bytes = read_bytes(path, limit, || past_the_limit(path))?;
-    text_of(path, &bytes)
+    text_of(path, &read_bytes(path, limit, || past_the_limit(path))?)
 }
 
 pub(crate) fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {

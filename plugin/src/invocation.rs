@@ -68,7 +68,9 @@ pub(crate) fn again_as(named: &str, command: &str, mut namespace: Option<&str>) 
         }
         if variable.is_some() || WITH_VALUE.contains(&flag) {
             words.extend(variable.map(|variable| format!("{flag} {variable}")));
-            arguments.next_if(|_| joined.is_none());
+            if joined.is_none() {
+                arguments.next();
+            }
         } else if !WITHOUT_VALUE.contains(&flag) {
             words.push(shell_word(if argument == named { command } else { &argument }).into_owned());
         }

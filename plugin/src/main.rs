@@ -24,9 +24,6 @@ mod terminal;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let outcome = commands::run(commands::parse());
-    outcome
-        .and_then(|exit| terminal::check_stdout().map(|()| exit))
-        .unwrap_or_else(|failure| terminal::report(&failure))
-        .into()
+    let outcome = commands::run(commands::parse()).and_then(|exit| terminal::check_stdout().map(|()| exit));
+    outcome.unwrap_or_else(|failure| terminal::report(&failure)).into()
 }

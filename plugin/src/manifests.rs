@@ -8,6 +8,7 @@ use std::{
 };
 
 use clap::Args;
+use itertools::Itertools;
 use kcp_shared::{corefile::glob_matches, kubernetes::ObjectRef, text::shell_word, yaml};
 use serde_json::Value;
 
@@ -119,11 +120,10 @@ impl FolderArgs {
         }
         objects.retain(|object| ObjectRef::of(object).is_some());
         if objects.is_empty() {
-            let names: Vec<_> = paths.iter().map(|path| name_of(path)).collect();
-            let message = format!("found no Kubernetes object in {}", names.join(", "));
-            return Err(Failure::new(message).with_fix(
-                "an object needs `apiVersion`, `kind` and `metadata.name`; for a bare Corefile use corefile-check",
-            ));
+            let names = paths.iter().map(|path| name_of(path)).join(", ");
+            let fix =
+                "an object needs `apiVersion`, `kind` and `metadata.name`; for a bare Corefile use corefile-check";
+            return Err(Failure::new(format!("found no Kubernetes object in {names}")).with_fix(fix));
         }
         Ok(objects)
     }

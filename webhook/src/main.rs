@@ -102,7 +102,7 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
 
     let bind = |flag, address| Listener::bind(address).map_err(|cause| StartError::Listen(flag, address, cause));
     let (reviews, admin) = (bind("--listen", options.listen)?, bind("--admin-listen", options.admin_listen)?);
-    info!(listen = %reviews.address(), admin_listen = %admin.address(), version = env!("CARGO_PKG_VERSION"), "listening");
+    info!(listen = %reviews.address, admin_listen = %admin.address, version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::default());
     let lanes = Lanes::start().map_err(StartError::Threads)?;
     let reviewer = Reviewer::new(&options, knowledge, lanes, cache.clone(), lookup, metrics.clone());

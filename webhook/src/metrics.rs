@@ -43,21 +43,12 @@ impl Metrics {
         registry.register("reviews", "Reviews by verdict, before --mode is applied", metrics.reviews.clone());
         registry.register("review_duration_seconds", "From a review's headers to its answer", metrics.latency.clone());
         registry.register("refused_requests", "Requests whose body was not read", metrics.refusals.clone());
-        registry.register(
-            "certificate_expiry_timestamp_seconds",
-            "When the served certificate expires",
-            metrics.certificate_expiry.clone(),
-        );
-        registry.register(
-            "certificate_errors",
-            "Failures to load, renew or publish a certificate",
-            metrics.certificate_errors.clone(),
-        );
-        registry.register(
-            "api_server_reachable",
-            "Whether the API server answered the latest poll",
-            metrics.api_server_reachable.clone(),
-        );
+        let expiry = metrics.certificate_expiry.clone();
+        registry.register("certificate_expiry_timestamp_seconds", "When the served certificate expires", expiry);
+        let errors = metrics.certificate_errors.clone();
+        registry.register("certificate_errors", "Failures to load, renew or publish a certificate", errors);
+        let reachable = metrics.api_server_reachable.clone();
+        registry.register("api_server_reachable", "Whether the API server answered the latest poll", reachable);
         metrics
     }
 

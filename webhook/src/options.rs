@@ -105,9 +105,8 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 fn lifetime(text: &str) -> Result<Duration, &'static str> {
     let sensible = Duration::from_secs(10)..=Duration::from_hours(876_000);
-    Some(duration::of_flag(text)?)
-        .filter(|lifetime| sensible.contains(lifetime))
-        .ok_or("expected between 10s and 876000h")
+    let lifetime = duration::of_flag(text)?;
+    if sensible.contains(&lifetime) { Ok(lifetime) } else { Err("expected between 10s and 876000h") }
 }
 
 /// These names go into URLs, field selectors and a CEL expression.

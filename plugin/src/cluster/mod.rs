@@ -12,15 +12,13 @@ use crate::{
     outcome::Result,
 };
 
-pub(crate) use self::request::{ApiError, Call, Reply};
+pub(crate) use self::request::{ApiError, Call, JSON_PATCH, MERGE_PATCH, Reply};
 
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
-pub(crate) struct Cluster(Arc<Inner>);
-
-struct Inner {
-    connection: Connection,
-    resources: Resources,
+pub(crate) struct Cluster {
+    connection: Arc<Connection>,
+    resources: Arc<Resources>,
 }
 
 impl Cluster {
@@ -31,16 +29,15 @@ impl Cluster {
 
     /// Of the flags, only the timeout and the verbosity count.
     pub(crate) async fn at(destination: Destination, flags: &ConnectionArgs) -> Result<Self> {
-        let connection = Connection::open(destination, flags).await?;
-        Ok(Self(Arc::new(Inner { connection, resources: Resources::default() })))
+        Ok(Self { connection: Arc::new(Connection::open(destination, flags).await?), resources: Arc::default() })
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.0.connection.destination().name
+        &self.connection.destination().name
     }
 
     /// That of `-n`, or else of the kubeconfig's context.
     pub(crate) fn default_namespace(&self) -> &str {
-        &self.0.connection.destination().namespace
+        &self.connection.destination().namespace
     }
 }

@@ -33,6 +33,6 @@ impl ApiServer for Cluster {
     }
 
     fn resources(&self) -> &Resources {
-        &self.0.resources
+        &self.resources
     }
 }

@@ -1,7 +1,8 @@
 //! One request to the API server: its address, its reply, and what its failure means.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use derive_more::Display;
 use http::{Method, header};
 use hyper::body::Bytes;
 use kcp_shared::{
@@ -16,16 +17,20 @@ use serde_json::Value;
 use super::Cluster;
 use crate::{connection::SendError, outcome::Failure};
 
+pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
+pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
 /// How long a new credential is waited for. Each try runs the credential plugin.
 const LOGIN_PAUSE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
 pub(crate) enum ApiError {
     /// The server answered, and refused. `fields` are the paths that it found invalid.
+    #[display("{message}")]
     Refused { status: u16, message: String, fields: Vec<String>, retry_after: Option<Duration> },
     /// No answer came, so a write may or may not have been made.
     Unanswered(String),
     /// There is no credential, or the server is not trusted.
+    #[display("{}", _0.message)]
     NotSent(Failure),
 }
 
@@ -67,15 +72,6 @@ impl ApiError {
     }
 }
 
-impl fmt::Display for ApiError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Refused { message, .. } | Self::Unanswered(message) => f.write_str(message),
-            Self::NotSent(failure) => f.write_str(&failure.message),
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     method: Method,
@@ -109,8 +105,8 @@ impl Call {
         Self { body: serde_json::to_vec(body).expect("plain data has a JSON form").into(), ..self }
     }
 
-    pub(crate) fn of_type(self, content_type: &'static str) -> Self {
-        Self { content_type, ..self }
+    pub(crate) fn patch(path: impl Into<String>, content_type: &'static str, body: &impl serde::Serialize) -> Self {
+        Self { content_type, ..Self::new(Method::PATCH, path).with_json(body) }
     }
 
     /// Spares the server encoding, and us reading, an object of which only the metadata matters.
@@ -140,7 +136,7 @@ impl Cluster {
             .header(header::USER_AGENT, concat!("kubectl-kcp/", env!("CARGO_PKG_VERSION")))
             .body(call.body.clone())
             .map_err(|error| ApiError::refused(400, error))?;
-        let connection = &self.0.connection;
+        let connection = &self.connection;
         let (head, body) = match connection.send(&request).await {
             Ok(response) => response.into_parts(),
             Err(SendError::Network(cause)) => return Err(ApiError::Unanswered(cause)),
@@ -149,12 +145,11 @@ impl Cluster {
         if head.status.is_success() {
             let warning =
                 |value: &http::HeaderValue| serde_json::from_slice(value.as_bytes().strip_prefix(b"299 - ")?).ok();
-            return Ok(Reply {
-                body,
-                warnings: head.headers.get_all(header::WARNING).iter().filter_map(warning).collect(),
-            });
+            let warnings = head.headers.get_all(header::WARNING).iter().filter_map(warning).collect();
+            return Ok(Reply { body, warnings });
         }
         let status = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        let asked_pause = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let causes = items(&status["details"]["causes"]).iter();
         Err(ApiError::Refused {
             fields: causes.filter_map(|cause| cause["field"].as_str().map(str::to_owned)).collect(),
@@ -163,16 +158,14 @@ impl Cluster {
             retry_after: match head.status.as_u16() {
                 // A run that has begun outlasts the moment between one credential and the next.
                 401 => connection.may_be_accepted_again().then_some(LOGIN_PAUSE),
-                _ => (head.headers.get(header::RETRY_AFTER))
-                    .and_then(|value| value.to_str().ok()?.parse().ok())
-                    .map(Duration::from_secs),
+                _ => asked_pause.map(Duration::from_secs),
             },
         })
     }
 
     /// Why a command cannot go on after this error.
     pub(crate) fn failure(&self, error: &ApiError) -> Failure {
-        let server = self.0.connection.destination();
+        let server = self.connection.destination();
         if let ApiError::NotSent(failure) = error {
             return failure.clone();
         }
@@ -186,13 +179,12 @@ impl Cluster {
             401 => format!("the API server at {server} does not accept the credentials"),
             _ => format!("the API server at {server} answered {status}: {error}"),
         });
+        let readyz = Command::kubectl(["get", "--raw", "/readyz"]);
         failure.with_fix(match (status, server.plain_http_advice()) {
             (300..400, _) => "redirects are not followed: give the server's final address".into(),
             (400 | 401, Some(advice)) => advice.into(),
             (401, None) => Fix::of_flags("log in again, or choose another --context"),
-            _ => {
-                Fix::quoting("check its health with ", Command::kubectl(["get", "--raw", "/readyz"]), ", and try again")
-            }
+            _ => Fix::quoting("check its health with ", readyz, ", and try again"),
         })
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     arguments::{ApplyArgs, Global},
     cluster::Cluster,
     execute::{self, Clusters},
-    management_cluster::{ManagementCluster, workload},
+    management_cluster::ManagementCluster,
     manifests::ManifestArgs,
     outcome::{Exit, Result},
     source::Source,
@@ -49,8 +49,7 @@ impl ControlPlaneArgs {
         files: &ManifestArgs,
         request: &CorednsRequest<'_>,
     ) -> Result<Plan<CorednsFacts>> {
-        let management = self.open(global, files).await?;
-        let workload = self.connect(global, &management).await?;
+        let (management, workload) = self.open(global, files).await?;
         self.plan_with(Operation::Upgrade, &management, workload.as_ref(), request).await
     }
 
@@ -61,8 +60,8 @@ impl ControlPlaneArgs {
         arguments: &ApplyArgs,
         request: &CorednsRequest<'_>,
     ) -> Result<Exit> {
-        let management = self.open(global, &ManifestArgs::default()).await?;
-        let clusters = management.source.cluster.clone().zip(self.connect(global, &management).await?);
+        let (management, workload) = self.open(global, &ManifestArgs::default()).await?;
+        let clusters = management.source.cluster.clone().zip(workload);
         let (main, workload) = clusters.expect("without files there are clusters");
         let named = HashMap::from([(management.control_plane()?.1.name_of_cluster().to_owned(), workload.clone())]);
         execute::apply(arguments, &Clusters { main: main.clone(), named }, async || {
@@ -72,14 +71,12 @@ impl ControlPlaneArgs {
         .await
     }
 
-    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<ManagementCluster> {
+    /// The management cluster, and the KCP's workload cluster unless files stand in for it.
+    async fn open(&self, global: &Global, files: &ManifestArgs) -> Result<(ManagementCluster, Option<Cluster>)> {
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
-        ManagementCluster::open(files, &global.connection, scope, false).await
-    }
-
-    async fn connect(&self, global: &Global, management: &ManagementCluster) -> Result<Option<Cluster>> {
-        let (_, control_plane) = management.control_plane()?;
-        workload::connect(self.workload_kubeconfig.as_deref(), global, &management.source, &control_plane).await
+        let management = ManagementCluster::open(files, &global.connection, scope, false).await?;
+        let workload = management.workload(self.workload_kubeconfig.as_deref(), &global.connection).await?;
+        Ok((management, workload))
     }
 
     async fn plan_with(

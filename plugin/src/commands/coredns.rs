@@ -85,7 +85,7 @@ impl SubjectArgs {
     fn request(&self, global: &Global) -> Result<CorednsRequest<'static>> {
         let usual = CorednsRequest::new(global.knowledge()?);
         // With a KCP, -n says where that is.
-        let namespace = global.connection.namespace.clone().filter(|_| !self.control_plane.is_named());
+        let namespace = if self.control_plane.is_named() { None } else { global.connection.namespace.clone() };
         Ok(CorednsRequest {
             namespace: namespace.unwrap_or(usual.namespace),
             deployment: self.deployment.clone(),
@@ -144,10 +144,8 @@ impl PlanCommand {
         }
         let mut source = Source::open(&self.plan.files, &global.connection).await?;
         let plan = source.plan(|snapshot| Operation::Upgrade.plan(snapshot, &request)).await?;
-        if source.cluster.is_none()
-            && plan.status == Status::Unknown
-            && plan.findings.iter().all(|it| it.object.is_none())
-        {
+        let names_no_object = plan.findings.iter().all(|finding| finding.object.is_none());
+        if source.cluster.is_none() && plan.status == Status::Unknown && names_no_object {
             require_some_object(&source.snapshot, &request)?;
         }
         render::finish_plan_command(Plan { cluster: source.name(), ..plan.erased() }, &self.plan, None)

@@ -1,6 +1,7 @@
 //! `explain`, which also writes the docs page of codes.
 
 use clap::{Args, ValueEnum};
+use itertools::Itertools;
 use kcp_shared::{
     catalogue::{self, SECTIONS},
     hint::{self, Fix, Subcommand, Target},
@@ -49,8 +50,7 @@ impl Command {
         match (self.code, self.output) {
             (Some(name), _) => {
                 let code = find(&name)?;
-                let prose =
-                    invocation::with_own_name(code.explanation).split_whitespace().collect::<Vec<_>>().join(" ");
+                let prose = invocation::with_own_name(code.explanation).split_whitespace().join(" ");
                 let explanation = format!("  {}\n", wrap::lines(&prose, Some(79), 2, 2).join("\n  "));
                 terminal::to_stdout(&format!("{}\n{explanation}", paint(style::BOLD, code.name)));
             }
@@ -65,10 +65,9 @@ impl Command {
 fn find(typed: &str) -> Result<Code> {
     let name = typed.rsplit('[').next().unwrap_or(typed).trim_end_matches([']', ':']).to_lowercase();
     catalogue::all().find(|code| code.name == name).ok_or_else(|| {
+        let list = hint::Command::plugin(Subcommand::Explain).against(Target::Nothing);
         let fix = match catalogue::resembling(&name).as_slice() {
-            [] => {
-                Fix::quoting("", hint::Command::plugin(Subcommand::Explain).against(Target::Nothing), " lists them all")
-            }
+            [] => Fix::quoting("", list, " lists them all"),
             near => format!("did you mean {}?", some_of(near.iter().map(|code| code.name))).into(),
         };
         Failure::new(format!("there is no code `{typed}`")).with_fix(fix)
@@ -76,20 +75,20 @@ fn find(typed: &str) -> Result<Code> {
 }
 
 fn list() -> String {
-    let sections = SECTIONS.iter().map(|section| {
+    let mut sections = SECTIONS.iter().map(|section| {
         let names: String = section.codes().iter().map(|code| format!("  {code}\n")).collect();
         format!("{}\n{names}", paint(style::BOLD, section.title))
     });
-    sections.collect::<Vec<_>>().join("\n")
+    sections.join("\n")
 }
 
 fn page() -> String {
     let mut page = PAGE_HEAD.to_owned();
     for section in SECTIONS {
         page += &format!("\n## {}\n\n| Code | Meaning |\n|---|---|\n", section.title);
-        page.extend(
-            section.codes().iter().map(|code| format!("| `{code}` | {} |\n", code.explanation.replace('|', "\\|"))),
-        );
+        for code in section.codes().iter() {
+            page += &format!("| `{code}` | {} |\n", code.explanation.replace('|', "\\|"));
+        }
     }
     page
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{
     arguments::{ApplyArgs, Global, PlanArgs, hiding},
     execute::{self, Clusters},
-    management_cluster::{ManagementCluster, workload},
+    management_cluster::ManagementCluster,
     manifests::ManifestArgs,
     outcome::{Exit, Failure, Result},
     render,
@@ -60,8 +60,7 @@ impl ChoiceArgs {
         let scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         let management = ManagementCluster::open(files, &global.connection, scope, false).await?;
         let (_, found) = management.control_plane()?;
-        let cluster =
-            workload::connect(self.workload_kubeconfig.as_deref(), global, &management.source, &found).await?;
+        let cluster = management.workload(self.workload_kubeconfig.as_deref(), &global.connection).await?;
         let (name, control_plane) = (found.name_of_cluster().to_owned(), Some((found.reference, found.raw.clone())));
         Ok(RepairedCluster { source: cluster.as_ref().map_or(management.source, Source::of), name, control_plane })
     }
@@ -69,16 +68,10 @@ impl ChoiceArgs {
     async fn plan(&self, global: &Global, subject: &RepairedCluster) -> Result<Plan> {
         let control_plane = subject.control_plane.as_ref().map(|(reference, kcp)| (reference, kcp));
 
-        let request = RepairRequest {
-            kubernetes: global
-                .kubernetes_version
-                .or_else(|| control_plane?.1["spec"]["version"].as_str()?.parse().ok()),
-            only: &self.only,
-            skip: &self.skip,
-            control_plane,
-
-            lists_workloads: true,
-        };
+        let kubernetes =
+            global.kubernetes_version.or_else(|| control_plane?.1["spec"]["version"].as_str()?.parse().ok());
+        let (only, skip) = (&self.only, &self.skip);
+        let request = RepairRequest { kubernetes, only, skip, control_plane, lists_workloads: true };
         let planner = |snapshot: &Snapshot| post_upgrade::plan(snapshot, &request).erased();
         let plan = match &subject.source.cluster {
             Some(cluster) => Source::of(cluster).plan(planner).await?,
@@ -104,11 +97,8 @@ pub(crate) struct PlanCommand {
 impl PlanCommand {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let subject = self.choice.open(global, &self.plan.files).await?;
-        render::finish_plan_command(
-            self.choice.plan(global, &subject).await?,
-            &self.plan,
-            subject.control_plane.as_ref().map(|(kcp, _)| kcp),
-        )
+        let plan = self.choice.plan(global, &subject).await?;
+        render::finish_plan_command(plan, &self.plan, subject.control_plane.as_ref().map(|(kcp, _)| kcp))
     }
 }
 

@@ -1,10 +1,10 @@
 //! `rollout-plan`.
 
-use std::path::PathBuf;
+use std::{iter::zip, path::PathBuf};
 
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
+use itertools::Itertools;
 use jiff::Timestamp;
 use kcp_shared::{
     cluster_api::{ControlPlanes, Releases, Scope},
@@ -18,7 +18,7 @@ use kcp_shared::{
 
 use crate::{
     arguments::{Format, Global, PlanArgs},
-    cluster::{Call, Cluster},
+    cluster::{Call, Cluster, MERGE_PATCH},
     files,
     management_cluster::ManagementCluster,
     outcome::{Exit, Failure, Result},
@@ -70,7 +70,7 @@ impl PlanCommand {
         };
         let mut scope = Scope { namespace: global.connection.namespace.clone(), name: self.control_plane.clone() };
         let mut all_namespaces = self.all_namespaces;
-        if let Some(manifests) = manifests.as_ref().filter(|_| !all_namespaces) {
+        if !all_namespaces && let Some(manifests) = &manifests {
             all_namespaces = proposal::narrow(&mut scope, manifests);
         }
         let mut management =
@@ -90,10 +90,8 @@ impl PlanCommand {
         };
         let mut plans: Vec<_> = match &proposals {
             None => control_planes.iter().map(|control_plane| rollout::plan(control_plane, None, &request)).collect(),
-            Some(proposals) => (control_planes.iter().zip(proposals))
-                .filter_map(|(control_plane, proposal)| {
-                    Some(rollout::plan(control_plane, Some(proposal.as_ref()?), &request))
-                })
+            Some(proposals) => zip(&control_planes, proposals)
+                .filter_map(|(kcp, proposal)| Some(rollout::plan(kcp, Some(proposal.as_ref()?), &request)))
                 .collect(),
         };
         if plans.is_empty() {
@@ -101,13 +99,11 @@ impl PlanCommand {
             return Err(Failure::new(format!("nothing in --proposed is for {found}, or for another that was found"))
                 .with_fix("it must hold the KubeadmControlPlane or its Cluster, under the same name and namespace"));
         }
-        if let Some(manifests) = manifests.as_ref().filter(|_| self.control_plane.is_none()) {
-            plans.extend(proposal::not_found(
-                manifests,
-                &control_planes,
-                &management.scope,
-                management.source.cluster.is_some(),
-            ));
+        if self.control_plane.is_none()
+            && let Some(manifests) = &manifests
+        {
+            let is_live = management.source.cluster.is_some();
+            plans.extend(proposal::not_found(manifests, &control_planes, &management.scope, is_live));
         }
 
         let exit = Exit::of(&plans, self.plan.exit_code);
@@ -138,12 +134,8 @@ async fn propose(management: &mut ManagementCluster, manifests: &Snapshot) -> Re
 /// Lets the server add its defaults, and its webhooks have their say.
 async fn dry_run(cluster: &Cluster, edit: &mut Edit) -> Result<()> {
     let path = cluster.path(&edit.object).await.map_err(|error| cluster.failure(&error))?;
-    let call = Call::new(Method::PATCH, path).of_type("application/merge-patch+json").with_json(&edit.patch);
-    match cluster
-        .read(&call.with_query("dryRun", "All").with_query("fieldValidation", "Strict"))
-        .await
-        .and_then(|reply| reply.json())
-    {
+    let call = Call::patch(path, MERGE_PATCH, &edit.patch).with_query("dryRun", "All");
+    match cluster.read(&call.with_query("fieldValidation", "Strict")).await.and_then(|reply| reply.json()) {
         Ok(stored) => (edit.result, edit.dry_run) = (stored, DryRun::Admitted),
         Err(error) => {
             edit.dry_run = match (error.status(), error.to_string()) {
@@ -175,12 +167,7 @@ fn overview(plans: &[Plan<RolloutFacts>]) -> String {
     let doubt = if plans.iter().all(is_exact) { "" } else { ", and maybe more" };
     let counts = [Status::UpToDate, Status::Ready, Status::Blocked, Status::Unknown, Status::Skipped].map(with);
     let counts = counts.into_iter().zip(["up to date", "with a rollout", "blocked", "unknown", "skipped"]);
-    let counts: Vec<_> =
-        counts.filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")).collect();
-    format!(
-        "{}\n{} KubeadmControlPlanes: {}. Machines to replace: {machines}{doubt}\n",
-        text.trim_start(),
-        plans.len(),
-        counts.join(", ")
-    )
+    let counts = counts.filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")).join(", ");
+    let (text, total) = (text.trim_start(), plans.len());
+    format!("{text}\n{total} KubeadmControlPlanes: {counts}. Machines to replace: {machines}{doubt}\n")
 }

@@ -1,12 +1,12 @@
 //! The URL of a server or a proxy, with any password kept apart from what is displayed.
 
-use std::fmt;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
+use derive_more::Display;
 use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("{scheme}://{}{path}", self.authority())]
 pub(crate) struct Address {
     /// In lower case.
     pub scheme: String,
@@ -81,15 +81,6 @@ impl Address {
 
     /// `host:port`, as it was written.
     pub(crate) fn authority(&self) -> String {
-        match self.port {
-            Some(port) => format!("{}:{port}", self.host),
-            None => self.host.clone(),
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}{}", self.scheme, self.authority(), self.path)
+        self.port.map_or_else(|| self.host.clone(), |port| format!("{}:{port}", self.host))
     }
 }

@@ -54,11 +54,9 @@ impl Pod {
 
     fn entries(&self, flags: &ConnectionArgs) -> (Cluster, User) {
         let certificate_authority = format!("{SERVICE_ACCOUNT}/ca.crt");
+        let cluster = Cluster { server: self.server.clone(), certificate_authority, ..Cluster::default() };
         let token_file = if flags.token.is_some() { String::new() } else { format!("{SERVICE_ACCOUNT}/token") };
-        (
-            Cluster { server: self.server.clone(), certificate_authority, ..Cluster::default() },
-            User { token_file, ..User::default() },
-        )
+        (cluster, User { token_file, ..User::default() })
     }
 }
 
@@ -209,12 +207,8 @@ fn lay_over_user(flags: &ConnectionArgs, user: &mut User) {
 }
 
 fn impersonation(user: &User) -> Result<HeaderMap> {
-    let mut wanted = Vec::new();
-    for (header, value) in [("user", &user.as_user), ("uid", &user.as_uid)] {
-        if !value.is_empty() {
-            wanted.push((header.to_owned(), value));
-        }
-    }
+    let single = [("user".to_owned(), &user.as_user), ("uid".to_owned(), &user.as_uid)];
+    let mut wanted: Vec<_> = single.into_iter().filter(|(_, value)| !value.is_empty()).collect();
     wanted.extend(user.as_groups.iter().map(|group| ("group".to_owned(), group)));
     for (key, values) in &user.as_user_extra {
         const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');

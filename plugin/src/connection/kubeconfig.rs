@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use itertools::Itertools;
 use kcp_shared::{
     hint::{Command, Fix},
     kubernetes::view_of,
@@ -110,11 +111,9 @@ pub(super) struct Variable {
 
 /// `what` is `context`, `cluster` or `user`.
 pub(crate) fn not_in_kubeconfig(what: &str, name: &str) -> Failure {
-    Failure::new(format!("the kubeconfig has no {what} `{name}`")).with_fix(Fix::quoting(
-        "",
-        Command::kubectl(["config", &format!("get-{what}s")]),
-        " lists those that it has",
-    ))
+    let list = Command::kubectl(["config", &format!("get-{what}s")]);
+    let fix = Fix::quoting("", list, " lists those that it has");
+    Failure::new(format!("the kubeconfig has no {what} `{name}`")).with_fix(fix)
 }
 
 impl User {
@@ -183,9 +182,8 @@ impl Kubeconfig {
         for (what, entries) in
             [("context", &kubeconfig.contexts), ("cluster", &kubeconfig.clusters), ("user", &kubeconfig.users)]
         {
-            let mut names = BTreeSet::new();
-            if let Some(again) = entries.iter().find(|entry| !names.insert(&entry.name)) {
-                return Err(format!("it has the {what} `{}` twice", again.name));
+            if let Some(name) = entries.iter().map(|entry| &entry.name).duplicates().next() {
+                return Err(format!("it has the {what} `{name}` twice"));
             }
         }
         Ok(kubeconfig)
@@ -209,11 +207,10 @@ impl Kubeconfig {
 
     /// The first field that would run a command, or read a file, on this machine.
     pub(crate) fn local_field(&self) -> Option<&'static str> {
-        let of_clusters = self
-            .clusters
-            .iter()
-            .map(|entry| ("certificate-authority", !entry.cluster.certificate_authority.is_empty()));
-        let of_users = self.users.iter().flat_map(|Entry { user, .. }| {
+        if self.clusters.iter().any(|entry| !entry.cluster.certificate_authority.is_empty()) {
+            return Some("certificate-authority");
+        }
+        let mut of_users = self.users.iter().flat_map(|Entry { user, .. }| {
             [
                 ("exec", user.exec.is_some()),
                 ("auth-provider", user.auth_provider.is_some()),
@@ -222,6 +219,6 @@ impl Kubeconfig {
                 ("client-key", !user.client_key.is_empty()),
             ]
         });
-        of_clusters.chain(of_users).find_map(|(field, is_set)| is_set.then_some(field))
+        of_users.find_map(|(field, is_set)| is_set.then_some(field))
     }
 }

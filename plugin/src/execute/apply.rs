@@ -6,7 +6,7 @@ use kcp_shared::kubernetes::{ApiServer, ObjectRef, ServerError, apply, managed_f
 use serde_json::{Value, json};
 
 use super::write::Mode;
-use crate::cluster::{ApiError, Call, Cluster, Reply};
+use crate::cluster::{ApiError, Call, Cluster, MERGE_PATCH, Reply};
 
 pub(crate) struct Apply<'a> {
     pub cluster: &'a Cluster,
@@ -43,8 +43,8 @@ impl Apply<'_> {
         // The object itself does not change by this.
         if let Some(entries) = managed_fields::take_over(&live, self.takes_over) {
             let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
-            let call = Call::new(Method::PATCH, path).of_type("application/merge-patch+json").for_metadata();
-            self.cluster.send(&Mode::Real.mark(call.with_json(&json!({"metadata": metadata})))).await?;
+            let call = Call::patch(path, MERGE_PATCH, &json!({"metadata": metadata})).for_metadata();
+            self.cluster.send(&Mode::Real.mark(call)).await?;
         }
         self.apply_known().await
     }
@@ -67,17 +67,12 @@ impl Apply<'_> {
             }
             applied => applied,
         };
-        applied.map_err(|error| match error {
-            error if misfits(&error) => ApiError::refused(400, error),
-            other => other,
-        })
+        applied.map_err(|error| if misfits(&error) { ApiError::refused(400, error) } else { error })
     }
 
     async fn apply(&self, mut manifest: Value) -> Result<Reply, ApiError> {
         json_patch::merge(&mut manifest, &json!({"metadata": {"uid": self.uid}}));
-        let call = Call::new(Method::PATCH, self.cluster.path(self.object).await?)
-            .of_type("application/apply-patch+yaml")
-            .with_json(&manifest)
+        let call = Call::patch(self.cluster.path(self.object).await?, "application/apply-patch+yaml", &manifest)
             .with_query("force", "true")
             // An apply refuses unknown fields anyway, and this spares a second parse of the manifest.
             .with_query("fieldValidation", "Ignore");

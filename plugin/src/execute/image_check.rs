@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use kcp_shared::{
     kubernetes::{ApiServer, ObjectRef, ServerError, items, metadata::label, text},
     plan::{Action, IMAGE_CHECK_LABEL, Step, Trial},
@@ -82,11 +83,10 @@ pub(crate) async fn clear(cluster: &Cluster, object: &ObjectRef) -> Result<(), F
 
 /// The caller clears the pod away, since this may be cancelled.
 pub(crate) async fn run(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Result<(), Fault> {
-    let mut outcome = watch(waiter, manifest, controller).await.map_err(with_way_round);
-    if let Err(fault) = &mut outcome {
+    watch(waiter, manifest, controller).await.map_err(with_way_round).map_err(|mut fault| {
         fault.details.iter_mut().for_each(|line| *line = without_values(line, waiter.hides));
-    }
-    outcome
+        fault
+    })
 }
 
 async fn watch(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Result<(), Fault> {
@@ -125,7 +125,7 @@ async fn watch(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Resul
             if let Some(trouble) = trouble {
                 details.extend(trouble.report(cluster).await);
             }
-            let images = Vec::from_iter(wanted.iter().map(|container| text(&container["image"]))).join(" and ");
+            let images = wanted.iter().map(|container| text(&container["image"])).join(" and ");
             return Err(Fault::unhealthy(format!("{images} did not start"), details));
         }
     }
@@ -133,9 +133,9 @@ async fn watch(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Resul
 
 fn crash(image: &str, ended: &Value) -> Fault {
     let log = mask(text(&ended["message"]));
-    let lines: Vec<_> = log.lines().map(|line| format!("| {line}")).collect();
+    let lines = log.lines().tail(LOG_LINES).map(|line| format!("| {line}"));
     let message = format!("{image} cannot start: {}, exit code {}", text(&ended["reason"]), ended["exitCode"]);
-    Fault::unhealthy(message, lines[lines.len().saturating_sub(LOG_LINES)..].to_vec())
+    Fault::unhealthy(message, lines.collect())
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, task::JoinHandle, time::Instant};
 
 use super::{Fault, progress::Progress, retrying};
-use crate::cluster::{ApiError, Call, Cluster};
+use crate::cluster::{ApiError, Call, Cluster, JSON_PATCH, MERGE_PATCH};
 
 pub(crate) const VERBS: [&str; 4] = ["create", "get", "patch", "delete"];
 const DURATION: Duration = Duration::from_secs(10);
@@ -33,7 +33,8 @@ pub(crate) struct Lease {
     holder: Arc<Holder>,
     uid: Value,
     renewing: JoinHandle<()>,
-    contended: bool,
+    /// Whether another run held it first.
+    pub was_contended: bool,
 }
 
 fn now() -> String {
@@ -42,8 +43,7 @@ fn now() -> String {
 
 impl Holder {
     async fn patch(&self, kind: &'static str, patch: &Value) -> Result<Value, ApiError> {
-        let call = Call::new(Method::PATCH, self.cluster.path(&reference()).await?).of_type(kind).with_json(patch);
-        self.cluster.send(&call).await?.json()
+        self.cluster.send(&Call::patch(self.cluster.path(&reference()).await?, kind, patch)).await?.json()
     }
 
     async fn renew(&self) -> Result<(), ApiError> {
@@ -52,7 +52,7 @@ impl Holder {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "replace", "path": "/spec/renewTime", "value": now()},
         ]);
-        self.patch("application/json-patch+json", &renewal).await?;
+        self.patch(JSON_PATCH, &renewal).await?;
         *self.renewed.lock().await = sent;
         Ok(())
     }
@@ -64,19 +64,13 @@ impl Holder {
         *self.renewed.lock().await = Instant::now();
         let claimed = match stale {
             Some(version) => {
-                self.patch(
-                    "application/merge-patch+json",
-                    &json!({"metadata": {"resourceVersion": version}, "spec": spec}),
-                )
-                .await
+                self.patch(MERGE_PATCH, &json!({"metadata": {"resourceVersion": version}, "spec": spec})).await
             }
             None => {
                 let manifest = json!({"apiVersion": lease.kind.api_version, "kind": lease.kind.kind, "metadata": {"name": lease.name}, "spec": spec});
                 let path = self.cluster.collection_path(&lease.kind, lease.namespace.as_deref()).await?;
-                self.cluster
-                    .send(&Call::new(Method::POST, path).with_json(&manifest))
-                    .await
-                    .and_then(|reply| reply.json())
+                let call = Call::new(Method::POST, path).with_json(&manifest);
+                self.cluster.send(&call).await.and_then(|reply| reply.json())
             }
         };
         let current = match claimed {
@@ -101,7 +95,7 @@ impl Lease {
         let identity = format!("{user}, process {}, since {}", std::process::id(), now());
         let holder = Arc::new(Holder { cluster: cluster.clone(), identity, renewed: Mutex::new(Instant::now()) });
         let mut seen: Option<(Value, Instant)> = None;
-        let mut contended = false;
+        let mut was_contended = false;
         let uid = loop {
             let stale = seen.as_ref().filter(|(_, since)| since.elapsed() >= DURATION).map(|(version, _)| version);
             let mut lease = retrying(deadline, async || holder.claim(stale).await).await?.unwrap_or_default();
@@ -110,16 +104,15 @@ impl Lease {
                 break lease["metadata"]["uid"].take();
             } else if Instant::now() >= deadline {
                 return Err(Fault::new(format!("another apply holds {} ({other})", reference())));
-            } else if !std::mem::replace(&mut contended, true) {
-                progress.note(&format!(
-                    "Waiting for another apply ({other}). If it was killed, this takes {} s.",
-                    DURATION.as_secs()
-                ));
+            } else if !std::mem::replace(&mut was_contended, true) {
+                let seconds = DURATION.as_secs();
+                progress
+                    .note(&format!("Waiting for another apply ({other}). If it was killed, this takes {seconds} s."));
             }
             let version = lease["metadata"]["resourceVersion"].take();
-            seen = seen
-                .filter(|(earlier, _)| *earlier == version)
-                .or((!version.is_null()).then(|| (version, Instant::now())));
+            if seen.as_ref().is_none_or(|(earlier, _)| *earlier != version) {
+                seen = (!version.is_null()).then(|| (version, Instant::now()));
+            }
             tokio::time::sleep(POLL).await;
         };
         let renewer = Arc::clone(&holder);
@@ -130,11 +123,7 @@ impl Lease {
                 let _ = tokio::time::timeout(2 * RENEWAL, renewer.renew()).await;
             }
         });
-        Ok(Self { holder, uid, renewing, contended })
-    }
-
-    pub(crate) fn was_contended(&self) -> bool {
-        self.contended
+        Ok(Self { holder, uid, renewing, was_contended })
     }
 
     /// Makes sure, before a write, that nobody can have taken over.

@@ -98,10 +98,8 @@ async fn retrying<T>(deadline: Instant, mut request: impl AsyncFnMut() -> Result
     loop {
         // A request that starts just before the deadline still gets a moment to be answered.
         let limit = deadline.max(Instant::now() + std::time::Duration::from_secs(2));
-        match tokio::time::timeout_at(limit, request())
-            .await
-            .unwrap_or_else(|_| Err(ApiError::Unanswered("no reply".to_owned())))
-        {
+        let answer = tokio::time::timeout_at(limit, request()).await;
+        match answer.unwrap_or_else(|_| Err(ApiError::Unanswered("no reply".to_owned()))) {
             Err(error) if error.is_transient() && Instant::now() + error.pause(attempt) < deadline => {
                 // A blip is not worth a line, but a silent wait for the whole timeout looks like a hang.
                 if attempt == 4 {
@@ -149,18 +147,18 @@ pub(crate) async fn apply(
     }
     // While another run holds the lock, its half-done work is no reason to refuse.
     let mut leases = Vec::new();
-    let mut ready = Ok(());
+    let mut ending = None;
     for cluster in clusters.to_lock() {
         if checked.is_err() && !Lease::is_held(cluster).await {
             break;
         }
         match Lease::acquire(cluster, deadline, &progress).await {
             Ok(lease) => leases.push(lease),
-            Err(fault) => ready = Err(fault),
+            Err(fault) => ending = Some(Ending::Refused(fault)),
         }
     }
-    let mut ending = ready.err().map(Ending::Refused);
-    if ending.is_none() && (asks || leases.iter().any(Lease::was_contended)) {
+
+    if ending.is_none() && (asks || leases.iter().any(|lease| lease.was_contended)) {
         ending = match planner().await {
             Ok(now) if now.status == Status::UpToDate => Some(Ending::NothingToDo),
             Ok(now) if review::same_steps(&plan, &now) => None,

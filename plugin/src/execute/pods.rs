@@ -64,10 +64,8 @@ impl Pods {
     pub(crate) async fn of(cluster: &Cluster, deployment: &Value) -> Result<Self, ApiError> {
         let select = |kind| {
             let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-            labels.fold(
-                Selection::all(kind).within(text(&deployment["metadata"]["namespace"])),
-                |selection, (key, value)| selection.labelled(key, value.as_str()),
-            )
+            let all = Selection::all(kind).within(text(&deployment["metadata"]["namespace"]));
+            labels.fold(all, |selection, (key, value)| selection.labelled(key, value.as_str()))
         };
         let (replica_sets, pods) = (select(Kind::REPLICA_SET), select(Kind::POD));
         let (mut replica_sets, pods) = futures::try_join!(cluster.list(&replica_sets), cluster.list(&pods))?;
@@ -111,40 +109,25 @@ impl Pods {
 
 impl Trouble {
     pub(crate) fn of(pod: &Value) -> Option<Self> {
-        let container = containers(pod)
-            .max_by_key(|container| (container["ready"] != true, restarts(container)))
-            .unwrap_or(&Value::Null);
+        let worst = containers(pod).max_by_key(|container| (container["ready"] != true, restarts(container)));
+        let container = worst.unwrap_or(&Value::Null);
+        let restarts = restarts(container);
         let (waiting, scheduled) = (&container["state"]["waiting"], condition(pod, "PodScheduled"));
-        let ended = [&container["state"]["terminated"], &container["lastState"]["terminated"]]
-            .into_iter()
-            .find(|state| state.is_object());
+        let endings = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
         let (reason, message) = if scheduled["status"] == "False" {
             ("Unschedulable".to_owned(), text(&scheduled["message"]))
-        } else if let Some(ended) = ended {
-            let exit = format!(
-                "{}, exit code {}, {} restarts",
-                text(&ended["reason"]),
-                ended["exitCode"],
-                restarts(container)
-            );
+        } else if let Some(ended) = endings.iter().find(|state| state.is_object()) {
+            let exit = format!("{}, exit code {}, {restarts} restarts", text(&ended["reason"]), ended["exitCode"]);
             (waiting["reason"].as_str().unwrap_or("crashed").to_owned(), exit)
         } else if waiting.is_object() {
             (text(&waiting["reason"]), text(&waiting["message"]))
         } else if container["state"]["running"].is_object() {
             ("not ready".to_owned(), "it runs, but its readiness probe does not pass".to_owned())
         } else {
-            (
-                "not started".to_owned(),
-                pod["spec"]["nodeName"].as_str().map(|node| format!("check Node {node}")).unwrap_or_default(),
-            )
+            let advice = pod["spec"]["nodeName"].as_str().map(|node| format!("check Node {node}"));
+            ("not started".to_owned(), advice.unwrap_or_default())
         };
-        Some(Self {
-            pod: ObjectRef::of(pod)?,
-            container: text(&container["name"]),
-            reason,
-            message,
-            restarts: restarts(container),
-        })
+        Some(Self { pod: ObjectRef::of(pod)?, container: text(&container["name"]), reason, message, restarts })
     }
 
     pub(crate) fn is_crashing(&self) -> bool {

@@ -91,8 +91,7 @@ fn permissions_of(step: &Step, resource: &str) -> Vec<Permission> {
         Action::Wait { .. } => &["get"],
     };
     let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
-    let whole = verbs.iter().map(|verb| Permission::to(verb, resource, &step.object));
-    whole.map(|permission| Permission { resource: permission.resource + &part, ..permission }).collect()
+    verbs.iter().map(|verb| Permission::to(verb, &format!("{resource}{part}"), &step.object)).collect()
 }
 
 async fn missing_permissions(
@@ -121,28 +120,27 @@ pub(crate) async fn check(
     deadline: Instant,
 ) -> Result<Vec<StepId>, Fault> {
     let mut needed: HashMap<&str, (&Cluster, BTreeSet<Permission>)> = HashMap::new();
-    let recovery = plan.steps.iter().flat_map(|step| &step.on_failure).filter(|_| !arguments.no_rollback);
-    let undoing =
-        plan.outages.iter().flat_map(|outage| &outage.steps).filter_map(|id| match &plan.steps[id.index()].undo {
-            Undo::By(undo) if !arguments.no_rollback => Some(&**undo),
-            _ => None,
-        });
-    let mut of_steps = Vec::new();
+    let recovery = plan.steps.iter().flat_map(|step| &step.on_failure);
+    let of_outages = plan.outages.iter().flat_map(|outage| &outage.steps);
+    let undoing = of_outages.filter_map(|id| match &plan.steps[id.index()].undo {
+        Undo::By(undo) => Some(&**undo),
+        _ => None,
+    });
+    let going_back = if arguments.no_rollback { Vec::new() } else { recovery.chain(undoing).collect() };
+    let mut need = |cluster, permissions: Vec<Permission>| {
+        needed.entry(Cluster::name(cluster)).or_insert((cluster, BTreeSet::new())).1.extend(permissions);
+    };
     let mut resources = HashMap::new();
-    for step in plan.steps.iter().chain(recovery).chain(undoing) {
+    for step in plan.steps.iter().chain(going_back) {
         let (cluster, kind) = (clusters.of(step), &step.object.kind);
         let resource = match resources.entry((&step.cluster, kind)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(resource_of(kind, plan, cluster, deadline).await?),
         };
-        of_steps.push((cluster, permissions_of(step, resource)));
+        need(cluster, permissions_of(step, resource));
     }
-    let of_leases = clusters
-        .to_lock()
-        .into_iter()
-        .map(|cluster| (cluster, lease::VERBS.map(|verb| Permission::to(verb, "leases", &lease::reference())).into()));
-    for (cluster, permissions) in of_steps.into_iter().chain(of_leases) {
-        needed.entry(cluster.name()).or_insert((cluster, BTreeSet::new())).1.extend(permissions);
+    for cluster in clusters.to_lock() {
+        need(cluster, lease::VERBS.map(|verb| Permission::to(verb, "leases", &lease::reference())).into());
     }
     let mut missing = Vec::new();
     for (cluster, permissions) in needed.into_values() {

@@ -78,8 +78,7 @@ fn untried_words(count: usize) -> String {
 
 impl<'a> Progress<'a> {
     pub(crate) fn new(plan: &'a Plan, arguments: &'a ApplyArgs) -> Self {
-        let is_text = arguments.output.output == Format::Text;
-        if is_text {
+        if arguments.output.output == Format::Text {
             terminal::to_stdout(&render::text::plan(plan));
         }
 
@@ -111,7 +110,7 @@ impl<'a> Progress<'a> {
     }
 
     pub(crate) fn note(&self, text: &str) {
-        self.line(wrap::hanging(text, terminal_width(), "").trim_end());
+        self.line(wrap::hanging(text, "").trim_end());
     }
 
     pub(crate) fn server_warning(&self, text: &str) {
@@ -171,7 +170,7 @@ impl<'a> Progress<'a> {
             _ => (style::DIM, "skipped"),
         };
         self.line.finish_and_clear();
-        let lines = wrap::hanging(&format!("{}: {word}", self.label(position, step)), terminal_width(), "");
+        let lines = wrap::hanging(&format!("{}: {word}", self.label(position, step)), "");
         self.line(&format!("{}{}", &lines[..lines.len() - word.len() - 1], paint(colour, word)));
         self.current = None;
         self.outcomes.push((position, outcome));
@@ -184,71 +183,79 @@ impl<'a> Progress<'a> {
 
     pub(crate) fn tried_ahead(&mut self, writes: usize, untried: usize) {
         self.untried = Some(untried);
-        let admitted = writes - untried;
-        self.note(&format!(
-            "Dry run: the server admits {admitted} of the {writes} writes to come.{}",
-            untried_words(untried)
-        ));
+        let (admitted, rest) = (writes - untried, untried_words(untried));
+        self.note(&format!("Dry run: the server admits {admitted} of the {writes} writes to come.{rest}"));
     }
 
     pub(crate) fn going_back(&self, fault: &Fault) {
         self.say(&format!("{}Going back.\n", fault_lines(fault)));
     }
 
-    pub(crate) fn finish(mut self, ending: Ending) -> Result<Exit> {
+    /// The last line of the run.
+    fn closing(&self, ending: &Ending) -> String {
         const GO_ON: &str = "Every step that was done is safe to leave. Run the same command again to go on.";
         let is_down = !self.alarms.is_empty();
         let has_skipped = self.outcomes.iter().any(|(_, outcome)| *outcome == Outcome::Skipped);
-        let (result, exit, faults, closing) = match &ending {
-            Ending::NothingToDo => ("unchanged", Exit::Fine, vec![], "Nothing to do.".to_owned()),
-            Ending::Blocked => ("blocked", Exit::Problem, vec![], "Nothing was changed.".to_owned()),
-            Ending::Declined => ("declined", Exit::Problem, vec![], "Nothing was changed.".to_owned()),
-            Ending::Refused(fault) => ("refused", Exit::Problem, vec![fault], "Nothing was changed.".to_owned()),
+        match ending {
+            Ending::NothingToDo => "Nothing to do.".to_owned(),
+            Ending::Blocked | Ending::Declined | Ending::Refused(_) => "Nothing was changed.".to_owned(),
             Ending::DryRun(tried) => {
-                self.outcomes.extend(tried.iter().map(|&id| (Position::Step(id), Outcome::Admitted)));
-                let writes = self.plan.steps.iter().filter(|step| !step.is_wait()).count();
-                self.untried = Some(writes - tried.len());
-                let rest = untried_words(writes - tried.len());
-                let closing = format!(
-                    "Dry run: you have the permissions, and the server admits {} of {writes} writes.{rest} Nothing was changed.",
-                    tried.len()
-                );
-                ("dry-run", Exit::Fine, vec![], closing)
+                let (admitted, writes) = (tried.len(), self.writes());
+                let rest = untried_words(writes - admitted);
+                format!(
+                    "Dry run: you have the permissions, and the server admits {admitted} of {writes} writes.{rest} Nothing was changed."
+                )
             }
-            Ending::Applied if has_skipped => {
-                ("applied", Exit::Fine, vec![], "Applied, without waiting for the result.".to_owned())
+            Ending::Applied if has_skipped => "Applied, without waiting for the result.".to_owned(),
+            Ending::Applied => "Applied.".to_owned(),
+            Ending::Interrupted if is_down => "Interrupted.".to_owned(),
+            Ending::Interrupted => format!("Interrupted. {GO_ON}"),
+            Ending::Failed(_) if is_down => "Stopped.".to_owned(),
+            Ending::Failed(_) => format!("Stopped. {GO_ON}"),
+            Ending::RolledBack(_) if self.restored.is_empty() => "The change failed, and was undone.".to_owned(),
+            Ending::RolledBack(_) => {
+                format!("The change failed. Running again as before: {}.", self.restored.join(", "))
             }
-            Ending::Applied => ("applied", Exit::Fine, vec![], "Applied.".to_owned()),
-            Ending::Interrupted if is_down => ("interrupted", Exit::Problem, vec![], "Interrupted.".to_owned()),
-            Ending::Failed(fault) if is_down => ("failed", Exit::Problem, vec![fault], "Stopped.".to_owned()),
-            Ending::RolledBack(fault) if !self.restored.is_empty() => {
-                let closing = format!("The change failed. Running again as before: {}.", self.restored.join(", "));
-                (if is_down { "failed" } else { "rolled-back" }, Exit::Problem, vec![fault], closing)
+            Ending::RollbackFailed(..) => {
+                "The change failed, and going back did not finish. Plan again to see what is left.".to_owned()
             }
-            Ending::Interrupted => ("interrupted", Exit::Problem, vec![], format!("Interrupted. {GO_ON}")),
-            Ending::Failed(fault) => ("failed", Exit::Problem, vec![fault], format!("Stopped. {GO_ON}")),
-            Ending::RolledBack(fault) => {
-                ("rolled-back", Exit::Problem, vec![fault], "The change failed, and was undone.".to_owned())
-            }
-            Ending::RollbackFailed(fault, second) => (
-                "rollback-failed",
-                Exit::Problem,
-                vec![fault, second],
-                "The change failed, and going back did not finish. Plan again to see what is left.".to_owned(),
-            ),
+        }
+    }
+
+    fn writes(&self) -> usize {
+        self.plan.steps.iter().filter(|step| !step.is_wait()).count()
+    }
+
+    pub(crate) fn finish(mut self, ending: Ending) -> Result<Exit> {
+        if let Ending::DryRun(tried) = &ending {
+            self.outcomes.extend(tried.iter().map(|&id| (Position::Step(id), Outcome::Admitted)));
+            self.untried = Some(self.writes() - tried.len());
+        }
+        let is_down = !self.alarms.is_empty();
+        let (result, faults) = match &ending {
+            Ending::NothingToDo => ("unchanged", vec![]),
+            Ending::Blocked => ("blocked", vec![]),
+            Ending::Declined => ("declined", vec![]),
+            Ending::Refused(fault) => ("refused", vec![fault]),
+            Ending::DryRun(_) => ("dry-run", vec![]),
+            Ending::Applied => ("applied", vec![]),
+            Ending::Interrupted => ("interrupted", vec![]),
+            Ending::Failed(fault) => ("failed", vec![fault]),
+            Ending::RolledBack(fault) if is_down && !self.restored.is_empty() => ("failed", vec![fault]),
+            Ending::RolledBack(fault) => ("rolled-back", vec![fault]),
+            Ending::RollbackFailed(fault, second) => ("rollback-failed", vec![fault, second]),
         };
-        // The first fault was shown when going back began.
-        let shown = usize::from(matches!(ending, Ending::RolledBack(_) | Ending::RollbackFailed(..)));
-        self.say("\n");
-        // An alarm refers to the fault, so that is repeated below it.
-        let told = self.alarms.iter().chain(faults.iter().copied().skip(if is_down { 0 } else { shown }));
-        told.for_each(|fault| terminal::to_stderr(&fault_lines(fault)));
+        // The first fault was shown when going back began. An alarm refers to it, so it is repeated below one.
+        let shown = usize::from(!is_down && matches!(ending, Ending::RolledBack(_) | Ending::RollbackFailed(..)));
         let faults: Vec<_> = self.alarms.iter().chain(faults).collect();
-        self.say(&format!("{}\n", wrap::lines(&closing, terminal_width(), 0, 0).join("\n")));
+        self.say("\n");
+        faults[shown..].iter().for_each(|fault| terminal::to_stderr(&fault_lines(fault)));
+        self.say(&format!("{}\n", wrap::lines(&self.closing(&ending), terminal_width(), 0, 0).join("\n")));
         if !self.has_shown_plan() {
             render::print_envelope(&self.envelope(result, &faults), self.arguments.output.output)?;
         }
-        Ok(exit)
+        let is_fine = matches!(ending, Ending::NothingToDo | Ending::DryRun(_) | Ending::Applied);
+        Ok(if is_fine { Exit::Fine } else { Exit::Problem })
     }
 
     fn envelope(&self, result: &str, faults: &[&Fault]) -> Value {

@@ -27,9 +27,8 @@ pub(crate) fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
     }
     terminal::to_stderr(&format!("\nApply this plan to {}? [y/N] ", style::plain(&plan.cluster)));
     let mut answer = String::new();
-    std::io::stdin()
-        .read_line(&mut answer)
-        .map_err(|error| Failure::new(format!("cannot read the answer: {error}")))?;
+    let read = std::io::stdin().read_line(&mut answer);
+    read.map_err(|error| Failure::new(format!("cannot read the answer: {error}")))?;
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 

@@ -38,8 +38,10 @@ pub(crate) enum Ending {
     RollbackFailed(Fault, Fault),
 }
 
+#[derive(derive_more::From)]
 pub(crate) enum Stop {
     Interrupted,
+    #[from]
     Fault(Fault),
 }
 
@@ -89,15 +91,12 @@ impl Run<'_, '_> {
         }
         self.progress.begin(position, step);
         let result = self.perform(step, made).await;
-        self.progress.end(
-            position,
-            step,
-            match result {
-                Ok(_) => Outcome::Done,
-                Err(Stop::Interrupted) => Outcome::Interrupted,
-                Err(Stop::Fault(_)) => Outcome::Failed,
-            },
-        );
+        let outcome = match result {
+            Ok(_) => Outcome::Done,
+            Err(Stop::Interrupted) => Outcome::Interrupted,
+            Err(Stop::Fault(_)) => Outcome::Failed,
+        };
+        self.progress.end(position, step, outcome);
         result?.iter().for_each(|warning| self.progress.server_warning(warning));
         Ok(())
     }
@@ -130,30 +129,24 @@ impl Run<'_, '_> {
     async fn perform(&mut self, step: &Step, made: Option<Result<Written, Fault>>) -> Result<Vec<String>, Stop> {
         let (cluster, key) = (self.clusters.of(step), (step.cluster.clone(), step.object.clone()));
         if let Action::Wait { until, .. } = &step.action {
-            let waiter = Waiter {
-                cluster,
-                object: &step.object,
-                hides: &step.hides,
-                deadline: self.deadline,
-                progress: self.progress,
-            };
+            let Step { object, hides, .. } = step;
+            let waiter = Waiter { cluster, object, hides, deadline: self.deadline, progress: self.progress };
             let waited = tokio::select! {
                 waited = wait::wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map(|()| Vec::new()).map_err(Stop::Fault),
                 Ok(_) = self.interrupted.wait_for(|&interrupted| interrupted) => Err(Stop::Interrupted),
             };
             if step.pod().is_some()
-                && let Err(fault) = image_check::clear(cluster, &step.object).await
+                && let Err(fault) = image_check::clear(cluster, object).await
             {
                 self.progress
-                    .server_warning(&format!("{} is left for the next run to delete: {}", step.object, fault.message));
+                    .server_warning(&format!("{object} is left for the next run to delete: {}", fault.message));
             }
             return waited;
         }
         let written = match made {
-            Some(outcome) => outcome,
-            None => self.write(step).await,
+            Some(outcome) => outcome?,
+            None => self.write(step).await?,
         };
-        let written = written.map_err(Stop::Fault)?;
         self.written.insert(key, written.object);
         Ok(written.warnings)
     }
@@ -193,16 +186,8 @@ pub(crate) async fn run(
     leases: &[Lease],
     progress: &mut Progress<'_>,
 ) -> Ending {
-    let mut run = Run {
-        clusters,
-        arguments,
-        leases,
-        progress,
-        deadline,
-        interrupted: interruptions(),
-        written: HashMap::new(),
-        ahead: HashMap::new(),
-    };
+    let (interrupted, written, ahead) = (interruptions(), HashMap::new(), HashMap::new());
+    let mut run = Run { clusters, arguments, leases, progress, deadline, interrupted, written, ahead };
     let mut ending = Ending::Applied;
     let mut done = vec![false; plan.steps.len()];
     let first_stop = plan.steps_with_ids().find(|(_, step)| step.stops).map(|(id, _)| id);

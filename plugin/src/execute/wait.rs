@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{ApiServer, Deployment, ObjectRef, Rollout, ServerError, view_of},
+    kubernetes::{ApiServer, Deployment, ObjectRef, Rollout, ServerError, items, view_of},
     plan::{Step, Wait},
 };
 use serde_json::Value;
@@ -43,45 +43,12 @@ pub(crate) async fn wait(
             let pods = waiter.rollout(written).await?;
             if *steady && !settle.is_zero() { waiter.steadiness(pods, written, settle).await } else { Ok(()) }
         }
-        Wait::Stopped => {
-            waiter
-                .until(async || {
-                    let deployment = waiter.cluster.get(waiter.object).await.map_err(|error| error.to_string())?;
-                    match deployment["status"]["replicas"].as_u64().unwrap_or(0) {
-                        0 => Ok(()),
-                        count => Err(format!("{count} of its pods still run")),
-                    }
-                })
-                .await
-        }
-        Wait::Condition { condition } => {
-            waiter
-                .until(async || {
-                    let object = waiter.cluster.get(waiter.object).await.map_err(|error| error.to_string())?;
-                    let found = object["status"]["conditions"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .find(|found| found["type"] == **condition);
-                    match found {
-                        Some(found) if found["status"] == "True" => Ok(()),
-                        _ => Err(format!(
-                            "not {condition}: {}",
-                            found.and_then(|found| found["message"].as_str()).unwrap_or("no reason is given")
-                        )),
-                    }
-                })
-                .await
-        }
+        Wait::Stopped => waiter.until(async || waiter.has_stopped().await).await,
+        Wait::Condition { condition } => waiter.until(async || waiter.has_condition(condition).await).await,
         Wait::Starts { manifest, controller, .. } => image_check::run(waiter, manifest, controller).await,
         Wait::Admitted { manifest } => {
             let create = Step::create("", waiter.object, manifest.clone());
-            waiter
-                .until(async || match write::attempt(waiter.cluster, waiter.object, &create, Mode::DryRun).await {
-                    Err(error) if error.status() != Some(409) => Err(error.to_string()),
-                    _ => Ok(()),
-                })
-                .await
+            waiter.until(async || waiter.admits(&create).await).await
         }
     }
 }
@@ -104,6 +71,29 @@ impl Waiter<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn has_stopped(&self) -> Result<(), String> {
+        let deployment = self.cluster.get(self.object).await.map_err(|error| error.to_string())?;
+        match deployment["status"]["replicas"].as_u64().unwrap_or(0) {
+            0 => Ok(()),
+            count => Err(format!("{count} of its pods still run")),
+        }
+    }
+
+    async fn has_condition(&self, condition: &str) -> Result<(), String> {
+        let object = self.cluster.get(self.object).await.map_err(|error| error.to_string())?;
+        let found = items(&object["status"]["conditions"]).iter().find(|found| found["type"] == condition);
+        let found = found.unwrap_or(&Value::Null);
+        let reason = found["message"].as_str().unwrap_or("no reason is given");
+        if found["status"] == "True" { Ok(()) } else { Err(format!("not {condition}: {reason}")) }
+    }
+
+    async fn admits(&self, create: &Step) -> Result<(), String> {
+        match write::attempt(self.cluster, self.object, create, Mode::DryRun).await {
+            Err(error) if error.status() != Some(409) => Err(error.to_string()),
+            _ => Ok(()),
+        }
     }
 
     async fn deployment(&self, written: Option<&Value>) -> Result<(Value, Deployment), Fault> {
@@ -148,14 +138,12 @@ impl Waiter<'_> {
             };
 
             let trouble = pods.trouble();
-            self.progress.status(
-                &trouble.as_ref().map_or_else(|| state.clone(), |trouble| format!("{state}; {}", trouble.summary())),
-            );
-            stuck_since =
-                trouble.as_ref().filter(|trouble| trouble.is_stuck()).and(stuck_since.or(Some(Instant::now())));
-            let is_overdue = deployment
-                .condition("Progressing")
-                .is_some_and(|progress| progress.reason == "ProgressDeadlineExceeded");
+            let worst = trouble.as_ref().map(|trouble| format!("; {}", trouble.summary())).unwrap_or_default();
+            self.progress.status(&format!("{state}{worst}"));
+            let is_stuck = trouble.as_ref().is_some_and(Trouble::is_stuck);
+            stuck_since = is_stuck.then(|| stuck_since.unwrap_or_else(Instant::now));
+            let progressing = deployment.condition("Progressing");
+            let is_overdue = progressing.is_some_and(|condition| condition.reason == "ProgressDeadlineExceeded");
             has_progressed |= is_seen && !is_overdue;
             let is_hopeless = trouble.as_ref().is_some_and(Trouble::is_crashing)
                 || stuck_since.is_some_and(|since| since.elapsed() > PATIENCE)
@@ -179,10 +167,8 @@ impl Waiter<'_> {
             self.progress.status(&format!("ready; watching for restarts for {} s", settle.as_secs()));
             let (raw, _) = self.deployment(written).await?;
             if let Some(trouble) = self.pods(&raw).await?.restarted_since(&at_first) {
-                return Err(Fault::unhealthy(
-                    format!("a new pod of {} restarted soon after it turned ready", self.object),
-                    trouble.report(self.cluster).await,
-                ));
+                let message = format!("a new pod of {} restarted soon after it turned ready", self.object);
+                return Err(Fault::unhealthy(message, trouble.report(self.cluster).await));
             }
         }
         Ok(())

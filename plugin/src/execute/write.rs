@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
+use itertools::Itertools;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
     kubernetes::{ApiServer, ConditionalPatch, FIELD_MANAGER, Kind, ObjectRef, Selection, ServerError, items},
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 
 use super::{Fault, apply::Apply, retrying};
 use crate::{
-    cluster::{ApiError, Call, Cluster, Reply},
+    cluster::{ApiError, Call, Cluster, JSON_PATCH, MERGE_PATCH, Reply},
     invocation,
 };
 
@@ -53,15 +54,11 @@ async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) ->
         }
         Action::Patch(patch) => {
             // The API server takes a test for null as a test for absence.
-            let absent = patch
-                .absent
-                .iter()
-                .map(|path| PatchOperation::Test(TestOperation { path: path.clone(), value: Value::Null }));
-            let operations: Vec<_> = absent.chain(patch.patch.iter().cloned()).collect();
+            let is_absent = |path| PatchOperation::Test(TestOperation { path, value: Value::Null });
+            let tests = patch.absent.iter().cloned().map(is_absent);
+            let operations: Vec<_> = tests.chain(patch.patch.iter().cloned()).collect();
             let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
-            Call::new(Method::PATCH, cluster.path(object).await? + &part)
-                .of_type("application/json-patch+json")
-                .with_json(&operations)
+            Call::patch(cluster.path(object).await? + &part, JSON_PATCH, &operations)
         }
         Action::Apply { manifest, uid, takes_over } => {
             return Apply { cluster, object, manifest, uid: uid.as_deref(), takes_over, mode }.send().await;
@@ -74,9 +71,7 @@ async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) ->
             return cluster.send(&Call::new(Method::DELETE, cluster.path(object).await?).with_json(&options)).await;
         }
         // A patch that changes nothing still stores the object anew if its stored version is old.
-        Action::RewriteAll | Action::Wait { .. } => Call::new(Method::PATCH, cluster.path(object).await?)
-            .of_type("application/merge-patch+json")
-            .with_json(&json!({})),
+        Action::RewriteAll | Action::Wait { .. } => Call::patch(cluster.path(object).await?, MERGE_PATCH, &json!({})),
     };
     cluster.send(&mode.finish(call, object)).await
 }
@@ -88,15 +83,12 @@ pub(crate) async fn attempt(
     step: &Step,
     mode: Mode,
 ) -> Result<Written, ApiError> {
-    let action = &step.action;
+    let may_be_gone = matches!(step.action, Action::Delete { .. } | Action::RewriteAll);
+    let may_exist = step.trial == Trial::DespiteItsName && mode == Mode::DryRun;
     let mut outcome = match send(cluster, object, step, mode).await {
         Ok(reply) => Ok(Written { object: reply.json()?, warnings: reply.warnings }),
-        Err(error) if error.status() == Some(404) && matches!(action, Action::Delete { .. } | Action::RewriteAll) => {
-            Ok(Written::default())
-        }
-        Err(error) if error.status() == Some(409) && step.trial == Trial::DespiteItsName && mode == Mode::DryRun => {
-            Ok(Written::default())
-        }
+        Err(error) if error.status() == Some(404) && may_be_gone => Ok(Written::default()),
+        Err(error) if error.status() == Some(409) && may_exist => Ok(Written::default()),
         // The server gave up after losing several races with a controller's status updates.
         Err(ApiError::Refused { status: 409, message, .. }) if message.contains("the object has been modified") => {
             Err(ApiError::Unanswered(message))
@@ -145,8 +137,7 @@ pub(crate) async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: 
             let run = invocation::current();
             let flags = if step.cluster.is_some() { &[run.workload_cluster()] } else { &run.connection[..] };
             if !fault.details.is_empty() && !flags.is_empty() {
-                let flags = Vec::from_iter(flags.iter().map(ToString::to_string)).join(" ");
-                fault.details.push(format!("give {flags} to any command above"));
+                fault.details.push(format!("give {} to any command above", flags.iter().join(" ")));
             }
             fault
         }

@@ -2,6 +2,8 @@
 
 pub(crate) mod workload;
 
+use std::path::Path;
+
 use kcp_shared::{
     cluster_api::{ControlPlane, ControlPlanes, Controller, Scope, control_planes},
     hint::{Command, Fix},
@@ -10,6 +12,7 @@ use kcp_shared::{
 };
 
 use crate::{
+    cluster::Cluster,
     connection::ConnectionArgs,
     manifests::ManifestArgs,
     outcome::{Failure, Result},
@@ -26,11 +29,11 @@ impl ManagementCluster {
     /// As with kubectl, a cluster is searched in the context's namespace. Files are searched whole.
     pub(crate) async fn open(
         files: &ManifestArgs,
-        connection: &ConnectionArgs,
+        flags: &ConnectionArgs,
         scope: Scope,
         all_namespaces: bool,
     ) -> Result<Self> {
-        let source = Source::open(files, connection).await?;
+        let source = Source::open(files, flags).await?;
         let namespace = scope.namespace.or_else(|| Some(source.cluster.as_ref()?.default_namespace().to_owned()));
         Self::read(source, Scope { namespace: if all_namespaces { None } else { namespace }, ..scope }).await
     }
@@ -45,9 +48,13 @@ impl ManagementCluster {
         Ok(Self { source, scope })
     }
 
+    pub(crate) fn found(&self) -> ControlPlanes<'_> {
+        ControlPlanes::read(&self.source.snapshot, &self.scope)
+    }
+
     /// At least one, and exactly one if the scope has a name.
     pub(crate) fn control_planes(&self) -> Result<(Controller, Vec<ControlPlane<'_>>)> {
-        let ControlPlanes { controller, control_planes } = ControlPlanes::read(&self.source.snapshot, &self.scope);
+        let ControlPlanes { controller, control_planes } = self.found();
         let Scope { namespace, name } = &self.scope;
         let mut wanted = "KubeadmControlPlane".to_owned();
         wanted.extend(name.iter().map(|name| format!(" {name}")));
@@ -78,6 +85,17 @@ impl ManagementCluster {
             [] => failure.with_fix(fix),
             names => failure.with_fix(format!("use the name of one that is there: {}", some_of(names))),
         })
+    }
+
+    /// The named KCP's workload cluster, through `kubeconfig` if there is one. `None` if the files are to hold its
+    /// objects too.
+    pub(crate) async fn workload(&self, kubeconfig: Option<&Path>, flags: &ConnectionArgs) -> Result<Option<Cluster>> {
+        let (_, control_plane) = self.control_plane()?;
+        match (kubeconfig, &self.source.cluster) {
+            (Some(path), _) => workload::through_file(path, &control_plane, flags).await.map(Some),
+            (None, Some(cluster)) => workload::through_secret(cluster, &control_plane, flags).await.map(Some),
+            (None, None) => Ok(None),
+        }
     }
 
     /// The KCP that the scope names.

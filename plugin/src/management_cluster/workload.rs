@@ -10,11 +10,9 @@ use kcp_shared::{
 };
 
 use crate::{
-    arguments::Global,
     cluster::Cluster,
     connection::{ConnectionArgs, Destination, Kubeconfig},
     outcome::{Failure, Result},
-    source::Source,
 };
 
 const OWN_KUBECONFIG: &str = "pass a kubeconfig that you trust with --workload-kubeconfig";
@@ -24,23 +22,12 @@ fn name_of(control_plane: &ControlPlane) -> String {
     format!("{}/{}", control_plane.namespace(), control_plane.name_of_cluster())
 }
 
-/// Through `kubeconfig` if there is one. `None` if the files are to hold the workload cluster's objects too.
-pub(crate) async fn connect(
-    kubeconfig: Option<&Path>,
-    global: &Global,
-    management: &Source,
-    control_plane: &ControlPlane<'_>,
-) -> Result<Option<Cluster>> {
-    let flags = &global.connection;
-    match (kubeconfig, &management.cluster) {
-        (Some(path), _) => through_file(path, control_plane, flags).await.map(Some),
-        (None, Some(cluster)) => through_secret(cluster, control_plane, flags).await.map(Some),
-        (None, None) => Ok(None),
-    }
-}
-
 /// With the user's own kubeconfig, which may do all that kubectl's may.
-async fn through_file(path: &Path, control_plane: &ControlPlane<'_>, flags: &ConnectionArgs) -> Result<Cluster> {
+pub(super) async fn through_file(
+    path: &Path,
+    control_plane: &ControlPlane<'_>,
+    flags: &ConnectionArgs,
+) -> Result<Cluster> {
     let destination = Kubeconfig::read(path)
         .and_then(|kubeconfig| Destination::of_current_context(&kubeconfig, name_of(control_plane)))
         .map_err(|failure| failure.with_fix("check the file that --workload-kubeconfig names"))?;
@@ -71,9 +58,8 @@ pub(crate) async fn through_secret(
         text.and_then(|text| Kubeconfig::parse(&text).ok()).ok_or_else(|| unusable("it is not a kubeconfig"))?;
     // Whoever may write a tenant's Secrets must not get a shell, or a token file, on the admin's machine.
     if let Some(field) = kubeconfig.local_field() {
-        return Err(unusable(&format!(
-            "it has `{field}`, and a Secret may not run commands or read files on this machine"
-        )));
+        let cause = format!("it has `{field}`, and a Secret may not run commands or read files on this machine");
+        return Err(unusable(&cause));
     }
     let connecting =
         async { Cluster::at(Destination::of_current_context(&kubeconfig, name_of(control_plane))?, flags).await };

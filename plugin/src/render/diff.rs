@@ -53,15 +53,12 @@ fn compare(path: &str, was: Part, is: Part, lines: &mut Vec<String>) {
             for key in new.keys().chain(old().map(|(key, _)| key).filter(|key| !new.contains_key(*key))) {
                 let path = format!("{path}.{key}");
                 let is_file = after[key].as_str().is_some_and(|text| text.contains('\n'));
-                match old()
-                    .find(|(other, value)| is_file && *other != key && **value == after[key] && before[key].is_null())
-                {
+                let is_copy_of = |other: &String, value: &Value| other != key && *value == after[key];
+                match old().find(|(other, value)| is_file && before[key].is_null() && is_copy_of(other, value)) {
                     // A new backup is clearer as a copy than as every line of it.
                     Some((other, _)) if key.starts_with(other.as_str()) => {
-                        lines.extend([
-                            plain(&path[1..]).into_owned(),
-                            changed(ChangeTag::Insert, &format!("(a copy of {other} as it is now)")),
-                        ]);
+                        lines.push(plain(&path[1..]).into_owned());
+                        lines.push(changed(ChangeTag::Insert, &format!("(a copy of {other} as it is now)")));
                     }
                     _ => compare(&path, was.at(key), is.at(key), lines),
                 }
@@ -77,9 +74,8 @@ fn compare(path: &str, was: Part, is: Part, lines: &mut Vec<String>) {
             let items = |list: &Value| list.as_array().into_iter().flatten().map(spelled).collect::<Vec<_>>();
             let (old, new) = (items(was.shown), items(is.shown));
             lines.push(heading());
-            let changes = similar::utils::diff_slices(Algorithm::Myers, &old, &new)
-                .into_iter()
-                .filter(|(tag, _)| *tag != ChangeTag::Equal);
+            let runs = similar::utils::diff_slices(Algorithm::Myers, &old, &new);
+            let changes = runs.into_iter().filter(|(tag, _)| *tag != ChangeTag::Equal);
             lines.extend(changes.flat_map(|(tag, items)| items.iter().map(move |item| changed(tag, item))));
         }
         _ => {
@@ -98,11 +94,8 @@ fn compare(path: &str, was: Part, is: Part, lines: &mut Vec<String>) {
             }));
             for (index, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
                 lines.extend((index > 0).then(|| changed(ChangeTag::Equal, "…")));
-                lines.extend(
-                    hunk.iter()
-                        .flat_map(|operation| diff.iter_changes(operation))
-                        .map(|change| changed(change.tag(), change.value())),
-                );
+                let changes = hunk.iter().flat_map(|operation| diff.iter_changes(operation));
+                lines.extend(changes.map(|change| changed(change.tag(), change.value())));
             }
         }
     }

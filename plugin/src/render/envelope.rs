@@ -37,7 +37,10 @@ pub(crate) fn of(plans: &[Plan<impl Serialize>], show_secrets: bool) -> Value {
 /// The same for `--plan`, with a digest of each manifest that is withheld.
 pub(crate) fn to_save(plans: &[Plan], show_secrets: bool) -> Value {
     let mut envelope = of(plans, show_secrets);
-    for (index, plan) in plans.iter().enumerate().filter(|_| !show_secrets) {
+    if show_secrets {
+        return envelope;
+    }
+    for (index, plan) in plans.iter().enumerate() {
         if let Err(cause) = plan_key::bind(&plan.steps, &mut envelope["plans"][index]["steps"]) {
             let (label, cause) = (style::paint(style::WARNING, "warning"), style::plain(&cause));
             let fix = terminal::fix_line("  ", &format!("set {} to a long random text", plan_key::VARIABLE).into());

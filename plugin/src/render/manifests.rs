@@ -28,11 +28,8 @@ pub(crate) fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
     for plan in plans {
         text.extend(plan.steps.iter().filter_map(patch_to_make_by_hand));
         text.extend(manual_steps::instructions(&plan.steps).iter().map(|line| format!("# {}\n", printable(line))));
-        let steps = || {
-            plan.steps.iter().filter(|step| {
-                !step.bookkeeping && (step.result().is_some() || matches!(step.action, Action::Delete { .. }))
-            })
-        };
+        let is_shown = |step: &&Step| step.result().is_some() || matches!(step.action, Action::Delete { .. });
+        let steps = || plan.steps.iter().filter(|step| !step.bookkeeping).filter(is_shown);
         let last: HashMap<_, &Step> = steps().map(|step| ((&step.cluster, &step.object), step)).collect();
         for step in steps().filter(|step| std::ptr::eq(*step, last[&(&step.cluster, &step.object)])) {
             let Some(object) = step.result() else {
@@ -58,11 +55,10 @@ pub(crate) fn of(plans: &[Plan], show_secrets: bool) -> Result<String> {
 
 /// A Secret has no place in a repository, but the manifests may be unsafe without its change.
 fn patch_to_make_by_hand(step: &Step) -> Option<String> {
-    let (Action::Patch(patch), true) =
-        (&step.action, step.bookkeeping && step.disclosure == Disclosure::Public && step.object.kind == Kind::SECRET)
-    else {
+    let Action::Patch(patch) = &step.action else { return None };
+    if !step.bookkeeping || step.disclosure != Disclosure::Public || step.object.kind != Kind::SECRET {
         return None;
-    };
+    }
     let (namespace, name) = (step.object.namespace.as_deref().unwrap_or_default(), &step.object.name);
     let command =
         Command::kubectl(["-n", namespace, "patch", "secret", name, "--type=json", "-p"]).with([json!(patch.patch)]);

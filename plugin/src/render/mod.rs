@@ -21,9 +21,8 @@ use crate::{
 };
 
 pub(crate) fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
-    data_to_stdout(
-        if format == Format::Yaml { yaml::to_string(envelope) } else { format!("{envelope:#}\n") }.as_bytes(),
-    )
+    let text = if format == Format::Yaml { yaml::to_string(envelope) } else { format!("{envelope:#}\n") };
+    data_to_stdout(text.as_bytes())
 }
 
 pub(crate) fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
@@ -48,10 +47,8 @@ pub(crate) fn finish_plan_command(plan: Plan, arguments: &PlanArgs, kcp: Option<
         let (lead, namespace) = if arguments.files.is_empty() {
             ("To apply it:", None)
         } else {
-            (
-                "Add -o manifests for the changed objects. To apply it to a cluster:",
-                kcp.and_then(|kcp| kcp.namespace.as_deref()),
-            )
+            let namespace = kcp.and_then(|kcp| kcp.namespace.as_deref());
+            ("Add -o manifests for the changed objects. To apply it to a cluster:", namespace)
         };
         let command =
             invocation::again_as(&format!("{}-plan", plan.subject), &format!("{}-apply", plan.subject), namespace);

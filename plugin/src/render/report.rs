@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use kcp_shared::{
     hint::Fix,
     plan::{Finding, Severity, Status},
@@ -59,10 +60,10 @@ fn by_code(reports: &[Report]) -> BTreeMap<(Severity, &str), Vec<Case<'_>>> {
 impl Case<'_> {
     /// In short, for a terminal.
     fn text(&self) -> String {
-        let (clusters, width) = (plain(&some_of(&self.clusters)).into_owned(), terminal_width());
+        let clusters = plain(&some_of(&self.clusters)).into_owned();
         let whole = format!("{clusters}: {}", self.finding.message);
-        let mut text = wrap::hanging(&whole, width, "  ").replacen(&clusters, &paint(style::BOLD, &clusters), 1);
-        text.extend(self.details().map(|line| wrap::hanging(&line, width, "    ")));
+        let mut text = wrap::hanging(&whole, "  ").replacen(&clusters, &paint(style::BOLD, &clusters), 1);
+        text.extend(self.details().map(|line| wrap::hanging(&line, "    ")));
         text.extend(self.fixes.first().map(|fix| fix_line("    ", fix)));
         text + if self.fixes.len() > 1 { "    and likewise for the others\n" } else { "" }
     }
@@ -101,16 +102,15 @@ fn rows(reports: &[Report]) -> impl Iterator<Item = (Status, [String; 7])> {
 
 /// The count of each verdict, then a line for each management cluster's own plans.
 fn totals(reports: &[Report]) -> Vec<String> {
-    let statuses: Vec<_> = reports.iter().filter(|report| report.row.is_some()).map(|report| report.status).collect();
+    let found = reports.iter().filter(|report| report.row.is_some()).map(|report| report.status).collect_vec();
     let order = [Status::Blocked, Status::Unknown, Status::Ready, Status::UpToDate, Status::Skipped];
-    let counts = order.map(|status| (statuses.iter().filter(|found| **found == status).count(), status));
-    let counts: Vec<_> =
-        counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}")).collect();
+    let counts = order.map(|status| (found.iter().filter(|found| **found == status).count(), status));
+    let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}"));
     let managers = reports.iter().filter(|report| report.row.is_none());
     let plans = managers.flat_map(|report| {
         report.plans.iter().map(|plan| format!("{}, {} ({}): {}", report.name, plan.subject, plan.status, plan.summary))
     });
-    std::iter::once(format!("{}: {}", counted(statuses.len(), "cluster"), counts.join(", "))).chain(plans).collect()
+    std::iter::once(format!("{}: {}", counted(found.len(), "cluster"), counts.format(", "))).chain(plans).collect()
 }
 
 /// A script: each cluster's name as a comment, and its commands, of which a failed or declined one stops the rest.
@@ -143,8 +143,7 @@ pub(crate) fn script_line(line: &ScriptLine) -> String {
 
 /// It is harmless even in a shell that takes it for a command, as an interactive zsh does.
 fn comment(text: &str) -> String {
-    let words: Vec<_> = text.split(' ').map(|word| shell_word(word.trim_matches('`'))).collect();
-    format!("# {}", words.join(" "))
+    format!("# {}", text.split(' ').map(|word| shell_word(word.trim_matches('`'))).join(" "))
 }
 
 fn table(reports: &[Report]) -> String {
@@ -159,22 +158,20 @@ fn table(reports: &[Report]) -> String {
         widths[0] = widths[0].min(terminal.saturating_sub(others).max(HEADINGS[0].len()));
     }
     let padded = |cells: &[String; 7]| {
-        let padded = cells[..6].iter().zip(widths).map(|(cell, width)| match cell.chars().count() > width {
-            true => format!("{cell}\n{:width$}  ", ""),
-            false => format!("{cell:width$}  "),
-        });
-        padded.collect::<String>()
+        let pad = |(cell, width): (&String, usize)| {
+            if cell.chars().count() > width { format!("{cell}\n{:width$}  ", "") } else { format!("{cell:width$}  ") }
+        };
+        cells[..6].iter().zip(widths).map(pad).collect::<String>()
     };
     let heading = paint(style::BOLD, &(padded(&HEADINGS.map(str::to_owned)) + HEADINGS[6]));
-    let rows = rows
-        .iter()
-        .map(|(status, cells)| format!("{}{}\n", padded(cells), paint(style::of_status(*status), &cells[6])));
+    let verdict = |status, cell: &str| paint(style::of_status(status), cell);
+    let rows = rows.iter().map(|(status, cells)| format!("{}{}\n", padded(cells), verdict(*status, &cells[6])));
     format!("{heading}\n{}", rows.collect::<String>())
 }
 
 pub(crate) fn text(reports: &[Report]) -> String {
     let mut text = table(reports) + "\n";
-    text.extend(totals(reports).iter().map(|line| wrap::hanging(line, terminal_width(), "")));
+    text.extend(totals(reports).iter().map(|line| wrap::hanging(line, "")));
 
     // How each rollout proceeds belongs in a ticket.
     let groups = by_code(reports).into_iter().filter(|((_, code), _)| *code != kcp_shared::rollout::codes::ORDER.name);
@@ -184,10 +181,8 @@ pub(crate) fn text(reports: &[Report]) -> String {
         let shown = if is_capped && cases.len() > SHOWN_A_CODE + 1 { SHOWN_A_CODE } else { cases.len() };
         text.extend(cases[..shown].iter().map(Case::text));
         if shown < cases.len() {
-            text += &format!(
-                "  {}\n",
-                paint(style::DIM, &format!("and {} more, which -o markdown lists", cases.len() - shown))
-            );
+            let more = format!("and {} more, which -o markdown lists", cases.len() - shown);
+            text += &format!("  {}\n", paint(style::DIM, &more));
         }
     }
     let commands = commands(reports);
@@ -228,18 +223,13 @@ pub(crate) fn markdown(reports: &[Report], target: Option<Version>) -> String {
     page += if groups.is_empty() { "" } else { "\n## Findings\n" };
     for ((severity, code), cases) in groups {
         let lines: String = cases.iter().map(Case::markdown).collect();
-        page += &format!(
-            "\n### {severity}: `{code}`\n\n{}\n\n{}",
-            cases[0].finding.code.explanation,
-            fenced("text", &lines)
-        );
+        let explanation = cases[0].finding.code.explanation;
+        page += &format!("\n### {severity}: `{code}`\n\n{explanation}\n\n{}", fenced("text", &lines));
     }
     let commands = commands(reports);
     if !commands.is_empty() {
-        page += &format!(
-            "\n## Commands, in order\n\n{}",
-            fenced("sh", &String::from_iter(commands.into_iter().map(|(_, line)| line + "\n")))
-        );
+        let script: String = commands.into_iter().map(|(_, line)| line + "\n").collect();
+        page += &format!("\n## Commands, in order\n\n{}", fenced("sh", &script));
     }
     page
 }

@@ -44,7 +44,7 @@ fn group(first: usize, steps: &[Step], Phrase { verb, ending, .. }: &Phrase) -> 
     let heading = format!("{first}-{last}. {verb} {count} {}{}{ending}", &kind[..shared], &plural[shared..]);
     let lines = steps.iter().map(|Step { object, phrase, .. }| {
         let detail = phrase.as_ref().map_or("", |phrase| &phrase.detail);
-        wrap::hanging(&format!("{}{detail}", object.full_name()), terminal_width(), "   ")
+        wrap::hanging(&format!("{}{detail}", object.full_name()), "   ")
     });
     bold(&heading, 0, 3) + "\n" + &lines.collect::<String>()
 }
@@ -76,8 +76,7 @@ pub(crate) fn finding(finding: &Finding) -> String {
     // A message that names its object needs no second line to say so.
     let is_said = finding.names_object && finding.location.is_none();
     let object = if is_said { None } else { finding.object.as_ref().map(ToString::to_string) };
-    let location =
-        finding.location.as_ref().map(|location| format!("{}:{}:{}", location.file, location.line, location.column));
+    let location = finding.location.as_ref().map(|at| format!("{}:{}:{}", at.file, at.line, at.column));
     let place: Vec<_> = object.into_iter().chain(location).collect();
     if !place.is_empty() {
         text += &format!("  {} {}\n", paint(style::DIM, "-->"), plain(&place.join(", ")));
@@ -85,7 +84,7 @@ pub(crate) fn finding(finding: &Finding) -> String {
     if let Some((location, line)) = finding.location.as_ref().zip(finding.excerpt.as_ref()) {
         text += &excerpt(location.line, line, colour);
     }
-    text.extend(finding.details.iter().map(|detail| wrap::hanging(detail, terminal_width(), "  ")));
+    text.extend(finding.details.iter().map(|detail| wrap::hanging(detail, "  ")));
     text.extend(finding.fix.iter().map(|fix| fix_line("  ", fix)));
     text
 }
@@ -94,9 +93,8 @@ fn excerpt(number: u32, Excerpt { text, underline }: &Excerpt, colour: Style) ->
     let shown = |count| plain(&String::from_iter(text.chars().take(count))).into_owned();
     let line = shown(usize::MAX);
     let [start, end] = [underline.start, underline.end].map(|count| line.floor_char_boundary(shown(count).len()));
-    let snippet = Snippet::source(&line)
-        .line_start(number as usize)
-        .annotation(AnnotationKind::Primary.span(start.min(end)..end));
+    let underline = AnnotationKind::Primary.span(start.min(end)..end);
+    let snippet = Snippet::source(&line).line_start(number as usize).annotation(underline);
     let renderer = Renderer::styled().line_num(style::DIM).error(colour).term_width(u16::MAX.into());
     let rendered = renderer.render(&[Group::with_level(Level::ERROR).element(snippet)]);
     // Its first line is an empty margin. Numbers of up to four digits line up from one finding to the next.
@@ -119,7 +117,7 @@ fn step(number: usize, step: &Step) -> String {
     if step.phrase.is_none() || !cluster.is_empty() || step.always {
         text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
     }
-    text.extend(step.details.iter().map(|detail| wrap::hanging(detail, terminal_width(), "     ")));
+    text.extend(step.details.iter().map(|detail| wrap::hanging(detail, "     ")));
     if let (Some(before), Some(after), false) = (&step.before, step.result(), step.bookkeeping) {
         match step.disclosure {
             Disclosure::Secret => text += "     (the values are secret)\n",
@@ -128,11 +126,7 @@ fn step(number: usize, step: &Step) -> String {
     }
     if !step.on_failure.is_empty() {
         text += "   If that fails:\n";
-        text.extend(
-            step.on_failure
-                .iter()
-                .map(|undo| wrap::hanging(&format!("- {}", undo.description), terminal_width(), "     ")),
-        );
+        text.extend(step.on_failure.iter().map(|undo| wrap::hanging(&format!("- {}", undo.description), "     ")));
     }
     text
 }

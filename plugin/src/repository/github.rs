@@ -43,7 +43,8 @@ impl<'a> Project<'a> {
         // As in GitHub Actions, the token was issued by the server that this variable names.
         let home = setting("GITHUB_SERVER_URL").map_or(PUBLIC, |url| url.trim_start_matches("https://"));
         let is_home = host.eq_ignore_ascii_case(home);
-        let api = match setting("GITHUB_API_URL").filter(|_| is_home) {
+        let own_api = if is_home { setting("GITHUB_API_URL") } else { None };
+        let api = match own_api {
             Some(api) if api.starts_with("https://") => api.to_owned(),
             Some(_) => return Err(failure("GITHUB_API_URL should start with https://")),
             None if host == PUBLIC => format!("https://api.{PUBLIC}"),
@@ -53,10 +54,11 @@ impl<'a> Project<'a> {
                 return Err(FetchFailure::Other { cause: format!("{host} is not GitHub"), fix: Some(fix.into()) });
             }
         };
-        let token = Token::new("GITHUB_TOKEN", config.variable("github-token").filter(|_| is_home), &api)?;
+        let token = if is_home { Token::new("GITHUB_TOKEN", config.variable("github-token"), &api)? } else { None };
         // With a token the API's limit is ample, and the name of a private project stays with GitHub.
         let default_proxy = (host == PUBLIC).then_some("proxy.golang.org");
-        let go_proxy = setting("GOPROXY").or(default_proxy).filter(|_| token.is_none()).and_then(first_go_proxy);
+        let go_proxy =
+            if token.is_none() { setting("GOPROXY").or(default_proxy).and_then(first_go_proxy) } else { None };
         Ok(Self { client, host, name, releases: format!("{api}/repos/{name}/releases"), token, go_proxy })
     }
 

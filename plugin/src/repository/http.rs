@@ -149,7 +149,8 @@ impl Reply {
 
     fn judge(self, token: Option<&Token>) -> Result<Self, FetchFailure> {
         let token = token.filter(|token| token.is_for(&self.url));
-        let answer = format!("{} answers {}", self.url.host_str().unwrap_or_default(), self.status);
+        let host = self.url.host_str().unwrap_or_default();
+        let answer = format!("{host} answers {}", self.status);
         match self.status {
             _ if self.body.len() > yaml::MAX_BYTES => {
                 Err(failure(format!("the reply is larger than {} MiB", yaml::MAX_BYTES >> 20)))
@@ -163,7 +164,7 @@ impl Reply {
                 } else {
                     ", or set GITHUB_TOKEN or GITLAB_ACCESS_TOKEN for a higher limit"
                 };
-                let cause = format!("the rate limit of {} is used up", self.url.host_str().unwrap_or_default());
+                let cause = format!("the rate limit of {host} is used up");
                 Err(FetchFailure::Other { cause, fix: Some(format!("try again {when}{raise}").into()) })
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {

@@ -68,14 +68,8 @@ impl Repositories {
             Config::parse(&text, BTreeMap::from_iter(environment)).map_err(|cause| format!("{name}: {cause}"))?;
         let usual = || folders.iter().map(|folder| folder.join("overrides")).find(|folder| folder.exists());
         let overrides = config.overrides_folder()?.map(PathBuf::from).or_else(usual);
-        Ok(Self {
-            config: Arc::new(config),
-            diff: false,
-            stays_local: false,
-            catalog: Mutex::default(),
-            client,
-            overrides,
-        })
+        let config = Arc::new(config);
+        Ok(Self { config, diff: false, stays_local: false, catalog: Mutex::default(), client, overrides })
     }
 
     /// Runs the planner until it has all that it asks of the repositories, and of the source as it is now.
@@ -196,9 +190,6 @@ fn io_failure(error: io::Error) -> FetchFailure {
 
 fn subfolders(folder: &Path) -> io::Result<Vec<String>> {
     let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    Ok(entries
-        .iter()
-        .filter(|entry| entry.path().is_dir())
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect())
+    let folders = entries.iter().filter(|entry| entry.path().is_dir());
+    Ok(folders.filter_map(|entry| entry.file_name().into_string().ok()).collect())
 }

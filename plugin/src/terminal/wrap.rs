@@ -27,7 +27,7 @@ pub(crate) fn lines(text: &str, width: Option<usize>, lead: usize, indent: usize
 }
 
 /// One indented line, whose continuations hang further in.
-pub(crate) fn hanging(text: &str, width: Option<usize>, indent: &str) -> String {
+pub(crate) fn hanging(text: &str, indent: &str) -> String {
     let rest = format!("\n{indent}  ");
-    format!("{indent}{}\n", lines(&plain(text), width, indent.len(), indent.len() + 2).join(&rest))
+    format!("{indent}{}\n", lines(&plain(text), terminal_width(), indent.len(), indent.len() + 2).join(&rest))
 }

@@ -235,8 +235,8 @@ impl Cache {
                 }
             }
             if is_news && !is_listing {
-                let (mut watched, parts) =
-                    (self.watched(), Vec::from_iter(objects.values().map(|kept| kept.part.clone())));
+                let parts = Vec::from_iter(objects.values().map(|kept| kept.part.clone()));
+                let mut watched = self.watched();
                 store(Arc::make_mut(&mut watched.state), &source.subject, &parts);
                 watched.objects.insert(source.subject.clone(), objects.clone());
                 watched.interrupted.remove(&source.subject);
@@ -252,9 +252,8 @@ async fn insisting<F: Future>(deadline: Instant, ask: impl Fn() -> F) -> Option<
         sleep(deadline.saturating_duration_since(Instant::now()) / 3).await;
         ask().await
     };
-    timeout_at(deadline, async {
+    let first = async {
         tokio::select! { answer = ask() => answer, answer = again => answer }
-    })
-    .await
-    .ok()
+    };
+    timeout_at(deadline, first).await.ok()
 }

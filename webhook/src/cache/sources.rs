@@ -56,11 +56,8 @@ pub(crate) fn all(client: &Client, options: &Options) -> Vec<Source> {
         source(WatchedSet::Service(service.clone()), ApiResource::erase::<core::Service>(&()), named(service)),
     ];
     for name in &options.coredns_config_maps {
-        sources.push(source(
-            WatchedSet::ConfigMap(name.clone()),
-            ApiResource::erase::<core::ConfigMap>(&()),
-            named(name),
-        ));
+        let kind = ApiResource::erase::<core::ConfigMap>(&());
+        sources.push(source(WatchedSet::ConfigMap(name.clone()), kind, named(name)));
     }
     sources
 }

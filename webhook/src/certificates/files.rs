@@ -24,19 +24,15 @@ pub(crate) enum FilesError {
 }
 
 pub(crate) struct Files {
-    certificate: PathBuf,
+    chain: PathBuf,
     key: PathBuf,
     served: Option<[String; 2]>,
     certificates: Arc<Certificates>,
 }
 
 impl Files {
-    pub(crate) fn load(
-        certificate: PathBuf,
-        key: PathBuf,
-        certificates: Arc<Certificates>,
-    ) -> Result<Self, FilesError> {
-        let mut files = Self { certificate, key, served: None, certificates };
+    pub(crate) fn load(chain: PathBuf, key: PathBuf, certificates: Arc<Certificates>) -> Result<Self, FilesError> {
+        let mut files = Self { chain, key, served: None, certificates };
         files.reload()?;
         Ok(files)
     }
@@ -57,10 +53,10 @@ impl Files {
 
     fn reload(&mut self) -> Result<(), FilesError> {
         let read = |flag, path: &Path| read_text(path).map_err(|cause| FilesError::Read(flag, path.into(), cause));
-        let contents = [read("--tls-cert-file", &self.certificate)?, read("--tls-private-key-file", &self.key)?];
+        let contents = [read("--tls-cert-file", &self.chain)?, read("--tls-private-key-file", &self.key)?];
         if self.served.as_ref() != Some(&contents) {
             let pair = Pair::from_pem(contents[0].as_bytes(), contents[1].as_bytes(), Timestamp::now())
-                .map_err(|cause| FilesError::Pair(self.certificate.clone(), self.key.clone(), cause))?;
+                .map_err(|cause| FilesError::Pair(self.chain.clone(), self.key.clone(), cause))?;
             self.certificates.serve(pair);
             self.served = Some(contents);
         }

@@ -7,14 +7,16 @@ pub(crate) mod managed;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use jiff::Timestamp;
-use rustls::{ServerConfig, pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject}, server::{ClientHello, ResolvesServerCert}, sign::CertifiedKey};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
 use crate::{api_server::crypto, metrics::Metrics};
-
-
-
 
 /// None of these quotes the key or the certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -114,10 +114,8 @@ async fn speak_http(
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().header_read_timeout(None).max_buf_size(READ_BUFFER_BYTES);
     builder.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES);
-    builder
-        .http2()
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(2 * STREAMS * STREAM_WINDOW_BYTES);
+    builder.http2().initial_stream_window_size(STREAM_WINDOW_BYTES);
+    builder.http2().initial_connection_window_size(2 * STREAMS * STREAM_WINDOW_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = &mut connection => return,

@@ -74,7 +74,7 @@ impl Lifecycle {
 
 pub(crate) struct Listener {
     socket: TcpListener,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Listener {
@@ -88,10 +88,6 @@ impl Listener {
         socket.bind(address)?;
         let socket = socket.listen(1024)?;
         Ok(Self { address: socket.local_addr()?, socket })
-    }
-
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// Returns once `lifecycle` has drained and the last connection has ended.

@@ -1,11 +1,9 @@
 //! `corefile-check`.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use itertools::Itertools;
 use kcp_shared::{
     coredns::{
         CorednsRequest, NAME,
@@ -27,8 +25,9 @@ use super::{
 };
 use crate::{
     arguments::{self, Global},
+    cluster::Cluster,
     files,
-    manifests::{FolderArgs, Found, ManifestArgs},
+    manifests::{FolderArgs, Found},
     outcome::{Exit, Failure, Result},
     render,
     runtime::block_on,
@@ -84,9 +83,10 @@ impl CheckCommand {
             return list_versions(request.knowledge, self.output).map(|()| Exit::Fine);
         }
         let mut failures = Vec::new();
-        let mut plans = match self.files.is_empty() && self.more_files.is_empty() {
-            true => vec![block_on(self.check_cluster(global, request))?],
-            false => self.check_files(request, &mut failures)?,
+        let mut plans = if self.files.is_empty() && self.more_files.is_empty() {
+            vec![block_on(self.check_cluster(global, request))?]
+        } else {
+            self.check_files(request, &mut failures)?
         };
         if self.output != Format::Text {
             plans.extend(failures.iter().map(|(name, failure)| input::unread(name, failure)));
@@ -115,13 +115,9 @@ impl CheckCommand {
             extra_plugins: request.extra_plugins.to_vec(),
             ..usual
         };
-        let mut source =
-            Source::open(&ManifestArgs::default(), &global.connection).await.map_err(|failure| Failure {
-                fix: Some(
-                    "choose a cluster with --kubeconfig or --context, or name a file (- is standard input)".into(),
-                ),
-                ..failure
-            })?;
+        let fix = "choose a cluster with --kubeconfig or --context, or name a file (- is standard input)";
+        let cluster = Cluster::chosen_by(&global.connection).await.map_err(|failure| failure.with_fix(fix))?;
+        let mut source = Source::of(&cluster);
         let plan = source.plan(|snapshot| plan::check(snapshot, &request)).await?;
         Ok(Plan { cluster: source.name(), ..plan })
     }
@@ -130,9 +126,9 @@ impl CheckCommand {
     fn check_files(&self, request: FileRequest, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan<FileFacts>>> {
         let is_wanted = |file: &Path| yaml::is_manifest_name(file) || file.ends_with("Corefile");
         let found = self.folders.find(self.files.iter().chain(&self.more_files), is_wanted);
-        let (mut seen, mut held, mut reader) = (HashSet::new(), 0, yaml::Reader::default());
+        let (mut held, mut reader) = (0, yaml::Reader::default());
         let (mut plans, mut manifests) = (Vec::new(), Vec::new());
-        for Found { path, fault } in found.iter().filter(|found| seen.insert(&found.path)) {
+        for Found { path, fault } in found.iter().unique_by(|found| &found.path) {
             let bytes = fault.clone().map_or_else(|| input::read(path), Err);
             match bytes.and_then(|bytes| input::parse(path, bytes, &mut reader)) {
                 Ok(Input::Corefile(text)) => plans.push(self.check_corefile(request, path, &text)),
@@ -179,8 +175,6 @@ fn list_versions(knowledge: &Knowledge, format: Format) -> Result<()> {
             return terminal::data_to_stdout(lines.collect::<String>().as_bytes());
         }
     };
-    render::print_envelope(
-        &releases.map(|(version, digest)| json!({"version": version, "digest": digest})).collect(),
-        format,
-    )
+    let list = releases.map(|(version, digest)| json!({"version": version, "digest": digest}));
+    render::print_envelope(&list.collect(), format)
 }

@@ -34,10 +34,8 @@ pub(crate) fn print(changes: &[FileDiff]) -> Result<()> {
         let (before, after) = (&mask(before), &mask(after));
         // A lone carriage return ends no line of a Corefile, and must not part a credential from its option.
         let [old, new] = [before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-        let diff = TextDiff::configure()
-            .algorithm(Algorithm::Patience)
-            .timeout(Duration::from_secs(2))
-            .diff_slices(&old, &new);
+        let limit = Duration::from_secs(2);
+        let diff = TextDiff::configure().algorithm(Algorithm::Patience).timeout(limit).diff_slices(&old, &new);
         for hunk in diff.grouped_ops(CONTEXT_LINES) {
             let (first, last) = (hunk[0], hunk[hunk.len() - 1]);
             let span = |lines: Range<usize>| {

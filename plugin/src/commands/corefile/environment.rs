@@ -2,13 +2,14 @@
 
 use std::{
     cell::RefCell,
-    collections::{HashMap, hash_map::Entry},
+    collections::HashMap,
     ffi::OsString,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
+use itertools::Itertools;
 use kcp_shared::{
     budget::Meter,
     corefile::{Environment, FileNames, Imported, MAX_BYTES, bytes, codes, glob_matches},
@@ -54,10 +55,8 @@ impl Listing {
 
 impl<'a> Local<'a> {
     pub(crate) fn of_file(path: &Path, variables: &'a [(String, String)]) -> Self {
-        Self {
-            origin: if files::is_stdin(path) { Origin::Stdin } else { Origin::File },
-            ..Self::of_config_map(variables)
-        }
+        let origin = if files::is_stdin(path) { Origin::Stdin } else { Origin::File };
+        Self { origin, ..Self::of_config_map(variables) }
     }
 
     pub(crate) fn of_config_map(variables: &'a [(String, String)]) -> Self {
@@ -66,15 +65,12 @@ impl<'a> Local<'a> {
 
     /// The errors that only the disk shows.
     pub(crate) fn take_faults(&self) -> Vec<Finding> {
-        let mut folders = self.folders.take();
-        folders.sort();
-        folders.dedup();
         let fault = |folder| {
             codes::IMPORT
                 .error(format!("an `import` matches the folder {folder}, and CoreDNS exits on importing a folder"))
                 .with_fix("match only files, with a pattern such as `*.server`")
         };
-        folders.into_iter().map(fault).collect()
+        self.folders.take().into_iter().sorted().dedup().map(fault).collect()
     }
 
     /// Whether finding nothing says nothing, because the pattern may mean the disk on which CoreDNS runs.
@@ -97,14 +93,10 @@ fn glob(pattern: &str, listings: &mut HashMap<PathBuf, Listing>) -> io::Result<V
             if !part.contains(['*', '?', '[', '\\']) {
                 matches.extend(folder.join(part).try_exists()?.then(|| folder.join(part)));
             } else if listed.is_dir() {
-                let listing = match listings.entry(listed) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => {
-                        let listing = Listing::of(new.key())?;
-                        new.insert(listing)
-                    }
-                };
-                matches.extend(listing.matching(part).map(|name| folder.join(name)));
+                if !listings.contains_key(&listed) {
+                    listings.insert(listed.clone(), Listing::of(&listed)?);
+                }
+                matches.extend(listings[&listed].matching(part).map(|name| folder.join(name)));
             }
         }
         paths = matches;
@@ -115,11 +107,10 @@ fn glob(pattern: &str, listings: &mut HashMap<PathBuf, Listing>) -> io::Result<V
 
 impl Environment for Local<'_> {
     fn import(&self, pattern: &str) -> Imported {
-        let Some(Ok(paths)) =
-            (self.origin != Origin::ConfigMap).then(|| glob(pattern, &mut self.listings.borrow_mut()))
-        else {
+        if self.origin == Origin::ConfigMap {
             return Imported::Unknown;
-        };
+        }
+        let Ok(paths) = glob(pattern, &mut self.listings.borrow_mut()) else { return Imported::Unknown };
         if paths.is_empty() && self.is_elsewhere(pattern) {
             return Imported::Unknown;
         }
@@ -132,9 +123,8 @@ impl Environment for Local<'_> {
                 continue;
             }
             // Opening a pipe or a device could wait for ever.
-            if !path.is_file()
-                || File::open(&path).and_then(|file| file.take(room as u64).read_to_end(&mut content)).is_err()
-            {
+            let read = |file: File| file.take(room as u64).read_to_end(&mut content);
+            if !path.is_file() || File::open(&path).and_then(read).is_err() {
                 return Imported::Unknown;
             }
             room -= content.len();

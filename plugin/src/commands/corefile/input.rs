@@ -46,9 +46,8 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
 pub(crate) fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> Result<Input> {
     let name = files::name_of(path);
     if bytes.is_empty() && files::is_stdin(path) {
-        return Err(
-            Failure::new("standard input is empty").with_fix("check that the command before this one succeeded")
-        );
+        let fix = "check that the command before this one succeeded";
+        return Err(Failure::new("standard input is empty").with_fix(fix));
     } else if holds_manifest(&name, &bytes) {
         let text = files::text_of(path, &bytes)?;
         drop(bytes);
@@ -89,10 +88,7 @@ pub(crate) fn no_corefile(manifests: &[Manifest], key: Option<&str>) -> Failure 
         [only] => &only.name,
         _ => "the files",
     };
+    let export = Command::kubectl(["-n", NAMESPACE, "get", "cm/coredns", "-o", "yaml"]);
     Failure::new(format!("found no Corefile in {place}: no ConfigMap has the key `{}`", key.unwrap_or("Corefile")))
-        .with_fix(Fix::quoting(
-            "name another key with --key, or export it with ",
-            Command::kubectl(["-n", NAMESPACE, "get", "cm/coredns", "-o", "yaml"]),
-            "",
-        ))
+        .with_fix(Fix::quoting("name another key with --key, or export it with ", export, ""))
 }

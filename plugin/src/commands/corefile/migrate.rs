@@ -135,11 +135,8 @@ impl MigrateCommand {
         let mut outcome = Outcome { plans: vec![plan], ..Outcome::default() };
         for FileEdit { path: title, before, after } in migrated.edits {
             let path = if title == name { self.file.clone() } else { PathBuf::from(&title) };
-            outcome.replacements.push(Replacement {
-                path,
-                old: bytes::from_text(&before),
-                new: bytes::from_text(&after),
-            });
+            let (old, new) = (bytes::from_text(&before), bytes::from_text(&after));
+            outcome.replacements.push(Replacement { path, old, new });
             outcome.changes.push(FileDiff { title, lines_before: 0, before, after });
         }
         Ok(outcome)

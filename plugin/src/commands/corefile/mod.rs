@@ -46,12 +46,8 @@ impl ReaderArgs {
     fn request(&self, global: &Global, flag: &str, release: Option<&str>) -> Result<FileRequest<'_>> {
         let knowledge = global.knowledge()?;
         let version = release.map(|release| version_named(knowledge, flag, release)).transpose()?;
-        Ok(FileRequest {
-            knowledge,
-            version,
-            kubernetes: global.kubernetes_version,
-            extra_plugins: &self.extra_plugins,
-        })
+        let kubernetes = global.kubernetes_version;
+        Ok(FileRequest { knowledge, version, kubernetes, extra_plugins: &self.extra_plugins })
     }
 }
 
@@ -64,10 +60,8 @@ fn version_named(knowledge: &Knowledge, flag: &str, text: &str) -> Result<Versio
         _ => tag.parse().ok().or_else(of_digest).or_else(|| text.parse::<Image>().ok()?.version(knowledge)),
     };
     version.ok_or_else(|| {
-        Failure::new(format!("{flag} `{text}` names no CoreDNS release")).with_fix(Fix::quoting(
-            "give three numbers such as 1.12.1, `latest`, an image, or a digest from ",
-            Command::plugin(Subcommand::CorefileCheck).with(["--list-versions"]).against(Target::Nothing),
-            "",
-        ))
+        let list = Command::plugin(Subcommand::CorefileCheck).with(["--list-versions"]).against(Target::Nothing);
+        let fix = Fix::quoting("give three numbers such as 1.12.1, `latest`, an image, or a digest from ", list, "");
+        Failure::new(format!("{flag} `{text}` names no CoreDNS release")).with_fix(fix)
     })
 }

@@ -43,11 +43,11 @@ pub(crate) fn text(plans: &[Plan<FileFacts>]) -> String {
             text.push('\n');
         }
         text.extend(plan.findings.iter().map(|finding| render::text::finding(finding) + "\n"));
-        let (colour, label) = match plan.status {
-            Status::UpToDate | Status::Ready => (style::GOOD, "OK"),
-            Status::Blocked => (style::ERROR, "Failed"),
-            Status::Skipped => (style::INFO, "Skipped"),
-            Status::Unknown => (style::WARNING, "Unknown"),
+        let label = match plan.status {
+            Status::UpToDate | Status::Ready => "OK",
+            Status::Blocked => "Failed",
+            Status::Skipped => "Skipped",
+            Status::Unknown => "Unknown",
         };
         let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
         let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
@@ -57,7 +57,7 @@ pub(crate) fn text(plans: &[Plan<FileFacts>]) -> String {
         let counts = counts.collect::<Vec<_>>().join(", ");
         let summary = format!("{cluster}: {}{}{counts}", plan.summary, if counts.is_empty() { "" } else { ": " });
         let summary = wrap::lines(&style::plain(&summary), wrap::terminal_width(), label.len(), 2).join("\n  ");
-        text += &format!("{}{summary}\n", style::paint(colour, label));
+        text += &format!("{}{summary}\n", style::paint(style::of_status(plan.status), label));
     }
     text
 }

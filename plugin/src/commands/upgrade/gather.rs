@@ -1,12 +1,11 @@
 //! Finds the clusters of a report, and reads them side by side.
 
-use std::collections::{HashMap, HashSet};
-
 use futures::{StreamExt, future, stream};
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use jiff::Timestamp;
 use kcp_shared::{
-    cluster_api::{ControlPlanes, KCP, Scope},
+    cluster_api::{KCP, Scope},
     kubernetes::{Input, Selection, Snapshot},
     plan::Finding,
     readiness::{self, Managed, ReadinessRequest, Report, Survey, codes},
@@ -58,13 +57,7 @@ pub(crate) async fn reports(command: &PlanCommand, global: &Global) -> Result<Ve
     let gatherer = Gatherer { command, global, request };
 
     let entrances = gatherer.entrances().await?;
-    let fleets = entrances.iter().map(|entrance| {
-        entrance
-            .management
-            .as_ref()
-            .ok()
-            .map(|management| ControlPlanes::read(&management.source.snapshot, &management.scope))
-    });
+    let fleets = entrances.iter().map(|entrance| entrance.management.as_ref().ok().map(ManagementCluster::found));
     let fleets: Vec<_> = fleets.collect();
     let (mut members, mut managers) = (Vec::new(), Vec::new());
     for (entrance, fleet) in entrances.iter().zip(&fleets) {
@@ -108,8 +101,7 @@ fn names_of(members: &[Member]) -> Vec<String> {
         None => vec![entrance.name.clone()],
     });
     let choices: Vec<_> = choices.collect();
-    let mut uses = HashMap::new();
-    choices.iter().flatten().for_each(|name| *uses.entry(name).or_insert(0) += 1);
+    let uses = choices.iter().flatten().counts();
     let shortest = |names: &Vec<String>| names.iter().find(|name| uses[name] == 1).or(names.last()).cloned();
     choices.iter().filter_map(shortest).collect()
 }
@@ -129,10 +121,8 @@ fn unreachable(failure: &Failure) -> Finding {
 impl Gatherer<'_> {
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let timeout = self.command.timeout;
-        let late = || {
-            Failure::new(format!("no full answer within {timeout:?}")).with_fix("if it is only slow, raise --timeout")
-        };
-        tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| Err(late()))
+        let late = Failure::new(format!("no full answer within {timeout:?}"));
+        tokio::time::timeout(timeout, work).await.map_err(|_| late.with_fix("if it is only slow, raise --timeout"))?
     }
 
     /// One cluster that cannot be read is a failure. One of several is a row.
@@ -152,13 +142,12 @@ impl Gatherer<'_> {
             return Ok(vec![Entrance { name, context: None, management: Ok(management) }]);
         }
         if connection.context.is_some() {
-            return Err(
-                Failure::new("--context and --contexts cannot be used together").with_fix("list it in --contexts")
-            );
+            let failure = Failure::new("--context and --contexts cannot be used together");
+            return Err(failure.with_fix("list it in --contexts"));
         }
         let kubeconfig = connection.read_kubeconfig()?;
-        let mut seen = HashSet::new();
-        let contexts: Vec<_> = command.contexts.iter().filter(|name| seen.insert(*name)).collect();
+
+        let contexts: Vec<_> = command.contexts.iter().unique().collect();
         let known = kubeconfig.context_names();
         if let Some(name) = contexts.iter().find(|name| !known.contains(name.as_str())) {
             return Err(not_in_kubeconfig("context", name));
@@ -179,15 +168,13 @@ impl Gatherer<'_> {
 
     async fn read(&self, cluster: &Cluster) -> Result<ManagementCluster> {
         let namespace = (!self.command.all_namespaces).then(|| cluster.default_namespace().to_owned());
-        self.checked(
-            ManagementCluster::read(Source::of(cluster), Scope { namespace, name: self.command.control_plane.clone() })
-                .await?,
-        )
+        let scope = Scope { namespace, name: self.command.control_plane.clone() };
+        self.checked(ManagementCluster::read(Source::of(cluster), scope).await?)
     }
 
     /// A cluster with no KCP stands for itself, unless one was named or they cannot be listed.
     fn checked(&self, management: ManagementCluster) -> Result<ManagementCluster> {
-        let found = ControlPlanes::read(&management.source.snapshot, &management.scope).control_planes;
+        let found = management.found().control_planes;
         if self.command.control_plane.is_some() || matches!(found, Input::Forbidden | Input::Unreadable(_)) {
             management.control_planes()?;
         }
@@ -201,10 +188,9 @@ impl Gatherer<'_> {
         };
         let survey = Survey::new(name, member.managed, self.request);
         let read = async |entrance: &Cluster| {
+            let flags = &self.global.connection;
             let cluster = match member.managed {
-                Some(Managed { control_plane, .. }) => {
-                    workload::through_secret(entrance, control_plane, &self.global.connection).await?
-                }
+                Some(managed) => workload::through_secret(entrance, managed.control_plane, flags).await?,
                 None => entrance.clone(),
             };
             Source::of(&cluster).plan(|snapshot| survey.report(snapshot)).await
@@ -247,9 +233,12 @@ impl Gatherer<'_> {
 
 /// Points at `-A`, where the namespace has no KCP and others have.
 fn elsewhere(management: &ManagementCluster, snapshot: &Snapshot) -> Option<Finding> {
-    let namespace = management.scope.namespace.as_ref().filter(|_| management.control_planes().is_err())?;
-    let count =
-        snapshot.raw_list(&Selection::all(KCP).names_only()).into_present().filter(|all| !all.is_empty())?.len();
+    let namespace = management.scope.namespace.as_ref()?;
+    if management.control_planes().is_ok() {
+        return None;
+    }
+    let everywhere = snapshot.raw_list(&Selection::all(KCP).names_only()).into_present();
+    let count = everywhere.filter(|all| !all.is_empty())?.len();
     let message =
         format!("not in the report: {} outside the namespace {namespace}", counted(count, "KubeadmControlPlane"));
     Some(codes::PARTIAL.warning(message).with_fix("pass -A, or -n"))

@@ -72,11 +72,8 @@ impl PlanCommand {
             }
             form => {
                 let plans: Vec<_> = reports.into_iter().flat_map(|it| it.into_plans(report::script_line)).collect();
-                let envelope = envelope::of(&plans, false);
-                render::print_envelope(
-                    &envelope,
-                    if form == ReportFormat::Yaml { Format::Yaml } else { Format::Json },
-                )?;
+                let format = if form == ReportFormat::Yaml { Format::Yaml } else { Format::Json };
+                render::print_envelope(&envelope::of(&plans, false), format)?;
             }
         }
         Ok(exit)

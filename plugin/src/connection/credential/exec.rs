@@ -6,6 +6,7 @@ use std::{
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use kcp_shared::yaml;
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -54,8 +55,9 @@ pub(crate) async fn run(plugin: &Exec, destination: &Destination) -> Result<Cred
         .spawn();
     let output = async { child?.wait_with_output().await }.await.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if plugin.install_hint.trim().is_empty() => failure(plugin, "is not installed"),
-        io::ErrorKind::NotFound => failure(plugin, "is not installed")
-            .with_fix(plugin.install_hint.split_whitespace().collect::<Vec<_>>().join(" ")),
+        io::ErrorKind::NotFound => {
+            failure(plugin, "is not installed").with_fix(plugin.install_hint.split_whitespace().join(" "))
+        }
         _ => failure(plugin, &format!("cannot be run: {error}")),
     })?;
     if !output.status.success() {

@@ -30,9 +30,8 @@ pub(crate) async fn id_token(provider: &AuthProvider, destination: &Destination)
     }
     let expired = || Failure::new("the kubeconfig's OIDC token has expired, and kubectl could not refresh it");
     let (file, user) = destination.user.origin.as_ref().ok_or_else(expired)?;
-    refresh(file, user, destination)
-        .await
-        .map_err(|error| expired().with_fix(format!("put it on the PATH ({error})")))?;
+    let kubectl_run = refresh(file, user, destination).await;
+    kubectl_run.map_err(|error| expired().with_fix(format!("put it on the PATH ({error})")))?;
     let saved = Kubeconfig::read(file)?;
     let refreshed = saved.user(user).and_then(|user| unexpired(user.auth_provider.as_ref()?));
     refreshed.unwrap_or_else(|| {

@@ -21,6 +21,7 @@ use crate::{
 };
 
 const WAY_ROUND: &str = "run `kubectl proxy` beside this command, and pass --server http://127.0.0.1:8001";
+const GET_ANEW: &str = "get the kubeconfig anew";
 const MAX_PEM_BYTES: usize = 16 << 20;
 
 /// Whom to accept as the server. By default, nobody.
@@ -48,9 +49,10 @@ pub(crate) fn file_or_data(field: &str, file: &str, data: &str) -> Result<Option
             let too_large = || Failure::new(format!("{file} is too large for a `{field}`"));
             files::read_bytes(file.as_ref(), MAX_PEM_BYTES, too_large).map(Some)
         }
-        ("", data) => BASE64_STANDARD.decode(data.replace(['\r', '\n'], "")).map(Some).map_err(|_| {
-            Failure::new(format!("the kubeconfig's `{field}-data` is not base64")).with_fix("get the kubeconfig anew")
-        }),
+        ("", data) => BASE64_STANDARD
+            .decode(data.replace(['\r', '\n'], ""))
+            .map(Some)
+            .map_err(|_| Failure::new(format!("the kubeconfig's `{field}-data` is not base64")).with_fix(GET_ANEW)),
         _ => Err(Failure::new(format!("the kubeconfig has both `{field}` and `{field}-data`")).with_fix("remove one")),
     }
 }
@@ -58,7 +60,7 @@ pub(crate) fn file_or_data(field: &str, file: &str, data: &str) -> Result<Option
 fn certificates_in(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>> {
     let found: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
     if found.is_empty() {
-        return Err(Failure::new(format!("{what} holds no certificate in PEM")).with_fix("get the kubeconfig anew"));
+        return Err(Failure::new(format!("{what} holds no certificate in PEM")).with_fix(GET_ANEW));
     }
     Ok(found)
 }
@@ -69,10 +71,8 @@ impl Trust {
             file_or_data("certificate-authority", &cluster.certificate_authority, &cluster.certificate_authority_data)?;
         let verifier = match (&authorities, cluster.insecure_skip_tls_verify) {
             (Some(_), true) => {
-                return Err(Failure::new(
-                    "the cluster has both a certificate authority and `insecure-skip-tls-verify`",
-                )
-                .with_fix("remove one from the kubeconfig or the flags"));
+                let message = "the cluster has both a certificate authority and `insecure-skip-tls-verify`";
+                return Err(Failure::new(message).with_fix("remove one from the kubeconfig or the flags"));
             }
             (Some(pem), false) => Verifier::trusting(certificates_in(pem, "the certificate authority")?),
             (None, true) => Verifier::Anyone,
@@ -95,35 +95,24 @@ pub(crate) fn client_config(trust: &Trust, certificate: Option<&ClientCertificat
         .expect("the provider has TLS 1.2 and 1.3")
         .dangerous()
         .with_custom_certificate_verifier(trust.verifier.clone());
-    Ok(match certificate {
-        Some(certificate) => {
-            config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified(certificate, provider)?)))
-        }
-        None => config.with_no_client_auth(),
-    })
+    let Some(certificate) = certificate else { return Ok(config.with_no_client_auth()) };
+    Ok(config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified(certificate, provider)?))))
 }
 
 fn certified(certificate: &ClientCertificate, provider: &CryptoProvider) -> Result<CertifiedKey> {
     let chain = certificates_in(&certificate.chain, "the client certificate")?;
-    let key = PrivateKeyDer::from_pem_slice(&certificate.key).map_err(|_| {
-        Failure::new("the client key holds no unencrypted private key in PEM").with_fix("get the kubeconfig anew")
-    })?;
+    let key = PrivateKeyDer::from_pem_slice(&certificate.key)
+        .map_err(|_| Failure::new("the client key holds no unencrypted private key in PEM").with_fix(GET_ANEW))?;
     let key = provider.key_provider.load_private_key(key.clone_key()).ok().or_else(|| p521::signing_key(&key));
-    let key = key.ok_or_else(|| {
-        Failure::new(
-            "the client key is not supported: it must be Ed25519, P-256, P-384, P-521, or RSA of 2048 to 4096 bits",
-        )
-        .with_fix(WAY_ROUND)
-    })?;
+    let unsupported =
+        "the client key is not supported: it must be Ed25519, P-256, P-384, P-521, or RSA of 2048 to 4096 bits";
+    let key = key.ok_or_else(|| Failure::new(unsupported).with_fix(WAY_ROUND))?;
     let certified = CertifiedKey::new(chain, key);
     // The library cannot parse an X.509 v1 certificate to compare its key, but the server can judge it.
-    match certified.keys_match() {
-        Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
-            Err(Failure::new("the client key is not that of the client certificate")
-                .with_fix("get the kubeconfig anew"))
-        }
-        _ => Ok(certified),
+    if let Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) = certified.keys_match() {
+        return Err(Failure::new("the client key is not that of the client certificate").with_fix(GET_ANEW));
     }
+    Ok(certified)
 }
 
 /// The failure behind an error of the handshake, if it is one that trying again will not mend.
