@@ -17,6 +17,7 @@ use crate::request::Stage;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
+#[derive(Debug)]
 pub(crate) struct Metrics {
     registry: Registry,
     reviews: Family<Labels<3>, Counter>,

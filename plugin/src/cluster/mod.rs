@@ -33,11 +33,11 @@ impl Cluster {
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.connection.destination().name
+        &self.connection.destination.name
     }
 
     /// That of `-n`, or else of the kubeconfig's context.
     pub(crate) fn default_namespace(&self) -> &str {
-        &self.connection.destination().namespace
+        &self.connection.destination.namespace
     }
 }

@@ -165,7 +165,7 @@ impl Cluster {
 
     /// Why a command cannot go on after this error.
     pub(crate) fn failure(&self, error: &ApiError) -> Failure {
-        let server = self.connection.destination();
+        let server = &self.connection.destination;
         if let ApiError::NotSent(failure) = error {
             return failure.clone();
         }

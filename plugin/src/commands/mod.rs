@@ -60,13 +60,9 @@ enum Command {
 }
 
 fn version() -> String {
-    format!(
-        "{}\nKnows up to CoreDNS {}, Cluster API v{} and Kubernetes {}",
-        env!("CARGO_PKG_VERSION"),
-        Knowledge::builtin().newest(),
-        Upstream::ClusterApi.newest(),
-        Upstream::Kubernetes.newest()
-    )
+    let (own, coredns) = (env!("CARGO_PKG_VERSION"), Knowledge::builtin().newest());
+    let (capi, kubernetes) = (Upstream::ClusterApi.newest(), Upstream::Kubernetes.newest());
+    format!("{own}\nKnows up to CoreDNS {coredns}, Cluster API v{capi} and Kubernetes {kubernetes}")
 }
 
 /// With examples that call this program by the name under which it was installed.

@@ -146,11 +146,12 @@ impl Destination {
 
     /// Why the server was sent no credential, if that is so.
     pub(crate) fn plain_http_advice(&self) -> Option<&'static str> {
-        match (self.server.is_tls(), self.server.has_implied_scheme) {
-            (true, _) => None,
-            (false, true) => Some("start the server's address with https://; without it, it stands for plain HTTP"),
-            (false, false) => Some("start the server's address with https://; no credential is sent over plain HTTP"),
-        }
+        let advice = if self.server.has_implied_scheme {
+            "start the server's address with https://; without it, it stands for plain HTTP"
+        } else {
+            "start the server's address with https://; no credential is sent over plain HTTP"
+        };
+        (!self.server.is_tls()).then_some(advice)
     }
 }
 

@@ -58,7 +58,7 @@ struct Session {
 type Login = Shared<BoxFuture<'static, Result<Arc<Session>>>>;
 
 pub(crate) struct Connection {
-    destination: Arc<Destination>,
+    pub destination: Arc<Destination>,
     login: Mutex<Login>,
     was_accepted: AtomicBool,
     timeout: Duration,
@@ -88,10 +88,6 @@ impl Connection {
             timeout: if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout },
             logs_requests: flags.verbosity >= REQUEST_VERBOSITY,
         })
-    }
-
-    pub(crate) fn destination(&self) -> &Destination {
-        &self.destination
     }
 
     /// Whether the server has accepted this user before, and a later credential may be another.
@@ -135,13 +131,12 @@ impl Connection {
         headers.extend(session.credential.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
 
         let started = Instant::now();
-        let response = tokio::time::timeout(self.timeout, session.transport.send(request))
-            .await
-            .map_err(|_| SendError::Network(format!("no reply within {:?}", self.timeout)))?
-            .map_err(|error| match tls::explain(&*error, &self.destination.server) {
-                Some(failure) => SendError::Setup(failure),
-                None => SendError::Network(causes(&*error).replace("client error (Connect): ", "")),
-            })?;
+        let timely = tokio::time::timeout(self.timeout, session.transport.send(request)).await;
+        let sent = timely.map_err(|_| SendError::Network(format!("no reply within {:?}", self.timeout)))?;
+        let response = sent.map_err(|error| match tls::explain(&*error, &self.destination.server) {
+            Some(failure) => SendError::Setup(failure),
+            None => SendError::Network(causes(&*error).replace("client error (Connect): ", "")),
+        })?;
         if response.status() != StatusCode::UNAUTHORIZED {
             self.was_accepted.store(true, Ordering::Relaxed);
         }

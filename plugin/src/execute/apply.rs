@@ -5,7 +5,7 @@ use http::Method;
 use kcp_shared::kubernetes::{ApiServer, ObjectRef, ServerError, apply, managed_fields};
 use serde_json::{Value, json};
 
-use super::write::Mode;
+use super::mode::Mode;
 use crate::cluster::{ApiError, Call, Cluster, MERGE_PATCH, Reply};
 
 pub(crate) struct Apply<'a> {

@@ -12,13 +12,7 @@ use kcp_shared::{
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{
-    Fault,
-    pods::Trouble,
-    retrying,
-    wait::Waiter,
-    write::{self, Mode},
-};
+use super::{Fault, mode::Mode, pods::Trouble, retrying, wait::Waiter, write};
 use crate::cluster::Cluster;
 
 /// The kubelet has tried a pull three times by then.

@@ -3,6 +3,7 @@
 mod apply;
 mod image_check;
 mod lease;
+mod mode;
 mod outage;
 mod pods;
 mod preflight;
@@ -14,10 +15,10 @@ mod write;
 
 use std::{collections::HashMap, fmt};
 
-use kcp_shared::plan::{Plan, Status, Step};
+use kcp_shared::plan::{Plan, Status, Step, StepId};
 use tokio::time::Instant;
 
-use self::{lease::Lease, progress::Progress, run::Ending};
+use self::{lease::Lease, progress::Progress, run::Run};
 use crate::{
     arguments::{ApplyArgs, DryRun, Format},
     cluster::{ApiError, Cluster},
@@ -48,6 +49,22 @@ impl Clusters {
     }
 }
 
+enum Ending {
+    NothingToDo,
+    Blocked,
+    Declined,
+    /// Stopped before the first write.
+    Refused(Fault),
+    /// With the steps that were tried.
+    DryRun(Vec<StepId>),
+    Applied,
+    Interrupted,
+    Failed(Fault),
+    RolledBack(Fault),
+    /// The step's fault, and the one that stopped the way back.
+    RollbackFailed(Fault, Fault),
+}
+
 /// Why a step did not succeed.
 #[derive(Clone, Debug)]
 struct Fault {
@@ -73,8 +90,8 @@ impl Fault {
         Self { message: lines.next().unwrap_or_default(), details: lines.collect(), cause: Cause::Other }
     }
 
-    fn overruled(message: impl fmt::Display) -> Self {
-        Self { cause: Cause::Overruled, ..Self::new(message) }
+    fn overruled(change: &str) -> Self {
+        Self { cause: Cause::Overruled, ..Self::new(format!("{change}, and their change was left as it is")) }
     }
 
     fn unhealthy(message: String, details: Vec<String>) -> Self {
@@ -159,19 +176,24 @@ pub(crate) async fn apply(
     }
 
     if ending.is_none() && (asks || leases.iter().any(|lease| lease.was_contended)) {
+        let refused = |cause: &str| Some(Ending::Refused(Fault::new(cause)));
         ending = match planner().await {
             Ok(now) if now.status == Status::UpToDate => Some(Ending::NothingToDo),
             Ok(now) if review::same_steps(&plan, &now) => None,
-            Ok(_) => Some(Ending::Refused(Fault::new(
-                "the cluster changed after this plan was made, and the plan is now another",
-            ))),
-            Err(failure) => Some(Ending::Refused(Fault::new(failure.message))),
+            Ok(_) => refused("the cluster changed after this plan was made, and the plan is now another"),
+            Err(failure) => refused(&failure.message),
         };
     }
     let ending = match (ending, checked) {
         (Some(ending), _) => ending,
         (None, Err(fault)) => Ending::Refused(fault),
-        (None, Ok(tried)) => run::run(&plan, tried, clusters, arguments, deadline, &leases, &mut progress).await,
+        (None, Ok(tried)) => {
+            let mut run = Run::new(clusters, arguments, deadline, &leases, &mut progress);
+            match run.all_steps(&plan, tried).await {
+                Ending::Failed(fault) => outage::end(&mut run, &plan, fault).await,
+                other => other,
+            }
+        }
     };
     for lease in leases {
         lease.release().await;

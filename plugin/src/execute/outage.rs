@@ -9,9 +9,9 @@ use kcp_shared::{
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Cause, Fault,
+    Cause, Ending, Fault,
     progress::{Outcome, Position},
-    run::{Ending, Run, Stop},
+    run::{Run, Stop},
 };
 use crate::cluster::Cluster;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{ApiServer, Kind, ObjectRef, Selection, items},
+    kubernetes::{ApiServer, Kind, ObjectRef, Selection, items, text},
     secrets::mask,
 };
 use serde_json::Value;
@@ -40,16 +40,12 @@ pub(crate) struct Trouble {
     restarts: u64,
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
 fn is_owned_by(object: &Value, owner: &Value) -> bool {
     items(&object["metadata"]["ownerReferences"]).iter().any(|reference| reference["uid"] == owner["metadata"]["uid"])
 }
 
-fn condition<'a>(pod: &'a Value, name: &str) -> &'a Value {
-    items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+pub(crate) fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
 }
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
@@ -115,19 +111,20 @@ impl Trouble {
         let (waiting, scheduled) = (&container["state"]["waiting"], condition(pod, "PodScheduled"));
         let endings = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
         let (reason, message) = if scheduled["status"] == "False" {
-            ("Unschedulable".to_owned(), text(&scheduled["message"]))
+            ("Unschedulable", text(&scheduled["message"]).to_owned())
         } else if let Some(ended) = endings.iter().find(|state| state.is_object()) {
             let exit = format!("{}, exit code {}, {restarts} restarts", text(&ended["reason"]), ended["exitCode"]);
-            (waiting["reason"].as_str().unwrap_or("crashed").to_owned(), exit)
+            (waiting["reason"].as_str().unwrap_or("crashed"), exit)
         } else if waiting.is_object() {
-            (text(&waiting["reason"]), text(&waiting["message"]))
+            (text(&waiting["reason"]), text(&waiting["message"]).to_owned())
         } else if container["state"]["running"].is_object() {
-            ("not ready".to_owned(), "it runs, but its readiness probe does not pass".to_owned())
+            ("not ready", "it runs, but its readiness probe does not pass".to_owned())
         } else {
             let advice = pod["spec"]["nodeName"].as_str().map(|node| format!("check Node {node}"));
-            ("not started".to_owned(), advice.unwrap_or_default())
+            ("not started", advice.unwrap_or_default())
         };
-        Some(Self { pod: ObjectRef::of(pod)?, container: text(&container["name"]), reason, message, restarts })
+        let container = text(&container["name"]).to_owned();
+        Some(Self { pod: ObjectRef::of(pod)?, container, reason: reason.to_owned(), message, restarts })
     }
 
     pub(crate) fn is_crashing(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
-use futures::{StreamExt, stream};
 use http::Method;
 use kcp_shared::{
     kubernetes::{ApiServer, Kind, ObjectRef, ServerError},
@@ -11,7 +10,7 @@ use kcp_shared::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Clusters, Fault, image_check, lease, retrying, write};
+use super::{Clusters, Fault, image_check, lease, mode::Mode, retrying, write};
 use crate::{
     arguments::{ApplyArgs, DryRun},
     cluster::{ApiError, Call, Cluster},
@@ -105,11 +104,10 @@ async fn missing_permissions(
     if everything.is_granted(cluster, deadline).await? {
         return Ok(Vec::new());
     }
-    let checks = needed.iter().map(|permission| async move {
+    let checks = needed.iter().map(async |permission| {
         Ok((!permission.is_granted(cluster, deadline).await?).then(|| format!("{permission}, on {}", cluster.name())))
     });
-    let answers: Vec<Result<_, ApiError>> = stream::iter(checks).buffered(CONCURRENT_CHECKS).collect().await;
-    answers.into_iter().filter_map(Result::transpose).collect()
+    side_by_side(CONCURRENT_CHECKS, checks).await.into_iter().filter_map(Result::transpose).collect()
 }
 
 /// Returns the steps that the server admitted in a dry run.
@@ -175,7 +173,7 @@ pub(crate) async fn try_writes<'a>(
 ) -> Result<Vec<StepId>, Fault> {
     let writes = steps.filter(|(_, step)| !step.is_wait() && step.action != Action::RewriteAll);
     let trials = writes.map(|(id, step)| async move {
-        let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;
+        let outcome = write::write(clusters.of(step), step, Mode::DryRun, deadline).await;
         outcome.map(|_| id).map_err(|fault| in_dry_run(id, step, fault))
     });
     side_by_side(CONCURRENT_CHECKS, trials).await.into_iter().collect()

@@ -7,7 +7,7 @@ use kcp_shared::plan::{Plan, Step, StepId};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Fault, run::Ending};
+use super::{Ending, Fault};
 use crate::{
     arguments::{ApplyArgs, Format},
     outcome::{Exit, Result},

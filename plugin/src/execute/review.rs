@@ -96,9 +96,7 @@ impl SavedPlan {
         } else {
             format!("{now}: the object or the change is not the same")
         };
-        Some(Fault::new(format!(
-            "today's plan differs from {file} at step {}; pass the same flags, or save and review it again\n{detail}",
-            index + 1
-        )))
+        let advice = "pass the same flags, or save and review it again";
+        Some(Fault::new(format!("today's plan differs from {file} at step {}; {advice}\n{detail}", index + 1)))
     }
 }

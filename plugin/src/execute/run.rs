@@ -1,42 +1,27 @@
 //! Runs the steps in order, and what a failure calls for.
 
-use std::{cell::Cell, collections::HashMap};
+use std::{cell::Cell, collections::HashMap, time::Duration};
 
 use futures::{StreamExt, stream};
 use kcp_shared::{
     kubernetes::ObjectRef,
-    plan::{Action, Plan, Step, StepId},
+    plan::{Action, Plan, Step, StepId, Wait},
 };
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Cause, Clusters, Fault, image_check,
+    Cause, Clusters, Ending, Fault, image_check,
     lease::Lease,
-    outage, preflight,
+    mode::Mode,
+    preflight,
     progress::{Outcome, Position, Progress},
-    wait::{self, Waiter},
-    write::{self, Mode, Written},
+    wait::Waiter,
+    write::{self, Written},
 };
 use crate::arguments::ApplyArgs;
 
 const CONCURRENT_WRITES: usize = 8;
-
-pub(crate) enum Ending {
-    NothingToDo,
-    Blocked,
-    Declined,
-    /// Stopped before the first write.
-    Refused(Fault),
-    /// With the steps that were tried.
-    DryRun(Vec<StepId>),
-    Applied,
-    Interrupted,
-    Failed(Fault),
-    RolledBack(Fault),
-    /// The step's fault, and the one that stopped the way back.
-    RollbackFailed(Fault, Fault),
-}
 
 #[derive(derive_more::From)]
 pub(crate) enum Stop {
@@ -79,7 +64,55 @@ pub(crate) struct Run<'a, 'p> {
     ahead: HashMap<StepId, Result<Written, Fault>>,
 }
 
-impl Run<'_, '_> {
+impl<'a, 'p> Run<'a, 'p> {
+    pub(crate) fn new(
+        clusters: &'a Clusters,
+        arguments: &'a ApplyArgs,
+        deadline: Instant,
+        leases: &'a [Lease],
+        progress: &'a mut Progress<'p>,
+    ) -> Self {
+        let (interrupted, written, ahead) = (interruptions(), HashMap::new(), HashMap::new());
+        Self { clusters, arguments, leases, progress, deadline, interrupted, written, ahead }
+    }
+
+    pub(crate) async fn all_steps(&mut self, plan: &Plan, mut tried: Vec<StepId>) -> Ending {
+        let mut ending = Ending::Applied;
+        let mut done = vec![false; plan.steps.len()];
+        let first_stop = plan.steps_with_ids().find(|(_, step)| step.stops).map(|(id, _)| id);
+        for (id, step) in plan.steps_with_ids() {
+            if first_stop == Some(id)
+                && matches!(ending, Ending::Applied)
+                && let Err(fault) = self.try_ahead(plan, id, &mut tried).await
+            {
+                ending = Ending::Failed(fault);
+            }
+            let is_on_course = matches!(ending, Ending::Applied);
+            let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier.index()]);
+            if !is_on_course && !is_due_anyway && !self.ahead.contains_key(&id) {
+                continue;
+            }
+            let companions =
+                plan.steps[id.index() + 1..].iter().take_while(|next| next.concurrent && !next.is_wait()).count();
+            if is_on_course && !step.concurrent && !step.is_wait() && companions > 0 {
+                self.write_ahead(&Vec::from_iter(plan.steps_with_ids().skip(id.index()).take(1 + companions))).await;
+            }
+            match self.step(Position::Step(id), step).await {
+                Ok(()) => done[id.index()] = true,
+                Err(Stop::Fault(fault)) if !is_on_course => self.progress.server_warning(&fault.message),
+                Err(stop) => {
+                    // Running out of time must not also leave the cluster half changed.
+                    self.deadline = Instant::now() + self.arguments.timeout();
+                    ending = match stop {
+                        Stop::Interrupted => Ending::Interrupted,
+                        Stop::Fault(fault) => self.go_back(id, step, fault).await,
+                    };
+                }
+            }
+        }
+        ending
+    }
+
     pub(crate) async fn step(&mut self, position: Position, step: &Step) -> Result<(), Stop> {
         let made = if let Position::Step(id) = position { self.ahead.remove(&id) } else { None };
         if *self.interrupted.borrow() && !step.always && made.is_none() {
@@ -132,7 +165,7 @@ impl Run<'_, '_> {
             let Step { object, hides, .. } = step;
             let waiter = Waiter { cluster, object, hides, deadline: self.deadline, progress: self.progress };
             let waited = tokio::select! {
-                waited = wait::wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map(|()| Vec::new()).map_err(Stop::Fault),
+                waited = wait(&waiter, until, self.written.get(&key), self.arguments.settle) => waited.map(|()| Vec::new()).map_err(Stop::Fault),
                 Ok(_) = self.interrupted.wait_for(|&interrupted| interrupted) => Err(Stop::Interrupted),
             };
             if step.pod().is_some()
@@ -177,52 +210,16 @@ impl Run<'_, '_> {
     }
 }
 
-pub(crate) async fn run(
-    plan: &Plan,
-    mut tried: Vec<StepId>,
-    clusters: &Clusters,
-    arguments: &ApplyArgs,
-    deadline: Instant,
-    leases: &[Lease],
-    progress: &mut Progress<'_>,
-) -> Ending {
-    let (interrupted, written, ahead) = (interruptions(), HashMap::new(), HashMap::new());
-    let mut run = Run { clusters, arguments, leases, progress, deadline, interrupted, written, ahead };
-    let mut ending = Ending::Applied;
-    let mut done = vec![false; plan.steps.len()];
-    let first_stop = plan.steps_with_ids().find(|(_, step)| step.stops).map(|(id, _)| id);
-    for (id, step) in plan.steps_with_ids() {
-        if first_stop == Some(id)
-            && matches!(ending, Ending::Applied)
-            && let Err(fault) = run.try_ahead(plan, id, &mut tried).await
-        {
-            ending = Ending::Failed(fault);
+/// `written` is the object as our last write left it.
+async fn wait(waiter: &Waiter<'_>, until: &Wait, written: Option<&Value>, settle: Duration) -> Result<(), Fault> {
+    match until {
+        Wait::Rollout { steady } => {
+            let pods = waiter.rollout(written).await?;
+            if *steady && !settle.is_zero() { waiter.steadiness(pods, written, settle).await } else { Ok(()) }
         }
-        let is_on_course = matches!(ending, Ending::Applied);
-        let is_due_anyway = step.always && step.depends_on.iter().all(|earlier| done[earlier.index()]);
-        if !is_on_course && !is_due_anyway && !run.ahead.contains_key(&id) {
-            continue;
-        }
-        let companions =
-            plan.steps[id.index() + 1..].iter().take_while(|next| next.concurrent && !next.is_wait()).count();
-        if is_on_course && !step.concurrent && !step.is_wait() && companions > 0 {
-            run.write_ahead(&Vec::from_iter(plan.steps_with_ids().skip(id.index()).take(1 + companions))).await;
-        }
-        match run.step(Position::Step(id), step).await {
-            Ok(()) => done[id.index()] = true,
-            Err(Stop::Fault(fault)) if !is_on_course => run.progress.server_warning(&fault.message),
-            Err(stop) => {
-                // Running out of time must not also leave the cluster half changed.
-                run.deadline = Instant::now() + arguments.timeout();
-                ending = match stop {
-                    Stop::Interrupted => Ending::Interrupted,
-                    Stop::Fault(fault) => run.go_back(id, step, fault).await,
-                };
-            }
-        }
-    }
-    match ending {
-        Ending::Failed(fault) => outage::end(&mut run, plan, fault).await,
-        other => other,
+        Wait::Stopped => waiter.stopped().await,
+        Wait::Condition { condition } => waiter.condition(condition).await,
+        Wait::Starts { manifest, controller, .. } => image_check::run(waiter, manifest, controller).await,
+        Wait::Admitted { manifest } => waiter.admitted(manifest).await,
     }
 }

@@ -4,18 +4,18 @@
 use std::time::Duration;
 
 use kcp_shared::{
-    kubernetes::{ApiServer, Deployment, ObjectRef, Rollout, ServerError, items, view_of},
-    plan::{Step, Wait},
+    kubernetes::{ApiServer, Deployment, ObjectRef, Rollout, ServerError, view_of},
+    plan::Step,
 };
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Fault, image_check,
-    pods::{Pods, Trouble},
+    Fault,
+    mode::Mode,
+    pods::{self, Pods, Trouble},
     progress::Progress,
-    retrying,
-    write::{self, Mode},
+    retrying, write,
 };
 use crate::cluster::{ApiError, Cluster};
 
@@ -29,28 +29,6 @@ pub(crate) struct Waiter<'a> {
     pub hides: &'a [String],
     pub deadline: Instant,
     pub progress: &'a Progress<'a>,
-}
-
-/// `written` is the object as our last write left it.
-pub(crate) async fn wait(
-    waiter: &Waiter<'_>,
-    until: &Wait,
-    written: Option<&Value>,
-    settle: Duration,
-) -> Result<(), Fault> {
-    match until {
-        Wait::Rollout { steady } => {
-            let pods = waiter.rollout(written).await?;
-            if *steady && !settle.is_zero() { waiter.steadiness(pods, written, settle).await } else { Ok(()) }
-        }
-        Wait::Stopped => waiter.until(async || waiter.has_stopped().await).await,
-        Wait::Condition { condition } => waiter.until(async || waiter.has_condition(condition).await).await,
-        Wait::Starts { manifest, controller, .. } => image_check::run(waiter, manifest, controller).await,
-        Wait::Admitted { manifest } => {
-            let create = Step::create("", waiter.object, manifest.clone());
-            waiter.until(async || waiter.admits(&create).await).await
-        }
-    }
 }
 
 impl Waiter<'_> {
@@ -73,37 +51,40 @@ impl Waiter<'_> {
         Ok(())
     }
 
-    async fn has_stopped(&self) -> Result<(), String> {
-        let deployment = self.cluster.get(self.object).await.map_err(|error| error.to_string())?;
-        match deployment["status"]["replicas"].as_u64().unwrap_or(0) {
-            0 => Ok(()),
-            count => Err(format!("{count} of its pods still run")),
-        }
+    pub(crate) async fn stopped(&self) -> Result<(), Fault> {
+        let check = async || {
+            let deployment = self.cluster.get(self.object).await.map_err(|error| error.to_string())?;
+            let count = deployment["status"]["replicas"].as_u64().unwrap_or(0);
+            if count == 0 { Ok(()) } else { Err(format!("{count} of its pods still run")) }
+        };
+        self.until(check).await
     }
 
-    async fn has_condition(&self, condition: &str) -> Result<(), String> {
-        let object = self.cluster.get(self.object).await.map_err(|error| error.to_string())?;
-        let found = items(&object["status"]["conditions"]).iter().find(|found| found["type"] == condition);
-        let found = found.unwrap_or(&Value::Null);
-        let reason = found["message"].as_str().unwrap_or("no reason is given");
-        if found["status"] == "True" { Ok(()) } else { Err(format!("not {condition}: {reason}")) }
+    pub(crate) async fn condition(&self, name: &str) -> Result<(), Fault> {
+        let check = async || {
+            let object = self.cluster.get(self.object).await.map_err(|error| error.to_string())?;
+            let found = pods::condition(&object, name);
+            let reason = found["message"].as_str().unwrap_or("no reason is given");
+            if found["status"] == "True" { Ok(()) } else { Err(format!("not {name}: {reason}")) }
+        };
+        self.until(check).await
     }
 
-    async fn admits(&self, create: &Step) -> Result<(), String> {
-        match write::attempt(self.cluster, self.object, create, Mode::DryRun).await {
+    pub(crate) async fn admitted(&self, manifest: &Value) -> Result<(), Fault> {
+        let create = Step::create("", self.object, manifest.clone());
+        let check = async || match write::attempt(self.cluster, self.object, &create, Mode::DryRun).await {
             Err(error) if error.status() != Some(409) => Err(error.to_string()),
             _ => Ok(()),
-        }
+        };
+        self.until(check).await
     }
 
     async fn deployment(&self, written: Option<&Value>) -> Result<(Value, Deployment), Fault> {
         let raw = retrying(self.deadline, async || self.cluster.get(self.object).await).await?;
         // Scaling makes a new generation too, but the pods that it leaves are still ours to judge.
         if written.is_some_and(|written| written["spec"]["template"] != raw["spec"]["template"]) {
-            return Err(Fault::overruled(format!(
-                "someone else changed the pod template of {} during the rollout, and their change was left as it is",
-                self.object
-            )));
+            let change = format!("someone else changed the pod template of {} during the rollout", self.object);
+            return Err(Fault::overruled(&change));
         }
         let view = view_of(&raw).map_err(Fault::new)?;
         Ok((raw, view))
@@ -117,7 +98,7 @@ impl Waiter<'_> {
         }
     }
 
-    async fn rollout(&self, written: Option<&Value>) -> Result<Pods, Fault> {
+    pub(crate) async fn rollout(&self, written: Option<&Value>) -> Result<Pods, Fault> {
         let started = Instant::now();
         let mut stuck_since = None;
         // The controller may report an earlier rollout's failure until it has seen progress in this one.
@@ -161,12 +142,12 @@ impl Waiter<'_> {
     }
 
     /// Pods can pass their probes and be killed soon after, such as for memory.
-    async fn steadiness(&self, at_first: Pods, written: Option<&Value>, settle: Duration) -> Result<(), Fault> {
+    pub(crate) async fn steadiness(&self, first: Pods, written: Option<&Value>, settle: Duration) -> Result<(), Fault> {
         let started = Instant::now();
-        while at_first.ready().is_some() && started.elapsed() < settle && self.pause(started).await {
+        while first.ready().is_some() && started.elapsed() < settle && self.pause(started).await {
             self.progress.status(&format!("ready; watching for restarts for {} s", settle.as_secs()));
             let (raw, _) = self.deployment(written).await?;
-            if let Some(trouble) = self.pods(&raw).await?.restarted_since(&at_first) {
+            if let Some(trouble) = self.pods(&raw).await?.restarted_since(&first) {
                 let message = format!("a new pod of {} restarted soon after it turned ready", self.object);
                 return Err(Fault::unhealthy(message, trouble.report(self.cluster).await));
             }

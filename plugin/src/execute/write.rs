@@ -11,7 +11,7 @@ use kcp_shared::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Fault, apply::Apply, retrying};
+use super::{Fault, apply::Apply, mode::Mode, retrying};
 use crate::{
     cluster::{ApiError, Call, Cluster, JSON_PATCH, MERGE_PATCH, Reply},
     invocation,
@@ -19,25 +19,6 @@ use crate::{
 
 const CONCURRENT_REWRITES: usize = 8;
 const DISCOVERY_LAG: std::time::Duration = std::time::Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
-    DryRun,
-    Real,
-}
-
-impl Mode {
-    /// Adds what every write of ours has.
-    pub(crate) fn mark(self, call: Call) -> Call {
-        let call = call.with_query("fieldManager", FIELD_MANAGER);
-        if self == Self::DryRun { call.with_query("dryRun", "All") } else { call }
-    }
-
-    /// The same for a step's last call. Only a wait for a rollout looks at what was stored.
-    pub(crate) fn finish(self, call: Call, object: &ObjectRef) -> Call {
-        self.mark(if object.kind == Kind::DEPLOYMENT { call } else { call.for_metadata() })
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Written {
@@ -167,10 +148,7 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
     if is_done {
         return Some(Ok(Written { object: live, warnings: Vec::new() }));
     }
-    let mut fault = Fault::overruled(format!(
-        "someone else changed {} after it was read, and their change was left as it is",
-        step.object
-    ));
+    let mut fault = Fault::overruled(&format!("someone else changed {} after it was read", step.object));
     if let Action::Patch(patch) = &step.action {
         let shown = kcp_shared::secrets::masked(&live);
         fault.details.extend(patch.unmet_conditions(&live).iter().map(|path| match shown.pointer(path.as_str()) {

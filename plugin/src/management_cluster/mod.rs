@@ -55,36 +55,34 @@ impl ManagementCluster {
     /// At least one, and exactly one if the scope has a name.
     pub(crate) fn control_planes(&self) -> Result<(Controller, Vec<ControlPlane<'_>>)> {
         let ControlPlanes { controller, control_planes } = self.found();
-        let Scope { namespace, name } = &self.scope;
+        let Self { source: Source { snapshot, cluster }, scope } = self;
+        let Scope { namespace, name } = scope;
         let mut wanted = "KubeadmControlPlane".to_owned();
         wanted.extend(name.iter().map(|name| format!(" {name}")));
         wanted.extend(namespace.iter().map(|namespace| format!(" in the namespace {namespace}")));
-        let (message, fix) = match (control_planes, &self.source.cluster) {
+        let missing = |message: String, usual_fix: Fix| match control_planes::alternatives(snapshot, scope).as_slice() {
+            [] => Failure::new(message).with_fix(usual_fix),
+            names => Failure::new(message).with_fix(format!("use the name of one that is there: {}", some_of(names))),
+        };
+        match (control_planes, cluster) {
             (Input::Present(found), _) if name.is_some() && found.len() > 1 => {
-                return Err(Failure::new(format!("several namespaces have a {wanted}")).with_fix("choose one with -n"));
+                Err(Failure::new(format!("several namespaces have a {wanted}")).with_fix("choose one with -n"))
             }
-            (Input::Present(found), _) if !found.is_empty() => return Ok((controller, found)),
-            (Input::Present(_) | Input::NotSupplied, None) => (
-                format!("the files hold no {wanted}"),
-                Fix::from("export it with its Machines: clusterctl move --to-directory DIR"),
-            ),
-            (Input::Present(_) | Input::Absent, Some(cluster)) => (
-                format!("{} has no {wanted}", cluster.name()),
-                Fix::run(
-                    "check -n, and that --context is the management cluster's: ",
-                    Command::kubectl(["get", "kubeadmcontrolplanes", "-A"]),
-                ),
-            ),
+            (Input::Present(found), _) if !found.is_empty() => Ok((controller, found)),
+            (Input::Present(_) | Input::NotSupplied, None) => {
+                let fix = "export it with its Machines: clusterctl move --to-directory DIR";
+                Err(missing(format!("the files hold no {wanted}"), fix.into()))
+            }
+            (Input::Present(_) | Input::Absent, Some(cluster)) => {
+                let list = Command::kubectl(["get", "kubeadmcontrolplanes", "-A"]);
+                let fix = Fix::run("check -n, and that --context is the management cluster's: ", list);
+                Err(missing(format!("{} has no {wanted}", cluster.name()), fix))
+            }
             (unread, _) => {
                 let gap = unread.gap(&wanted).expect("only files and clusters lack objects");
-                return Err(Failure::new(gap.reason).with_fix(gap.remedy));
+                Err(Failure::new(gap.reason).with_fix(gap.remedy))
             }
-        };
-        let failure = Failure::new(message);
-        Err(match control_planes::alternatives(&self.source.snapshot, &self.scope).as_slice() {
-            [] => failure.with_fix(fix),
-            names => failure.with_fix(format!("use the name of one that is there: {}", some_of(names))),
-        })
+        }
     }
 
     /// The named KCP's workload cluster, through `kubeconfig` if there is one. `None` if the files are to hold its

@@ -118,7 +118,9 @@ fn step(number: usize, step: &Step) -> String {
         text += &format!("   {}\n", paint(style::DIM, &format!("{verb} {}{cluster}{always}", step.object)));
     }
     text.extend(step.details.iter().map(|detail| wrap::hanging(detail, "     ")));
-    if let (Some(before), Some(after), false) = (&step.before, step.result(), step.bookkeeping) {
+    if !step.bookkeeping
+        && let Some((before, after)) = step.before.as_ref().zip(step.result())
+    {
         match step.disclosure {
             Disclosure::Secret => text += "     (the values are secret)\n",
             _ => text.extend(diff::lines(before, after).iter().map(|line| format!("     {line}\n"))),

@@ -4,7 +4,6 @@ mod github;
 mod http;
 
 use std::{
-    collections::BTreeMap,
     env, fs, io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -21,7 +20,11 @@ use kcp_shared::{
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::http::{Client, Token, failure};
-use crate::{files, outcome, source::Source};
+use crate::{
+    files,
+    outcome::{Failure, Result},
+    source::Source,
+};
 
 const CONCURRENT_REQUESTS: usize = 8;
 
@@ -41,11 +44,7 @@ pub(crate) struct Repositories {
 
 impl Repositories {
     /// `location` is a path or a URL; without one, the file is looked for where clusterctl looks.
-    pub(crate) async fn open(location: Option<&str>, patience: Duration) -> outcome::Result<Self> {
-        Self::configure(location, patience).await.map_err(outcome::Failure::new)
-    }
-
-    async fn configure(location: Option<&str>, patience: Duration) -> Result<Self, String> {
+    pub(crate) async fn open(location: Option<&str>, patience: Duration) -> Result<Self> {
         let client = Client::new(patience);
         let folders = config_folders();
         let (name, text) = match location {
@@ -58,26 +57,24 @@ impl Repositories {
                 None => (String::new(), Ok(String::new())),
             },
         };
+        let unreadable = |cause: &str| Failure::new(format!("cannot read {name}: {cause}"));
         let text = text.map_err(|failure| match failure {
-            FetchFailure::NotFound | FetchFailure::Remote => format!("cannot read {name}: it does not exist"),
-            FetchFailure::Other { cause, .. } => format!("cannot read {name}: {cause}"),
+            FetchFailure::NotFound | FetchFailure::Remote => unreadable("it does not exist"),
+            FetchFailure::Other { cause, .. } => unreadable(&cause),
         })?;
         let environment =
             env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let config =
-            Config::parse(&text, BTreeMap::from_iter(environment)).map_err(|cause| format!("{name}: {cause}"))?;
+        let config = Config::parse(&text, environment.collect());
+        let config = config.map_err(|cause| Failure::new(format!("{name}: {cause}")))?;
         let usual = || folders.iter().map(|folder| folder.join("overrides")).find(|folder| folder.exists());
-        let overrides = config.overrides_folder()?.map(PathBuf::from).or_else(usual);
+        let overrides = config.overrides_folder().map_err(Failure::new)?.map(PathBuf::from).or_else(usual);
         let config = Arc::new(config);
         Ok(Self { config, diff: false, stays_local: false, catalog: Mutex::default(), client, overrides })
     }
 
     /// Runs the planner until it has all that it asks of the repositories, and of the source as it is now.
-    pub(crate) async fn plan<T>(
-        &self,
-        Source { cluster, snapshot: files }: &Source,
-        planner: impl Fn(Inputs) -> T,
-    ) -> outcome::Result<T> {
+    pub(crate) async fn plan<T>(&self, source: &Source, planner: impl Fn(Inputs) -> T) -> Result<T> {
+        let Source { cluster, snapshot: files } = source;
         let inputs = &mut (Snapshot::of_cluster(), self.catalog.lock().await);
         let plan = async |(live, catalog): &(Snapshot, MutexGuard<Catalog>)| {
             let snapshot = if cluster.is_some() { live } else { files };

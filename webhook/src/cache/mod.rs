@@ -194,15 +194,14 @@ impl Cache {
 
     /// Lists again after every failure, since a resumed watch gives no sign of having caught up.
     async fn follow(&self, source: &Source) {
+        use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
         let mut retry = FIRST_RETRY;
         loop {
             let began = Instant::now();
             let cause = match self.watch(source).await {
-                Err(
-                    watcher::Error::InitialListFailed(cause)
-                    | watcher::Error::WatchStartFailed(cause)
-                    | watcher::Error::WatchFailed(cause),
-                ) => api_server::failure(&cause),
+                Err(InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause)) => {
+                    api_server::failure(&cause)
+                }
                 _ => "the watch expired".to_owned(),
             };
             self.watched().interrupted.insert(source.subject.clone());

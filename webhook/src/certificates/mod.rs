@@ -58,6 +58,7 @@ fn expiry_of(certificate: &[u8]) -> Option<Timestamp> {
     Some(Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX))
 }
 
+#[derive(Debug)]
 pub(crate) struct Certificates {
     served: RwLock<Option<Pair>>,
     metrics: Arc<Metrics>,
@@ -101,11 +102,5 @@ impl Certificates {
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.served().map(|pair| pair.key)
-    }
-}
-
-impl std::fmt::Debug for Certificates {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Certificates")
     }
 }

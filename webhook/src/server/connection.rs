@@ -74,54 +74,50 @@ impl Activity {
     }
 }
 
-pub(crate) async fn serve(
-    stream: TcpStream,
-    tls: Option<TlsAcceptor>,
-    routes: Arc<impl Routes>,
-    activity: Arc<Activity>,
-    lifecycle: Arc<Lifecycle>,
-) {
-    let _ = stream.set_nodelay(true);
-    let Some(tls) = tls else {
-        return speak_http(stream, routes, activity, lifecycle).await;
-    };
-    // rustls asks for 4 KiB at a time, which makes three system calls of one review.
-    let buffered = BufReader::with_capacity(TLS_RECORD_BYTES, stream);
-    if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.accept(buffered)).await {
-        // Boxed, so that a peer that never shakes hands costs little memory.
-        Box::pin(speak_http(stream, routes, activity, lifecycle)).await;
-    }
+pub(crate) struct Connection<R> {
+    pub routes: Arc<R>,
+    pub activity: Arc<Activity>,
+    pub lifecycle: Arc<Lifecycle>,
 }
 
-async fn speak_http(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    routes: Arc<impl Routes>,
-    activity: Arc<Activity>,
-    lifecycle: Arc<Lifecycle>,
-) {
-    let service = service_fn(|request: Request<Incoming>| {
-        activity.note_request();
-        let (routes, lifecycle) = (routes.clone(), lifecycle.clone());
-        async move {
-            let version = request.version();
-            let mut reply = routes.answer(request).await;
-            if version < Version::HTTP_2 && !lifecycle.is_serving() {
-                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            Ok::<_, Infallible>(reply)
+impl<R: Routes> Connection<R> {
+    pub(crate) async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = tls else { return self.speak_http(stream).await };
+        // rustls asks for 4 KiB at a time, which makes three system calls of one review.
+        let buffered = BufReader::with_capacity(TLS_RECORD_BYTES, stream);
+        if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.accept(buffered)).await {
+            // Boxed, so that a peer that never shakes hands costs little memory.
+            Box::pin(self.speak_http(stream)).await;
         }
-    });
-    let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().header_read_timeout(None).max_buf_size(READ_BUFFER_BYTES);
-    builder.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES);
-    builder.http2().initial_stream_window_size(STREAM_WINDOW_BYTES);
-    builder.http2().initial_connection_window_size(2 * STREAMS * STREAM_WINDOW_BYTES);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    tokio::select! {
-        _ = &mut connection => return,
-        () = activity.ceased() => if matches!(activity.get(), Seen::Accepted(_)) { return },
-        () = lifecycle.reached(Phase::Closing) => {}
     }
-    connection.as_mut().graceful_shutdown();
-    let _ = timeout(CLOSING_TIME, connection).await;
+
+    async fn speak_http(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { routes, activity, lifecycle } = self;
+        let service = service_fn(|request: Request<Incoming>| {
+            activity.note_request();
+            let (routes, lifecycle) = (routes.clone(), lifecycle.clone());
+            async move {
+                let version = request.version();
+                let mut reply = routes.answer(request).await;
+                if version < Version::HTTP_2 && !lifecycle.is_serving() {
+                    reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(reply)
+            }
+        });
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().header_read_timeout(None).max_buf_size(READ_BUFFER_BYTES);
+        builder.http2().max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES);
+        builder.http2().initial_stream_window_size(STREAM_WINDOW_BYTES);
+        builder.http2().initial_connection_window_size(2 * STREAMS * STREAM_WINDOW_BYTES);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            _ = &mut connection => return,
+            () = activity.ceased() => if matches!(activity.get(), Seen::Accepted(_)) { return },
+            () = lifecycle.reached(Phase::Closing) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(CLOSING_TIME, connection).await;
+    }
 }

@@ -23,7 +23,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tracing::warn;
 
-use self::connection::Activity;
+use self::connection::{Activity, Connection};
 
 pub(crate) type Reply = Response<Full<Bytes>>;
 
@@ -94,7 +94,7 @@ impl Listener {
     pub(crate) async fn serve<R: Routes>(self, tls: Option<TlsAcceptor>, routes: R, lifecycle: Arc<Lifecycle>) {
         let routes = Arc::new(routes);
         let mut tasks = JoinSet::new();
-        let mut open = OpenConnections::default();
+        let mut open = Vec::new();
         loop {
             let accepted = tokio::select! {
                 accepted = self.socket.accept() => accepted,
@@ -103,11 +103,11 @@ impl Listener {
             };
             match accepted {
                 Ok((stream, _)) => {
-                    open.make_room(R::CONNECTIONS);
+                    make_room(&mut open, R::CONNECTIONS);
                     let activity = Arc::new(Activity::new());
-                    let served =
-                        connection::serve(stream, tls.clone(), routes.clone(), activity.clone(), lifecycle.clone());
-                    open.0.push((activity, tasks.spawn(served)));
+                    let connection =
+                        Connection { routes: routes.clone(), activity: activity.clone(), lifecycle: lifecycle.clone() };
+                    open.push((activity, tasks.spawn(connection.serve(stream, tls.clone()))));
                 }
                 Err(cause) => {
                     warn!(%cause, "cannot accept a connection");
@@ -121,17 +121,12 @@ impl Listener {
     }
 }
 
-#[derive(Default)]
-struct OpenConnections(Vec<(Arc<Activity>, AbortHandle)>);
-
-impl OpenConnections {
-    /// Refusing the newcomer instead would let idle connections lock the API server out.
-    fn make_room(&mut self, limit: usize) {
-        self.0.retain(|(_, task)| !task.is_finished());
-        if self.0.len() >= limit
-            && let Some(least_useful) = (0..self.0.len()).min_by_key(|&index| self.0[index].0.get())
-        {
-            self.0.swap_remove(least_useful).1.abort();
-        }
+/// Refusing the newcomer instead would let idle connections lock the API server out.
+fn make_room(open: &mut Vec<(Arc<Activity>, AbortHandle)>, limit: usize) {
+    open.retain(|(_, task)| !task.is_finished());
+    if open.len() >= limit
+        && let Some(least_useful) = (0..open.len()).min_by_key(|&index| open[index].0.get())
+    {
+        open.swap_remove(least_useful).1.abort();
     }
 }

@@ -24,6 +24,8 @@ use crate::{
     source::Source,
 };
 
+const SEVERAL_IN_FILES: &str = "the files hold several KubeadmControlPlanes, and no workload cluster is read from them";
+
 /// A kubeconfig context, or the files.
 struct Entrance {
     name: String,
@@ -199,10 +201,9 @@ impl Gatherer<'_> {
             _ if survey.is_leaving() => return survey.without_cluster(None),
             Some(entrance) => self.in_time(read(entrance)).await,
             None if member.is_alone => Ok(survey.report(&management.source.snapshot)),
-            None => Err(Failure::new(
-                "the files hold several KubeadmControlPlanes, and no workload cluster is read from them",
-            )
-            .with_fix("name one, and add its workload cluster's objects with -f")),
+            None => {
+                Err(Failure::new(SEVERAL_IN_FILES).with_fix("name one, and add its workload cluster's objects with -f"))
+            }
         };
         report.unwrap_or_else(|mut failure| {
             // Hints about flags for one cluster do not help with a fleet.

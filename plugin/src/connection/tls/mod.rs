@@ -43,16 +43,12 @@ pub(crate) struct ClientCertificate {
 
 /// The content of the kubeconfig's `field` or `field-data`.
 pub(crate) fn file_or_data(field: &str, file: &str, data: &str) -> Result<Option<Vec<u8>>> {
+    let not_base64 = || Failure::new(format!("the kubeconfig's `{field}-data` is not base64")).with_fix(GET_ANEW);
+    let too_large = || Failure::new(format!("{file} is too large for a `{field}`"));
     match (file, data) {
         ("", "") => Ok(None),
-        (file, "") => {
-            let too_large = || Failure::new(format!("{file} is too large for a `{field}`"));
-            files::read_bytes(file.as_ref(), MAX_PEM_BYTES, too_large).map(Some)
-        }
-        ("", data) => BASE64_STANDARD
-            .decode(data.replace(['\r', '\n'], ""))
-            .map(Some)
-            .map_err(|_| Failure::new(format!("the kubeconfig's `{field}-data` is not base64")).with_fix(GET_ANEW)),
+        (file, "") => files::read_bytes(file.as_ref(), MAX_PEM_BYTES, too_large).map(Some),
+        ("", data) => BASE64_STANDARD.decode(data.replace(['\r', '\n'], "")).map(Some).map_err(|_| not_base64()),
         _ => Err(Failure::new(format!("the kubeconfig has both `{field}` and `{field}-data`")).with_fix("remove one")),
     }
 }
