@@ -30,7 +30,7 @@ use std::{
 
 use clap::Parser;
 use kcp_shared::corefile::Knowledge;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing::{Level, error, info, warn};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -83,7 +83,8 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<ExitCode, StartError> {
-    let mut stop = Stop([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop_requested = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     let knowledge = options.data.as_deref().map_or_else(|| Ok(Knowledge::builtin()), load_data)?;
     let metrics = Arc::new(Metrics::new());
     let certificates = Arc::new(Certificates::new(metrics.clone()));
@@ -112,7 +113,7 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
     // Probes are answered to the very end.
     tokio::spawn(admin.serve(None, admin_routes, Arc::default()));
 
-    stop.requested().await;
+    stop_requested().await;
     info!("draining");
     let drained = async {
         lifecycle.drain(options.shutdown_delay).await;
@@ -120,7 +121,7 @@ async fn run(options: Options) -> Result<ExitCode, StartError> {
     };
     tokio::select! {
         _ = drained => Ok(ExitCode::SUCCESS),
-        () = stop.requested() => {
+        () = stop_requested() => {
             warn!("stopped by a second signal before draining");
             Ok(ExitCode::FAILURE)
         }
@@ -131,13 +132,4 @@ fn load_data(path: &Path) -> Result<&'static Knowledge, StartError> {
     let load = || Ok(Knowledge::with_overlay(&read_text(path)?)?);
     let knowledge = load().map_err(|cause| StartError::Data(path.to_owned(), cause))?;
     Ok(Box::leak(Box::new(knowledge)))
-}
-
-struct Stop([Signal; 2]);
-
-impl Stop {
-    async fn requested(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    }
 }

@@ -9,7 +9,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
-use kcp_shared::{admission::Guarded, cluster_api::KCP, version::Version};
+use kcp_shared::{admission::Guarded, cluster_api::KCP, kubernetes::items, version::Version};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
@@ -41,12 +41,11 @@ impl Registrations {
             ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
             ApiResource::erase::<MutatingWebhookConfiguration>(&()),
         ];
+        let (deployment, config_maps) = (json!(guarded.deployment), json!(guarded.config_maps));
+        let is_guarded =
+            format!("request.kind.kind == 'Deployment' ? request.name == {deployment} : request.name in {config_maps}");
         // A create with `generateName` has no name yet.
-        let expression = format!(
-            "has(request.name) && (request.kind.kind == 'Deployment' ? request.name == {} : request.name in {})",
-            json!(guarded.deployment),
-            json!(guarded.config_maps),
-        );
+        let expression = format!("has(request.name) && ({is_guarded})");
         Self {
             kinds: kinds.map(|kind| Api::all_with(client.clone(), &kind)),
             name: name.to_owned(),
@@ -86,7 +85,7 @@ impl Registration<'_> {
                 webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into();
             }
             // Conditions that an admin wrote are left to them.
-            let mut conditions = webhook["matchConditions"].as_array().into_iter().flatten();
+            let mut conditions = items(&webhook["matchConditions"]).iter();
             let guards_coredns = webhook["rules"][0]["apiGroups"][0] != KCP.group();
             if can_narrow && guards_coredns && conditions.all(|condition| condition["name"] == OUR_CONDITION) {
                 webhook["matchConditions"] = self.conditions.clone();

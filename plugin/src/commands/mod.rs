@@ -113,9 +113,8 @@ pub(crate) fn parse() -> Cli {
 
 /// A KCP's name, also as `kubectl get -o name` prints it.
 fn control_plane_name(text: &str) -> Result<String, &'static str> {
-    let is_kcp = |kind: &str| {
-        ["kcp", "kubeadmcontrolplane", "kubeadmcontrolplanes"].contains(&kind.split('.').next().unwrap_or(kind))
-    };
+    const KINDS: [&str; 3] = ["kcp", "kubeadmcontrolplane", "kubeadmcontrolplanes"];
+    let is_kcp = |kind: &str| KINDS.contains(&kind.split('.').next().unwrap_or(kind));
     match text.split_once('/') {
         None if !text.is_empty() => Ok(text.to_owned()),
         Some((kind, name)) if is_kcp(&kind.to_lowercase()) => control_plane_name(name),

@@ -102,10 +102,8 @@ async fn watch(waiter: &Waiter<'_>, manifest: &Value, controller: &str) -> Resul
             return Err(crash(text(&wanted["image"]), &status["state"]["terminated"]));
         }
         let all = |allowed: &[State]| states.clone().all(|(.., state)| allowed.contains(&state));
-        if all(&[State::Passed])
-            || all(&[State::Passed, State::Running])
-                && running_since.get_or_insert_with(Instant::now).elapsed() > LONG_ENOUGH
-        {
+        let mut runs_long = || running_since.get_or_insert_with(Instant::now).elapsed() > LONG_ENOUGH;
+        if all(&[State::Passed]) || all(&[State::Passed, State::Running]) && runs_long() {
             return Ok(());
         }
 

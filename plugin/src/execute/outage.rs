@@ -75,7 +75,7 @@ pub(crate) async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> End
     if run.arguments.no_rollback {
         return Ending::Failed(fault);
     }
-    let (mut is_going_back, mut second) = (false, None);
+    let (mut is_going_back, mut rollback_fault) = (false, None);
     for outage in &plan.outages {
         let state = OutageState::of(run, plan, outage);
         let is_up = !state.waits.is_empty() && state.waits.iter().all(|outcome| *outcome == Outcome::Done);
@@ -106,11 +106,11 @@ pub(crate) async fn end(run: &mut Run<'_, '_>, plan: &Plan, fault: Fault) -> End
         match carry_out(run, &steps).await {
             Ok(()) => run.progress.restored.push(outage.old.clone()),
             Err(Stop::Interrupted) => return Ending::RollbackFailed(fault, Fault::new("interrupted")),
-            Err(Stop::Fault(next)) => second = second.or(Some(next)),
+            Err(Stop::Fault(next)) => rollback_fault = rollback_fault.or(Some(next)),
         }
     }
-    match second {
-        Some(second) => Ending::RollbackFailed(fault, second),
+    match rollback_fault {
+        Some(rollback_fault) => Ending::RollbackFailed(fault, rollback_fault),
         None if is_going_back => Ending::RolledBack(fault),
         None => Ending::Failed(fault),
     }

@@ -119,24 +119,19 @@ impl<'a> Progress<'a> {
     }
 
     fn counter(&self, position: Position) -> String {
+        let steps = &self.plan.steps;
         match position {
-            Position::Step(id) => format!("[{id}/{}]", self.plan.steps.len()),
+            Position::Step(id) => format!("[{id}/{}]", steps.len()),
             Position::Restoring { index, count } => format!("[back {}/{count}]", index + 1),
-            Position::Recovery { of, index } => {
-                format!("[back {}/{}]", index + 1, self.plan.steps[of.index()].on_failure.len())
-            }
+            Position::Recovery { of, index } => format!("[back {}/{}]", index + 1, steps[of.index()].on_failure.len()),
         }
-    }
-
-    fn label(&self, position: Position, step: &Step) -> String {
-        format!("{} {}", self.counter(position), step.description)
     }
 
     pub(crate) fn begin(&mut self, position: Position, step: &Step) {
         if self.outcomes.is_empty() && self.current.is_none() {
             self.say("\n");
         }
-        let label = self.label(position, step);
+        let label = format!("{} {}", self.counter(position), step.description);
         let target = if self.has_shown_plan() { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::stderr() };
         let one_line = ProgressStyle::with_template("{wide_msg}").expect("a valid template");
         self.line = ProgressBar::with_draw_target(None, target).with_style(one_line);
@@ -170,7 +165,7 @@ impl<'a> Progress<'a> {
             _ => (style::DIM, "skipped"),
         };
         self.line.finish_and_clear();
-        let lines = wrap::hanging(&format!("{}: {word}", self.label(position, step)), "");
+        let lines = wrap::hanging(&format!("{} {}: {word}", self.counter(position), step.description), "");
         self.line(&format!("{}{}", &lines[..lines.len() - word.len() - 1], paint(colour, word)));
         self.current = None;
         self.outcomes.push((position, outcome));

@@ -150,14 +150,12 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
     }
     let mut fault = Fault::overruled(&format!("someone else changed {} after it was read", step.object));
     if let Action::Patch(patch) = &step.action {
+        let is_public = step.disclosure == Disclosure::Public;
+        let is_quotable = |text: &str| is_public && !text.contains('\n') && text.len() < 200;
         let shown = kcp_shared::secrets::masked(&live);
         fault.details.extend(patch.unmet_conditions(&live).iter().map(|path| match shown.pointer(path.as_str()) {
             None => format!("{path} is gone"),
-            Some(Value::String(now))
-                if step.disclosure == Disclosure::Public && !now.contains('\n') && now.len() < 200 =>
-            {
-                format!("{path} is now {now}")
-            }
+            Some(Value::String(now)) if is_quotable(now) => format!("{path} is now {now}"),
             Some(_) => format!("{path} changed"),
         }));
     }

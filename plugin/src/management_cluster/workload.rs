@@ -28,10 +28,9 @@ pub(super) async fn through_file(
     control_plane: &ControlPlane<'_>,
     flags: &ConnectionArgs,
 ) -> Result<Cluster> {
-    let destination = Kubeconfig::read(path)
-        .and_then(|kubeconfig| Destination::of_current_context(&kubeconfig, name_of(control_plane)))
-        .map_err(|failure| failure.with_fix("check the file that --workload-kubeconfig names"))?;
-    Cluster::at(destination, flags).await
+    let choose = |kubeconfig| Destination::of_current_context(&kubeconfig, name_of(control_plane));
+    let fix = "check the file that --workload-kubeconfig names";
+    Cluster::at(Kubeconfig::read(path).and_then(choose).map_err(|failure| failure.with_fix(fix))?, flags).await
 }
 
 /// With the kubeconfig that Cluster API keeps in a Secret.

@@ -6,6 +6,7 @@ mod manifests;
 pub(crate) mod report;
 pub(crate) mod text;
 
+use itertools::Itertools;
 use kcp_shared::{
     kubernetes::ObjectRef,
     plan::{Plan, Status},
@@ -27,7 +28,7 @@ pub(crate) fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
 
 pub(crate) fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
     match output.output {
-        Format::Text => to_stdout(&plans.iter().map(text::plan).collect::<Vec<_>>().join("\n")),
+        Format::Text => to_stdout(&plans.iter().map(text::plan).join("\n")),
         Format::Json | Format::Yaml => print_envelope(&envelope::to_save(plans, output.show_secrets), output.output)?,
         Format::Manifests => {
             to_stderr(&plans.iter().map(text::verdict_and_findings).collect::<String>());

@@ -167,14 +167,11 @@ impl CheckCommand {
 
 fn list_versions(knowledge: &Knowledge, format: Format) -> Result<()> {
     let releases = knowledge.releases().iter().map(|&version| (version, knowledge.digest_of(version)));
-    let format = match format {
-        Format::Json => arguments::Format::Json,
-        Format::Yaml => arguments::Format::Yaml,
-        Format::Text | Format::Github => {
-            let lines = releases.map(|(version, digest)| format!("{version}\t{}\n", digest.unwrap_or("-")));
-            return terminal::data_to_stdout(lines.collect::<String>().as_bytes());
-        }
-    };
-    let list = releases.map(|(version, digest)| json!({"version": version, "digest": digest}));
-    render::print_envelope(&list.collect(), format)
+    let list = releases.clone().map(|(version, digest)| json!({"version": version, "digest": digest}));
+    let lines = releases.map(|(version, digest)| format!("{version}\t{}\n", digest.unwrap_or("-")));
+    match format {
+        Format::Json => render::print_envelope(&list.collect(), arguments::Format::Json),
+        Format::Yaml => render::print_envelope(&list.collect(), arguments::Format::Yaml),
+        Format::Text | Format::Github => terminal::data_to_stdout(lines.collect::<String>().as_bytes()),
+    }
 }

@@ -38,9 +38,8 @@ pub(crate) fn print(changes: &[FileDiff]) -> Result<()> {
         let diff = TextDiff::configure().algorithm(Algorithm::Patience).timeout(limit).diff_slices(&old, &new);
         for hunk in diff.grouped_ops(CONTEXT_LINES) {
             let (first, last) = (hunk[0], hunk[hunk.len() - 1]);
-            let span = |lines: Range<usize>| {
-                format!("{},{}", lines_before + lines.start + usize::from(!lines.is_empty()), lines.len())
-            };
+            let start = |lines: &Range<usize>| lines_before + lines.start + usize::from(!lines.is_empty());
+            let span = |lines: Range<usize>| format!("{},{}", start(&lines), lines.len());
             let old = span(first.old_range().start..last.old_range().end);
             let new = span(first.new_range().start..last.new_range().end);
             add(style::INFO, &format!("@@ -{old} +{new} @@"), "\n");

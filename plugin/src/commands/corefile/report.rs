@@ -1,6 +1,7 @@
 //! Prints verdicts on Corefiles.
 
 use clap::ValueEnum;
+use itertools::Itertools;
 use kcp_shared::{
     coredns::files::FileFacts,
     plan::{Finding, Plan, Severity, Status},
@@ -50,11 +51,11 @@ pub(crate) fn text(plans: &[Plan<FileFacts>]) -> String {
             Status::Unknown => "Unknown",
         };
         let cluster = if plan.cluster.is_empty() { String::new() } else { format!(" on {}", plan.cluster) };
-        let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
+        let mut counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
             let count = plan.findings.iter().filter(|finding| finding.severity == severity).count();
             (count > 0).then(|| counted(count, &severity.to_string()))
         });
-        let counts = counts.collect::<Vec<_>>().join(", ");
+        let counts = counts.join(", ");
         let summary = format!("{cluster}: {}{}{counts}", plan.summary, if counts.is_empty() { "" } else { ": " });
         let summary = wrap::lines(&style::plain(&summary), wrap::terminal_width(), label.len(), 2).join("\n  ");
         text += &format!("{}{summary}\n", style::paint(style::of_status(plan.status), label));
@@ -84,8 +85,8 @@ fn annotations(plan: &Plan<FileFacts>) -> String {
             None => plan.facts.file.as_deref().map(file).unwrap_or_default(),
         };
         let fix = finding.fix.iter().map(|fix| format!("fix: {}", invocation::spell(fix)));
-        let lines: Vec<_> = [finding.message.clone()].into_iter().chain(finding.details.clone()).chain(fix).collect();
-        format!("::{level} {place}title={}::{}\n", finding.code, escape_data(&lines.join("\n")))
+        let lines = [finding.message.clone()].into_iter().chain(finding.details.clone()).chain(fix).join("\n");
+        format!("::{level} {place}title={}::{}\n", finding.code, escape_data(&lines))
     };
     plan.findings.iter().map(annotation).collect()
 }

@@ -53,11 +53,10 @@ pub(crate) async fn run(plugin: &Exec, destination: &Destination) -> Result<Cred
         .stderr(Stdio::inherit())
         .kill_on_drop(true)
         .spawn();
+    let hint = plugin.install_hint.split_whitespace().join(" ");
     let output = async { child?.wait_with_output().await }.await.map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound if plugin.install_hint.trim().is_empty() => failure(plugin, "is not installed"),
-        io::ErrorKind::NotFound => {
-            failure(plugin, "is not installed").with_fix(plugin.install_hint.split_whitespace().join(" "))
-        }
+        io::ErrorKind::NotFound if hint.is_empty() => failure(plugin, "is not installed"),
+        io::ErrorKind::NotFound => failure(plugin, "is not installed").with_fix(hint),
         _ => failure(plugin, &format!("cannot be run: {error}")),
     })?;
     if !output.status.success() {

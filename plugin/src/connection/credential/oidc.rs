@@ -34,9 +34,8 @@ pub(crate) async fn id_token(provider: &AuthProvider, destination: &Destination)
     kubectl_run.map_err(|error| expired().with_fix(format!("put it on the PATH ({error})")))?;
     let saved = Kubeconfig::read(file)?;
     let refreshed = saved.user(user).and_then(|user| unexpired(user.auth_provider.as_ref()?));
-    refreshed.unwrap_or_else(|| {
-        Err(expired().with_fix(Fix::quoting("", hint::Command::kubectl(["version"]), " gives the reason")))
-    })
+    let fix = Fix::quoting("", hint::Command::kubectl(["version"]), " gives the reason");
+    refreshed.unwrap_or_else(|| Err(expired().with_fix(fix)))
 }
 
 fn unexpired(provider: &AuthProvider) -> Option<Result<Credential>> {
