@@ -1,14 +1,12 @@
 //! Failures that users of Cluster API reported.
 
-use kcp_shared::{
-    cluster_api, coredns,
-    plan::{Plan, Status},
-    rollout::codes,
-};
+use kcp_shared::{cluster_api, coredns, plan::{Plan, Status}, rollout::codes};
 use kcp_tests::cluster_api::{Site, usual_config};
 use serde_json::{Value, json};
 
 use crate::{Question, all, expect, fates, first, merge, topology::with_topology};
+
+
 
 fn tagged(tag: impl Into<Value>) -> Value {
     json!({"clusterConfiguration": {"dns": {"imageTag": tag.into()}}})
