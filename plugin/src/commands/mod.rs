@@ -60,13 +60,9 @@ enum Command {
 }
 
 fn version() -> String {
-    format!(
-        "{}\nKnows up to CoreDNS {}, Cluster API v{} and Kubernetes {}",
-        env!("CARGO_PKG_VERSION"),
-        Knowledge::builtin().newest(),
-        Upstream::ClusterApi.newest(),
-        Upstream::Kubernetes.newest()
-    )
+    let (own, coredns) = (env!("CARGO_PKG_VERSION"), Knowledge::builtin().newest());
+    let (capi, kubernetes) = (Upstream::ClusterApi.newest(), Upstream::Kubernetes.newest());
+    format!("{own}\nKnows up to CoreDNS {coredns}, Cluster API v{capi} and Kubernetes {kubernetes}")
 }
 
 /// With examples that call this program by the name under which it was installed.
@@ -117,9 +113,8 @@ pub(crate) fn parse() -> Cli {
 
 /// A KCP's name, also as `kubectl get -o name` prints it.
 fn control_plane_name(text: &str) -> Result<String, &'static str> {
-    let is_kcp = |kind: &str| {
-        ["kcp", "kubeadmcontrolplane", "kubeadmcontrolplanes"].contains(&kind.split('.').next().unwrap_or(kind))
-    };
+    const KINDS: [&str; 3] = ["kcp", "kubeadmcontrolplane", "kubeadmcontrolplanes"];
+    let is_kcp = |kind: &str| KINDS.contains(&kind.split('.').next().unwrap_or(kind));
     match text.split_once('/') {
         None if !text.is_empty() => Ok(text.to_owned()),
         Some((kind, name)) if is_kcp(&kind.to_lowercase()) => control_plane_name(name),

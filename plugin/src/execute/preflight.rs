@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
-use futures::{StreamExt, stream};
 use http::Method;
 use kcp_shared::{
     kubernetes::{ApiServer, Kind, ObjectRef, ServerError},
@@ -11,7 +10,7 @@ use kcp_shared::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Clusters, Fault, image_check, lease, retrying, write};
+use super::{Clusters, Fault, image_check, lease, mode::Mode, retrying, write};
 use crate::{
     arguments::{ApplyArgs, DryRun},
     cluster::{ApiError, Call, Cluster},
@@ -91,8 +90,7 @@ fn permissions_of(step: &Step, resource: &str) -> Vec<Permission> {
         Action::Wait { .. } => &["get"],
     };
     let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
-    let whole = verbs.iter().map(|verb| Permission::to(verb, resource, &step.object));
-    whole.map(|permission| Permission { resource: permission.resource + &part, ..permission }).collect()
+    verbs.iter().map(|verb| Permission::to(verb, &format!("{resource}{part}"), &step.object)).collect()
 }
 
 async fn missing_permissions(
@@ -106,11 +104,10 @@ async fn missing_permissions(
     if everything.is_granted(cluster, deadline).await? {
         return Ok(Vec::new());
     }
-    let checks = needed.iter().map(|permission| async move {
+    let checks = needed.iter().map(async |permission| {
         Ok((!permission.is_granted(cluster, deadline).await?).then(|| format!("{permission}, on {}", cluster.name())))
     });
-    let answers: Vec<Result<_, ApiError>> = stream::iter(checks).buffered(CONCURRENT_CHECKS).collect().await;
-    answers.into_iter().filter_map(Result::transpose).collect()
+    side_by_side(CONCURRENT_CHECKS, checks).await.into_iter().filter_map(Result::transpose).collect()
 }
 
 /// Returns the steps that the server admitted in a dry run.
@@ -121,28 +118,27 @@ pub(crate) async fn check(
     deadline: Instant,
 ) -> Result<Vec<StepId>, Fault> {
     let mut needed: HashMap<&str, (&Cluster, BTreeSet<Permission>)> = HashMap::new();
-    let recovery = plan.steps.iter().flat_map(|step| &step.on_failure).filter(|_| !arguments.no_rollback);
-    let undoing =
-        plan.outages.iter().flat_map(|outage| &outage.steps).filter_map(|id| match &plan.steps[id.index()].undo {
-            Undo::By(undo) if !arguments.no_rollback => Some(&**undo),
-            _ => None,
-        });
-    let mut of_steps = Vec::new();
+    let recovery = plan.steps.iter().flat_map(|step| &step.on_failure);
+    let of_outages = plan.outages.iter().flat_map(|outage| &outage.steps);
+    let undoing = of_outages.filter_map(|id| match &plan.steps[id.index()].undo {
+        Undo::By(undo) => Some(&**undo),
+        _ => None,
+    });
+    let going_back = if arguments.no_rollback { Vec::new() } else { recovery.chain(undoing).collect() };
+    let mut need = |cluster, permissions: Vec<Permission>| {
+        needed.entry(Cluster::name(cluster)).or_insert((cluster, BTreeSet::new())).1.extend(permissions);
+    };
     let mut resources = HashMap::new();
-    for step in plan.steps.iter().chain(recovery).chain(undoing) {
+    for step in plan.steps.iter().chain(going_back) {
         let (cluster, kind) = (clusters.of(step), &step.object.kind);
         let resource = match resources.entry((&step.cluster, kind)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(resource_of(kind, plan, cluster, deadline).await?),
         };
-        of_steps.push((cluster, permissions_of(step, resource)));
+        need(cluster, permissions_of(step, resource));
     }
-    let of_leases = clusters
-        .to_lock()
-        .into_iter()
-        .map(|cluster| (cluster, lease::VERBS.map(|verb| Permission::to(verb, "leases", &lease::reference())).into()));
-    for (cluster, permissions) in of_steps.into_iter().chain(of_leases) {
-        needed.entry(cluster.name()).or_insert((cluster, BTreeSet::new())).1.extend(permissions);
+    for cluster in clusters.to_lock() {
+        need(cluster, lease::VERBS.map(|verb| Permission::to(verb, "leases", &lease::reference())).into());
     }
     let mut missing = Vec::new();
     for (cluster, permissions) in needed.into_values() {
@@ -177,7 +173,7 @@ pub(crate) async fn try_writes<'a>(
 ) -> Result<Vec<StepId>, Fault> {
     let writes = steps.filter(|(_, step)| !step.is_wait() && step.action != Action::RewriteAll);
     let trials = writes.map(|(id, step)| async move {
-        let outcome = write::write(clusters.of(step), step, write::Mode::DryRun, deadline).await;
+        let outcome = write::write(clusters.of(step), step, Mode::DryRun, deadline).await;
         outcome.map(|_| id).map_err(|fault| in_dry_run(id, step, fault))
     });
     side_by_side(CONCURRENT_CHECKS, trials).await.into_iter().collect()

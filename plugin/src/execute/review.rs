@@ -27,9 +27,8 @@ pub(crate) fn confirm(plan: &Plan, progress: &Progress) -> Result<bool> {
     }
     terminal::to_stderr(&format!("\nApply this plan to {}? [y/N] ", style::plain(&plan.cluster)));
     let mut answer = String::new();
-    std::io::stdin()
-        .read_line(&mut answer)
-        .map_err(|error| Failure::new(format!("cannot read the answer: {error}")))?;
+    let read = std::io::stdin().read_line(&mut answer);
+    read.map_err(|error| Failure::new(format!("cannot read the answer: {error}")))?;
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
@@ -97,9 +96,7 @@ impl SavedPlan {
         } else {
             format!("{now}: the object or the change is not the same")
         };
-        Some(Fault::new(format!(
-            "today's plan differs from {file} at step {}; pass the same flags, or save and review it again\n{detail}",
-            index + 1
-        )))
+        let advice = "pass the same flags, or save and review it again";
+        Some(Fault::new(format!("today's plan differs from {file} at step {}; {advice}\n{detail}", index + 1)))
     }
 }

@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
+use itertools::Itertools;
 use json_patch::{PatchOperation, TestOperation};
 use kcp_shared::{
     kubernetes::{ApiServer, ConditionalPatch, FIELD_MANAGER, Kind, ObjectRef, Selection, ServerError, items},
@@ -10,33 +11,14 @@ use kcp_shared::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Fault, apply::Apply, retrying};
+use super::{Fault, apply::Apply, mode::Mode, retrying};
 use crate::{
-    cluster::{ApiError, Call, Cluster, Reply},
+    cluster::{ApiError, Call, Cluster, JSON_PATCH, MERGE_PATCH, Reply},
     invocation,
 };
 
 const CONCURRENT_REWRITES: usize = 8;
 const DISCOVERY_LAG: std::time::Duration = std::time::Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
-    DryRun,
-    Real,
-}
-
-impl Mode {
-    /// Adds what every write of ours has.
-    pub(crate) fn mark(self, call: Call) -> Call {
-        let call = call.with_query("fieldManager", FIELD_MANAGER);
-        if self == Self::DryRun { call.with_query("dryRun", "All") } else { call }
-    }
-
-    /// The same for a step's last call. Only a wait for a rollout looks at what was stored.
-    pub(crate) fn finish(self, call: Call, object: &ObjectRef) -> Call {
-        self.mark(if object.kind == Kind::DEPLOYMENT { call } else { call.for_metadata() })
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Written {
@@ -53,15 +35,11 @@ async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) ->
         }
         Action::Patch(patch) => {
             // The API server takes a test for null as a test for absence.
-            let absent = patch
-                .absent
-                .iter()
-                .map(|path| PatchOperation::Test(TestOperation { path: path.clone(), value: Value::Null }));
-            let operations: Vec<_> = absent.chain(patch.patch.iter().cloned()).collect();
+            let is_absent = |path| PatchOperation::Test(TestOperation { path, value: Value::Null });
+            let tests = patch.absent.iter().cloned().map(is_absent);
+            let operations: Vec<_> = tests.chain(patch.patch.iter().cloned()).collect();
             let part = step.subresource.map(|part| format!("/{part}")).unwrap_or_default();
-            Call::new(Method::PATCH, cluster.path(object).await? + &part)
-                .of_type("application/json-patch+json")
-                .with_json(&operations)
+            Call::patch(cluster.path(object).await? + &part, JSON_PATCH, &operations)
         }
         Action::Apply { manifest, uid, takes_over } => {
             return Apply { cluster, object, manifest, uid: uid.as_deref(), takes_over, mode }.send().await;
@@ -74,9 +52,7 @@ async fn send(cluster: &Cluster, object: &ObjectRef, step: &Step, mode: Mode) ->
             return cluster.send(&Call::new(Method::DELETE, cluster.path(object).await?).with_json(&options)).await;
         }
         // A patch that changes nothing still stores the object anew if its stored version is old.
-        Action::RewriteAll | Action::Wait { .. } => Call::new(Method::PATCH, cluster.path(object).await?)
-            .of_type("application/merge-patch+json")
-            .with_json(&json!({})),
+        Action::RewriteAll | Action::Wait { .. } => Call::patch(cluster.path(object).await?, MERGE_PATCH, &json!({})),
     };
     cluster.send(&mode.finish(call, object)).await
 }
@@ -88,15 +64,12 @@ pub(crate) async fn attempt(
     step: &Step,
     mode: Mode,
 ) -> Result<Written, ApiError> {
-    let action = &step.action;
+    let may_be_gone = matches!(step.action, Action::Delete { .. } | Action::RewriteAll);
+    let may_exist = step.trial == Trial::DespiteItsName && mode == Mode::DryRun;
     let mut outcome = match send(cluster, object, step, mode).await {
         Ok(reply) => Ok(Written { object: reply.json()?, warnings: reply.warnings }),
-        Err(error) if error.status() == Some(404) && matches!(action, Action::Delete { .. } | Action::RewriteAll) => {
-            Ok(Written::default())
-        }
-        Err(error) if error.status() == Some(409) && step.trial == Trial::DespiteItsName && mode == Mode::DryRun => {
-            Ok(Written::default())
-        }
+        Err(error) if error.status() == Some(404) && may_be_gone => Ok(Written::default()),
+        Err(error) if error.status() == Some(409) && may_exist => Ok(Written::default()),
         // The server gave up after losing several races with a controller's status updates.
         Err(ApiError::Refused { status: 409, message, .. }) if message.contains("the object has been modified") => {
             Err(ApiError::Unanswered(message))
@@ -145,8 +118,7 @@ pub(crate) async fn write(cluster: &Cluster, step: &Step, mode: Mode, deadline: 
             let run = invocation::current();
             let flags = if step.cluster.is_some() { &[run.workload_cluster()] } else { &run.connection[..] };
             if !fault.details.is_empty() && !flags.is_empty() {
-                let flags = Vec::from_iter(flags.iter().map(ToString::to_string)).join(" ");
-                fault.details.push(format!("give {flags} to any command above"));
+                fault.details.push(format!("give {} to any command above", flags.iter().join(" ")));
             }
             fault
         }
@@ -176,19 +148,14 @@ fn explain(step: &Step, live: Value) -> Option<Result<Written, Fault>> {
     if is_done {
         return Some(Ok(Written { object: live, warnings: Vec::new() }));
     }
-    let mut fault = Fault::overruled(format!(
-        "someone else changed {} after it was read, and their change was left as it is",
-        step.object
-    ));
+    let mut fault = Fault::overruled(&format!("someone else changed {} after it was read", step.object));
     if let Action::Patch(patch) = &step.action {
+        let is_public = step.disclosure == Disclosure::Public;
+        let is_quotable = |text: &str| is_public && !text.contains('\n') && text.len() < 200;
         let shown = kcp_shared::secrets::masked(&live);
         fault.details.extend(patch.unmet_conditions(&live).iter().map(|path| match shown.pointer(path.as_str()) {
             None => format!("{path} is gone"),
-            Some(Value::String(now))
-                if step.disclosure == Disclosure::Public && !now.contains('\n') && now.len() < 200 =>
-            {
-                format!("{path} is now {now}")
-            }
+            Some(Value::String(now)) if is_quotable(now) => format!("{path} is now {now}"),
             Some(_) => format!("{path} changed"),
         }));
     }

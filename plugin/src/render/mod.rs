@@ -6,6 +6,7 @@ mod manifests;
 pub(crate) mod report;
 pub(crate) mod text;
 
+use itertools::Itertools;
 use kcp_shared::{
     kubernetes::ObjectRef,
     plan::{Plan, Status},
@@ -21,14 +22,13 @@ use crate::{
 };
 
 pub(crate) fn print_envelope(envelope: &Value, format: Format) -> Result<()> {
-    data_to_stdout(
-        if format == Format::Yaml { yaml::to_string(envelope) } else { format!("{envelope:#}\n") }.as_bytes(),
-    )
+    let text = if format == Format::Yaml { yaml::to_string(envelope) } else { format!("{envelope:#}\n") };
+    data_to_stdout(text.as_bytes())
 }
 
 pub(crate) fn print_plans(plans: &[Plan], output: OutputArgs) -> Result<()> {
     match output.output {
-        Format::Text => to_stdout(&plans.iter().map(text::plan).collect::<Vec<_>>().join("\n")),
+        Format::Text => to_stdout(&plans.iter().map(text::plan).join("\n")),
         Format::Json | Format::Yaml => print_envelope(&envelope::to_save(plans, output.show_secrets), output.output)?,
         Format::Manifests => {
             to_stderr(&plans.iter().map(text::verdict_and_findings).collect::<String>());
@@ -48,10 +48,8 @@ pub(crate) fn finish_plan_command(plan: Plan, arguments: &PlanArgs, kcp: Option<
         let (lead, namespace) = if arguments.files.is_empty() {
             ("To apply it:", None)
         } else {
-            (
-                "Add -o manifests for the changed objects. To apply it to a cluster:",
-                kcp.and_then(|kcp| kcp.namespace.as_deref()),
-            )
+            let namespace = kcp.and_then(|kcp| kcp.namespace.as_deref());
+            ("Add -o manifests for the changed objects. To apply it to a cluster:", namespace)
         };
         let command =
             invocation::again_as(&format!("{}-plan", plan.subject), &format!("{}-apply", plan.subject), namespace);

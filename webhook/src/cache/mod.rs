@@ -194,15 +194,14 @@ impl Cache {
 
     /// Lists again after every failure, since a resumed watch gives no sign of having caught up.
     async fn follow(&self, source: &Source) {
+        use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
         let mut retry = FIRST_RETRY;
         loop {
             let began = Instant::now();
             let cause = match self.watch(source).await {
-                Err(
-                    watcher::Error::InitialListFailed(cause)
-                    | watcher::Error::WatchStartFailed(cause)
-                    | watcher::Error::WatchFailed(cause),
-                ) => api_server::failure(&cause),
+                Err(InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause)) => {
+                    api_server::failure(&cause)
+                }
                 _ => "the watch expired".to_owned(),
             };
             self.watched().interrupted.insert(source.subject.clone());
@@ -235,8 +234,8 @@ impl Cache {
                 }
             }
             if is_news && !is_listing {
-                let (mut watched, parts) =
-                    (self.watched(), Vec::from_iter(objects.values().map(|kept| kept.part.clone())));
+                let parts = Vec::from_iter(objects.values().map(|kept| kept.part.clone()));
+                let mut watched = self.watched();
                 store(Arc::make_mut(&mut watched.state), &source.subject, &parts);
                 watched.objects.insert(source.subject.clone(), objects.clone());
                 watched.interrupted.remove(&source.subject);
@@ -252,9 +251,8 @@ async fn insisting<F: Future>(deadline: Instant, ask: impl Fn() -> F) -> Option<
         sleep(deadline.saturating_duration_since(Instant::now()) / 3).await;
         ask().await
     };
-    timeout_at(deadline, async {
+    let first = async {
         tokio::select! { answer = ask() => answer, answer = again => answer }
-    })
-    .await
-    .ok()
+    };
+    timeout_at(deadline, first).await.ok()
 }
