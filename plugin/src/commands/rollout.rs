@@ -103,7 +103,7 @@ impl PlanCommand {
             && let Some(manifests) = &manifests
         {
             let is_live = management.source.cluster.is_some();
-            plans.extend(proposal::not_found(manifests, &control_planes, &management.scope, is_live));
+            plans.extend(rollout::not_found(manifests, &control_planes, &management.scope, is_live));
         }
 
         let exit = Exit::of(&plans, self.plan.exit_code);

@@ -83,11 +83,12 @@ impl SavedPlan {
         let (old, new) = (&saved[index], &today[index]);
         let withholds_alike = then == now && !old["withheld"].is_null() && old["withheld"] == new["withheld"];
         if withholds_alike && plan_key::id_in(old) != plan_key::id_in(new) {
-            return Some(Fault::new(format!(
-                "{file} was not saved with this key, so the values that it withholds cannot be compared\n\
-                 give {} the same value when you save a plan and when you apply it",
-                plan_key::VARIABLE
-            )));
+            let fault = Fault::new(format!(
+                "{file} was not saved with this key, so the values that it withholds cannot be compared"
+            ));
+            let advice =
+                format!("give {} the same value when you save a plan and when you apply it", plan_key::VARIABLE);
+            return Some(Fault { details: vec![advice], ..fault });
         }
         let detail = if then != now {
             format!("saved: {then}\ntoday: {now}")
@@ -97,6 +98,7 @@ impl SavedPlan {
             format!("{now}: the object or the change is not the same")
         };
         let advice = "pass the same flags, or save and review it again";
-        Some(Fault::new(format!("today's plan differs from {file} at step {}; {advice}\n{detail}", index + 1)))
+        let fault = Fault::new(format!("today's plan differs from {file} at step {}; {advice}", index + 1));
+        Some(Fault { details: detail.lines().map(str::to_owned).collect(), ..fault })
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     kubernetes::{
         Kind, ObjectRef,
         metadata::{annotation, label, managers},
-        null_as_default, view_of,
+        null_as_default, view_of_field,
     },
     version::{Version, VersionError},
 };
@@ -56,13 +56,7 @@ pub fn with_prefix(version: &str) -> String {
 fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, pointer: &str) -> Result<T, String> {
     match object.pointer(pointer) {
         None | Some(Value::Null) => Ok(T::default()),
-        Some(value) => view_of(value).map_err(|reason| {
-            let path = pointer[1..].replace('/', ".");
-            match reason.strip_prefix("`.`") {
-                Some(rest) => format!("`{path}`{rest}"),
-                None => format!("in `{path}`, {reason}"),
-            }
-        }),
+        Some(value) => view_of_field(value, &pointer[1..].replace('/', ".")),
     }
 }
 

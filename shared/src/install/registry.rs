@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::codes;
 use crate::{
     clusterctl::{Component, Components, Halt, Package, images, placeholders},
-    kubernetes::{Image, metadata, workload},
+    kubernetes::{Image, ObjectRef, workload},
     plan::Finding,
 };
 
@@ -19,7 +19,7 @@ pub(crate) fn check<'a>(
     previous: impl Fn() -> Result<Option<&'a Components>, Halt>,
 ) -> Result<Vec<Finding>, Halt> {
     let reference = &component.reference;
-    let own = workloads.iter().find(|live| metadata::title(live) == reference.to_string());
+    let own = workloads.iter().find(|live| ObjectRef::of(live).as_ref() == Some(reference));
     let parse = |image: &str| image.parse::<Image>().ok();
     let mut findings = Vec::new();
     for container in workload::containers(&component.object) {

@@ -14,9 +14,29 @@ use crate::{
     plan::Finding,
 };
 
+/// Where a scalar stands in an object.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{}{part}", path.trim_start_matches('.'))]
+pub(super) struct Setting {
+    path: String,
+    pub part: Part,
+    pub field: String,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+pub(super) enum Part {
+    #[display("")]
+    Whole,
+    #[display(" gate {_0}")]
+    Gate(String),
+    #[display("[{_0}]")]
+    Flag(String),
+}
+
 /// Every scalar of an object by a path that survives reordering, down to each flag and feature gate.
-pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
-    fn visit(path: String, field: &str, value: &Value, all: &mut BTreeMap<String, String>) {
+pub(super) fn settings(object: &Value) -> BTreeMap<Setting, String> {
+    fn visit(path: String, field: &str, value: &Value, all: &mut BTreeMap<Setting, String>) {
+        let setting = |part| Setting { path: path.clone(), part, field: field.to_owned() };
         match value {
             Value::Null => {}
             Value::Object(map) => {
@@ -25,8 +45,8 @@ pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
             }
             Value::Array(_) if flags::is_list(field) => {
                 for flag in flags::parse(value) {
-                    let gates = flag.gates().map(|(gate, value)| (format!("{path}{GATE}{gate}"), value.to_owned()));
-                    all.extend(gates.chain([(format!("{path}[{}]", flag.name), flag.value.to_owned())]));
+                    let gates = flag.gates().map(|(gate, value)| (setting(Part::Gate(gate.into())), value.into()));
+                    all.extend(gates.chain([(setting(Part::Flag(flag.name.into())), flag.value.into())]));
                 }
             }
             Value::Array(items) => {
@@ -35,8 +55,8 @@ pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
                     visit(format!("{path}[{}]", key.unwrap_or(index.to_string())), "", item, all);
                 }
             }
-            Value::String(text) => drop(all.insert(path, text.clone())),
-            scalar => drop(all.insert(path, scalar.to_string())),
+            Value::String(text) => drop(all.insert(setting(Part::Whole), text.clone())),
+            scalar => drop(all.insert(setting(Part::Whole), scalar.to_string())),
         }
     }
     let mut all = BTreeMap::new();
@@ -44,12 +64,15 @@ pub(super) fn settings(object: &Value) -> BTreeMap<String, String> {
     all
 }
 
-pub(super) const GATE: &str = " gate ";
+impl Setting {
+    /// Whether it has a value, and `new` is another one.
+    pub(super) fn is_overwritten(&self, live: &str, new: &str) -> bool {
+        !live.is_empty() && compare::whole(&self.field, &new.into(), &live.into()) != compare::Verdict::Same
+    }
 
-/// Whether the setting at `path` has a value, and `new` is another one.
-pub(super) fn is_overwritten(path: &str, live: &str, new: &str) -> bool {
-    let field = path.rsplit('.').next().unwrap_or_default();
-    !live.is_empty() && compare::whole(field, &new.into(), &live.into()) != compare::Verdict::Same
+    pub(super) fn is_list_of_gates(&self) -> bool {
+        matches!(&self.part, Part::Flag(name) if name == flags::GATES)
+    }
 }
 
 /// A live setting that would change only because its variables are not set.
@@ -57,7 +80,7 @@ pub(crate) struct Reset<'a> {
     /// The live object that has the setting.
     pub holder: &'a Value,
     pub variables: BTreeSet<String>,
-    path: String,
+    setting: Setting,
     live: String,
     new: String,
     /// The setting differs only where its variables are, and not in the release's own text too.
@@ -70,31 +93,29 @@ pub(crate) fn find<'a>(component: &Component, live: Option<&'a Value>, deploymen
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let (wanted, own) = (settings(&component.object), live.map(settings).unwrap_or_default());
     let mut resets = Vec::new();
-    for (path, text) in &marked {
+    for (setting, text) in &marked {
         let variables = placeholders::unset(text);
-        let is_judged_by_gate =
-            path.ends_with(&format!("[{}]", flags::GATES)) && text.split(',').all(|gate| gate.contains('='));
+        let is_judged_by_gate = setting.is_list_of_gates() && text.split(',').all(|gate| gate.contains('='));
         if variables.is_empty() || is_judged_by_gate {
             continue;
         }
-        let new = wanted.get(path).map_or("", String::as_str);
+        let new = wanted.get(setting).map_or("", String::as_str);
         // An empty default is found in any text.
         let has_empty_default = placeholders::all(text).iter().any(|it| it.default.as_deref() == Some(""));
-        let mut consider = |holder: &'a Value, path: &str, live: &str| {
+        let mut consider = |holder: &'a Value, setting: &Setting, live: &str| {
             // Where the live value has the defaults too, only variables that are set change it.
             let has_defaults = || !has_empty_default && fits(text, live, holder, |_| false);
-            if is_overwritten(path, live, new) && !has_defaults() {
+            if setting.is_overwritten(live, new) && !has_defaults() {
                 let is_certain = fits(text, live, holder, |_| true);
-                let [path, live, new] = [path, live, new].map(str::to_owned);
-                resets.push(Reset { holder, variables: variables.clone(), path, live, new, is_certain });
+                let (setting, live, new) = (setting.clone(), live.to_owned(), new.to_owned());
+                resets.push(Reset { holder, variables: variables.clone(), setting, live, new, is_certain });
             }
         };
-        if let Some((holder, value)) = live.zip(own.get(path)) {
-            consider(holder, path, value);
-        } else if let Some((_, gate)) = path.split_once(GATE) {
-            let ending = format!("{GATE}{gate}");
+        if let Some((holder, value)) = live.zip(own.get(setting)) {
+            consider(holder, setting, value);
+        } else if let Part::Gate(_) = setting.part {
             for &holder in deployments {
-                for (place, value) in settings(holder).iter().filter(|(place, _)| place.ends_with(&ending)) {
+                for (place, value) in settings(holder).iter().filter(|(place, _)| place.part == setting.part) {
                     consider(holder, place, value);
                 }
             }
@@ -117,14 +138,14 @@ impl Reset<'_> {
         let Self { live, new, .. } = self;
         let (title, variable) = (metadata::title(self.holder), listed(&self.variables));
         let is_switch = [live, new].iter().all(|value| value.parse::<bool>().is_ok());
-        let change = match self.path.split_once(GATE) {
-            Some((_, gate)) if is_switch => ValueChange {
+        let change = match &self.setting.part {
+            Part::Gate(gate) if is_switch => ValueChange {
                 what: format!("feature gate {gate} of {title} would go from {live} to {new}"),
                 fix: format!("set {variable}={live} to keep it, or {variable}={new} to change it"),
             },
-            _ => ValueChange::of_field(self.path.trim_start_matches('.'), &title, &self.variables),
+            _ => ValueChange::of_field(&self.setting.to_string(), &title, &self.variables),
         };
-        match previous.and_then(|previous| settings(previous).remove(&self.path)) {
+        match previous.and_then(|previous| settings(previous).remove(&self.setting)) {
             Some(default) if default == *live => self.is_certain.then(|| {
                 let message = format!("{}, as the release has a new default", change.what);
                 codes::DEFAULT_CHANGED.warning(message).with_fix(change.fix)

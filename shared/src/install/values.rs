@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     codes, flags,
-    resets::{GATE, is_overwritten, listed, settings},
+    resets::{Part, Setting, listed, settings},
 };
 use crate::{
     clusterctl::{Component, placeholders},
@@ -19,16 +19,15 @@ use crate::{
 pub(crate) fn invalid_switches(component: &Component, booleans: &BTreeSet<String>) -> Vec<Finding> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let wanted = settings(&component.object);
-    let findings = marked.iter().filter_map(|(path, text)| {
+    let findings = marked.iter().filter_map(|(setting, text)| {
         let variables = placeholders::set(text);
-        let switch = match (path.split_once(GATE), path.rsplit_once(".args[")) {
-            (Some((_, gate)), _) => format!("feature gate {}", placeholders::shown(gate)),
-            (_, Some((_, flag))) if placeholders::is_mark(text) && variables.is_subset(booleans) => {
-                format!("the flag {}", flag.trim_end_matches(']'))
-            }
+        let is_boolean = setting.field == "args" && placeholders::is_mark(text) && variables.is_subset(booleans);
+        let switch = match &setting.part {
+            Part::Gate(gate) => format!("feature gate {}", placeholders::shown(gate)),
+            Part::Flag(flag) if is_boolean => format!("the flag {flag}"),
             _ => return None,
         };
-        if variables.is_empty() || is_switch(wanted.get(path)?.trim()) {
+        if variables.is_empty() || is_switch(wanted.get(setting)?.trim()) {
             return None;
         }
         let (object, variables) = (&component.reference, listed(&variables));
@@ -41,7 +40,7 @@ pub(crate) fn invalid_switches(component: &Component, booleans: &BTreeSet<String
 
 /// A live setting that gets another value from a variable.
 pub(crate) struct Replacement {
-    path: String,
+    setting: Setting,
     live: String,
     variables: BTreeSet<String>,
 }
@@ -50,12 +49,12 @@ pub(crate) struct Replacement {
 pub(crate) fn replacements(component: &Component, live: &Value) -> Vec<Replacement> {
     let Some(marked) = component.marked.as_ref().map(settings) else { return Vec::new() };
     let (wanted, mut own) = (settings(&component.object), settings(live));
-    let found = marked.into_iter().filter_map(|(path, text)| {
-        let (variables, new, live) = (placeholders::set(&text), wanted.get(&path)?, own.remove(&path)?);
-        let is_gate = path.contains(flags::GATES) || path.contains(GATE);
-        let is_shown = path.ends_with(".image") || is_gate || is_switch(new) && is_switch(&live);
-        let is_replaced = !variables.is_empty() && !is_shown && is_overwritten(&path, &live, new);
-        is_replaced.then_some(Replacement { path, live, variables })
+    let found = marked.into_iter().filter_map(|(setting, text)| {
+        let (variables, new, live) = (placeholders::set(&text), wanted.get(&setting)?, own.remove(&setting)?);
+        let is_gate = setting.is_list_of_gates() || matches!(setting.part, Part::Gate(_));
+        let is_shown = setting.field == "image" || is_gate || is_switch(new) && is_switch(&live);
+        let is_replaced = !variables.is_empty() && !is_shown && setting.is_overwritten(&live, new);
+        is_replaced.then_some(Replacement { setting, live, variables })
     });
     found.collect()
 }
@@ -64,10 +63,10 @@ pub(crate) fn replacements(component: &Component, live: &Value) -> Vec<Replaceme
 /// live value, the new release only words it differently.
 pub(crate) fn warn_of(mut found: Vec<Replacement>, object: &ObjectRef, previous: Option<&Value>) -> Option<Finding> {
     let previous = previous.map(settings).unwrap_or_default();
-    found.retain(|it| previous.get(&it.path) != Some(&it.live));
+    found.retain(|it| previous.get(&it.setting) != Some(&it.live));
     let names = listed(&found.iter().flat_map(|it| it.variables.clone()).collect());
     let message = format!("{object} holds another value than that of {names}, which replaces it");
-    let fields = found.iter().map(|it| placeholders::shown(it.path.trim_start_matches('.')));
+    let fields = found.iter().map(|it| placeholders::shown(&it.setting.to_string()));
     let fix = format!("check that {names} is meant for this cluster");
     (!found.is_empty())
         .then(|| codes::VALUE_REPLACED.warning(message).with_details(fields).with_fix(fix).naming(object))

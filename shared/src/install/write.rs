@@ -243,7 +243,7 @@ impl<'c> Context<'_, 'c> {
         let reference = &component.reference;
         let names = || paths.iter().map(|path| self.name(path));
         let only_metadata = !paths.is_empty() && paths.iter().all(|path| path.starts_with(&["metadata"]));
-        let summary = summarize(names());
+        let summary = summarize(paths.iter().filter_map(|path| telling_part(path)).map(|path| self.name(&path)));
         let verb = if only_metadata && summary.is_empty() { "relabel" } else { "update" };
         let apply = Action::Apply { manifest: component.object.clone(), uid: metadata::uid(live), takes_over };
         let mut step = self.step(component, apply).phrased(verb, "", &summary);
@@ -367,11 +367,16 @@ fn immutable_change(manifest: &Value, live: &Value, changed: &[FieldPath]) -> Op
     fields.iter().copied().find(|field| changed.iter().any(|path| path.starts_with(&Vec::from_iter(field.split('.')))))
 }
 
-/// The first few fields that differ, but for the version marks that every upgrade changes.
-fn summarize(paths: impl Iterator<Item = String>) -> String {
+/// A field from its pod on, unless it is one of the marks that every upgrade changes.
+fn telling_part(path: &FieldPath) -> Option<FieldPath> {
+    let above_the_pod = if path.starts_with(&["spec", "template", "spec"]) && path.0.len() > 3 { 3 } else { 0 };
+    (!path.field().ends_with("/version") && path.field() != PAUSED).then(|| FieldPath(path.0[above_the_pod..].to_vec()))
+}
+
+/// The first few of the fields that differ.
+fn summarize(names: impl Iterator<Item = String>) -> String {
     const SHOWN: usize = 3;
-    let names = paths.map(|path| path.trim_start_matches("spec.template.spec.").to_owned());
-    let names = names.filter(|name| !name.ends_with("/version]") && !name.contains(PAUSED)).unique().collect_vec();
+    let names = names.unique().collect_vec();
     match names.len() {
         0 => String::new(),
         count if count <= SHOWN => format!(": {}", names.join(", ")),

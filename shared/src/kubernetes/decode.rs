@@ -12,11 +12,21 @@ use serde_json::{Error, Value};
 
 /// The error names the field, never its value, which may be a secret.
 pub fn view_of<'a, View: Deserialize<'a>>(raw: &'a Value) -> Result<View, String> {
+    view_of_field(raw, ".")
+}
+
+/// The same for one field of an object, which the error calls `name`.
+pub(crate) fn view_of_field<'a, View: Deserialize<'a>>(raw: &'a Value, name: &str) -> Result<View, String> {
     serde_path_to_error::deserialize(NullAsEmpty(raw)).map_err(|error| {
+        let place = match (name, error.path()) {
+            (_, path) if path.iter().len() == 0 => format!("`{name}`"),
+            (".", path) => format!("`{path}`"),
+            (_, path) => format!("in `{name}`, `{path}`"),
+        };
         let cause = error.inner().to_string();
         match cause.rsplit_once(", expected ") {
-            Some((_, expected)) => format!("`{}` should be {}", error.path(), in_yaml_terms(expected)),
-            None => format!("`{}`: {cause}", error.path()),
+            Some((_, expected)) => format!("{place} should be {}", in_yaml_terms(expected)),
+            None => format!("{place}: {cause}"),
         }
     })
 }

@@ -37,6 +37,7 @@ pub use self::{
 };
 pub(crate) use self::{
     decode::null_as_default,
+    decode::view_of_field,
     nodes::{every_node, kubelet_version},
     patch::path,
 };

@@ -11,13 +11,15 @@ pub struct Owner {
     pub source: String,
 }
 
+pub(crate) const ARGO_CD: &str = "Argo CD";
+
 /// A label or annotation, the value that it must have if any, its tool, and what its value names.
 const MARKERS: &[(&str, Option<&str>, &str, &str)] = &[
     // Flux and Argo CD come first, since what they render often carries Helm's label too.
     ("helm.toolkit.fluxcd.io/name", None, "Flux", "the HelmRelease"),
     ("kustomize.toolkit.fluxcd.io/name", None, "Flux", "the source of the Kustomization"),
-    ("argocd.argoproj.io/tracking-id", None, "Argo CD", "the source of the Application"),
-    ("argocd.argoproj.io/instance", None, "Argo CD", "the source of the Application"),
+    ("argocd.argoproj.io/tracking-id", None, ARGO_CD, "the source of the Application"),
+    ("argocd.argoproj.io/instance", None, ARGO_CD, "the source of the Application"),
     ("meta.helm.sh/release-name", None, "Helm", "the values of the release"),
     ("app.kubernetes.io/managed-by", Some("Helm"), "Helm", "the values of its chart"),
     (
@@ -31,8 +33,8 @@ const MARKERS: &[(&str, Option<&str>, &str, &str)] = &[
 
 /// A field manager and its tool, for those that may leave no marker.
 const MANAGERS: &[(&str, &str)] = &[
-    ("argocd-controller", "Argo CD"),
-    ("argocd-application-controller", "Argo CD"),
+    ("argocd-controller", ARGO_CD),
+    ("argocd-application-controller", ARGO_CD),
     ("talos", "Talos"),
     ("eks", "the EKS add-on manager"),
 ];

@@ -5,40 +5,13 @@ use itertools::Itertools;
 use super::{
     Faults, codes,
     inventory::{Entry, Inventory},
-    queue::{Item, Move, source},
+    queue::{Item, Move, core_contract, installed_contract, source},
 };
 use crate::{
     clusterctl::{self, Halt, Provider, Tag, Type, release},
-    install::{Inputs, live},
-    kubernetes::{Kind, definitions},
+    install::Inputs,
     plan::Finding,
 };
-
-/// The contract of the core provider that is installed. The cluster itself shows it, so a remote
-/// repository is the last resort.
-fn installed_contract<'a>(inputs: Inputs<'a>, core: &Entry) -> Result<&'a str, Halt> {
-    let source = source(inputs, &core.provider);
-    let published = || inputs.catalog.contract(source.as_ref().map_err(Halt::clone)?, &core.version);
-    if source.as_ref().is_ok_and(|source| source.repository.is_local())
-        && let known @ (Ok(_) | Err(Halt::Pending)) = published()
-    {
-        return known;
-    }
-    let clusters = live::get(inputs.snapshot, &Kind::CRD.named("clusters.cluster.x-k8s.io"))?;
-    clusters.and_then(definitions::storage_version).map_or_else(published, Ok)
-}
-
-/// The contract that the cluster's core provider will implement, if it has one.
-pub(crate) fn core_contract<'a>(
-    inputs: Inputs<'a>,
-    inventory: &Inventory,
-    items: &[Item],
-) -> Result<Option<&'a str>, Halt> {
-    match items.iter().find(|item| item.provider.kind == Type::Core && item.action() != Move::Keep) {
-        Some(core) => inputs.catalog.contract(&core.source, &core.tag).map(Some),
-        None => inventory.core().map(|core| installed_contract(inputs, core)).transpose(),
-    }
-}
 
 pub(crate) fn check_contracts(inputs: Inputs, inventory: &Inventory, items: &[Item], faults: &mut Faults) {
     let moving: Vec<_> = items.iter().filter(|item| item.action() != Move::Keep).collect();

@@ -78,7 +78,7 @@ pub(crate) fn step(deployment: &Value, old: &[&Value], hides: &[String]) -> Opti
     let images: Vec<_> = new.iter().map(|container| text(&container["image"]).to_owned()).collect();
     let verb = format!("check that {} can start, in", images.join(" and "));
     let manifest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
-    let until = Wait::Starts { images, manifest, controller: super::job::MANAGER };
+    let until = Wait::Starts { images, manifest, controller: MANAGER };
     Some(Step { hides: hides.to_vec(), ..Step::wait("", &pod, until, true).phrased(&verb, "", "") })
 }
 
@@ -93,3 +93,6 @@ pub(crate) fn needs(step: &Step) -> Vec<ObjectRef> {
     ];
     secrets.chain(others).collect()
 }
+
+/// By Cluster API's contract, the name of a controller's container.
+pub(crate) const MANAGER: &str = "manager";

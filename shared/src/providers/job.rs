@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::{
-    Faults, Options, codes, image_check,
+    Faults, Options, codes,
+    image_check::{self, MANAGER},
     inventory::Inventory,
     names, obstacles,
     queue::{Item, Move},
@@ -17,9 +18,6 @@ use crate::{
     plan::{Finding, IMAGE_CHECK_LABEL, Outage, Step, StepId, Undo, Wait},
     text::some_of,
 };
-
-/// By Cluster API's contract, the name of a controller's container.
-pub(crate) const MANAGER: &str = "manager";
 
 pub(crate) struct Job<'a> {
     pub item: &'a Item<'a>,

@@ -4,12 +4,12 @@ use serde::Serialize;
 
 use super::{
     Faults, Options, codes,
-    compatibility::core_contract,
     inventory::{Entry, Inventory},
 };
 use crate::{
     clusterctl::{Components, Halt, Named, Package, Provider, Source, Tag, Type, Wanted, release},
-    install::Inputs,
+    install::{Inputs, live},
+    kubernetes::{Kind, definitions},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -123,4 +123,30 @@ pub(crate) fn resolve<'a>(
         items.push(Item { provider: provider.clone(), source, tag, installed, namespace });
     }
     items
+}
+
+/// The contract of the core provider that is installed. The cluster itself shows it, so a remote
+/// repository is the last resort.
+pub(super) fn installed_contract<'a>(inputs: Inputs<'a>, core: &Entry) -> Result<&'a str, Halt> {
+    let source = source(inputs, &core.provider);
+    let published = || inputs.catalog.contract(source.as_ref().map_err(Halt::clone)?, &core.version);
+    if source.as_ref().is_ok_and(|source| source.repository.is_local())
+        && let known @ (Ok(_) | Err(Halt::Pending)) = published()
+    {
+        return known;
+    }
+    let clusters = live::get(inputs.snapshot, &Kind::CRD.named("clusters.cluster.x-k8s.io"))?;
+    clusters.and_then(definitions::storage_version).map_or_else(published, Ok)
+}
+
+/// The contract that the cluster's core provider will implement, if it has one.
+pub(crate) fn core_contract<'a>(
+    inputs: Inputs<'a>,
+    inventory: &Inventory,
+    items: &[Item],
+) -> Result<Option<&'a str>, Halt> {
+    match items.iter().find(|item| item.provider.kind == Type::Core && item.action() != Move::Keep) {
+        Some(core) => inputs.catalog.contract(&core.source, &core.tag).map(Some),
+        None => inventory.core().map(|core| installed_contract(inputs, core)).transpose(),
+    }
 }

@@ -15,5 +15,5 @@ pub use self::{
     facts::RolloutFacts,
     forecast::{Fate, Forecast, Outlook, Reason},
     proposal::{DryRun, Proposal},
-    report::{RolloutRequest, SUBJECT, plan},
+    report::{RolloutRequest, SUBJECT, not_found, plan},
 };

@@ -1,5 +1,7 @@
 //! Puts one KCP's forecast into a plan.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 
 use super::{
@@ -8,13 +10,14 @@ use super::{
     findings::{machine_findings, needless, release_finding, tally},
     forecast::{Fate, Forecast, unreadable},
     notes::{Notes, doubt_leftovers},
+    proposal::stated,
     target,
 };
 use crate::{
-    cluster_api::{ControlPlane, Controller, Evidence, Kcp, Member, Releases},
+    cluster_api::{ControlPlane, Controller, Evidence, KCP, Kcp, Member, Releases, Scope},
     coredns::kcp_tag,
     corefile::Knowledge,
-    kubernetes::{Gap, Input, metadata::is_deleting},
+    kubernetes::{Gap, Input, ObjectRef, Snapshot, metadata::is_deleting},
     plan::{Finding, Plan, Status},
 };
 
@@ -160,4 +163,23 @@ fn members_of<'a>(control_plane: &'a ControlPlane, kcp: &Kcp) -> Result<&'a [Mem
             Err(other.gap("the list of Machines").unwrap_or_else(|| unreadable("Machines", "they are not served")))
         }
     }
+}
+
+/// A plan for each KCP of the manifests that is not among those `found`.
+pub fn not_found(
+    manifests: &Snapshot,
+    found: &[ControlPlane],
+    scope: &Scope,
+    is_live: bool,
+) -> Vec<Plan<RolloutFacts>> {
+    let found = found.iter().map(|known| &known.reference);
+    let found: HashSet<_> = found.flat_map(|known| [(&known.namespace, &known.name), (&None, &known.name)]).collect();
+    let plan = |kcp: ObjectRef| match scope.namespace.as_ref().zip(kcp.namespace.as_ref()) {
+        Some((searched, stated)) if searched != stated => {
+            Plan::unknown(SUBJECT, format!("{kcp} was not planned: it is outside the namespace {searched}"), Vec::new())
+        }
+        _ if is_live => Plan::skipped(SUBJECT, format!("{kcp} does not exist yet, so it has no Machines"), Vec::new()),
+        _ => Plan::unknown(SUBJECT, format!("{kcp} was not planned: it is not among the files of -f"), Vec::new()),
+    };
+    stated(manifests, KCP).into_iter().filter(|kcp| !found.contains(&(&kcp.namespace, &kcp.name))).map(plan).collect()
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ARGUMENTS, disclosure, schema::has_field};
+use super::{ARGUMENTS, Place, disclosure, schema::has_field};
 use crate::kubernetes::items;
 
 /// Lists in which the order of differently named items changes nothing on a Machine.
@@ -100,14 +100,6 @@ pub(crate) fn differences(field: &str, old: &Value, new: &Value) -> Vec<Differen
     let mut found = Vec::new();
     walk(Place { field, name: field.rsplit('.').next().unwrap_or(field), within: "" }, old, new, &mut found);
     found
-}
-
-/// Where a value is: its whole path, its own name, and the name of the map or list that holds it.
-#[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
-    pub field: &'a str,
-    pub name: &'a str,
-    pub within: &'a str,
 }
 
 fn walk(place: Place, old: &Value, new: &Value, found: &mut Vec<Difference>) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ARGUMENTS, diff::Place, schema::has_field};
+use super::{ARGUMENTS, Place, schema::has_field};
 use crate::secrets::{has_secrets, is_secret_setting};
 
 /// Fields that hold whole files, or the value of an environment variable.

@@ -215,3 +215,11 @@ fn put(block: &mut Value, path: &[&str], value: Value) {
 fn is_blank(block: &Value) -> bool {
     block.as_object().is_none_or(Map::is_empty)
 }
+
+/// Where a value is: its whole path, its own name, and the name of the map or list that holds it.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub field: &'a str,
+    pub name: &'a str,
+    pub within: &'a str,
+}

@@ -142,7 +142,7 @@ fn deadlines(kcp: &Value, api: Api) -> Value {
 fn last_applied(kcp: &Value) -> Option<Value> {
     let is_superseded =
         managers(kcp).iter().any(|entry| entry["operation"] == "Apply" && entry["fieldsV1"]["f:spec"].is_object())
-            || owner::of(kcp).is_some_and(|owner| owner.tool != "Argo CD");
+            || owner::of(kcp).is_some_and(|owner| owner.tool != owner::ARGO_CD);
     if is_superseded { None } else { serde_json::from_str(annotation(kcp, LAST_APPLIED)?).ok() }
 }
 

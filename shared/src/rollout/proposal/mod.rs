@@ -12,11 +12,8 @@ use crate::{
     kubernetes::{Input, Kind, ObjectRef, Selection, Snapshot},
 };
 
-pub use self::{
-    apply::Edit,
-    dry_run::DryRun,
-    scope::{narrow, not_found},
-};
+pub(super) use self::scope::stated;
+pub use self::{apply::Edit, dry_run::DryRun, scope::narrow};
 
 /// What a ClusterClass computes a KCP from, beside the Cluster.
 const CLASS_KINDS: [Kind; 2] =
