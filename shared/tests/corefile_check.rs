@@ -1,7 +1,8 @@
 //! What the checker says, word for word, about each kind of fault.
 
 use kcp_shared::corefile::{
-    Build, Context, Environment, Imported, Knowledge, MAX_BYTES, Scope, check::check, codes, glob_matches, outline,
+    Build, Context, Duty, Environment, Imported, Knowledge, MAX_BYTES, Network, Scope, check::check, codes,
+    glob_matches, outline,
 };
 
 struct Pod(Vec<(&'static str, String)>);
@@ -55,7 +56,8 @@ fn said(corefile: &str, context: &Context) -> Vec<String> {
 #[test]
 fn each_case_gets_its_findings() {
     let expected = include_str!("corefile_check.txt");
-    let (pod, extra_plugins, cluster_dns) = (pod(), ["declared".to_owned()], ["10.96.0.10".parse().unwrap()]);
+    let (pod, extra_plugins) = (pod(), ["declared".to_owned()]);
+    let network = Network { addresses: vec![[10, 96, 0, 10].into()], ..Network::default() };
     let mut actual = String::new();
     for line in expected.lines().filter(|line| !line.starts_with(' ')) {
         actual.extend([line, "\n"]);
@@ -66,7 +68,9 @@ fn each_case_gets_its_findings() {
             build,
             environment: &pod,
             extra_plugins: &extra_plugins,
-            cluster_dns: &cluster_dns,
+            network: &network,
+            duty: Duty::Other,
+            is_air_gapped: false,
             ..on(version)
         };
         for finding in said(&corefile.trim().replace("; ", "\n"), &context) {

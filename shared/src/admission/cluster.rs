@@ -1,12 +1,13 @@
 //! What the webhook knows of the cluster when it judges a write.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
 use super::Guarded;
 use crate::{
     coredns::container,
+    corefile::Network,
     kubernetes::{ConfigMap, Deployment, Input, PodSpec, view_of},
     text::fingerprint,
     version::Version,
@@ -22,7 +23,7 @@ pub struct ClusterState {
     /// Whether a Node has the `master` taint, among those with the `control-plane` label and those
     /// with the `master` one.
     pub master_taint_in_use: [Option<bool>; 2],
-    pub cluster_dns: Vec<IpAddr>,
+    pub network: Network,
 }
 
 impl ClusterState {
@@ -35,7 +36,7 @@ impl ClusterState {
             config_maps: config_maps.collect(),
             revisions: Arc::default(),
             master_taint_in_use: [None; 2],
-            cluster_dns: Vec::new(),
+            network: Network::default(),
         }
     }
 

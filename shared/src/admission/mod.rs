@@ -21,7 +21,7 @@ pub use self::{
 use crate::{
     budget::Meter,
     coredns::{ConfigMaps, Pod, Release, container},
-    corefile::Knowledge,
+    corefile::{Duty, Knowledge},
     kubernetes::Deployment,
 };
 
@@ -65,7 +65,9 @@ impl Judge<'_> {
             config_maps,
             extra_plugins,
             kubernetes: self.cluster.kubernetes,
-            cluster_dns: &self.cluster.cluster_dns,
+            network: &self.cluster.network,
+            duty: Duty::ClusterDns,
+            is_air_gapped: false,
         }
     }
 

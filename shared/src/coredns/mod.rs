@@ -8,6 +8,7 @@ mod image_features;
 pub(crate) mod kcp_owner;
 pub(crate) mod kcp_tag;
 mod mounts;
+pub mod network;
 pub(crate) mod overrides;
 pub mod plan;
 pub(crate) mod pod;

@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use super::{Knowledge, knowledge::Behaviour};
-use crate::{budget::Meter, version::Version};
+use crate::{budget::Meter, kubernetes::Port, version::Version};
 
 /// Who built the binary, and so whether it may hold plugins that we do not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -77,6 +79,34 @@ impl Environment for WithImports<'_> {
     }
 }
 
+/// What is known of the cluster in which a Corefile runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Network {
+    /// Those of the DNS Service.
+    pub addresses: Vec<IpAddr>,
+    /// The Service's `targetPort` for port 53.
+    pub target_port: Option<Port>,
+    /// The cluster domain.
+    pub domain: Option<String>,
+    pub pod_subnets: Vec<IpNet>,
+}
+
+impl Network {
+    pub const UNKNOWN: &Self =
+        &Self { addresses: Vec::new(), target_port: None, domain: None, pod_subnets: Vec::new() };
+}
+
+/// What a CoreDNS is there for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// Pods ask it for every name.
+    ClusterDns,
+    /// Only the Corefile itself can tell.
+    Untold,
+    /// Such as a cache on each node, or a name server for the outside.
+    Other,
+}
+
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub knowledge: &'a Knowledge,
@@ -88,8 +118,10 @@ pub struct Context<'a> {
     /// Plugins that the build is declared to have beside the built-in ones.
     pub extra_plugins: &'a [String],
     pub environment: &'a dyn Environment,
-    /// The addresses of the cluster's DNS Service.
-    pub cluster_dns: &'a [IpAddr],
+    pub network: &'a Network,
+    pub duty: Duty,
+    /// Outside names are not meant to resolve.
+    pub is_air_gapped: bool,
 }
 
 impl<'a> Context<'a> {
@@ -102,7 +134,9 @@ impl<'a> Context<'a> {
             build: Build::Upstream,
             extra_plugins: &[],
             environment: &Unknown,
-            cluster_dns: &[],
+            network: Network::UNKNOWN,
+            duty: Duty::Untold,
+            is_air_gapped: false,
         }
     }
 

@@ -17,7 +17,7 @@ mod zones;
 
 use self::context::{Release, WithImports};
 pub use self::{
-    context::{Build, Context, Environment, Imported, Unknown},
+    context::{Build, Context, Duty, Environment, Imported, Network, Unknown},
     knowledge::Knowledge,
     model::{FileNames, Outline, glob_matches, outline},
     syntax::Document,

@@ -102,6 +102,12 @@ views! {
         cluster_ip: String,
         #[serde(rename = "clusterIPs")]
         cluster_ips: Vec<String>,
+        ports: Vec<ServicePort>,
+    }
+
+    struct ServicePort {
+        port: u16,
+        target_port: Option<Port>,
     }
     struct ClusterRole { metadata: Metadata, rules: Vec<PolicyRule>, aggregation_rule: Option<IgnoredAny>, }
     struct PolicyRule { api_groups: Vec<String>, resources: Vec<String>, verbs: Vec<String>, resource_names: Vec<String>, }

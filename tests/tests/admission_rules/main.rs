@@ -460,7 +460,7 @@ fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
     );
     let stock = PLAIN.replace("ready", "ready\n    loop\n    kubernetes cluster.local");
     let mut scene = Scene::new(&running, &stock);
-    scene.0.cluster_dns = vec![[10, 96, 0, 10].into()];
+    scene.0.network.addresses = vec![[10, 96, 0, 10].into()];
     let edit = |old: &str, new: &str| scene.edit(&stock, &stock.replace(old, new));
     assert_denied(edit("192.0.2.53", "127.0.0.1"), NOT_SERVING);
     assert_admitted(edit("192.0.2.53", "127.0.0.1:5353"), None);

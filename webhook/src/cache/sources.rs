@@ -1,10 +1,11 @@
 //! The objects that are read beside the one under review, and the little that is kept of each.
 
-use std::{borrow::Cow, net::IpAddr, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
 use kcp_shared::{
     admission::{ClusterState, Revision},
+    coredns::network,
     kubeadm::taints::{CONTROL_PLANE, MASTER, is_master_taint},
     kubernetes::{ConfigMap, Deployment, Input, Node, Service, view_of},
 };
@@ -142,7 +143,7 @@ pub(crate) enum Part {
     Node {
         has_master_taint: bool,
     },
-    Service(Vec<IpAddr>),
+    Service(Service),
     Unreadable(String),
 }
 
@@ -164,7 +165,7 @@ impl Part {
                 WatchedSet::Nodes(_) => Some(Self::Node {
                     has_master_taint: view_of::<Node>(&object)?.spec.taints.iter().any(is_master_taint),
                 }),
-                WatchedSet::Service(_) => Some(Self::Service(view_of::<Service>(&object)?.addresses())),
+                WatchedSet::Service(_) => Some(Self::Service(view_of(&object)?)),
             })
         };
         read().unwrap_or_else(|reason| Some(Self::Unreadable(reason)))
@@ -192,8 +193,8 @@ pub(crate) fn store(state: &mut ClusterState, subject: &WatchedSet, parts: &[Par
         (WatchedSet::ConfigMap(name), _) => {
             state.config_maps.insert(name.clone(), unreadable.map_or(Input::Absent, Input::Unreadable));
         }
-        (WatchedSet::Service(_), [Part::Service(addresses)]) => state.cluster_dns.clone_from(addresses),
-        (WatchedSet::Service(_), _) => state.cluster_dns.clear(),
+        (WatchedSet::Service(_), [Part::Service(service)]) => network::note_service(&mut state.network, service),
+        (WatchedSet::Service(_), _) => network::note_service(&mut state.network, &Service::default()),
         (WatchedSet::Nodes(label), _) => {
             let is_in_use = parts.iter().any(|part| matches!(part, Part::Node { has_master_taint: true }));
             state.master_taint_in_use[usize::from(*label == MASTER)] = unreadable.is_none().then_some(is_in_use);

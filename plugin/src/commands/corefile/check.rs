@@ -113,6 +113,7 @@ impl CheckCommand {
             from: request.version,
             kubernetes: request.kubernetes,
             extra_plugins: request.extra_plugins.to_vec(),
+            is_air_gapped: request.is_air_gapped,
             ..usual
         };
         let fix = "choose a cluster with --kubeconfig or --context, or name a file (- is standard input)";

@@ -36,6 +36,12 @@ struct ReaderArgs {
     /// The ConfigMap key that holds the Corefile [default: the mounted one, else Corefile]
     #[arg(long, value_name = "KEY")]
     key: Option<String>,
+    /// The domain of Services [default: the kubelet's or kubeadm's, else the Corefile's]
+    #[arg(long, value_name = "DOMAIN")]
+    cluster_domain: Option<String>,
+    /// Outside names are not meant to resolve
+    #[arg(long)]
+    air_gapped: bool,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -47,7 +53,14 @@ impl ReaderArgs {
         let knowledge = global.knowledge()?;
         let version = release.map(|release| version_named(knowledge, flag, release)).transpose()?;
         let kubernetes = global.kubernetes_version;
-        Ok(FileRequest { knowledge, version, kubernetes, extra_plugins: &self.extra_plugins })
+        Ok(FileRequest {
+            knowledge,
+            version,
+            kubernetes,
+            extra_plugins: &self.extra_plugins,
+            is_air_gapped: self.air_gapped,
+            cluster_domain: self.cluster_domain.as_deref(),
+        })
     }
 }
 

@@ -8,9 +8,9 @@ use super::{
     verdict::{self, FileFacts},
 };
 use crate::{
-    coredns::{COREFILE_KEY, NAME, Pod, Release, Resolution, codes as coredns_codes, pod},
+    coredns::{COREFILE_KEY, NAME, Pod, Release, Resolution, codes as coredns_codes, network, pod},
     corefile::{
-        Context, Environment,
+        Context, Duty, Environment, Network,
         file::{self, Migrated},
         fragment,
     },
@@ -53,15 +53,18 @@ impl ManifestCorefile<'_> {
     /// Looks at the workload's pod, were it of release `version`.
     pub(super) fn with_pod<T>(&self, version: Option<Version>, look: impl FnOnce(Pod) -> T) -> Option<T> {
         let ((workload, release), request) = (self.workload?, self.inventory.request);
+        let namespace = workload.reference.namespace.as_deref().unwrap_or(NAMESPACE);
         Some(look(Pod {
             knowledge: request.knowledge,
             spec: workload.view.pod(),
             release: &Release { version: version.or(request.version).or(release.version), ..release.clone() },
-            namespace: workload.reference.namespace.as_deref().unwrap_or(NAMESPACE),
+            namespace,
             config_maps: &|name| self.config_maps.get(name).map_or(Input::NotSupplied, |map| Input::Present(&map.view)),
             extra_plugins: &[&pod::declared_plugins(&workload.view), request.extra_plugins].concat(),
             kubernetes: request.kubernetes,
-            cluster_dns: &self.inventory.cluster_dns,
+            network: &self.inventory.network,
+            duty: network::duty_of(&workload.view, namespace, &workload.reference.name),
+            is_air_gapped: request.is_air_gapped,
         }))
     }
 
@@ -70,8 +73,16 @@ impl ManifestCorefile<'_> {
         let path = self.key.as_ref().map_or(COREFILE_KEY, |key| &key.name);
         // A cache on each node forwards to the cluster's DNS on purpose.
         let is_cluster_dns = self.key.as_ref().is_some_and(|key| key.config_map.name.contains(NAME));
-        let cluster_dns = if is_cluster_dns { &self.inventory.cluster_dns[..] } else { &[] };
-        Context { cluster_dns, ..self.inventory.request.context(version, path, environment) }
+        let network = if is_cluster_dns { &self.inventory.network } else { Network::UNKNOWN };
+        let duty =
+            if self.key.as_ref().is_some_and(|key| {
+                key.config_map.name == NAME && key.config_map.namespace.as_deref() == Some(NAMESPACE)
+            }) {
+                Duty::ClusterDns
+            } else {
+                Duty::Untold
+            };
+        Context { network, duty, ..self.inventory.request.context(version, path, environment) }
     }
 
     /// Moves findings from ConfigMap keys to the files that spell them, and says what the plan is about.

@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    net::IpAddr,
     path::Path,
 };
 
 use super::{Key, Manifest, verdict::FileRequest};
 use crate::{
-    coredns::{COREFILE_KEY, NAME, Release, container},
-    kubernetes::{ConfigMap, Deployment, ObjectRef, Service, view_of},
+    coredns::{COREFILE_KEY, NAME, Release, container, network},
+    corefile::Network,
+    kubernetes::{ConfigMap, Deployment, ObjectRef, view_of},
 };
 
 /// An object, and where it stands among the manifests.
@@ -63,14 +63,14 @@ pub struct Inventory<'a> {
     /// The first two ConfigMaps that each search finds, by their index among those of that name.
     nearby: HashMap<Search<'a>, Vec<usize>>,
     pub(super) workloads: Vec<(Found<Deployment>, Release)>,
-    pub(super) cluster_dns: Vec<IpAddr>,
+    pub(super) network: Network,
 }
 
 impl<'a> Inventory<'a> {
     /// The error names a ConfigMap with a Corefile that the API server would refuse.
     pub fn of(manifests: &'a [Manifest], request: FileRequest<'a>) -> Result<Self, String> {
-        let (mut config_maps, mut workloads, mut cluster_dns) =
-            (BTreeMap::<_, Vec<Found<_>>>::new(), Vec::new(), Vec::new());
+        let (mut config_maps, mut workloads) = (BTreeMap::<_, Vec<Found<_>>>::new(), Vec::new());
+        let mut network = Network::default();
         for (manifest, file) in manifests.iter().enumerate() {
             for (object, raw) in file.objects.iter().enumerate() {
                 let Some(reference) = ObjectRef::of(raw) else {
@@ -104,7 +104,7 @@ impl<'a> Inventory<'a> {
                         }
                     }
                     "Service" if reference.name == "kube-dns" => {
-                        cluster_dns.extend(view_of::<Service>(raw).iter().flat_map(Service::addresses));
+                        view_of(raw).iter().for_each(|service| network::note_service(&mut network, service));
                     }
                     _ => {}
                 }
@@ -122,7 +122,11 @@ impl<'a> Inventory<'a> {
                 }
             }
         }
-        Ok(Self { request, manifests, config_maps, nearby, workloads, cluster_dns })
+        for found in network::SETTINGS.iter().filter_map(|name| config_maps.get(*name)?.first()) {
+            network::note_settings(&mut network, &manifests[found.manifest].objects[found.object]);
+        }
+        network.domain = request.cluster_domain.map(str::to_owned).or(network.domain);
+        Ok(Self { request, manifests, config_maps, nearby, workloads, network })
     }
 
     /// Overlays repeat a name, so the workload's own file counts first, then its folder. A tie is no answer.

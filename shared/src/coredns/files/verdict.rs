@@ -22,6 +22,8 @@ pub struct FileRequest<'a> {
     pub version: Option<Version>,
     pub kubernetes: Option<Version>,
     pub extra_plugins: &'a [String],
+    pub is_air_gapped: bool,
+    pub cluster_domain: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -54,7 +56,13 @@ enum Judged {
 
 impl<'a> FileRequest<'a> {
     pub fn context(&self, version: Version, path: &'a str, environment: &'a dyn Environment) -> Context<'a> {
-        Context { path, environment, extra_plugins: self.extra_plugins, ..Context::new(self.knowledge, version) }
+        Context {
+            path,
+            environment,
+            extra_plugins: self.extra_plugins,
+            is_air_gapped: self.is_air_gapped,
+            ..Context::new(self.knowledge, version)
+        }
     }
 
     pub fn choose_version(&self, of_image: Option<Version>) -> (Version, VersionSource) {

@@ -31,6 +31,8 @@ pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan<FileFacts> {
         version: request.from,
         kubernetes: request.kubernetes,
         extra_plugins: &request.extra_plugins,
+        is_air_gapped: request.is_air_gapped,
+        cluster_domain: None,
     };
     let Some(corefiles) = Corefiles::find(&installed) else {
         let name = installed.deployment.reference.to_string();

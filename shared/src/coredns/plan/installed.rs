@@ -1,13 +1,15 @@
 //! What runs now: the objects around CoreDNS, read once for the rest of the planner.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::collections::BTreeMap;
 
 use super::{CorednsRequest, SUBJECT, Wanted, facts::CorednsFacts, rbac};
 use crate::{
-    coredns::{COREFILE_KEY, CorednsImage, NAME, Pod, Record, Release, codes, container, kcp_owner, pod, record},
-    corefile::{Context, check::check},
-    kubeadm::KubeadmConfig,
-    kubernetes::{ConfigMap, Deployment, Gap, Image, Input, Kind, Object, ObjectRef, Selection, Service, Snapshot},
+    coredns::{
+        COREFILE_KEY, CorednsImage, NAME, Pod, Record, Release, codes, container, kcp_owner, network, pod, record,
+    },
+    corefile::{Context, Network, check::check},
+    kubeadm::{KubeadmConfig, NAMESPACE},
+    kubernetes::{ConfigMap, Deployment, Gap, Image, Input, Kind, Object, ObjectRef, Selection, Snapshot},
     plan::{Finding, Plan, Severity},
     version::Version,
 };
@@ -29,7 +31,7 @@ pub(crate) struct Installed<'a> {
     pub kubernetes_now: Option<Version>,
     pub kubernetes_next: Option<Version>,
     extra_plugins: Vec<String>,
-    cluster_dns: Vec<IpAddr>,
+    pub network: Network,
 }
 
 /// A ConfigMap key with another text than is stored.
@@ -68,6 +70,19 @@ fn find_deployment<'a>(snapshot: &'a Snapshot, request: &CorednsRequest) -> Inpu
             "several Deployments run CoreDNS under other names; choose one with --deployment".to_owned(),
         ),
     }
+}
+
+fn read_network(snapshot: &Snapshot, namespace: &str) -> Network {
+    let mut network = Network::default();
+    if let Input::Present(service) = snapshot.get(&Kind::SERVICE.within(namespace, "kube-dns")) {
+        network::note_service(&mut network, &service.view);
+    }
+    for name in network::SETTINGS {
+        if let Input::Present(config_map) = snapshot.raw(&Kind::CONFIG_MAP.within(NAMESPACE, name)) {
+            network::note_settings(&mut network, config_map);
+        }
+    }
+    network
 }
 
 fn cannot_tell(findings: Vec<Finding>) -> Box<Plan<CorednsFacts>> {
@@ -156,7 +171,7 @@ impl<'a> Installed<'a> {
         let namespace = &request.namespace;
         let kubeadm_config = KubeadmConfig::read(snapshot);
         let server = snapshot.server_version();
-        let service = snapshot.get::<Service>(&Kind::SERVICE.within(namespace, "kube-dns"));
+        let network = read_network(snapshot, namespace);
         snapshot.raw(&Kind::CONFIG_MAP.within(namespace, NAME));
         snapshot.raw(&record::reference(namespace, &request.deployment));
         rbac::ask_early(snapshot);
@@ -187,7 +202,7 @@ impl<'a> Installed<'a> {
             kubernetes_now: now.into_iter().chain(request.kubernetes).min(),
             kubernetes_next: request.kubernetes.or(now),
             extra_plugins: [pod::declared_plugins(&deployment.view), request.extra_plugins.clone()].concat(),
-            cluster_dns: service.present().map(|service| service.view.addresses()).unwrap_or_default(),
+            network,
             deployment,
         })
     }
@@ -235,7 +250,9 @@ impl<'a> Installed<'a> {
             },
             extra_plugins: &self.extra_plugins,
             kubernetes: self.kubernetes_now,
-            cluster_dns: &self.cluster_dns,
+            network: &self.network,
+            duty: network::duty_of(&self.deployment.view, &self.request.namespace, &self.deployment.reference.name),
+            is_air_gapped: self.request.is_air_gapped,
         })
     }
 

@@ -100,6 +100,7 @@ pub struct CorednsRequest<'a> {
     pub unpin: bool,
     pub keep: Option<Keep>,
     pub extra_plugins: Vec<String>,
+    pub is_air_gapped: bool,
     pub manage_tolerations: bool,
     /// The plan is about to be applied unforced, so another owner blocks it.
     pub strict: bool,
@@ -125,6 +126,7 @@ impl<'a> CorednsRequest<'a> {
             unpin: false,
             keep: None,
             extra_plugins: Vec::new(),
+            is_air_gapped: false,
             manage_tolerations: true,
             strict: false,
             accepts_unchecked: false,

@@ -5,14 +5,14 @@ mod needs;
 mod probes;
 mod serving;
 
-use std::{collections::HashSet, net::IpAddr, ops::Range};
+use std::{collections::HashSet, ops::Range};
 
 use super::{
     COREFILE_KEY, ConfigMaps, CorednsImage, MountedKey, Mounts, Release, Resolution, codes, container, mounts,
 };
 use crate::{
     budget::Meter,
-    corefile::{Build, Context, Knowledge, Outline, check},
+    corefile::{Build, Context, Duty, Knowledge, Network, Outline, check},
     kubernetes::{Container, Deployment, Input, Kind, PodSpec},
     plan::{Finding, Severity},
     secrets::mask,
@@ -58,7 +58,9 @@ pub struct Pod<'a> {
     pub config_maps: ConfigMaps<'a>,
     pub extra_plugins: &'a [String],
     pub kubernetes: Option<Version>,
-    pub cluster_dns: &'a [IpAddr],
+    pub network: &'a Network,
+    pub duty: Duty,
+    pub is_air_gapped: bool,
 }
 
 #[derive(Default)]
@@ -111,7 +113,9 @@ impl<'a> Pod<'a> {
             build: if self.release.image.is_upstream(self.knowledge) { Build::Upstream } else { Build::Custom },
             extra_plugins: self.extra_plugins,
             environment: mounts,
-            cluster_dns: self.cluster_dns,
+            network: self.network,
+            duty: self.duty,
+            is_air_gapped: self.is_air_gapped,
         }
     }
 

@@ -66,7 +66,7 @@ pub(crate) fn check(
 
     // Another CoreDNS may be there for anything. The one beside the DNS Service is for the cluster.
     let port = container.ports.iter().find(|port| port.name == "dns");
-    let (Some(port), [_, ..]) = (port, pod.cluster_dns) else { return findings };
+    let (Some(port), [_, ..]) = (port, &pod.network.addresses[..]) else { return findings };
     let port = port.container_port;
     let is_reachable = |server: &Server| {
         server.keys.iter().filter_map(|key| plain_dns(key)).any(|(_, served)| served == port)
@@ -106,7 +106,7 @@ fn forwarding_loop(pod: &Pod, server: &Server) -> Option<Finding> {
         return Some(at(forward, finding.with_fix("forward to a resolver outside the pod").blaming(own)));
     }
     let asks_the_cluster =
-        pod.spec.dns_policy == "ClusterFirst" && !pod.spec.host_network && !pod.cluster_dns.is_empty();
+        pod.spec.dns_policy == "ClusterFirst" && !pod.spec.host_network && !pod.network.addresses.is_empty();
     (asks_the_cluster
         && named(server, "kubernetes").is_some()
         && upstreams.iter().any(|upstream| upstream == "/etc/resolv.conf"))

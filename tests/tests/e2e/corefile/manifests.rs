@@ -182,7 +182,7 @@ proptest! {
     #[test]
     fn any_edit_reads_back_and_leaves_the_rest(comments in prop::collection::vec("[a-z\"'\\\\:é😀{}|>\t ]{0,8}x", 3)) {
         let corefile = format!(". {{ #{}\n  proxy . 192.0.2.1 #{}\n  health #{}\n}}\n", comments[0], comments[1], comments[2]);
-        let request = FileRequest { knowledge: Knowledge::builtin(), version: None, kubernetes: None, extra_plugins: &[] };
+        let request = FileRequest { knowledge: Knowledge::builtin(), version: None, kubernetes: None, extra_plugins: &[], is_air_gapped: false, cluster_domain: None };
         for text in spellings(&corefile) {
             let manifests = [Manifest::parse("dns".into(), text.clone(), &mut Default::default()).unwrap()];
             let inventory = Inventory::of(&manifests, request).unwrap();

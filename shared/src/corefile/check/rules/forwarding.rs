@@ -68,7 +68,8 @@ impl PluginUse<'_, '_> {
 
     pub(super) fn upstreams(&mut self) {
         let PluginSpec { release, plugin, .. } = self.spec;
-        let (upstreams, cluster_dns) = (self.arguments.get(1..).unwrap_or_default(), self.block.context.cluster_dns);
+        let (upstreams, cluster_dns) =
+            (self.arguments.get(1..).unwrap_or_default(), &self.block.context.network.addresses);
         if let Some(&from) = self.arguments.first().filter(|from| address::is_peer(from.text, release)) {
             let message = format!("`{plugin}` takes {from} as the zone to forward, not as an upstream");
             self.report(from, codes::SUSPICIOUS.warning(message).with_fix("put the zone before it: `.` is every name"));
