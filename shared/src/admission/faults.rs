@@ -8,7 +8,11 @@ use std::{
 use super::codes::{ALREADY_BROKEN, REVIEW_NOT_CHECKED};
 use crate::{
     budget::Meter,
-    coredns::{BACKUP_SUFFIX, Coverage, Inspection, Pod, codes, pod::with_place},
+    coredns::{
+        BACKUP_SUFFIX, Coverage, Inspection, Pod, codes,
+        pod::{is_load_error, with_place},
+    },
+    corefile::{Network, codes::NOT_SERVING},
     plan::Finding,
 };
 
@@ -49,25 +53,40 @@ impl<'a> Baseline<'a> {
         Self { pod, meter, seen: OnceCell::new() }
     }
 
+    fn earlier(&self) -> &Seen {
+        self.seen.get_or_init(|| Seen::of(&self.pod, self.meter, 80))
+    }
+
     pub(crate) fn compare<'b>(&self, after: &Pod<'b>) -> Comparison
     where
         'a: 'b,
     {
-        // Half of the work is kept for the baseline, without which no fault is known to be new.
-        let now = Seen::of(after, self.meter, if self.seen.get().is_some() { 100 } else { 50 });
+        let network;
+// Half of the work is kept for the baseline, without which no fault is known to be new.
+        let mut now = Seen::of(after, self.meter, if self.seen.get().is_some() { 100 } else { 50 });
+        // Where the cluster does not say, its domain is the one that was served. Coming back to the usual one is a repair.
+        if after.network.domain.is_none()
+            && now.inspection.domain.as_ref().is_some_and(|domain| domain != "cluster.local.")
+        {
+            let domain = self.earlier().inspection.domain.clone();
+            if domain != now.inspection.domain && self.earlier().inspection.errors().next().is_none() {
+                network = Network { domain, ..after.network.clone() };
+                now = Seen::of(&Pod { network: &network, ..*after }, self.meter, 100);
+            }
+        }
         let Inspection { findings, of_the_text, coverage, .. } = now.inspection;
         let mut comparison = Comparison { is_partial: coverage != Coverage::Whole, ..Comparison::default() };
         if findings.is_empty() {
             return comparison;
         }
-        let earlier = self.seen.get_or_init(|| Seen::of(&self.pod, self.meter, 80));
+        let earlier = self.earlier();
         let mut unmatched = HashMap::<_, usize>::new();
         for finding in &earlier.inspection.findings {
             self.meter.spend(500 + 5 * finding.message.len());
             *unmatched.entry(identity(finding)).or_default() += 1;
         }
         // One error can hide the next, as a missing brace hides a typo. Repairing it brings no new fault.
-        let may_have_hidden = earlier.inspection.errors().next().is_some()
+        let may_have_hidden = earlier.inspection.errors().any(|error| error.code != NOT_SERVING)
             && self.pod.release.version == after.release.version
             && (!earlier.is_resolved || now.is_resolved || comparison.is_partial);
         let is_earlier_partial = earlier.inspection.coverage != Coverage::Whole;
@@ -103,6 +122,14 @@ impl<'a> Baseline<'a> {
                 if !seen_before || finding.code == codes::NOT_CHECKED {
                     comparison.remarks.push(finding.clone());
                 }
+            } else if finding.code == NOT_SERVING {
+                // Only what CoreDNS would not load can have hidden it. What was lost before is not news.
+                let is_hidden = earlier.inspection.errors().any(is_load_error) && was_hidden(finding);
+                if !seen_before && !is_hidden && !is_earlier_partial {
+                    comparison.faults.push(finding.clone());
+                } else if !seen_before && !is_hidden {
+                    first_in_doubt.get_or_insert(finding);
+                }
             } else if seen_before || may_have_hidden && was_hidden(finding) {
                 first_inherited.get_or_insert(finding);
             } else if is_surely_new(index, finding) {
@@ -121,7 +148,9 @@ impl<'a> Baseline<'a> {
 
 /// For an error that would be denied, if the budget had sufficed to show that nothing excuses it.
 pub(crate) fn in_doubt(error: &Finding) -> Finding {
-    REVIEW_NOT_CHECKED.warning(format!("new CoreDNS pods would not come up: {}", with_place(error)))
+    let harm =
+        if error.code == NOT_SERVING { "names may stop resolving" } else { "new CoreDNS pods would not come up" };
+    REVIEW_NOT_CHECKED.warning(format!("{harm}: {}", with_place(error)))
 }
 
 pub(crate) fn already_broken(error: &Finding) -> Finding {

@@ -44,9 +44,6 @@ crate::plan::codes! {
     /// A probe calls a plugin, port or path that the Corefile does not serve. New pods never turn ready,
     /// or are restarted again and again.
     PROBE = "coredns-probe";
-    /// The Corefile loads, but would not answer the cluster: it does not listen on the pod's DNS port,
-    /// has no `kubernetes` plugin, or forwards every query to itself.
-    NOT_SERVING = "coredns-not-serving";
     /// The pod or the cluster lacks something that this release's image needs: a capability, a
     /// numeric user, a readable file or an API.
     IMAGE_NEEDS = "coredns-image-needs";

@@ -8,7 +8,7 @@ use std::{
 use super::{ImageFeature, container};
 use crate::{
     budget::Meter,
-    corefile::{Environment, FileNames, Imported, glob_matches, model::resolve_path},
+    corefile::{Contents, Environment, FileNames, Imported, glob_matches, model::resolve_path},
     hint::Fix,
     kubernetes::{ConfigMap, ConfigMapSource, Container, Input, PodSpec, VolumeMount},
     plan::Finding,
@@ -18,6 +18,10 @@ use crate::{
 
 /// A shorter value is part of too many other words to be replaced in a message.
 const SHORTEST_SECRET: usize = 4;
+
+/// How the paths begin that the image, the runtime or the kubelet provides.
+const GIVEN: [&str; 9] =
+    ["/etc/resolv.conf", "/etc/host", "/etc/ssl/", "/dev/", "/proc/", "/usr/", "/run/", "/var/run/", "/vault/"];
 
 /// Looks up a ConfigMap of the pod's namespace by name.
 pub type ConfigMaps<'a> = &'a dyn Fn(&str) -> Input<&'a ConfigMap>;
@@ -151,13 +155,6 @@ impl<'a> Mounts<'a> {
         found.cloned().map(Resolution::Key).or_else(|| doubt.clone()).unwrap_or(Resolution::Missing)
     }
 
-    /// Whether `path` lies in a volume whose files are all known, and is not among them.
-    pub(crate) fn is_missing_from_its_volume(&self, path: &str) -> bool {
-        path.starts_with('/')
-            && self.mount_over(path).is_some()
-            && self.resolve(&join("/", path)) == Resolution::Missing
-    }
-
     pub fn text(&self, mounted: &MountedKey) -> Option<&'a str> {
         (self.config_maps)(&mounted.config_map).into_present()?.data.get(&mounted.key).map(String::as_str)
     }
@@ -259,6 +256,39 @@ impl<'a> Mounts<'a> {
 impl Environment for Mounts<'_> {
     fn meter(&self) -> Meter<'_> {
         self.meter
+    }
+
+    fn file(&self, path: &str, _corefile: &str) -> Contents {
+        let whole = join(&self.container.working_dir, path);
+        // The image chooses the working folder, unless the container does.
+        let is_certain = path.starts_with('/') || !self.container.working_dir.is_empty();
+        let is_given = self.mount_over(&whole).is_none() && GIVEN.iter().any(|start| whole.starts_with(start));
+        match self.resolve(&whole) {
+            Resolution::Key(mounted) => match self.text(&mounted) {
+                Some(text) if self.meter.spend(text.len()) => Contents::Text(text.to_owned()),
+                _ => Contents::Unknown,
+            },
+            Resolution::Missing if is_certain && !is_given && !self.meter.is_spent() => Contents::Missing,
+            _ => Contents::Unknown,
+        }
+    }
+
+    fn files_under(&self, folder: &str, _corefile: &str) -> Option<Vec<(String, String)>> {
+        let folder = join(&self.container.working_dir, folder);
+        let over = self.mount_over(&folder);
+        let reached = self.mounts.iter().filter(|mount| below(&folder, &mount.folder).is_some()).chain(over);
+        let listings: Vec<_> = reached.map(|mount| self.listing(mount)).collect();
+        if listings.is_empty() || listings.iter().any(|listing| listing.doubt.is_some()) {
+            return None;
+        }
+        let keys = listings.iter().flat_map(|listing| &listing.keys).filter(|key| below(&folder, &key.path).is_some());
+        let file = |key: &MountedKey| {
+            Some((
+                file_name(&key.path).to_owned(),
+                self.text(key).filter(|text| self.meter.hold(text.len()))?.to_owned(),
+            ))
+        };
+        keys.map(file).collect()
     }
 
     fn import(&self, pattern: &str) -> Imported {

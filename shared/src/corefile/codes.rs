@@ -39,4 +39,12 @@ crate::plan::codes! {
     FORWARD_LOOP = "corefile-forward-loop";
     /// CoreDNS loads this, but almost certainly reads it differently from what was meant.
     SUSPICIOUS = "corefile-suspicious";
+    /// The Corefile loads, and the pods would be ready, but no name of a Service or no outside name would resolve. Where outside names are not meant to, pass `--air-gapped`; the webhook then needs its override token once.
+    NOT_SERVING = "coredns-not-serving";
+    /// The line loads, and never does what it says: another plugin or server block takes its queries, or it needs another option.
+    NO_EFFECT = "corefile-no-effect";
+    /// The Corefile names a file that no volume of the pod provides. It is an error where CoreDNS would exit.
+    FILE_MISSING = "corefile-file-missing";
+    /// Some names resolve differently afterwards. It is an error where names that were answered no longer are.
+    ANSWERS_CHANGE = "corefile-answers-change";
 }

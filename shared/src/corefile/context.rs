@@ -23,11 +23,30 @@ pub enum Imported {
     Unknown,
 }
 
+/// A file that a plugin names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Contents {
+    Text(String),
+    /// CoreDNS would certainly not find it.
+    Missing,
+    Unknown,
+}
+
 /// What CoreDNS would find around the Corefile.
 pub trait Environment {
     /// The files that match a pattern, which is already cleaned and joined to the folder of the
     /// importing file. It may hold a glob: see [`super::model::glob_matches`].
     fn import(&self, pattern: &str) -> Imported;
+    /// A file that the Corefile at `_corefile` names.
+    fn file(&self, _path: &str, _corefile: &str) -> Contents {
+        Contents::Unknown
+    }
+
+    /// The name and text of each file in a folder and those below it, if they can be seen.
+    fn files_under(&self, _folder: &str, _corefile: &str) -> Option<Vec<(String, String)>> {
+        None
+    }
+
     /// An environment variable: empty when it is known to be unset, `None` when that cannot be told.
     fn variable(&self, name: &str) -> Option<String>;
     /// Whether the text may still hold node-local-dns's placeholders, such as `__PILLAR__CLUSTER__DNS__`,
@@ -64,6 +83,14 @@ pub(crate) struct WithImports<'a> {
 impl Environment for WithImports<'_> {
     fn import(&self, pattern: &str) -> Imported {
         (self.import)(pattern)
+    }
+
+    fn file(&self, path: &str, corefile: &str) -> Contents {
+        self.base.file(path, corefile)
+    }
+
+    fn files_under(&self, folder: &str, corefile: &str) -> Option<Vec<(String, String)>> {
+        self.base.files_under(folder, corefile)
     }
 
     fn variable(&self, name: &str) -> Option<String> {

@@ -4,6 +4,7 @@ pub mod bytes;
 pub mod check;
 pub mod codes;
 mod context;
+mod expression;
 pub mod file;
 pub(crate) mod fragment;
 mod go;
@@ -11,13 +12,14 @@ mod knowledge;
 pub mod lexer;
 pub mod migrate;
 pub(crate) mod model;
+pub mod resolution;
 mod suggest;
 pub mod syntax;
 mod zones;
 
 use self::context::{Release, WithImports};
 pub use self::{
-    context::{Build, Context, Duty, Environment, Imported, Network, Unknown},
+    context::{Build, Contents, Context, Duty, Environment, Imported, Network, Unknown},
     knowledge::Knowledge,
     model::{FileNames, Outline, glob_matches, outline},
     syntax::Document,

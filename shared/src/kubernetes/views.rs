@@ -37,6 +37,7 @@ views! {
     struct TemplateMetadata { annotations: BTreeMap<String, String>, }
     struct PodSpec {
         containers: Vec<Container>,
+        init_containers: Vec<IgnoredAny>,
         volumes: Vec<Volume>,
         tolerations: Vec<Toleration>,
         service_account_name: String,

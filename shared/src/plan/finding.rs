@@ -97,7 +97,7 @@ pub struct Finding {
     /// The message says which object it is about.
     #[serde(skip)]
     pub names_object: bool,
-    /// The flag, path or field at fault, where no excerpt points to it.
+    /// The flag, path or field at fault, where it is not the word that the excerpt points to.
     #[serde(skip)]
     pub culprit: String,
 }
@@ -142,7 +142,7 @@ impl Finding {
 
     /// The word at fault. With the code, it tells one fault from another wherever its line is, and on any release.
     pub(crate) fn culprit(&self) -> &str {
-        let Some(Excerpt { text, underline }) = &self.excerpt else { return &self.culprit };
+        let ("", Some(Excerpt { text, underline })) = (&*self.culprit, &self.excerpt) else { return &self.culprit };
         let offset = |column| text.char_indices().nth(column).map_or(text.len(), |(offset, _)| offset);
         &text[offset(underline.start)..offset(underline.end)]
     }

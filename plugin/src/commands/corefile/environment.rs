@@ -12,7 +12,7 @@ use std::{
 use itertools::Itertools;
 use kcp_shared::{
     budget::Meter,
-    corefile::{Environment, FileNames, Imported, MAX_BYTES, bytes, codes, glob_matches},
+    corefile::{Contents, Environment, FileNames, Imported, MAX_BYTES, bytes, codes, glob_matches},
     plan::Finding,
 };
 
@@ -73,6 +73,12 @@ impl<'a> Local<'a> {
         self.folders.take().into_iter().sorted().dedup().map(fault).collect()
     }
 
+    /// Where a file that a plugin names would be on this disk.
+    fn on_disk(&self, path: &str, corefile: &str) -> Option<PathBuf> {
+        let folder = if self.origin == Origin::File { Path::new(corefile).parent()? } else { Path::new(".") };
+        (self.origin != Origin::ConfigMap && !self.is_elsewhere(path)).then(|| folder.join(path))
+    }
+
     /// Whether finding nothing says nothing, because the pattern may mean the disk on which CoreDNS runs.
     fn is_elsewhere(&self, pattern: &str) -> bool {
         let fixed = pattern.split(['*', '?', '[']).next().unwrap_or(pattern);
@@ -81,6 +87,12 @@ impl<'a> Local<'a> {
         let is_everywhere = folder.has_root() && folder.parent().and_then(Path::parent).is_none();
         is_everywhere || (folder.has_root() || self.origin == Origin::Stdin) && !folder.is_dir()
     }
+}
+
+/// Opening a pipe or a device could wait for ever.
+fn read_small(path: &Path) -> Option<String> {
+    let is_small = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES as u64);
+    if is_small { std::fs::read(path).ok().map(bytes::to_text) } else { None }
 }
 
 /// Go's `filepath.Glob`.
@@ -131,6 +143,17 @@ impl Environment for Local<'_> {
             files.push((name, bytes::to_text(content)));
         }
         Imported::Files(files)
+    }
+
+    fn file(&self, path: &str, corefile: &str) -> Contents {
+        // This is not the server's disk, so a file that is not here may well be there.
+        self.on_disk(path, corefile).and_then(|path| read_small(&path)).map_or(Contents::Unknown, Contents::Text)
+    }
+
+    fn files_under(&self, folder: &str, corefile: &str) -> Option<Vec<(String, String)>> {
+        let paths = self.on_disk(folder, corefile)?.read_dir().ok()?.map(|entry| Some(entry.ok()?.path()));
+        let file = |path: PathBuf| Some((path.file_name()?.to_string_lossy().into_owned(), read_small(&path)?));
+        paths.collect::<Option<Vec<_>>>()?.into_iter().sorted().map(file).collect()
     }
 
     fn variable(&self, name: &str) -> Option<String> {

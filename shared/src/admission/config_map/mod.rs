@@ -14,6 +14,7 @@ use crate::{
         Release, codes, overrides,
         pod::{declared_plugins, is_load_error, with_place},
     },
+    corefile::codes::NOT_SERVING,
     kubernetes::{ConfigMap, Deployment, Input, Kind},
     plan::Finding,
     text::fingerprint,
@@ -94,6 +95,8 @@ impl Case<'_> {
             )
         } else if faults.iter().any(is_load_error) {
             format!("the Corefile would not load, and CoreDNS {release} would crash at its next restart")
+        } else if faults.iter().all(|fault| fault.code == NOT_SERVING) {
+            "after this edit, the pods would stay ready and names would stop resolving".to_owned()
         } else {
             "after this edit, new CoreDNS pods would not come up".to_owned()
         };

@@ -11,7 +11,7 @@ use crate::{
     coredns::{BACKUP_SUFFIX, COREFILE_KEY, Release, codes, pod::is_load_error, stock_corefile},
     corefile::{
         Build, Context, Environment, Imported, Scope,
-        codes::{IMPORT, TOO_NEW, UNKNOWN_OPTION, UNKNOWN_PLUGIN},
+        codes::{IMPORT, NOT_SERVING, TOO_NEW, UNKNOWN_OPTION, UNKNOWN_PLUGIN},
         lexer,
         migrate::{self, Options, migrate},
     },
@@ -50,9 +50,11 @@ impl Case<'_> {
 
         match self.new.data.get(&backup_key) {
             // kubeadm goes on to replace the whole pod template, probes included.
-            None if only_their_keys && stock_corefile::is_stock_corefile(corefile) => {
-                self.find_a_release(&with_lost_keys(), is_load_error, |_| true)
-            }
+            None if only_their_keys && stock_corefile::is_stock_corefile(corefile) => self.find_a_release(
+                &with_lost_keys(),
+                |fault| is_load_error(fault) || fault.code == NOT_SERVING,
+                |_| true,
+            ),
             Some(backup) if old.data.get(COREFILE_KEY) == Some(backup) => {
                 // The backup outlives an upgrade that changed nothing. The next edit by hand then has this
                 // shape too, so without a new backup the Corefile must be a migration of the old one.

@@ -12,7 +12,11 @@ use super::{
 };
 use crate::{
     budget::Meter,
-    corefile::{Build, Context, Duty, Knowledge, Network, Outline, check},
+    corefile::{
+        Build, Context, Duty, Knowledge, Network, Outline,
+        codes::NOT_SERVING,
+        resolution::{self, Loaded},
+    },
     kubernetes::{Container, Deployment, Input, Kind, PodSpec},
     plan::{Finding, Severity},
     secrets::mask,
@@ -30,12 +34,18 @@ pub(crate) fn declared_plugins(deployment: &Deployment) -> Vec<String> {
 
 /// Whether CoreDNS would exit on reading its Corefile, as opposed to its pod failing otherwise.
 pub(crate) fn is_load_error(fault: &Finding) -> bool {
-    !codes::ALL.contains(&fault.code)
+    !codes::ALL.contains(&fault.code) && fault.code != NOT_SERVING
 }
 
 /// What these faults would lead to, as a clause.
 pub(crate) fn consequence(faults: &[Finding]) -> &'static str {
-    if faults.iter().any(is_load_error) { "the Corefile would not load" } else { "new pods would not come up" }
+    if faults.iter().any(is_load_error) {
+        "the Corefile would not load"
+    } else if faults.iter().all(|fault| fault.code == NOT_SERVING) && !faults.is_empty() {
+        "names would stop resolving"
+    } else {
+        "new pods would not come up"
+    }
 }
 
 /// The message on one line, after its place in the Corefile if it has one.
@@ -73,6 +83,8 @@ pub struct Inspection {
     /// Those of the findings that depend on the Corefile's text.
     pub of_the_text: Range<usize>,
     pub coverage: Coverage,
+    /// The cluster domain that the Corefile was judged by.
+    pub domain: Option<String>,
 }
 
 /// How far an inspection got on its budget. What it found holds in any case.
@@ -179,11 +191,11 @@ impl<'a> Pod<'a> {
             && let Some(text) = mounts.text(mounted)
         {
             let context = self.context(version, &mounted.path, &mounts);
-            let step = meter.step(90, || self.check_text(text, &context, container, &mounts, meter));
-            let (findings, outline) = step.value;
+            let step = meter.step(90, || self.check_text(text, &context, container, &mounts));
+            let Loaded { findings, outline, resolver } = step.value;
             inspection.of_the_text = inspection.findings.len()..inspection.findings.len() + findings.len();
             inspection.findings.extend(findings);
-            inspection.outline = Some(outline);
+            (inspection.outline, inspection.domain) = (Some(outline), resolver.domains().into_iter().next());
             if step.fell_short {
                 inspection.coverage = Coverage::PartOfTheText;
             }
@@ -196,21 +208,26 @@ impl<'a> Pod<'a> {
         inspection.findings.extend(arguments::check(self, container, version).take_while(paid_by(meter)).chain(needs));
     }
 
-    fn check_text(
-        &self,
-        text: &str,
-        context: &Context,
-        container: &Container,
-        mounts: &Mounts,
-        meter: Meter,
-    ) -> (Vec<Finding>, Outline) {
-        let (report, outline) = check::check_and_outline(text, context, concerns_the_pod);
-        let mut findings = report.findings;
+    fn check_text(&self, text: &str, context: &Context, container: &Container, mounts: &Mounts) -> Loaded {
+        let mut loaded = resolution::load_outlining(text, context, concerns_the_pod);
+        loaded.resolver.pod = Some(serving::setting(self, container));
+        if serving::has_usual_port(container) {
+            loaded.judge_answers(context);
+        }
+        let Loaded { findings, outline, .. } = &mut loaded;
         findings.extend(mounts.folder_imports.take().iter().map(|pattern| folder_import(pattern)));
-        findings.extend(probes::check(self, container, &outline));
-        findings.extend(serving::check(self, container, &outline, mounts, meter));
+        findings.extend(probes::check(self, container, outline));
         let place = |finding| mounts.without_secrets(self.in_config_map(finding, mounts));
-        (findings.into_iter().map(place).collect(), outline)
+        *findings = findings.drain(..).map(place).collect();
+        loaded
+    }
+
+    /// The Corefile as this pod would read it on `version`, or `text` in its place. `None` if it cannot be seen.
+    pub(crate) fn load(&self, version: Version, text: Option<&str>) -> Option<Loaded> {
+        let ((_, container), (mounts, path)) = (container::find(self.spec)?, self.files()?);
+        let Resolution::Key(mounted) = mounts.resolve(&path?) else { return None };
+        let context = self.context(version, &mounted.path, &mounts);
+        Some(self.check_text(text.or(mounts.text(&mounted))?, &context, container, &mounts))
     }
 
     /// For a fault that is certain only on CoreDNS's own build of a known release.
@@ -274,10 +291,9 @@ fn paid_by(meter: Meter) -> impl Fn(&Finding) -> bool {
     }
 }
 
-/// The plugins that [`probes`], [`serving`] and [`needs`] look for. Outlining the rest would slow every admission review.
+/// The plugins that [`probes`] and [`needs`] look for. Outlining the rest would slow every admission review.
 fn concerns_the_pod(plugin: &str) -> bool {
-    ["health", "ready", "prometheus", "kubernetes", "file", "hosts", "tls", "root", "forward", "loop", "bind"]
-        .contains(&plugin)
+    ["health", "ready", "prometheus", "kubernetes", "file", "hosts", "tls", "root"].contains(&plugin)
 }
 
 fn folder_import(pattern: &str) -> Finding {

@@ -9,16 +9,16 @@ mod explain;
 mod keys;
 mod listeners;
 mod plugins;
-mod reading;
+pub(super) mod reading;
 mod rules;
-mod values;
+pub(super) mod values;
 
 use self::{
     listeners::{Listeners, Listening},
     reading::{EnclosingBlock, Keys, PluginSpec, Reading, Stanza},
 };
 use super::{
-    Context, Outline,
+    Context,
     knowledge::KnownPlugin,
     model::{self, Corefile, Directive, Findings, LoadedBlock, Word},
 };
@@ -39,16 +39,25 @@ impl Report {
 
 pub fn check(text: &str, context: &Context) -> Report {
     let (file, findings) = model::load(text, context);
-    check_loaded(&file, findings, context)
+    check_loaded(&file, findings, context, &mut ())
 }
 
-/// [`check`] and [`outline`], loading the text only once. The outline has only the `wanted` plugins.
-pub(crate) fn check_and_outline(text: &str, context: &Context, wanted: fn(&str) -> bool) -> (Report, Outline) {
-    let (file, findings) = model::load(text, context);
-    (check_loaded(&file, findings, context), file.into_outline(wanted, context.environment.meter()))
+/// Whoever wants to know what each plugin has read, as the check goes along.
+pub(super) trait Observer<'s> {
+    fn begin(&mut self, _block: &LoadedBlock, _keys: &Keys<'s>) {}
+    fn plugin(&mut self, _plugin: &'s str, _reading: &Reading<'s>) {}
+    /// `_addresses` are those that the block's `bind` names.
+    fn end(&mut self, _block: &LoadedBlock, _keys: &Keys<'s>, _addresses: &[&'s str]) {}
 }
 
-fn check_loaded<'s>(file: &'s Corefile, findings: Findings<'s>, context: &'s Context<'s>) -> Report {
+impl Observer<'_> for () {}
+
+pub(super) fn check_loaded<'s>(
+    file: &'s Corefile,
+    findings: Findings<'s>,
+    context: &'s Context<'s>,
+    observer: &mut dyn Observer<'s>,
+) -> Report {
     let release = context.release();
     let mut checker =
         Checker { file, context, findings, present: Vec::new(), reading: Reading::default(), most_words: 0 };
@@ -58,7 +67,9 @@ fn check_loaded<'s>(file: &'s Corefile, findings: Findings<'s>, context: &'s Con
             let keys = keys::read(&file.sources, file.keys(block), release, &mut checker.findings);
             let partial = checker.find_plugins(block);
             if !block.keys.is_empty() {
-                let listening = checker.check_plugins(&keys, partial);
+                observer.begin(block, &keys);
+                let listening = checker.check_plugins(&keys, partial, observer);
+                observer.end(block, &keys, &listening.addresses);
                 listeners.add(keys, &listening, release, &mut checker.findings);
             }
         }
@@ -107,7 +118,7 @@ impl<'s> Checker<'s> {
         partial
     }
 
-    fn check_plugins(&mut self, keys: &Keys<'s>, partial: bool) -> Listening<'s> {
+    fn check_plugins(&mut self, keys: &Keys<'s>, partial: bool, observer: &mut dyn Observer<'s>) -> Listening<'s> {
         let Self { file, context, findings, present, reading, most_words } = self;
         let (release, mut listening) = (context.release(), Listening { uncertain: partial, ..Listening::default() });
         let has_plugin = |name: &str| {
@@ -129,6 +140,7 @@ impl<'s> Checker<'s> {
             plugins::walk(spec, reading, uses.iter().any(|(_, directive)| directive.partial), findings);
             rules::apply(spec, reading, &EnclosingBlock { context, keys, has_plugin: &has_plugin }, findings);
             listening.note(spec.plugin, reading);
+            observer.plugin(spec.plugin, reading);
         }
         listening
     }

@@ -100,6 +100,30 @@ keywords! {
         ScopedPeers = "scoped-peers",
         /// Regular expressions have a length limit.
         ShortRegexes = "short-regexes",
+        /// A server block with no plugin that sees queries refuses them, and is not passed over.
+        EmptyBlocksRefuse = "empty-blocks-refuse",
+        /// The target of a CNAME is asked for from the top, without an `upstream` option.
+        AliasesReenter = "aliases-reenter",
+        FailedAliasesKeepRecords = "failed-aliases-keep-records",
+        /// A miss is SERVFAIL. Before, it got no reply.
+        HostsMissFails = "hosts-miss-fails",
+        TemplateMissFails = "template-miss-fails",
+        /// A known name does not fall through for lack of one type.
+        HostsKeepKnownNames = "hosts-keep-known-names",
+        HostsPassOtherTypes = "hosts-pass-other-types",
+        HostsWildcards = "hosts-wildcards",
+        LocalSubdomains = "local-subdomains",
+        ServiceWildcards = "service-wildcards",
+        /// `file` and `auto` refuse other zones if no plugin follows them.
+        FilesRefuse = "files-refuse",
+        AutoPassesOn = "auto-passes-on",
+        /// A name with others below it keeps a wildcard away from them.
+        StrictWildcards = "strict-wildcards",
+        /// A prefix or suffix is cut off as text, and not as a set of characters.
+        RewritesCutText = "rewrites-cut-text",
+        /// A rewrite with no answer rule leaves the new name in the reply's question.
+        StopKeepsQuestion = "stop-keeps-question",
+        RevertsLastFirst = "reverts-last-first",
     }
 }
 
@@ -149,14 +173,26 @@ impl KnownPlugin {
     }
 }
 
+/// The releases that have each [`Behaviour`], by its number.
+#[derive(Debug)]
+struct Behaviours([Releases; Behaviour::WORDS.len()]);
+
+impl Default for Behaviours {
+    fn default() -> Self {
+        Self([Releases::default(); Behaviour::WORDS.len()])
+    }
+}
+
 /// Every release that we know, and what each of them accepts in a Corefile.
 #[derive(Debug, Default)]
 pub struct Knowledge {
     releases: Vec<Version>,
     digests: Vec<(Cow<'static, str>, Version)>,
     transports: Vec<Transport>,
-    behaviours: [Releases; Behaviour::WORDS.len()],
+    behaviours: Behaviours,
     choices: Vec<Section>,
+    /// The same, parsed when the first is asked for by its name.
+    lists: OnceLock<Vec<Choice>>,
     /// Sorted by name.
     plugins: Vec<KnownPlugin>,
 }
@@ -231,12 +267,20 @@ impl Knowledge {
         })
     }
 
+    /// The words of a `choice` on one release, in their order.
+    pub(crate) fn list(&self, name: &str, at: Version) -> impl Iterator<Item = &str> {
+        let parse = |section| Choice::parse(section).expect("built-in data is tested, and overlays are validated");
+        let lists = self.lists.get_or_init(|| self.choices.iter().map(parse).collect());
+        let position = self.choices.iter().position(|choice| choice.name == name);
+        position.into_iter().flat_map(move |position| lists[position].words_in(at))
+    }
+
     pub(crate) fn transports(&self) -> &[Transport] {
         &self.transports
     }
 
     pub(crate) fn releases_with(&self, behaviour: Behaviour) -> Releases {
-        self.behaviours[behaviour as usize]
+        self.behaviours.0[behaviour as usize]
     }
 
     fn index_builtin() -> Self {
@@ -299,7 +343,7 @@ impl Knowledge {
                 self.transports.push(Transport { name: name.into(), default_port, needs_tls, releases });
             }
             "behaviour" => match Behaviour::WORDS.iter().position(|&(known, _)| known == name) {
-                Some(index) => self.behaviours[index] = releases,
+                Some(index) => self.behaviours.0[index] = releases,
                 None => return Err(format!("unknown behaviour `{name}`: this file may need a newer kubectl-kcp")),
             },
             "choice" => {

@@ -82,7 +82,7 @@ pub(crate) struct Stream<'a> {
     listed: HashSet<(usize, Scope)>,
     pub unknown_variables: HashSet<String>,
     /// An unresolved file at the top level may define any snippet.
-    unseen_snippets: bool,
+    pub unseen_snippets: bool,
     snippet_imports: usize,
     file_imports: usize,
 }

@@ -57,7 +57,11 @@ fn parse<'a>(text: &'a str, context: &Context<'a>, size: Size) -> (Corefile<'a>,
         return (Corefile { sources: stream.sources, ..Corefile::default() }, findings);
     }
     let is_complete = stream.unresolved == 0 && stream.unknown_variables.is_empty();
-    (Corefile { sources: stream.sources, imports: stream.imports, is_complete, ..file }, stream.findings)
+    let has_unseen_blocks = stream.unseen_snippets;
+    (
+        Corefile { sources: stream.sources, imports: stream.imports, is_complete, has_unseen_blocks, ..file },
+        stream.findings,
+    )
 }
 
 struct Parser<'a> {

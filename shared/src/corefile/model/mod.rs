@@ -41,6 +41,8 @@ pub(super) struct Corefile<'a> {
     is_complete: bool,
     /// The budget ran out, so this is only the start of the file.
     pub is_cut_short: bool,
+    /// An import outside the server blocks was not resolved.
+    pub has_unseen_blocks: bool,
 }
 
 pub(super) struct LoadedBlock {

@@ -35,12 +35,12 @@ pub struct Plugin {
 /// The server blocks, with imports and variables resolved as far as the context allows.
 pub fn outline(text: &str, context: &Context) -> Outline {
     let (file, _) = load(text, context);
-    file.into_outline(|_| true, context.environment.meter())
+    file.into_outline(|_| true, context.environment.meter()).0
 }
 
-impl Corefile<'_> {
+impl<'a> Corefile<'a> {
     /// The outline has only the `wanted` plugins.
-    pub(crate) fn into_outline(self, wanted: fn(&str) -> bool, meter: Meter) -> Outline {
+    pub(crate) fn into_outline(self, wanted: fn(&str) -> bool, meter: Meter) -> (Outline, Sources<'a>) {
         let sources = &self.sources;
         let bytes_of = |tokens: &[Token]| tokens.iter().map(|&token| 48 + sources.text(token).len()).sum::<usize>();
         let path_bytes = |tokens: &[Token]| sources.file(tokens[0]).path.len();
@@ -63,7 +63,7 @@ impl Corefile<'_> {
             // It may lack some of its lines.
             servers.pop();
         }
-        Outline { servers, imports: self.imports, complete: self.is_complete && !step.fell_short }
+        (Outline { servers, imports: self.imports, complete: self.is_complete && !step.fell_short }, self.sources)
     }
 }
 

@@ -107,6 +107,12 @@ impl<'a> Sources<'a> {
         self.files.push(file);
     }
 
+    pub(crate) fn into_owned(self) -> Sources<'static> {
+        let owned =
+            |File { path, text }| File { path: Cow::Owned(path.into_owned()), text: Cow::Owned(text.into_owned()) };
+        Sources { files: self.files.into_iter().map(owned).collect(), values: self.values }
+    }
+
     pub(crate) fn replace(&mut self, token: Token, value: String) -> Token {
         self.values.push(value);
         Token { value: Value::Computed(self.values.len() as u32 - 1), variables: Variables::Replaced, ..token }

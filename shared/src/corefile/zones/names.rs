@@ -113,6 +113,12 @@ impl Names {
         })
     }
 
+    /// The same as a listener has them, which before 1.14.7 kept the case of a key.
+    pub(crate) fn as_keys<'r>(&self, release: Release<'r>) -> impl Iterator<Item = String> + use<'r> {
+        let mut written = if let Self::One(name) = self { Some(name.clone()) } else { None };
+        self.normal(release).map(move |name| written.take().unwrap_or(name))
+    }
+
     /// Their group, and which of its members they are. Equal zones agree in both, however they were written.
     pub(crate) fn into_members(self) -> (Group, u128) {
         let zones = match self {

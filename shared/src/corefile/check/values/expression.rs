@@ -1,4 +1,4 @@
-//! The plain faults of an expression in `view` or `template`. Its language is large, so types are not judged.
+//! The plain faults of an expression in `view` or `template`.
 
 use crate::corefile::{go, model::Word};
 

@@ -12,7 +12,9 @@ use itertools::Itertools;
 
 use crate::{
     corefile::{
-        Release, go,
+        Release,
+        expression::parse as parse_expression,
+        go,
         knowledge::{Behaviour, Kind, Mismatch, Pattern, Plain},
         model::Word,
         zones,
@@ -175,7 +177,11 @@ fn judge_plain(kind: Plain, words: &[Word], at: usize, release: Release) -> Verd
         // These take the whole line, which is judged at its first word.
         Plain::Selector | Plain::Expression if at > 0 || words.iter().any(Word::is_unknown) => Ok(()),
         Plain::Selector => selector::check(&joined(words)).map_err(Some),
-        Plain::Expression => expression::check(&joined(words), &|_| false).map_err(Some),
+        Plain::Expression => {
+            let text = joined(words);
+            expression::check(&text, &|_| false)?;
+            Ok(parse_expression(&text).map_or(Ok(()), |node| node.check())?)
+        }
     }
 }
 
