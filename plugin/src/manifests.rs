@@ -111,12 +111,23 @@ impl FolderArgs {
 
     /// Every Kubernetes object in the files and folders.
     pub(crate) fn read_objects(&self, paths: &[PathBuf]) -> Result<Vec<Value>> {
+        self.read_objects_noting(paths, |_, _| {})
+    }
+
+    /// The same, showing `note` each object with the name of its file, unless that is standard input.
+    pub(crate) fn read_objects_noting(
+        &self,
+        paths: &[PathBuf],
+        mut note: impl FnMut(Option<&str>, &Value),
+    ) -> Result<Vec<Value>> {
         let (mut objects, mut room, mut reader) = (Vec::new(), yaml::MAX_BYTES, yaml::Reader::default());
         for Found { path, fault } in self.find(paths, yaml::is_manifest_name) {
             fault.map_or(Ok(()), Err)?;
             let text = files::read_within(&path, room)?;
             room = room.saturating_sub(text.len());
-            objects.extend(reader.objects(&text).map_err(|error| unparsed(&path, &error))?);
+            let (name, found) = (name_of(&path), reader.objects(&text).map_err(|error| unparsed(&path, &error))?);
+            objects
+                .extend(found.into_iter().inspect(|object| note((!files::is_stdin(&path)).then_some(&name), object)));
         }
         objects.retain(|object| ObjectRef::of(object).is_some());
         if objects.is_empty() {

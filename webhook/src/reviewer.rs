@@ -170,6 +170,12 @@ impl Rules {
         let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster, meter: budget.meter() };
         let verdict = || match (stage, &subject) {
             (_, Err(cause)) => Verdict::unchecked(cause),
+            (Stage::Validate, Ok(Reviewed::Deployment(write))) if header.dry_run => {
+                judge.dry_run(|it| it.deployment(write))
+            }
+            (Stage::Validate, Ok(Reviewed::ConfigMap(write))) if header.dry_run => {
+                judge.dry_run(|it| it.config_map(&header.name, write))
+            }
             (Stage::Validate, Ok(Reviewed::Deployment(write))) => judge.deployment(write),
             (Stage::Validate, Ok(Reviewed::ConfigMap(write))) => judge.config_map(&header.name, write),
             (Stage::Validate, Ok(Reviewed::ControlPlane(write))) => {

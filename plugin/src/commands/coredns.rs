@@ -2,8 +2,8 @@
 
 use clap::{Args, ValueEnum};
 use kcp_shared::{
-    coredns::{CorednsRequest, Keep, NAME, Operation, Wanted},
-    hint::{Command, Fix},
+    coredns::{CorednsRequest, Keep, NAME, Operation, Wanted, files::charts::passed_over, plan::SUBJECT},
+    hint::{Command, Fix, Subcommand, Target},
     kubeadm::{KubeadmConfig, NAMESPACE},
     kubernetes::{Input, Kind, Pin, Snapshot, parse_repository},
     plan::{Plan, Status},
@@ -40,6 +40,9 @@ struct SubjectArgs {
     /// Which to go on with, when the pods mount the backup and the Corefile was edited since
     #[arg(long, value_enum, value_name = "WHICH")]
     keep: Option<KeepArg>,
+    /// Outside names are not meant to resolve
+    #[arg(long)]
+    air_gapped: bool,
 }
 
 #[derive(Args, Debug)]
@@ -91,6 +94,7 @@ impl SubjectArgs {
             deployment: self.deployment.clone(),
             kubernetes: global.kubernetes_version,
             extra_plugins: self.extra_plugins.clone(),
+            is_air_gapped: self.air_gapped,
             keep: self.keep.map(|keep| match keep {
                 KeepArg::Corefile => Keep::Corefile,
                 KeepArg::Backup => Keep::Backup,
@@ -142,13 +146,42 @@ impl PlanCommand {
             let kcp = plan.facts.control_plane.clone();
             return render::finish_plan_command(plan.erased(), &self.plan, kcp.as_ref());
         }
-        let mut source = Source::open(&self.plan.files, &global.connection).await?;
+        let (mut source, charts) = self.open(global).await?;
         let plan = source.plan(|snapshot| Operation::Upgrade.plan(snapshot, &request)).await?;
-        let names_no_object = plan.findings.iter().all(|finding| finding.object.is_none());
-        if source.cluster.is_none() && plan.status == Status::Unknown && names_no_object {
-            require_some_object(&source.snapshot, &request)?;
+        let mut plan = Some(Plan { cluster: source.name(), ..plan.erased() });
+        let lacks_objects =
+            |plan: &Plan| plan.status == Status::Unknown && plan.findings.iter().all(|it| it.object.is_none());
+        if source.cluster.is_none()
+            && plan.as_ref().is_some_and(lacks_objects)
+            && let Err(failure) = require_some_object(&source.snapshot, &request)
+        {
+            if charts.is_empty() {
+                return Err(failure);
+            }
+            plan = None;
         }
-        render::finish_plan_command(Plan { cluster: source.name(), ..plan.erased() }, &self.plan, None)
+        match plan {
+            Some(plan) if charts.is_empty() => render::finish_plan_command(plan, &self.plan, None),
+            _ => {
+                let plans: Vec<_> = plan.into_iter().chain(charts).collect();
+                render::print_plans(&plans, self.plan.output)?;
+                Ok(Exit::of(&plans, self.plan.exit_code))
+            }
+        }
+    }
+
+    /// With a plan for each object in the files that installs CoreDNS from a chart.
+    async fn open(&self, global: &Global) -> Result<(Source, Vec<Plan>)> {
+        let files = &self.plan.files;
+        if files.is_empty() {
+            return Ok((Source::open(files, &global.connection).await?, Vec::new()));
+        }
+        let (reader, mut charts) =
+            (Command::plugin(Subcommand::CorednsPlan).with(["-f", "-"]).against(Target::Nothing), Vec::new());
+        let objects = files.folders.read_objects_noting(&files.paths, |file, object| {
+            charts.extend(passed_over(object, file, &reader).map(|plan| Plan { subject: SUBJECT, ..plan.erased() }));
+        })?;
+        Ok((Source { cluster: None, snapshot: Snapshot::of_files(objects) }, charts))
     }
 }
 

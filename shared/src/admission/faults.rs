@@ -62,7 +62,7 @@ impl<'a> Baseline<'a> {
         'a: 'b,
     {
         let network;
-// Half of the work is kept for the baseline, without which no fault is known to be new.
+        // Half of the work is kept for the baseline, without which no fault is known to be new.
         let mut now = Seen::of(after, self.meter, if self.seen.get().is_some() { 100 } else { 50 });
         // Where the cluster does not say, its domain is the one that was served. Coming back to the usual one is a repair.
         if after.network.domain.is_none()

@@ -5,9 +5,11 @@
 
 mod cluster;
 pub mod codes;
+pub mod commit;
 mod config_map;
 mod control_plane;
 mod deployment;
+mod dry_run;
 mod faults;
 mod mutation;
 mod verdict;

@@ -37,17 +37,17 @@ impl Judge<'_> {
         write: &Write<Deployment>,
         objects: impl FnOnce() -> Option<Write<Value>>,
     ) -> Option<Reliance> {
-        let (token, old, new) = (overrides::carried_by(&write.new.metadata)?, write.old.as_ref()?, &write.new);
+        let (tokens, old, new) = (overrides::carried_by(&write.new.metadata)?, write.old.as_ref()?, &write.new);
         let whole = objects()?;
         if whole.old?["spec"]["template"] == whole.new["spec"]["template"] || token_may_be_in_a_manifest(&whole.new) {
             return None;
         }
         let is_for_this_write = match self.deployment(write).outcome {
             Outcome::Denied(_) => return None,
-            Outcome::Overridden(denial) => denial.token == token,
-            _ => token == overrides::token(image_of(old)?, image_of(new)?, []),
+            Outcome::Overridden(denial) => overrides::lists(tokens, &denial.token),
+            _ => overrides::lists(tokens, &overrides::token(image_of(old)?, image_of(new)?, [])),
         };
-        if overrides::carried_by(&old.metadata) == Some(token) {
+        if overrides::carried_by(&old.metadata) == Some(tokens) {
             return Some(Reliance::None);
         }
         // The write brings the token: its own, or one that `kubectl rollout undo` found on a ReplicaSet.

@@ -82,8 +82,11 @@ impl Verdict {
     /// Denies, unless the old or the new object carries the token: `kubectl rollout undo` and
     /// KubeadmControlPlane replace annotations.
     pub(super) fn deny(denial: Denial, objects: [Option<&Metadata>; 2], warnings: Vec<Finding>) -> Self {
-        let overridden =
-            objects.into_iter().flatten().any(|object| overrides::carried_by(object) == Some(&denial.token));
+        let overridden = objects
+            .into_iter()
+            .flatten()
+            .filter_map(overrides::carried_by)
+            .any(|it| overrides::lists(it, &denial.token));
         let outcome = if overridden { Outcome::Overridden(denial) } else { Outcome::Denied(denial) };
         Self { outcome, warnings, reliance: Reliance::Fresh }
     }

@@ -6,7 +6,7 @@ use crate::{
     hint::{Command, Fix, Subcommand},
     kubeadm::{FROZEN_REGISTRY, REGISTRY},
     kubernetes::{Image, Pin},
-    plan::Finding,
+    plan::{Finding, Severity},
     version::Version,
 };
 
@@ -55,6 +55,23 @@ pub fn judge(knowledge: &Knowledge, from: &Release, to: &Release) -> Vec<Finding
         other => findings.extend(other),
     }
     findings
+}
+
+/// Why the image is certain to be missing from its registry. Only upstream's own registries are known, and a
+/// digest decides whatever the tag says.
+pub(crate) fn pull_fault(knowledge: &Knowledge, image: &Image) -> Option<Finding> {
+    let version = image.pin.version()?;
+    if image.pin.digest.is_some() || image.tags_have_prefix(version).is_none() {
+        return None;
+    }
+    let release = Release { image: image.clone(), version: Some(version) };
+    // The data starts later than the registries do, and the frozen one redirects to its successor.
+    let fault = match unknown_release(knowledge, version, "image's") {
+        Some(unreleased) if unreleased.is_error() && version > knowledge.releases()[0] => unreleased,
+        _ if image.repository.starts_with(FROZEN_REGISTRY) && image.repository.contains('/') => wrong_prefix(&release)?,
+        _ => wrong_prefix(&release).or_else(|| wrong_place(&release))?,
+    };
+    Some(Finding { severity: Severity::Error, ..fault.blaming(image.to_string()) })
 }
 
 fn wrong_place(Release { image, version }: &Release) -> Option<Finding> {

@@ -16,6 +16,8 @@ pub(super) enum Part {
     Command(Command),
     /// Named within a sentence.
     Quoted(Command),
+    /// Other programs, already quoted for a shell, whose output the next command reads.
+    Pipe(String),
 }
 
 impl Fix {
@@ -25,6 +27,10 @@ impl Fix {
 
     pub fn quoting(before: &str, command: Command, after: &str) -> Self {
         Self::from(before).and(Self { parts: vec![Part::Quoted(command)], names_flags: false }).and(after)
+    }
+
+    pub(crate) fn piping(lead: &str, pipeline: String, reader: Command) -> Self {
+        Self::from(lead).and(Self { parts: vec![Part::Pipe(pipeline)], names_flags: false }).and(reader)
     }
 
     pub fn of_flags(advice: impl Into<Self>) -> Self {
@@ -39,7 +45,7 @@ impl Fix {
     pub fn commands(&mut self) -> impl Iterator<Item = &mut Command> {
         self.parts.iter_mut().filter_map(|part| match part {
             Part::Command(command) | Part::Quoted(command) => Some(command),
-            Part::Prose(_) => None,
+            Part::Prose(_) | Part::Pipe(_) => None,
         })
     }
 

@@ -97,10 +97,11 @@ impl Invocation {
     pub fn spell_fix(&self, fix: &Fix) -> [String; 2] {
         let spell = |part: &Part| match part {
             Part::Prose(prose) => prose.clone(),
+            Part::Pipe(pipeline) => format!("{pipeline} | "),
             Part::Command(command) => self.spell(command),
             Part::Quoted(command) => format!("`{}`", self.spell(command)),
         };
-        let prose = fix.parts.iter().take_while(|part| !matches!(part, Part::Command(_))).count();
+        let prose = fix.parts.iter().take_while(|part| !matches!(part, Part::Command(_) | Part::Pipe(_))).count();
         [&fix.parts[..prose], &fix.parts[prose..]].map(|parts| parts.iter().map(spell).collect())
     }
 }

@@ -144,7 +144,9 @@ fn broken_corefile(cluster: &Surveyed) -> Option<Finding> {
     if cluster.coredns.status == Status::Blocked || !cluster.coredns.facts.keeps_image() {
         return None;
     }
-    let stored = coredns::plan::check(cluster.snapshot, &CorednsRequest::new(cluster.request.knowledge));
+    let ReadinessRequest { knowledge, is_air_gapped, .. } = cluster.request;
+    let stored =
+        coredns::plan::check(cluster.snapshot, &CorednsRequest { is_air_gapped, ..CorednsRequest::new(knowledge) });
     let fault = stored.findings.iter().find(|it| it.is_error() && it.code != coredns::codes::NOT_CHECKED)?;
     let message = format!("the upgrade moves CoreDNS's pods, and no new one would serve: {}", fault.message);
     Some(codes::BROKEN_COREFILE.error(message).with_fix("correct it first; corefile-check shows each fault"))

@@ -25,4 +25,6 @@ pub struct ReadinessRequest<'a> {
     pub now: Timestamp,
     /// The target, and its text as a KCP is to have it.
     pub kubernetes: Option<(Version, &'a str)>,
+    /// Outside names are not meant to resolve.
+    pub is_air_gapped: bool,
 }

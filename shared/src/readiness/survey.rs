@@ -109,7 +109,11 @@ impl<'a> Survey<'a> {
     }
 
     fn coredns(&self, snapshot: &Snapshot, kubernetes: Option<Version>) -> Plan<CorednsFacts> {
-        let request = &CorednsRequest { kubernetes, ..CorednsRequest::new(self.request.knowledge) };
+        let request = &CorednsRequest {
+            kubernetes,
+            is_air_gapped: self.request.is_air_gapped,
+            ..CorednsRequest::new(self.request.knowledge)
+        };
         let mut plan = match self.managed {
             None => Operation::Upgrade.plan(snapshot, request),
             Some(Managed { control_plane, controller }) => {

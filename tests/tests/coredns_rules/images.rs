@@ -135,7 +135,7 @@ fn version_rules() {
         assert_eq!((finding(&plan, code).severity, plan.steps.is_empty()), (severity, severity == Severity::Error));
     }
     for unchanged in ["v1.11.2", "v1.99.0"] {
-        assert_ne!(upstream("1.29.4", unchanged).plan(&request()).status, Status::Blocked);
+        assert_ne!(upstream("1.29.4", unchanged).plan_live(&request()).status, Status::Blocked);
     }
 }
 

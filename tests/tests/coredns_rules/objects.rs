@@ -138,7 +138,8 @@ fn a_stored_fault_blocks_only_a_plan_that_restarts_pods() {
     for (code, make) in faults {
         let mut world = current();
         make(&mut world);
-        let (standing, restarting) = (world.plan(&request()), world.plan(&to("v1.12.4")));
+        let (standing, restarting) = (world.plan_live(&request()), world.plan_live(&to("v1.12.4")));
+        assert_eq!(world.plan(&request()).status, Status::Blocked, "files have no running pods");
         assert_eq!((standing.status, finding(&standing, code).severity), (Status::UpToDate, Severity::Warning));
         assert_eq!((restarting.status, finding(&restarting, code).severity), (Status::Blocked, Severity::Error));
     }

@@ -3,7 +3,7 @@
 use kcp_shared::{
     coredns::{CorednsRequest, Operation, Wanted},
     corefile::Knowledge,
-    kubernetes::{ObjectRef, Snapshot},
+    kubernetes::{Input, ObjectRef, Query, Snapshot},
     plan::{Action, Finding, Plan, Step},
     yaml,
 };
@@ -102,6 +102,27 @@ impl World {
 
     pub fn plan(&self, request: &CorednsRequest) -> Plan {
         Operation::Upgrade.plan(&Snapshot::of_files(self.0.clone()), request).erased()
+    }
+
+    /// The plan for a cluster that holds these objects.
+    pub fn plan_live(&self, request: &CorednsRequest) -> Plan {
+        let (objects, mut cluster) = (Snapshot::of_files(self.0.clone()), Snapshot::of_cluster());
+        loop {
+            let (plan, questions) = (Operation::Upgrade.plan(&cluster, request).erased(), cluster.take_questions());
+            if questions.is_empty() {
+                return plan;
+            }
+            for query in questions {
+                let found = match &query {
+                    Query::Get(object) => objects.raw(object).into_present().cloned(),
+                    Query::List(selection) => {
+                        Some(json!(objects.raw_list(selection).into_present().unwrap_or_default()))
+                    }
+                    Query::ServerVersion => None,
+                };
+                cluster.answer(query, found.map_or(Input::Absent, Input::Present));
+            }
+        }
     }
 
     pub fn plan_rollback(&self) -> Plan {

@@ -3,31 +3,35 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use itertools::Itertools;
 use kcp_shared::{
+    admission::commit,
     coredns::{
         CorednsRequest, NAME,
-        files::{FileFacts, FileRequest, Inventory},
+        files::{
+            FileFacts, FileRequest, Inventory,
+            checked::{self, Checked},
+        },
         plan,
         versions::unknown_release,
     },
     corefile::{Knowledge, file},
     plan::{Finding, Plan, Severity},
-    yaml,
 };
 use serde_json::json;
 
 use super::{
     ReaderArgs,
     environment::Local,
-    input::{self, Input},
+    gather::Gathered,
+    input,
+    overlays::as_warning,
     report::{self, Format},
 };
 use crate::{
     arguments::{self, Global},
     cluster::Cluster,
     files,
-    manifests::{FolderArgs, Found},
+    manifests::FolderArgs,
     outcome::{Exit, Failure, Result},
     render,
     runtime::block_on,
@@ -43,7 +47,9 @@ use crate::{
   kubectl kcp corefile-check Corefile --coredns-version 1.12.4
   helm template coredns coredns/coredns | kubectl kcp corefile-check -
   # Annotate a pull request:
-  kubectl kcp corefile-check dns/ -o github")]
+  kubectl kcp corefile-check dns/ -o github
+  # Would the webhook admit this commit?
+  kubectl kcp corefile-check --base old/dns/ dns/")]
 pub(crate) struct CheckCommand {
     /// Corefiles, manifests that hold them, folders of either, or - for standard input [default: the cluster's]
     #[arg(value_name = "FILE")]
@@ -51,6 +57,10 @@ pub(crate) struct CheckCommand {
     /// The same as FILE, for the habit of kubectl
     #[arg(short = 'f', long = "filename", value_name = "FILE", hide = true)]
     more_files: Vec<PathBuf>,
+    /// The same files or folders before a commit: fail only on new faults, and predict the webhook's
+    /// verdict (repeatable)
+    #[arg(long, value_name = "OLD", conflicts_with_all = ["deployment", "list_versions"])]
+    base: Vec<PathBuf>,
     #[command(flatten)]
     folders: FolderArgs,
     /// The release to check for: a version, `latest`, an image or its digest [default: the image's, else the
@@ -84,6 +94,11 @@ impl CheckCommand {
         }
         let mut failures = Vec::new();
         let mut plans = if self.files.is_empty() && self.more_files.is_empty() {
+            if !self.base.is_empty() {
+                return Err(
+                    Failure::new("--base needs the files after the commit too").with_fix("name them: --base OLD NEW")
+                );
+            }
             vec![block_on(self.check_cluster(global, request))?]
         } else {
             self.check_files(request, &mut failures)?
@@ -125,32 +140,72 @@ impl CheckCommand {
 
     /// A file that cannot be read is added to `failures` by its name, and does not hide the faults of the others.
     fn check_files(&self, request: FileRequest, failures: &mut Vec<(String, Failure)>) -> Result<Vec<Plan<FileFacts>>> {
-        let is_wanted = |file: &Path| yaml::is_manifest_name(file) || file.ends_with("Corefile");
-        let found = self.folders.find(self.files.iter().chain(&self.more_files), is_wanted);
-        let (mut held, mut reader) = (0, yaml::Reader::default());
-        let (mut plans, mut manifests) = (Vec::new(), Vec::new());
-        for Found { path, fault } in found.iter().unique_by(|found| &found.path) {
-            let bytes = fault.clone().map_or_else(|| input::read(path), Err);
-            match bytes.and_then(|bytes| input::parse(path, bytes, &mut reader)) {
-                Ok(Input::Corefile(text)) => plans.push(self.check_corefile(request, path, &text)),
-                Ok(Input::Manifest(manifest)) => {
-                    held += manifest.text.len();
-                    if held > yaml::MAX_BYTES {
-                        return Err(files::past_the_limit(path));
-                    }
-                    manifests.push(manifest);
-                }
-                Ok(Input::Utf16(plan)) => plans.push(plan),
-                Err(failure) => failures.push((files::name_of(path), failure)),
-            }
+        let paths = [&self.files[..], &self.more_files].concat();
+        if [&paths, &self.base].iter().all(|side| side.iter().any(|path| files::is_stdin(path))) {
+            return Err(
+                Failure::new("standard input cannot be both OLD and NEW").with_fix("save one of them to a file")
+            );
         }
-        let (key, environment) = (self.reader.key.as_deref(), Local::of_config_map(&self.reader.variables));
+        let Gathered { bare: mut checked, manifests, unjudged, unrelated, failures: unread } =
+            self.gather(&paths, request)?;
+        failures.extend(unread);
+        let mut of_commit = Vec::new();
         match Inventory::of(&manifests, request) {
-            Ok(inventory) => plans.extend(inventory.subjects(key).iter().map(|subject| subject.check(&environment))),
+            Ok(inventory) => {
+                checked.extend(self.check_inventory(&inventory));
+                if !self.base.is_empty() {
+                    of_commit = self.compare_with_base(request, &inventory, &mut checked)?;
+                }
+            }
             Err(reason) => failures.push(("a manifest".to_owned(), Failure::new(reason))),
         }
+        let mut plans = checked::into_plans(checked);
+        plans.extend(unjudged);
+        if plans.is_empty() {
+            plans = unrelated;
+        }
         if plans.is_empty() && failures.is_empty() {
-            return Err(input::no_corefile(&manifests, key));
+            return Err(input::no_corefile(&manifests, self.reader.key.as_deref()));
+        }
+        plans.extend(of_commit);
+        Ok(plans)
+    }
+
+    fn gather(&self, paths: &[PathBuf], request: FileRequest) -> Result<Gathered> {
+        Gathered::from(paths, &self.folders, |path, text| self.check_corefile(request, path, text))
+    }
+
+    fn check_inventory<'a>(&self, inventory: &'a Inventory<'a>) -> Vec<Checked> {
+        inventory.check(self.reader.key.as_deref(), &Local::of_config_map(&self.reader.variables))
+    }
+
+    /// Makes warnings of the old faults in `checked`, and returns the webhook's verdicts.
+    fn compare_with_base(
+        &self,
+        request: FileRequest,
+        new: &Inventory,
+        checked: &mut [Checked],
+    ) -> Result<Vec<Plan<FileFacts>>> {
+        for path in self.base.iter().filter(|path| !files::is_stdin(path)) {
+            path.metadata().map_err(|error| files::unreadable(path, &error))?;
+        }
+        let Gathered { bare: mut earlier, manifests, unjudged, mut failures, .. } = self.gather(&self.base, request)?;
+        let mut plans = Vec::new();
+        match Inventory::of(&manifests, request) {
+            Ok(old) => {
+                earlier.extend(self.check_inventory(&old));
+                plans = commit::predict(&old, new);
+            }
+            Err(reason) => failures.push(("a manifest".to_owned(), Failure::new(reason))),
+        }
+        checked::forgive_old_faults(checked, &earlier);
+        // The commit may be the one that repairs such a file, so it must be able to pass.
+        let left_out = failures.iter().map(|(name, failure)| input::unread(name, failure)).chain(unjudged);
+        plans.extend(left_out.map(|plan| Plan { summary: format!("in --base, {}", plan.summary), ..as_warning(plan) }));
+        if plans.is_empty() && !manifests.is_empty() {
+            let summary =
+                "the webhook's verdict was not predicted, as the files hold no Deployment of the cluster's DNS";
+            plans.push(Plan::skipped(commit::SUBJECT, summary, Vec::new()));
         }
         Ok(plans)
     }

@@ -2,9 +2,12 @@
 
 mod check;
 mod diff;
+mod disk;
 mod environment;
+mod gather;
 mod input;
 mod migrate;
+mod overlays;
 mod replace;
 mod report;
 

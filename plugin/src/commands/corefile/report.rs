@@ -88,5 +88,10 @@ fn annotations(plan: &Plan<FileFacts>) -> String {
         let lines = [finding.message.clone()].into_iter().chain(finding.details.clone()).chain(fix).join("\n");
         format!("::{level} {place}title={}::{}\n", finding.code, escape_data(&lines))
     };
-    plan.findings.iter().map(annotation).collect()
+    let mut lines: String = plan.findings.iter().map(annotation).collect();
+    // These verdicts say more than their findings do.
+    if plan.facts.assumes_release() && plan.status == Status::UpToDate || !plan.facts.order.is_empty() {
+        lines += &format!("::notice::{}\n", escape_data(&plan.summary));
+    }
+    lines
 }

@@ -55,7 +55,12 @@ pub(crate) async fn reports(command: &PlanCommand, global: &Global) -> Result<Ve
         (version, written.filter(|text| text.parse() == Ok(version)).unwrap_or_else(|| format!("v{version}")))
     });
     let kubernetes = version.as_ref().map(|(version, text)| (*version, text.as_str()));
-    let request = ReadinessRequest { knowledge: global.knowledge()?, now: Timestamp::now(), kubernetes };
+    let request = ReadinessRequest {
+        knowledge: global.knowledge()?,
+        now: Timestamp::now(),
+        kubernetes,
+        is_air_gapped: command.air_gapped,
+    };
     let gatherer = Gatherer { command, global, request };
 
     let entrances = gatherer.entrances().await?;

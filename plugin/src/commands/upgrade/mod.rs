@@ -59,6 +59,9 @@ pub(crate) struct PlanCommand {
     /// Look for newer providers in remote repositories too
     #[arg(long)]
     online: bool,
+    /// Outside names are not meant to resolve
+    #[arg(long)]
+    air_gapped: bool,
 }
 
 impl PlanCommand {

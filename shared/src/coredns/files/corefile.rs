@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Key, Manifest, codes,
+    Key, Manifest, Origin,
+    checked::Checked,
+    codes,
+    idle_keys::KeyUse,
     inventory::{Found, Inventory},
     verdict::{self, FileFacts},
 };
 use crate::{
-    coredns::{COREFILE_KEY, NAME, Pod, Release, Resolution, codes as coredns_codes, network, pod},
+    coredns::{COREFILE_KEY, NAME, Pod, Release, Resolution, codes as coredns_codes, network, pod, versions},
     corefile::{
         Context, Duty, Environment, Network,
         file::{self, Migrated},
@@ -32,9 +35,18 @@ pub struct ManifestCorefile<'a> {
 }
 
 impl ManifestCorefile<'_> {
-    fn manifest(&self) -> &Manifest {
+    pub(super) fn manifest_index(&self) -> usize {
         let of_key = self.key.as_ref().map(|key| key.manifest);
-        &self.inventory.manifests[of_key.or(self.workload.map(|(found, _)| found.manifest)).unwrap_or_default()]
+        of_key.or(self.workload.map(|(found, _)| found.manifest)).unwrap_or_default()
+    }
+
+    fn manifest(&self) -> &Manifest {
+        &self.inventory.manifests[self.manifest_index()]
+    }
+
+    /// The user's file that spells it.
+    fn file(&self) -> &str {
+        self.key.as_ref().map_or(&self.manifest().name, |key| self.manifest().file_of(key))
     }
 
     fn text(&self) -> &str {
@@ -42,11 +54,15 @@ impl ManifestCorefile<'_> {
     }
 
     pub fn name(&self) -> String {
-        let file = &self.manifest().name;
+        let file = self.file();
         match (&self.key, self.workload) {
+            (Some(key), _) if self.manifest().rendering.is_some() => match self.manifest().origin(key) {
+                Some(Origin::File(_)) => file.to_owned(),
+                _ => format!("{} in {file}", key.name),
+            },
             (Some(key), _) => format!("{} of {} in {file}", key.name, key.config_map),
             (None, Some((found, _))) => format!("{} in {file}", found.reference),
-            (None, None) => file.clone(),
+            (None, None) => file.to_owned(),
         }
     }
 
@@ -62,7 +78,7 @@ impl ManifestCorefile<'_> {
             config_maps: &|name| self.config_maps.get(name).map_or(Input::NotSupplied, |map| Input::Present(&map.view)),
             extra_plugins: &[&pod::declared_plugins(&workload.view), request.extra_plugins].concat(),
             kubernetes: request.kubernetes,
-            network: &self.inventory.network,
+            network: self.inventory.network_of(workload.manifest),
             duty: network::duty_of(&workload.view, namespace, &workload.reference.name),
             is_air_gapped: request.is_air_gapped,
         }))
@@ -85,10 +101,10 @@ impl ManifestCorefile<'_> {
         Context { network, duty, ..self.inventory.request.context(version, path, environment) }
     }
 
-    /// Moves findings from ConfigMap keys to the files that spell them, and says what the plan is about.
-    fn finish(&self, mut plan: Plan<FileFacts>) -> Plan<FileFacts> {
+    /// Moves findings from ConfigMap keys to the files that spell them.
+    pub(super) fn place(&self, findings: &mut [Finding]) {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
-        for Finding { object, location, .. } in &mut plan.findings {
+        for Finding { object, location, .. } in findings {
             let name = object.as_ref().or(self.key.as_ref().map(|key| &key.config_map)).map(|object| &*object.name);
             if let Some((found, location)) = name.and_then(|name| self.config_maps.get(name)).zip(location.as_mut()) {
                 *object = Some(found.reference.clone());
@@ -98,7 +114,12 @@ impl ManifestCorefile<'_> {
         for (key, locations) in by_key {
             self.inventory.manifests[key.manifest].relocate(&key, locations);
         }
-        plan.facts.file = Some(self.manifest().name.clone());
+    }
+
+    /// Places the findings, and says what the plan is about.
+    fn finish(&self, mut plan: Plan<FileFacts>) -> Plan<FileFacts> {
+        self.place(&mut plan.findings);
+        plan.facts.file = Some(self.file().to_owned());
         (plan.facts.config_map, plan.facts.key) = self.key.clone().map(|key| (key.config_map, key.name)).unzip();
         plan
     }
@@ -113,10 +134,32 @@ impl ManifestCorefile<'_> {
             return self.finish(verdict::version_unknown(&self.name(), image, &workload.reference));
         }
         let (version, _) = request.choose_version(self.image_version);
-        let findings = self
+        let mut findings = self
             .with_pod(Some(version), |pod| pod.inspect().findings)
             .unwrap_or_else(|| file::check(self.text(), &self.alone(version, environment)));
+        if let Some((workload, release)) = self.workload {
+            findings.extend(
+                versions::pull_fault(request.knowledge, &release.image).map(|fault| fault.on(&workload.reference)),
+            );
+        }
         self.finish(request.verdict(&self.name(), self.text(), self.image_version, findings))
+    }
+
+    pub(super) fn checked(&self, environment: &dyn Environment) -> Checked {
+        let given = self.workload.map_or(self.manifest(), |(found, _)| &self.inventory.manifests[found.manifest]);
+        Checked {
+            title: self.name(),
+            given: given.name.clone(),
+            workload: self.workload.map(|(found, _)| found.reference.clone()),
+            overlay: given.rendering.as_ref().map(|rendering| rendering.folder.clone()),
+            plan: self.check(environment),
+        }
+    }
+
+    /// The keys that the workload's Corefile imports.
+    fn imported_keys(&self) -> impl Iterator<Item = Key> {
+        let imported = self.with_pod(None, |pod| KeyUse::of(&pod).imported).into_iter().flatten();
+        imported.map(|(config_map, key)| self.config_maps[config_map.as_str()].key(&key))
     }
 
     /// The verdict, and the new value of each key that changes.
@@ -185,7 +228,10 @@ impl<'a> Inventory<'a> {
     /// whose names say what they are.
     pub fn subjects(&'a self, wanted_key: Option<&str>) -> Vec<ManifestCorefile<'a>> {
         let mut subjects: Vec<_> = self.workloads.iter().filter_map(|workload| self.corefile_of(workload)).collect();
-        let read: BTreeSet<_> = subjects.iter().filter_map(|subject| subject.key.clone()).collect();
+        let mut read: BTreeSet<_> = subjects.iter().filter_map(|subject| subject.key.clone()).collect();
+        if wanted_key.is_none() {
+            read.extend(subjects.iter().flat_map(ManifestCorefile::imported_keys));
+        }
         let mut mounted = BTreeMap::new();
         for subject in &subjects {
             mounted.extend(subject.config_maps.values().map(|map| ((map.manifest, map.object), subject.image_version)));

@@ -1,15 +1,16 @@
 //! Finds the Corefiles in a set of manifests, and the workloads that mount them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     path::Path,
 };
 
-use super::{Key, Manifest, verdict::FileRequest};
+use super::{Key, Manifest, is_coredns, verdict::FileRequest};
 use crate::{
-    coredns::{COREFILE_KEY, NAME, Release, container, network},
+    coredns::{COREFILE_KEY, Release, codes, container, network},
     corefile::Network,
-    kubernetes::{ConfigMap, Deployment, ObjectRef, view_of},
+    kubernetes::{ConfigMap, Deployment, ObjectRef, Service, view_of},
+    plan::Finding,
 };
 
 /// An object, and where it stands among the manifests.
@@ -18,6 +19,12 @@ pub(super) struct Found<View> {
     pub object: usize,
     pub reference: ObjectRef,
     pub view: View,
+}
+
+impl<View> Found<View> {
+    pub(super) fn place(&self) -> (usize, usize) {
+        (self.manifest, self.object)
+    }
 }
 
 impl Found<ConfigMap> {
@@ -63,14 +70,29 @@ pub struct Inventory<'a> {
     /// The first two ConfigMaps that each search finds, by their index among those of that name.
     nearby: HashMap<Search<'a>, Vec<usize>>,
     pub(super) workloads: Vec<(Found<Deployment>, Release)>,
+    /// The workloads whose image is no reference.
+    pub(super) malformed: Vec<(Found<Deployment>, Finding)>,
     pub(super) network: Network,
+    /// For the manifests that have a DNS Service of their own, as each overlay may.
+    own_networks: HashMap<usize, Network>,
+}
+
+/// The image is not quoted, since it may hold a login.
+fn malformed_image(image: &str) -> Finding {
+    if image.contains(['$', '{', '<', '%']) {
+        let message = "the image is a placeholder, so the release is not known and the pod was not checked";
+        codes::NOT_CHECKED.warning(message).with_fix("fill it in first")
+    } else {
+        let fix = "write it as REPOSITORY/NAME:TAG";
+        codes::IMAGE_INVALID.error("the image cannot be pulled: it is no valid reference").with_fix(fix)
+    }
 }
 
 impl<'a> Inventory<'a> {
     /// The error names a ConfigMap with a Corefile that the API server would refuse.
     pub fn of(manifests: &'a [Manifest], request: FileRequest<'a>) -> Result<Self, String> {
         let (mut config_maps, mut workloads) = (BTreeMap::<_, Vec<Found<_>>>::new(), Vec::new());
-        let mut network = Network::default();
+        let (mut network, mut services, mut malformed) = (Network::default(), Vec::new(), Vec::new());
         for (manifest, file) in manifests.iter().enumerate() {
             for (object, raw) in file.objects.iter().enumerate() {
                 let Some(reference) = ObjectRef::of(raw) else {
@@ -96,24 +118,33 @@ impl<'a> Inventory<'a> {
                     "Deployment" | "DaemonSet" | "StatefulSet" => {
                         if let Ok(view) = view_of::<Deployment>(raw)
                             && let Some((_, container)) = container::find(view.pod())
-                            && (container.name == NAME || container.image.contains(NAME))
-                            && let Ok(image) = container.image.parse()
+                            && is_coredns(container)
+                            && !container.image.is_empty()
                         {
-                            let release = Release::of(image, request.knowledge);
-                            workloads.push((Found { manifest, object, reference, view }, release));
+                            let release = container.image.parse().map(|image| Release::of(image, request.knowledge));
+                            let release = release.map_err(|_| Box::new(malformed_image(&container.image)));
+                            let found = Found { manifest, object, reference, view };
+                            match release {
+                                Ok(release) => workloads.push((found, release)),
+                                Err(fault) => malformed.push((found, *fault)),
+                            }
                         }
                     }
                     "Service" if reference.name == "kube-dns" => {
-                        view_of(raw).iter().for_each(|service| network::note_service(&mut network, service));
+                        services.extend(view_of::<Service>(raw).map(|service| (manifest, service)));
                     }
                     _ => {}
                 }
             }
         }
+        services.iter().for_each(|(_, service)| network::note_service(&mut network, service));
+        let with_workload: HashSet<_> = workloads.iter().map(|(found, _)| found.manifest).collect();
         let mut nearby = HashMap::<_, Vec<_>>::new();
         for (index, found) in config_maps.values().flat_map(|namesakes| namesakes.iter().enumerate()) {
             let ObjectRef { name, namespace, .. } = &found.reference;
-            for within in Within::around(found.manifest, manifests) {
+            // An overlay with its own pod is a cluster to itself.
+            let is_whole = manifests[found.manifest].rendering.is_some() && with_workload.contains(&found.manifest);
+            for within in Within::around(found.manifest, manifests).into_iter().take(if is_whole { 1 } else { 3 }) {
                 for namespace in [Namespace::Only(namespace.clone()), Namespace::Any] {
                     let known = nearby.entry(Search { name: name.clone(), within, namespace }).or_default();
                     if known.len() < 2 {
@@ -126,16 +157,33 @@ impl<'a> Inventory<'a> {
             network::note_settings(&mut network, &manifests[found.manifest].objects[found.object]);
         }
         network.domain = request.cluster_domain.map(str::to_owned).or(network.domain);
-        Ok(Self { request, manifests, config_maps, nearby, workloads, network })
+        let mut own_networks = HashMap::new();
+        for (manifest, service) in &services {
+            network::note_service(own_networks.entry(*manifest).or_insert_with(|| network.clone()), service);
+        }
+        Ok(Self { request, manifests, config_maps, nearby, workloads, malformed, network, own_networks })
+    }
+
+    pub(super) fn network_of(&self, manifest: usize) -> &Network {
+        self.own_networks.get(&manifest).unwrap_or(&self.network)
     }
 
     /// Overlays repeat a name, so the workload's own file counts first, then its folder. A tie is no answer.
     pub(super) fn config_map_for(&self, workload: &Found<Deployment>, name: &str) -> Option<&Found<ConfigMap>> {
-        let own = &workload.reference.namespace;
+        self.config_map_near(Some(workload.manifest), &workload.reference.namespace, name)
+    }
+
+    pub(super) fn config_map_near(
+        &self,
+        manifest: Option<usize>,
+        own: &Option<String>,
+        name: &str,
+    ) -> Option<&Found<ConfigMap>> {
         // An object with no namespace may be applied to any.
         let other = if own.is_some() { Namespace::Only(None) } else { Namespace::Any };
         let namespaces = [Namespace::Only(own.clone()), other];
-        let mut searches = Within::around(workload.manifest, self.manifests)
+        let places = manifest.map_or([Within::Anywhere; 3], |manifest| Within::around(manifest, self.manifests));
+        let mut searches = places
             .into_iter()
             .flat_map(|within| namespaces.clone().map(|namespace| Search { name: name.to_owned(), within, namespace }));
         match searches.find_map(|search| self.nearby.get(&search))?[..] {

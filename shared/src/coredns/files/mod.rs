@@ -1,18 +1,28 @@
 //! Corefiles in the files that users give, bare or inside manifests:
 //! finding them, placing findings in the user's file, and editing them there.
 
+pub mod charts;
+pub mod checked;
+mod cluster_dns;
 pub mod codes;
 mod corefile;
+pub(crate) mod idle_keys;
 mod index;
 mod inventory;
+pub mod kustomize;
+pub(crate) mod pairing;
+mod rendering;
+mod survey;
 pub mod verdict;
 
 use std::{cell::OnceCell, collections::BTreeMap};
 
 use serde_json::Value;
 
+use self::rendering::{Origin, Rendering};
+use super::NAME;
 use crate::{
-    kubernetes::ObjectRef,
+    kubernetes::{Container, ObjectRef},
     plan::Location,
     yaml::{
         self,
@@ -20,6 +30,7 @@ use crate::{
     },
 };
 
+pub(crate) use self::cluster_dns::ClusterDns;
 pub use self::{
     corefile::ManifestCorefile,
     inventory::Inventory,
@@ -40,12 +51,18 @@ pub fn is_manifest(name: &str, start: &str) -> bool {
     starts_with_field || yaml::is_manifest_name(name.as_ref()) && !first.ends_with(" {")
 }
 
+fn is_coredns(container: &Container) -> bool {
+    container.name == NAME || container.image.contains(NAME)
+}
+
 pub struct Manifest {
     /// The file's name in findings.
     pub name: String,
     pub text: String,
     objects: Vec<Value>,
     index: OnceCell<index::Index>,
+    /// Set if the objects were built from a Kustomize folder, and are in no text.
+    rendering: Option<Rendering>,
 }
 
 /// A key of a ConfigMap in one of several manifests.
@@ -64,7 +81,7 @@ pub struct Entangled;
 
 impl Manifest {
     pub fn parse(name: String, text: String, reader: &mut yaml::Reader) -> Result<Self, yaml::SyntaxError> {
-        Ok(Self { objects: reader.objects(&text)?, name, text, index: OnceCell::new() })
+        Ok(Self { objects: reader.objects(&text)?, name, text, index: OnceCell::new(), rendering: None })
     }
 
     pub fn value(&self, key: &Key) -> &str {
@@ -80,6 +97,9 @@ impl Manifest {
 
     /// Turns places in the key's value into places in this file, if it spells the value out.
     fn relocate(&self, key: &Key, locations: Vec<&mut Location>) {
+        if let Some(origin) = self.origin(key) {
+            return origin.relocate(locations);
+        }
         let Some(scalar) = self.scalars(key).next() else { return };
         let mut places = locations.iter().map(|location| ((location.line, location.column), (0, 0))).collect();
         scalar.place(&self.text, &mut places);

@@ -3,7 +3,11 @@
 use serde::Serialize;
 
 use crate::{
-    coredns::{codes::VERSION_UNKNOWN, stock_corefile, versions::unknown_release},
+    coredns::{
+        codes::{UNRELEASED, VERSION_UNKNOWN},
+        stock_corefile,
+        versions::unknown_release,
+    },
     corefile::{Context, Environment, Knowledge, codes, file::Migrated, migrate},
     kubernetes::{Image, ObjectRef},
     plan::{Finding, Plan, Severity, Status},
@@ -45,6 +49,40 @@ pub struct FileFacts {
     pub config_map: Option<ObjectRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// Those that read it, if there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<ObjectRef>,
+    /// The Kustomize folders that build it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overlays: Vec<String>,
+    /// Of a commit: an order in which the webhook admits its writes as they are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<ObjectRef>,
+    /// Of a commit: the tokens that a sync needs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Override>,
+}
+
+/// What the override annotation of an object has to hold.
+#[derive(Clone, Debug, Serialize)]
+pub struct Override {
+    pub object: ObjectRef,
+    pub value: String,
+}
+
+impl FileFacts {
+    /// The release that was checked.
+    pub(crate) fn version(&self) -> Option<Version> {
+        match self.judged {
+            Some(Judged::Check { version, .. }) => Some(version),
+            _ => None,
+        }
+    }
+
+    /// Whether nothing told the release, so that the newest stood in.
+    pub fn assumes_release(&self) -> bool {
+        matches!(self.judged, Some(Judged::Check { version_source: VersionSource::Newest, .. }))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,7 +121,10 @@ impl<'a> FileRequest<'a> {
     ) -> Plan<FileFacts> {
         let (version, source) = self.choose_version(of_image);
         let unknown = unknown_release(self.knowledge, version, "checked");
-        findings.extend(unknown.map(|finding| Finding { severity: Severity::Warning, ..finding }));
+        // An image that cannot be pulled has said so already.
+        if findings.iter().all(|finding| finding.code != UNRELEASED) {
+            findings.extend(unknown.map(|finding| Finding { severity: Severity::Warning, ..finding }));
+        }
         let stock = match self.kubernetes {
             Some(kubernetes) => stock_corefile::is_stock_corefile_of(text, kubernetes),
             None => stock_corefile::is_stock_corefile(text),
@@ -96,7 +137,7 @@ impl<'a> FileRequest<'a> {
         let origin = match source {
             VersionSource::Argument => "",
             VersionSource::Image => " (from its image)",
-            VersionSource::Newest => " (the newest known; --coredns-version names another)",
+            VersionSource::Newest => " (assumed, as no image names its release; pass --coredns-version)",
         };
         let summary = format!("{name}{kind} {outcome} CoreDNS {version}{origin}");
         let facts = FileFacts {

@@ -145,7 +145,8 @@ fn inspect_end_state(
         }
     }
     for mut finding in found {
-        if finding.is_error() && !restarts_pods {
+        // Files have no running pods to carry on.
+        if finding.is_error() && !restarts_pods && installed.snapshot.is_live() {
             finding.severity = Severity::Warning;
             finding.details.push("running pods may not notice, but no new pod would serve".to_owned());
         } else if finding.code == codes::NOT_CHECKED && goal.version != installed.running_version {

@@ -6,6 +6,7 @@ use crate::{
         Release, codes,
         files::{
             FileFacts, FileRequest,
+            idle_keys::KeyUse,
             verdict::{self, SUBJECT},
         },
     },
@@ -45,6 +46,7 @@ pub fn check(snapshot: &Snapshot, request: &CorednsRequest) -> Plan<FileFacts> {
         (Kind::CONFIG_MAP.within(&request.namespace, &corefiles.mounted.config_map), &corefiles.mounted.key);
     let mut findings = inspection.findings;
     findings.extend(corefiles.interruption(&installed));
+    findings.extend(installed.with_pod(&release, &[], |pod| KeyUse::of(&pod)).idle.into_values());
     let mut plan =
         asked.verdict(&format!("{key} of {config_map}"), corefiles.serving(), installed.running.version, findings);
     (plan.facts.config_map, plan.facts.key) = (Some(config_map), Some(key.clone()));

@@ -81,7 +81,23 @@ fn version_rules(installed: &Installed, target: &Target) -> Vec<Finding> {
             downgrade.fix = Some(Fix::of_flags(advice));
         }
     }
+    if !installed.snapshot.is_live() {
+        add_pull_faults(installed, target, &mut findings);
+    }
     findings.into_iter().map(|finding| finding.on(&installed.deployment.reference)).collect()
+}
+
+/// Nothing shows that an image in a file has ever been pulled. One that the plan replaces is only a warning.
+fn add_pull_faults(installed: &Installed, target: &Target, findings: &mut Vec<Finding>) {
+    let fault_of = |image| versions::pull_fault(installed.request.knowledge, image);
+    if let Some(fault) = fault_of(&target.release.image) {
+        findings.retain(|finding| finding.code != fault.code);
+        findings.push(fault);
+    } else if let Some(fault) = fault_of(&installed.running.image)
+        && findings.iter().all(|finding| finding.code != fault.code)
+    {
+        findings.push(Finding { severity: Severity::Warning, fix: None, ..fault });
+    }
 }
 
 fn plan_for(installed: &Installed, target: &Target, summary: String, mut findings: Vec<Finding>) -> Plan<CorednsFacts> {

@@ -1,6 +1,7 @@
 //! `corefile-check` and `corefile-migrate`, through the real binary.
 
 mod check;
+mod ci;
 mod cluster;
 mod field_reports;
 mod limits;
