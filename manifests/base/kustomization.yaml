@@ -7,7 +7,7 @@ images:
     newName: registry.example/kcp-webhook
     newTag: 0.1.0
 
-# The objects to guard. These are kubeadm's names.
+# The objects to guard. These are kubeadm's names. Leave out any hash that Kustomize adds to a ConfigMap's.
 configMapGenerator:
   - name: settings
     literals:

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [list, watch]
+  # For names that end in Kustomize's hash, since RBAC has no patterns. Remove it if yours have none.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -34,6 +38,27 @@ metadata:
   name: kcp-webhook-coredns
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kcp-webhook-coredns}
+subjects:
+  - {kind: ServiceAccount, name: kcp-webhook, namespace: kcp-system}
+---
+# Reading the cluster domain. kubeadm keeps it in this namespace, wherever CoreDNS runs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kcp-webhook-cluster-domain
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubeadm-config, kubelet-config]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kcp-webhook-cluster-domain
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kcp-webhook-cluster-domain}
 subjects:
   - {kind: ServiceAccount, name: kcp-webhook, namespace: kcp-system}
 ---

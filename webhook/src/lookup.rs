@@ -1,6 +1,6 @@
-//! The transport with which a review of a KubeadmControlPlane reads Cluster API's objects.
+//! The transport with which a review reads Cluster API's objects, or ConfigMaps with hashed names.
 //!
-//! Edits that can roll Machines are rare and a fleet's objects are many, so nothing is watched.
+//! The writes that need them are rare and the objects are many, so none is watched.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,7 +16,7 @@ use tokio::{
 
 use crate::{api_server, json, lanes::Size};
 
-/// These bound the memory that reviews of KCPs take, and their load on the API server.
+/// These bound the memory that such reviews take, and their load on the API server.
 const REVIEWS_AT_ONCE: usize = 2;
 /// For all the answers to one review, once they are parsed.
 const ANSWER_BYTES: usize = 6 << 20;
@@ -90,7 +90,7 @@ impl Inquiry<'_> {
 
     fn hold(&self, bytes: usize) -> Result<(), Unread> {
         if self.held.fetch_add(bytes, Ordering::Relaxed) + bytes > ANSWER_BYTES {
-            return Err(Unread::because("the control plane's objects are too large to read in a review"));
+            return Err(Unread::because("the objects are too large to read in a review"));
         }
         Ok(())
     }

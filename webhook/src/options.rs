@@ -50,7 +50,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "NAME", default_value = "coredns", value_parser = object_name, help_heading = "Guarded objects")]
     pub coredns_deployment: String,
 
-    /// The ConfigMaps that hold its Corefile and what that imports
+    /// The ConfigMaps that hold its Corefile and what that imports, without any hash that Kustomize adds
     #[arg(long, value_name = "NAMES", default_value = "coredns,coredns-custom", value_delimiter = ',', value_parser = object_name, help_heading = "Guarded objects")]
     pub coredns_config_maps: Vec<String>,
 

@@ -9,7 +9,12 @@ use futures::{
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
-use kcp_shared::{admission::Guarded, cluster_api::KCP, kubernetes::items, version::Version};
+use kcp_shared::{
+    admission::{Guarded, HASH_DIGITS, HASH_LENGTH},
+    cluster_api::KCP,
+    kubernetes::items,
+    version::Version,
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
@@ -21,7 +26,9 @@ use tracing::info;
 use crate::api_server::named;
 
 const MATCH_CONDITIONS_SINCE: Version = Version::new(1, 28, 0);
-const OUR_CONDITION: &str = "guarded-objects";
+/// Its name changes with its meaning, so that replicas of an earlier release leave it alone during a rollout.
+const OUR_CONDITION: &str = "guarded-names";
+const EARLIER_CONDITION: &str = "guarded-objects";
 
 pub(crate) struct Registrations {
     kinds: [Api<DynamicObject>; 2],
@@ -42,8 +49,11 @@ impl Registrations {
             ApiResource::erase::<MutatingWebhookConfiguration>(&()),
         ];
         let (deployment, config_maps) = (json!(guarded.deployment), json!(guarded.config_maps));
-        let is_guarded =
-            format!("request.kind.kind == 'Deployment' ? request.name == {deployment} : request.name in {config_maps}");
+        let hash = format!("^(-[{HASH_DIGITS}]{{{HASH_LENGTH}}})?$");
+        let is_named = format!("request.name.startsWith(name) && request.name.substring(size(name)).matches('{hash}')");
+        let is_guarded = format!(
+            "request.kind.kind == 'Deployment' ? request.name == {deployment} : {config_maps}.exists(name, {is_named})"
+        );
         // A create with `generateName` has no name yet.
         let expression = format!("has(request.name) && ({is_guarded})");
         Self {
@@ -87,7 +97,7 @@ impl Registration<'_> {
             // Conditions that an admin wrote are left to them.
             let mut conditions = items(&webhook["matchConditions"]).iter();
             let guards_coredns = webhook["rules"][0]["apiGroups"][0] != KCP.group();
-            if can_narrow && guards_coredns && conditions.all(|condition| condition["name"] == OUR_CONDITION) {
+            if can_narrow && guards_coredns && conditions.all(is_ours) {
                 webhook["matchConditions"] = self.conditions.clone();
             }
         }
@@ -100,4 +110,8 @@ impl Registration<'_> {
         }
         Ok(())
     }
+}
+
+fn is_ours(condition: &Value) -> bool {
+    condition["name"] == OUR_CONDITION || condition["name"] == EARLIER_CONDITION
 }

@@ -123,9 +123,7 @@ impl<'a, Object: DeserializeOwned> ReviewRequest<'a, Object> {
             ("controlplane.cluster.x-k8s.io", "KubeadmControlPlane") if is_write => Some(GuardedKind::ControlPlane),
             _ if !is_write || self.namespace != guarded.namespace => None,
             ("apps", "Deployment") if self.name == guarded.deployment => Some(GuardedKind::Deployment),
-            ("", "ConfigMap") if guarded.config_maps.iter().any(|name| *name == self.name) => {
-                Some(GuardedKind::ConfigMap)
-            }
+            ("", "ConfigMap") if guarded.has_config_map(&self.name) => Some(GuardedKind::ConfigMap),
             _ => None,
         }
     }

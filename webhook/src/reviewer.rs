@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use kcp_shared::{
     admission::{
-        Answer, ClusterState, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED,
+        Answer, ClusterState, Following, Guarded, Judge, Outcome, Reliance, Verdict, codes::REVIEW_NOT_CHECKED,
         judge_control_plane,
     },
     budget::{Allowance, Budget},
@@ -126,29 +126,9 @@ impl Reviewer {
     }
 
     async fn confirmed_ruling(&self, stage: Stage, body: &Arc<Body>, patience: Patience) -> Result<Ruling, TooBusy> {
-        let snapshot = Arc::new(Mutex::new(Snapshot::of_cluster()));
-        let judge_by = |cluster: &Arc<ClusterState>| {
-            let (rules, body, cluster, snapshot) =
-                (self.rules.clone(), body.clone(), cluster.clone(), snapshot.clone());
-            move |budget: &Budget| {
-                let snapshot = snapshot.try_lock().expect("nothing is read during a judgement");
-                rules.judge(stage, &body.bytes, &cluster, &snapshot, budget)
-            }
-        };
-        let whole_turn =
-            Turn { size: Size::of(&body.bytes), work: Allowance::REVIEW.work, deadline: patience.deadline() };
-        let (cached, mut turn) = (self.cache.state(), whole_turn);
-        let mut ruling = self.lanes.run(&mut turn, judge_by(&cached)).await?;
-
-        // Only the review of a KubeadmControlPlane has questions. Its rounds share one budget.
-        let (inquiry, mut has_asked) = (self.lookup.inquiry(patience.reading_deadline()), false);
-        while matches!(inquiry.answer_questions(&mut *snapshot.lock().await).await, Ok(true)) {
-            (turn.size, has_asked) = (turn.size.max(inquiry.size()), true);
-            ruling = self.lanes.run(&mut turn, judge_by(&cached)).await?;
-        }
-
+        let cached = self.cache.state();
+        let ruling = self.ruling_by(&cached, stage, body, patience).await?;
         let stands = match ruling.reliance {
-            _ if has_asked => true,
             Reliance::None => true,
             Reliance::Watched => self.cache.vouches_for(&cached),
             Reliance::Fresh => false,
@@ -160,7 +140,35 @@ impl Reviewer {
         if fresh == cached {
             return Ok(ruling);
         }
-        self.lanes.run(&mut { whole_turn }, judge_by(&fresh)).await
+        self.ruling_by(&fresh, stage, body, patience).await
+    }
+
+    /// Judges again until the judgement asks for no more objects. Its rounds share one budget.
+    async fn ruling_by(
+        &self,
+        cluster: &Arc<ClusterState>,
+        stage: Stage,
+        body: &Arc<Body>,
+        patience: Patience,
+    ) -> Result<Ruling, TooBusy> {
+        let snapshot = Arc::new(Mutex::new(Snapshot::of_cluster()));
+        let judgement = || {
+            let (rules, body, cluster, snapshot) =
+                (self.rules.clone(), body.clone(), cluster.clone(), snapshot.clone());
+            move |budget: &Budget| {
+                let snapshot = snapshot.try_lock().expect("nothing is read during a judgement");
+                rules.judge(stage, &body.bytes, &cluster, &snapshot, budget)
+            }
+        };
+        let mut turn =
+            Turn { size: Size::of(&body.bytes), work: Allowance::REVIEW.work, deadline: patience.deadline() };
+        let mut ruling = self.lanes.run(&mut turn, judgement()).await?;
+        let inquiry = self.lookup.inquiry(patience.reading_deadline());
+        while matches!(inquiry.answer_questions(&mut *snapshot.lock().await).await, Ok(true)) {
+            turn.size = turn.size.max(inquiry.size());
+            ruling = self.lanes.run(&mut turn, judgement()).await?;
+        }
+        Ok(ruling)
     }
 }
 
@@ -168,23 +176,18 @@ impl Rules {
     fn judge(&self, stage: Stage, body: &[u8], cluster: &ClusterState, snapshot: &Snapshot, budget: &Budget) -> Ruling {
         let (header, subject) = request::decode(body, &self.guarded);
         let judge = Judge { knowledge: self.knowledge, guarded: &self.guarded, cluster, meter: budget.meter() };
+        let following = Following { judge, snapshot, is_dry_run: header.dry_run };
         let verdict = || match (stage, &subject) {
             (_, Err(cause)) => Verdict::unchecked(cause),
-            (Stage::Validate, Ok(Reviewed::Deployment(write))) if header.dry_run => {
-                judge.dry_run(|it| it.deployment(write))
-            }
-            (Stage::Validate, Ok(Reviewed::ConfigMap(write))) if header.dry_run => {
-                judge.dry_run(|it| it.config_map(&header.name, write))
-            }
-            (Stage::Validate, Ok(Reviewed::Deployment(write))) => judge.deployment(write),
-            (Stage::Validate, Ok(Reviewed::ConfigMap(write))) => judge.config_map(&header.name, write),
+            (Stage::Validate, Ok(Reviewed::Deployment(write))) => following.deployment(write),
+            (Stage::Validate, Ok(Reviewed::ConfigMap(write))) => following.config_map(&header.name, write),
             (Stage::Validate, Ok(Reviewed::ControlPlane(write))) => {
                 judge_control_plane(self.knowledge, write, snapshot, Timestamp::now(), budget.meter())
             }
-            (Stage::Mutate, Ok(Reviewed::Deployment(write))) => {
+            (Stage::Mutate, Ok(Reviewed::Deployment(write))) => following.mutation(write, |judge| {
                 let tolerations = self.patch_tolerations.then(|| judge.tolerations(write, || request::templates(body)));
                 judge.spending_the_token(write, tolerations.unwrap_or(Verdict::UNTOUCHED), || request::objects(body))
-            }
+            }),
             _ => Verdict::UNTOUCHED,
         };
         // A judgement is pure, so a panic leaves nothing half changed.
@@ -196,6 +199,8 @@ impl Rules {
         let ruling = self.ruling(&header, verdict);
         match subject {
             Ok(Reviewed::Other) => Ruling { verdict: "ignored", ..ruling },
+            // All that it went by was read for this review.
+            Ok(Reviewed::ControlPlane(_)) => Ruling { reliance: Reliance::None, ..ruling },
             _ => ruling,
         }
     }

@@ -11,7 +11,8 @@ patches:
           - name: named-objects
             expression: >-
               has(request.name) && (request.kind.kind == 'Deployment' ? request.name == 'DEPLOYMENT'
-              : request.name in ['CONFIG_MAP', 'IMPORTED_CONFIG_MAP'])
+              : ['CONFIG_MAP', 'IMPORTED_CONFIG_MAP'].exists(name, request.name.startsWith(name)
+              && request.name.substring(size(name)).matches('^(-[2456789bcdfghkmt]{10})?$')))
 # Each index counts the pieces of that expression between single quotes.
 replacements:
   - source:

@@ -41,13 +41,14 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
-
 enum Command {
     UpgradePlan(upgrade::PlanCommand),
     CorednsPlan(coredns::PlanCommand),
     CorednsApply(coredns::ApplyCommand),
     CorednsRollback(coredns::RollbackCommand),
     CorefileCheck(corefile::CheckCommand),
+    CorefileTrace(corefile::TraceCommand),
+    CorefileDiff(corefile::DiffCommand),
     CorefileMigrate(corefile::MigrateCommand),
     RolloutPlan(rollout::PlanCommand),
     CertManagerPlan(install::CertManagerPlan),
@@ -129,6 +130,8 @@ pub(crate) fn run(Cli { command, global }: Cli) -> Result<Exit> {
         Command::CorednsApply(command) => block_on(command.run(&global)),
         Command::CorednsRollback(command) => block_on(command.run(&global)),
         Command::CorefileCheck(command) => command.run(&global),
+        Command::CorefileTrace(command) => command.run(&global),
+        Command::CorefileDiff(command) => command.run(&global),
         Command::CorefileMigrate(command) => command.run(&global),
         Command::RolloutPlan(command) => block_on(command.run(&global)),
         Command::CertManagerPlan(command) => block_on(command.run(&global)),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Guarded;
 use crate::{
-    coredns::container,
+    coredns::{Maker, container},
     corefile::Network,
     kubernetes::{ConfigMap, Deployment, Input, PodSpec, view_of},
     text::fingerprint,
@@ -24,6 +24,7 @@ pub struct ClusterState {
     /// with the `master` one.
     pub master_taint_in_use: [Option<bool>; 2],
     pub network: Network,
+    pub maker: Maker,
 }
 
 impl ClusterState {
@@ -37,6 +38,7 @@ impl ClusterState {
             revisions: Arc::default(),
             master_taint_in_use: [None; 2],
             network: Network::default(),
+            maker: Maker::Unknown,
         }
     }
 

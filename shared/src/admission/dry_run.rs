@@ -10,7 +10,7 @@ use crate::{
 
 impl Judge<'_> {
     /// The verdict of `judge`, but for the faults that come only from a ConfigMap that does not exist.
-    pub fn dry_run(&self, judge: impl Fn(&Judge) -> Verdict) -> Verdict {
+    pub(super) fn dry_run(&self, judge: impl Fn(&Judge) -> Verdict) -> Verdict {
         let verdict = judge(self);
         let Outcome::Denied(denial) = &verdict.outcome else { return verdict };
         // An unseen ConfigMap hides other faults too, such as a probe's. Those must stand.

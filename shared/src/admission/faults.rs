@@ -61,7 +61,6 @@ impl<'a> Baseline<'a> {
     where
         'a: 'b,
     {
-        let network;
         // Half of the work is kept for the baseline, without which no fault is known to be new.
         let mut now = Seen::of(after, self.meter, if self.seen.get().is_some() { 100 } else { 50 });
         // Where the cluster does not say, its domain is the one that was served. Coming back to the usual one is a repair.
@@ -70,8 +69,23 @@ impl<'a> Baseline<'a> {
         {
             let domain = self.earlier().inspection.domain.clone();
             if domain != now.inspection.domain && self.earlier().inspection.errors().next().is_none() {
-                network = Network { domain, ..after.network.clone() };
-                now = Seen::of(&Pod { network: &network, ..*after }, self.meter, 100);
+                let network = Network { domain, ..after.network.clone() };
+                let Pod { knowledge, spec, release, namespace, extra_plugins, kubernetes, duty, is_air_gapped, .. } =
+                    *after;
+                let (network, config_maps) = (&network, &|name: &str| (after.config_maps)(name));
+                let pod = Pod {
+                    knowledge,
+                    spec,
+                    release,
+                    namespace,
+                    config_maps,
+                    extra_plugins,
+                    kubernetes,
+                    network,
+                    duty,
+                    is_air_gapped,
+                };
+                now = Seen::of(&pod, self.meter, 100);
             }
         }
         let Inspection { findings, of_the_text, coverage, .. } = now.inspection;

@@ -11,6 +11,7 @@ mod control_plane;
 mod deployment;
 mod dry_run;
 mod faults;
+mod generated;
 mod mutation;
 mod verdict;
 mod weight;
@@ -18,6 +19,7 @@ mod weight;
 pub use self::{
     cluster::{ClusterState, Revision},
     control_plane::judge_control_plane,
+    generated::{Following, HASH_DIGITS, HASH_LENGTH},
     verdict::{Answer, Denial, Outcome, Reliance, Verdict},
 };
 use crate::{

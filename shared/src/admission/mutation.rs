@@ -57,7 +57,7 @@ impl Judge<'_> {
     /// `templates` gives the write's whole pod templates. It is called only if a patch is due.
     pub fn tolerations(&self, write: &Write<Deployment>, templates: impl FnOnce() -> Option<Write<Value>>) -> Verdict {
         let Write { old, new } = write;
-        if tolerations::is_opted_out(new) || new.metadata.deletion_timestamp.is_some() {
+        if !tolerations::are_managed(new, self.cluster.maker) || new.metadata.deletion_timestamp.is_some() {
             return Verdict::UNTOUCHED;
         }
         let (present, kubernetes) = (&new.pod().tolerations, self.cluster.kubernetes);

@@ -2,7 +2,11 @@
 
 use std::{ops::RangeInclusive, sync::LazyLock};
 
-use super::{NAME, image_features::releases_between};
+use super::{
+    NAME,
+    image_features::releases_between,
+    node_cache::{self, NodeCache, Trait},
+};
 use crate::{
     kubernetes::{Container, Image, PodSpec},
     table,
@@ -69,8 +73,14 @@ pub fn find(pod: &PodSpec) -> Option<(usize, &Container)> {
         |is_it: fn(&Container) -> bool| pod.containers.iter().enumerate().find(|(_, container)| is_it(container));
     first(|container| container.name == NAME)
         .or_else(|| first(|container| container.image.parse::<Image>().is_ok_and(|image| image.name.ends_with(NAME))))
+        .or_else(|| first(node_cache::runs_in))
         .or_else(|| first(|container| flag(container, "conf").is_some()))
         .or_else(|| if pod.containers.len() == 1 { first(|_| true) } else { None })
+}
+
+/// Whether its name or its image says that it runs a CoreDNS.
+pub(crate) fn runs_coredns(container: &Container) -> bool {
+    container.name == NAME || container.image.contains(NAME) || node_cache::runs_in(container)
 }
 
 fn words_of(container: &Container) -> impl Iterator<Item = &str> {
@@ -79,7 +89,10 @@ fn words_of(container: &Container) -> impl Iterator<Item = &str> {
 
 /// Whether another program, such as a shell, starts CoreDNS.
 pub(crate) fn is_wrapped(container: &Container) -> bool {
-    container.command.first().is_some_and(|program| program.rsplit('/').next() != Some(NAME))
+    container
+        .command
+        .first()
+        .is_some_and(|program| !matches!(program.rsplit('/').next(), Some(NAME | node_cache::PROGRAM)))
 }
 
 /// The value of a flag. The last one counts.
@@ -93,10 +106,16 @@ pub fn flag<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
     value
 }
 
+fn kind_in(build: NodeCache, name: &str) -> Option<Kind> {
+    let kinds = [(Trait::Value, Kind::Value), (Trait::Switch, Kind::Switch)];
+    kinds.into_iter().find(|(listed, _)| build.has(*listed, name)).map(|(_, kind)| kind)
+}
+
 /// Every argument that `release` refuses, up to the first whose meaning cannot be told.
 pub fn refusals(container: &Container, release: Version) -> Vec<Refusal<'_>> {
     let mut refusals = Vec::new();
-    if is_wrapped(container) {
+    let cache = container.image.parse().ok().as_ref().and_then(NodeCache::of);
+    if is_wrapped(container) || cache.is_none() && node_cache::runs_in(container) {
         return refusals;
     }
     let mut words = words_of(container).skip(usize::from(!container.command.is_empty())).peekable();
@@ -111,7 +130,8 @@ pub fn refusals(container: &Container, release: Version) -> Vec<Refusal<'_>> {
             continue;
         };
         let flag = FLAGS.iter().find(|flag| flag.name == name);
-        match flag.filter(|flag| flag.releases.contains(&release)).map(|flag| flag.kind) {
+        let of_coredns = flag.filter(|flag| flag.releases.contains(&release)).map(|flag| flag.kind);
+        match of_coredns.or_else(|| kind_in(cache?, name)) {
             Some(Kind::Library) => break,
             Some(Kind::Value) if joined.or_else(|| words.next()).is_none() => {
                 refusals.push(Refusal::MissingValue(name));
@@ -122,12 +142,9 @@ pub fn refusals(container: &Container, release: Version) -> Vec<Refusal<'_>> {
             }
             Some(_) => {}
             None => {
-                let is_coredns_own = flag.is_some_and(|flag| flag.kind != Kind::Library);
-                refusals.push(if is_coredns_own {
-                    Refusal::NotInThisRelease(name)
-                } else {
-                    Refusal::UnknownFlag(name)
-                });
+                let is_its_own = flag.is_some_and(|flag| flag.kind != Kind::Library)
+                    || cache.is_some() && node_cache::ever_had_flag(name);
+                refusals.push(if is_its_own { Refusal::NotInThisRelease(name) } else { Refusal::UnknownFlag(name) });
                 // Its value is no second fault.
                 words.next_if(|next| joined.is_none() && !next.starts_with('-'));
             }

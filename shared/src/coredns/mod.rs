@@ -5,10 +5,12 @@ pub(crate) mod commands;
 pub mod container;
 pub mod files;
 mod image_features;
+mod installer;
 pub(crate) mod kcp_owner;
 pub(crate) mod kcp_tag;
 mod mounts;
 pub mod network;
+mod node_cache;
 pub(crate) mod overrides;
 pub mod plan;
 pub(crate) mod pod;
@@ -20,6 +22,7 @@ pub mod versions;
 
 pub use self::{
     image_features::ImageFeature,
+    installer::Maker,
     mounts::{ConfigMaps, MountedKey, Mounts, Resolution},
     plan::{CorednsFacts, CorednsRequest, Declared, ImageChange, Keep, Operation, Wanted},
     pod::{Coverage, Inspection, Pod},

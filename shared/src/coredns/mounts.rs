@@ -5,7 +5,7 @@ use std::{
     collections::BTreeMap,
 };
 
-use super::{ImageFeature, container};
+use super::{ImageFeature, container, node_cache};
 use crate::{
     budget::Meter,
     corefile::{Contents, Environment, FileNames, Imported, glob_matches, model::resolve_path},
@@ -82,8 +82,8 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     (rest.is_empty() || rest.starts_with('/')).then_some(rest)
 }
 
-/// The absolute path of the Corefile, unless a wrapper or a variable decides it.
-pub(crate) fn corefile_path(container: &Container, release: Option<Version>) -> Option<String> {
+/// The absolute path that CoreDNS reads, unless a wrapper or a variable decides it.
+fn conf_path(container: &Container, release: Option<Version>) -> Option<String> {
     let default = (!container::is_wrapped(container)).then_some("Corefile");
     let path = container::flag(container, "conf").or(default).filter(|path| !path.contains("$("))?;
     let folder = match container.working_dir.as_str() {
@@ -144,6 +144,24 @@ impl<'a> Mounts<'a> {
         let mounts = container.volume_mounts.iter().map(mount).collect();
         let (secrets, folder_imports) = Default::default();
         Self { pod, container, config_maps, upstream, meter, mounts, secrets, folder_imports }
+    }
+
+    /// The absolute path of the Corefile that an admin writes, if that can be told.
+    pub(super) fn corefile_path(&self, release: Option<Version>) -> Option<String> {
+        if !node_cache::runs_in(self.container) {
+            return conf_path(self.container, release);
+        }
+        // node-cache writes its `-conf` file from a template. It keeps one that it cannot write or has no template for.
+        let conf = conf_path(self.container, None)?;
+        let base = container::flag(self.container, "basecorefile").unwrap_or(node_cache::BASE_COREFILE);
+        if base.contains("$(") {
+            return None;
+        }
+        let base = join(&self.container.working_dir, base);
+        Some(match (self.resolve(&conf), self.resolve(&base)) {
+            (Resolution::Key(_), _) | (Resolution::Opaque | Resolution::Unread(_), Resolution::Missing) => conf,
+            _ => base,
+        })
     }
 
     pub fn resolve(&self, path: &str) -> Resolution {
@@ -325,6 +343,14 @@ impl Environment for Mounts<'_> {
         }
         files.sort();
         Imported::Files(files)
+    }
+
+    fn has_placeholders(&self) -> bool {
+        node_cache::runs_in(self.container)
+    }
+
+    fn fills_in(&self, placeholder: &str) -> bool {
+        node_cache::fills_in(placeholder)
     }
 
     fn variable(&self, name: &str) -> Option<String> {

@@ -2,16 +2,36 @@
 
 use serde_json::Value;
 
-use super::NAME;
+use super::{NAME, container, node_cache};
 use crate::{
     corefile::{Duty, Network},
     kubeadm::NAMESPACE,
-    kubernetes::{Deployment, Service, text},
+    kubernetes::{Deployment, Service, items, metadata, text},
     yaml,
 };
 
 /// The ConfigMaps of `kube-system` that hold the cluster domain. The kubelet's has the last word.
 pub const SETTINGS: [&str; 2] = ["kubeadm-config", "kubelet-config"];
+
+/// kubeadm's name for the DNS Service, which most distributions keep.
+pub(crate) const SERVICE: &str = "kube-dns";
+/// The label by which the DNS Service and its workload are found.
+pub(crate) const LABEL: &str = "k8s-app";
+
+pub(crate) fn is_dns_label(value: &str) -> bool {
+    value == SERVICE || value == NAME
+}
+
+/// Whether pods send their queries to this Service. The Helm chart, RKE2 and kubespray give it other names.
+pub fn is_dns_service(service: &Value) -> bool {
+    let (name, spec) = (metadata::name(service), &service["spec"]);
+    // The Service for metrics has the label too, and so has the one through which node-local-dns reaches CoreDNS.
+    name == SERVICE
+        || metadata::label(service, LABEL).is_some_and(is_dns_label)
+            && items(&spec["ports"]).iter().any(|port| port["port"] == 53)
+            && spec["clusterIP"] != "None"
+            && !name.ends_with("-upstream")
+}
 
 /// Takes what the DNS Service says.
 pub fn note_service(network: &mut Network, service: &Service) {
@@ -37,9 +57,19 @@ pub fn note_settings(network: &mut Network, config_map: &Value) {
 
 /// Every distribution labels its DNS for the Service to select, or keeps kubeadm's name.
 pub fn duty_of(workload: &Deployment, namespace: &str, name: &str) -> Duty {
-    match workload.metadata.labels.get("k8s-app") {
-        Some(label) if label == "kube-dns" || label == NAME => Duty::ClusterDns,
+    match workload.metadata.labels.get(LABEL) {
+        _ if is_node_cache(workload) => Duty::Other,
+        Some(label) if is_dns_label(label) => Duty::ClusterDns,
         _ if namespace == NAMESPACE && name == NAME => Duty::ClusterDns,
         _ => Duty::Other,
     }
+}
+
+/// What of `network` bears on this workload. A cache on each node forwards to the DNS Service on purpose.
+pub(crate) fn served_by<'a>(workload: &Deployment, network: &'a Network) -> &'a Network {
+    if is_node_cache(workload) { Network::UNKNOWN } else { network }
+}
+
+pub(crate) fn is_node_cache(workload: &Deployment) -> bool {
+    container::find(workload.pod()).is_some_and(|(_, container)| node_cache::runs_in(container))
 }

@@ -1,28 +1,37 @@
 //! Where CoreDNS's own images are published, and how they are named there.
 
-use super::{ImageFeature, NAME};
+use super::{
+    ImageFeature, NAME,
+    node_cache::{self, NodeCache},
+};
 use crate::{
-    corefile::Knowledge,
+    corefile::{Build, Knowledge},
     kubeadm::{FROZEN_REGISTRY, REGISTRY},
     kubernetes::Image,
     version::Version,
 };
 
 pub trait CorednsImage {
-    /// The release, from the tag or else from a digest that CoreDNS published.
+    /// The release, from the tag or else from a digest that CoreDNS published. For node-cache, the one that it embeds.
     fn version(&self, knowledge: &Knowledge) -> Option<Version>;
     /// Whether it is on Kubernetes' own registry, old or new.
     fn is_kubernetes_image(&self) -> bool;
     /// Follows the renaming of Kubernetes' image to `coredns/coredns`, if `release` came after it.
     fn nest_for(&mut self, release: Version);
-    /// Whether it is known to be CoreDNS's own build. A mirror may hold any build.
+    /// Whether it is known to be CoreDNS's own build, or Kubernetes' own of node-cache. A mirror may hold any build.
     fn is_upstream(&self, knowledge: &Knowledge) -> bool;
+
+    /// Which plugins it may have.
+    fn build(&self, knowledge: &Knowledge) -> Build;
     /// Whether tags of `release` start with `v` in this repository, where that is known.
     fn tags_have_prefix(&self, release: Version) -> Option<bool>;
 }
 
 impl CorednsImage for Image {
     fn version(&self, knowledge: &Knowledge) -> Option<Version> {
+        if node_cache::is_its_image(self) {
+            return NodeCache::of(self).map(|build| build.coredns);
+        }
         self.pin.version().or_else(|| knowledge.release_of_digest(self.pin.digest.as_ref()?))
     }
 
@@ -38,8 +47,18 @@ impl CorednsImage for Image {
     }
 
     fn is_upstream(&self, knowledge: &Knowledge) -> bool {
-        (self.is_kubernetes_image() || is_docker_hub_image(self)) && self.pin.suffix().is_empty()
+        (self.is_kubernetes_image() || is_docker_hub_image(self) || is_kubernetes_node_cache(self))
+            && self.pin.suffix().is_empty()
             || self.pin.digest.as_ref().is_some_and(|digest| knowledge.release_of_digest(digest).is_some())
+    }
+
+    fn build(&self, knowledge: &Knowledge) -> Build {
+        let is_upstream = self.is_upstream(knowledge);
+        match NodeCache::of(self) {
+            Some(build) => Build::NodeCache { plugins: build.plugins(), is_upstream },
+            None if is_upstream => Build::Upstream,
+            None => Build::Custom,
+        }
     }
 
     fn tags_have_prefix(&self, release: Version) -> Option<bool> {
@@ -54,6 +73,11 @@ impl CorednsImage for Image {
 fn is_docker_hub_image(image: &Image) -> bool {
     image.name == NAME
         && ["coredns", "docker.io/coredns", "index.docker.io/coredns"].contains(&image.repository.as_str())
+}
+
+fn is_kubernetes_node_cache(image: &Image) -> bool {
+    let registry = image.repository.strip_suffix("/dns").unwrap_or(&image.repository);
+    [REGISTRY, FROZEN_REGISTRY].contains(&registry) && NodeCache::of(image).is_some()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Keeps CoreDNS able to run on control-plane Nodes across the renaming of their taint.
 
-use super::codes;
+use super::{Maker, codes};
 use crate::{
     kubeadm::taints::{CONTROL_PLANE, MASTER, NO_SCHEDULE, covers},
     kubernetes::{Deployment, Edit, Toleration, path},
@@ -8,7 +8,7 @@ use crate::{
     version::Version,
 };
 
-/// Set to `false` on the Deployment, it keeps the plugin and the webhook off its tolerations.
+/// On the Deployment, `false` keeps the plugin and the webhook off its tolerations, and `true` invites them.
 const ANNOTATION: &str = "kubectl-kcp/manage-tolerations";
 const MASTER_RETIRED: Version = Version::new(1, 26, 0);
 
@@ -20,8 +20,13 @@ pub struct TolerationChange {
     pub add: Vec<Toleration>,
 }
 
-pub(crate) fn is_opted_out(deployment: &Deployment) -> bool {
-    deployment.metadata.annotations.get(ANNOTATION).is_some_and(|value| value == "false")
+/// The taints are kubeadm's, so another installer's choice of tolerations is left alone.
+pub(crate) fn are_managed(deployment: &Deployment, maker: Maker) -> bool {
+    match deployment.metadata.annotations.get(ANNOTATION).map(String::as_str) {
+        Some("false") => false,
+        Some("true") => true,
+        _ => !maker.rules_out_kubeadm(deployment),
+    }
 }
 
 /// The tolerations to add. With no Kubernetes version, only the one that every version needs.

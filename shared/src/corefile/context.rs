@@ -13,6 +13,21 @@ pub enum Build {
     #[default]
     Upstream,
     Custom,
+    /// node-local-dns's, which has only these of CoreDNS's plugins. Another builder's may have more.
+    NodeCache {
+        plugins: &'static [&'static str],
+        is_upstream: bool,
+    },
+}
+
+impl Build {
+    pub(crate) fn may_be_custom(self) -> bool {
+        matches!(self, Self::Custom | Self::NodeCache { is_upstream: false, .. })
+    }
+
+    pub(crate) fn leaves_out(self, plugin: &str) -> bool {
+        matches!(self, Self::NodeCache { plugins, .. } if !plugins.contains(&plugin))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +69,12 @@ pub trait Environment {
     fn has_placeholders(&self) -> bool {
         false
     }
+
+    /// Whether the program around CoreDNS is known to replace this placeholder.
+    fn fills_in(&self, _placeholder: &str) -> bool {
+        false
+    }
+
     /// What the check is charged to. When that runs out, the report has only what was found until then.
     fn meter(&self) -> Meter<'_> {
         Meter::UNLIMITED
@@ -99,6 +120,10 @@ impl Environment for WithImports<'_> {
 
     fn has_placeholders(&self) -> bool {
         self.base.has_placeholders()
+    }
+
+    fn fills_in(&self, placeholder: &str) -> bool {
+        self.base.fills_in(placeholder)
     }
 
     fn meter(&self) -> Meter<'_> {

@@ -18,6 +18,7 @@ impl Kind {
     pub(crate) const CLUSTER_ROLE_BINDING: Self = Self::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding");
     pub const CONFIG_MAP: Self = Self::new("v1", "ConfigMap");
     pub const CRD: Self = Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    pub(crate) const DAEMON_SET: Self = Self::new("apps/v1", "DaemonSet");
     pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment");
     pub const NAMESPACE: Self = Self::new("v1", "Namespace");
     pub(crate) const NODE: Self = Self::new("v1", "Node");

@@ -29,6 +29,7 @@ const MARKERS: &[(&str, Option<&str>, &str, &str)] = &[
         "its add-on manifest, or your provider's DNS settings",
     ),
     ("objectset.rio.cattle.io/owner-name", None, "k3s or Rancher", "the manifest of the add-on"),
+    ("addon.kops.k8s.io/name", None, "kops", "the `kubeDNS` settings of the cluster, for the add-on"),
 ];
 
 /// A field manager and its tool, for those that may leave no marker.

@@ -452,7 +452,7 @@ fn the_fix_plans_the_image_that_was_denied() {
 
 #[test]
 fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
-    use kcp_shared::coredns::codes::NOT_SERVING;
+    use kcp_shared::corefile::codes::NOT_SERVING;
     let running = with(
         deployment("v1.12.1"),
         "/spec/template/spec/containers/0/ports",

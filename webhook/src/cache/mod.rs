@@ -3,6 +3,7 @@
 //! A watch whose connection has gone silent looks just like one with no news. So what is watched is
 //! trusted only for a moment after a fresh reading has agreed with it.
 
+mod settings;
 mod sources;
 
 use std::{
@@ -12,9 +13,10 @@ use std::{
     time::Duration,
 };
 
-use futures::{TryStreamExt, future::join_all};
+use futures::{StreamExt, TryStreamExt, future::join_all};
 use kcp_shared::{
     admission::{ClusterState, Guarded},
+    corefile::Network,
     version::Version,
 };
 use kube::{
@@ -25,7 +27,10 @@ use kube::{
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use self::sources::{Object, Part, Source, WatchedSet, store};
+use self::{
+    settings::Settings,
+    sources::{Object, Part, Source, WatchedSet, store},
+};
 use crate::{api_server, metrics::Metrics, options::Options};
 
 const TRUST: Duration = Duration::from_secs(1);
@@ -75,11 +80,11 @@ impl Cache {
         let state = Arc::new(ClusterState::unknown(&guarded, reason));
         let watched = Watched { state, objects: BTreeMap::new(), interrupted, confirmed: None };
         let cache = Arc::new(Self { client, guarded, sources, watched: watched.into(), fresh: None.into() });
-        if cache.client.is_some() {
+        if let Some(client) = cache.client.clone() {
             let cache = cache.clone();
             tokio::spawn(async move {
                 let watches = join_all(cache.sources.iter().map(|source| cache.follow(source)));
-                tokio::join!(watches, cache.follow_version(&metrics))
+                tokio::join!(watches, cache.follow_version(&metrics), cache.follow_settings(&client))
             });
         }
         cache
@@ -189,6 +194,21 @@ impl Cache {
                 info!(%version, "following Kubernetes");
             }
             sleep(if version.is_some() { VERSION_POLL } else { VERSION_POLL / 10 }).await;
+        }
+    }
+
+    async fn follow_settings(&self, client: &Client) {
+        let mut changes = pin!(settings::changes(client));
+        while let Some(Settings { network: Network { domain, pod_subnets, .. }, maker }) = changes.next().await {
+            let mut watched = self.watched();
+            let known = &watched.state;
+            if known.network.domain != domain {
+                info!(domain, "following the cluster domain");
+            }
+            if known.network.domain != domain || known.network.pod_subnets != pod_subnets || known.maker != maker {
+                let state = Arc::make_mut(&mut watched.state);
+                (state.network.domain, state.network.pod_subnets, state.maker) = (domain, pod_subnets, maker);
+            }
         }
     }
 

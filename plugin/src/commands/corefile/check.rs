@@ -3,41 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use kcp_shared::{
-    admission::commit,
-    coredns::{
-        CorednsRequest, NAME,
-        files::{
-            FileFacts, FileRequest, Inventory,
-            checked::{self, Checked},
-        },
-        plan,
-        versions::unknown_release,
-    },
-    corefile::{Knowledge, file},
-    plan::{Finding, Plan, Severity},
-};
+use kcp_shared::{admission::commit, coredns::{NAME, files::{FileFacts, FileRequest, Inventory, checked::{self, Checked}}, plan, versions::unknown_release}, corefile::{Knowledge, file}, plan::{Finding, Plan, Severity}};
 use serde_json::json;
 
-use super::{
-    ReaderArgs,
-    environment::Local,
-    gather::Gathered,
-    input,
-    overlays::as_warning,
-    report::{self, Format},
-};
-use crate::{
-    arguments::{self, Global},
-    cluster::Cluster,
-    files,
-    manifests::FolderArgs,
-    outcome::{Exit, Failure, Result},
-    render,
-    runtime::block_on,
-    source::Source,
-    terminal,
-};
+use super::{ReaderArgs, environment::Local, gather::Gathered, input, live::Live, overlays::as_warning, report::{self, Format}};
+use crate::{arguments::{self, Global}, files, manifests::FolderArgs, outcome::{Exit, Failure, Result}, render, runtime::block_on, terminal};
+
+
+
 
 /// Tell whether a Corefile loads on a CoreDNS release, without starting it
 #[derive(Args, Debug)]
@@ -117,25 +90,9 @@ impl CheckCommand {
     }
 
     async fn check_cluster(&self, global: &Global, request: FileRequest<'_>) -> Result<Plan<FileFacts>> {
-        if self.reader.key.is_some() || !self.reader.variables.is_empty() {
-            return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
-                .with_fix("leave them out, or name a file"));
-        }
-        let usual = CorednsRequest::new(request.knowledge);
-        let request = CorednsRequest {
-            namespace: global.connection.namespace.clone().unwrap_or(usual.namespace),
-            deployment: self.deployment.clone(),
-            from: request.version,
-            kubernetes: request.kubernetes,
-            extra_plugins: request.extra_plugins.to_vec(),
-            is_air_gapped: request.is_air_gapped,
-            ..usual
-        };
-        let fix = "choose a cluster with --kubeconfig or --context, or name a file (- is standard input)";
-        let cluster = Cluster::chosen_by(&global.connection).await.map_err(|failure| failure.with_fix(fix))?;
-        let mut source = Source::of(&cluster);
-        let plan = source.plan(|snapshot| plan::check(snapshot, &request)).await?;
-        Ok(Plan { cluster: source.name(), ..plan })
+        self.reader.refuse_what_a_pod_says()?;
+        let live = Live::new(global, &self.deployment, request);
+        live.plan(|snapshot| plan::check(snapshot, &live.request)).await
     }
 
     /// A file that cannot be read is added to `failures` by its name, and does not hide the faults of the others.
@@ -146,7 +103,7 @@ impl CheckCommand {
                 Failure::new("standard input cannot be both OLD and NEW").with_fix("save one of them to a file")
             );
         }
-        let Gathered { bare: mut checked, manifests, unjudged, unrelated, failures: unread } =
+        let (mut checked, Gathered { manifests, unjudged, unrelated, failures: unread, .. }) =
             self.gather(&paths, request)?;
         failures.extend(unread);
         let mut of_commit = Vec::new();
@@ -171,8 +128,14 @@ impl CheckCommand {
         Ok(plans)
     }
 
-    fn gather(&self, paths: &[PathBuf], request: FileRequest) -> Result<Gathered> {
-        Gathered::from(paths, &self.folders, |path, text| self.check_corefile(request, path, text))
+    /// With the verdicts on the Corefiles that are in no manifest.
+    fn gather(&self, paths: &[PathBuf], request: FileRequest) -> Result<(Vec<Checked>, Gathered)> {
+        let mut bare = Vec::new();
+        let check =
+            |path: &Path, text: String| bare.push((files::name_of(path), self.check_corefile(request, path, &text)));
+        let mut gathered = Gathered::from(paths, &self.folders, check)?;
+        bare.append(&mut gathered.undecoded);
+        Ok((bare.into_iter().map(|(name, plan)| Checked::of_file(name, plan)).collect(), gathered))
     }
 
     fn check_inventory<'a>(&self, inventory: &'a Inventory<'a>) -> Vec<Checked> {
@@ -189,7 +152,7 @@ impl CheckCommand {
         for path in self.base.iter().filter(|path| !files::is_stdin(path)) {
             path.metadata().map_err(|error| files::unreadable(path, &error))?;
         }
-        let Gathered { bare: mut earlier, manifests, unjudged, mut failures, .. } = self.gather(&self.base, request)?;
+        let (mut earlier, Gathered { manifests, unjudged, mut failures, .. }) = self.gather(&self.base, request)?;
         let mut plans = Vec::new();
         match Inventory::of(&manifests, request) {
             Ok(old) => {

@@ -1,28 +1,20 @@
-//! Reads the files and folders of one side of `corefile-check`: the commit, or its base.
+//! Reads the files and folders of one side of a command: the new Corefile, or the old.
 
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use kcp_shared::{
-    coredns::files::{FileFacts, Manifest, checked::Checked},
-    plan::Plan,
-    yaml,
-};
+use kcp_shared::{coredns::files::{FileFacts, Manifest}, plan::Plan, yaml};
 
-use super::{
-    input::{self, Input},
-    overlays::{Overlays, is_kustomization},
-};
-use crate::{
-    files,
-    manifests::{FolderArgs, Found},
-    outcome::{Failure, Result},
-};
+use super::{input::{self, Input}, overlays::{Overlays, is_kustomization}};
+use crate::{files, manifests::{FolderArgs, Found}, outcome::{Failure, Result}};
+
+
+
 
 #[derive(Default)]
 pub(crate) struct Gathered {
-    /// The verdicts on the Corefiles that are in no manifest.
-    pub bare: Vec<Checked>,
+    /// The Corefiles that CoreDNS cannot decode, by name.
+    pub undecoded: Vec<(String, Plan<FileFacts>)>,
     /// With one for each Kustomize folder.
     pub manifests: Vec<Manifest>,
     /// What installs or changes CoreDNS, and was not rendered.
@@ -34,10 +26,11 @@ pub(crate) struct Gathered {
 }
 
 impl Gathered {
+    /// `take_bare` gets each Corefile that is in no manifest.
     pub(crate) fn from(
         paths: &[PathBuf],
         folders: &FolderArgs,
-        check_bare: impl Fn(&Path, &str) -> Plan<FileFacts>,
+        mut take_bare: impl FnMut(&Path, String),
     ) -> Result<Self> {
         let is_wanted =
             |file: &Path| yaml::is_manifest_name(file) || file.ends_with("Corefile") || is_kustomization(file);
@@ -49,8 +42,8 @@ impl Gathered {
             let name = files::name_of(path);
             let bytes = fault.clone().map_or_else(|| input::read(path), Err);
             match bytes.and_then(|bytes| input::parse(path, bytes, &mut reader)) {
-                Ok(Input::Corefile(text)) => gathered.bare.push(Checked::of_file(name, check_bare(path, &text))),
-                Ok(Input::Utf16(plan)) => gathered.bare.push(Checked::of_file(name, plan)),
+                Ok(Input::Corefile(text)) => take_bare(path, text),
+                Ok(Input::Utf16(plan)) => gathered.undecoded.push((name, plan)),
                 Ok(Input::Manifest(manifest)) => {
                     held += manifest.text.len();
                     if held > yaml::MAX_BYTES {

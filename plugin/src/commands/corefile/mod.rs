@@ -1,15 +1,20 @@
-//! `corefile-check` and `corefile-migrate`.
+//! The commands that are about a Corefile.
 
+mod asked;
+mod changes;
 mod check;
+mod compare;
 mod diff;
 mod disk;
 mod environment;
 mod gather;
 mod input;
+mod live;
 mod migrate;
 mod overlays;
 mod replace;
 mod report;
+mod trace;
 
 use clap::Args;
 use kcp_shared::{
@@ -25,7 +30,7 @@ use crate::{
     outcome::{Failure, Result},
 };
 
-pub(crate) use self::{check::CheckCommand, migrate::MigrateCommand};
+pub(crate) use self::{check::CheckCommand, compare::DiffCommand, migrate::MigrateCommand, trace::TraceCommand};
 
 /// What a file cannot tell about the CoreDNS that will read it.
 #[derive(Args, Debug)]
@@ -52,6 +57,14 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ReaderArgs {
+    fn refuse_what_a_pod_says(&self) -> Result<()> {
+        if self.key.is_some() || !self.variables.is_empty() {
+            return Err(Failure::new("--key and --env are for files: in a cluster, the Deployment says both")
+                .with_fix("leave them out, or name a file"));
+        }
+        Ok(())
+    }
+
     fn request(&self, global: &Global, flag: &str, release: Option<&str>) -> Result<FileRequest<'_>> {
         let knowledge = global.knowledge()?;
         let version = release.map(|release| version_named(knowledge, flag, release)).transpose()?;

@@ -37,7 +37,7 @@ pub(crate) fn print(plans: &[Plan<FileFacts>], format: Format) -> Result<()> {
 }
 
 /// As with a compiler, the verdict comes last, where it stays in sight.
-pub(crate) fn text(plans: &[Plan<FileFacts>]) -> String {
+pub(crate) fn text<Facts>(plans: &[Plan<Facts>]) -> String {
     let mut text = String::new();
     for plan in plans {
         if !text.is_empty() && !plan.findings.is_empty() {

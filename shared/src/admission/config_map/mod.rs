@@ -50,6 +50,7 @@ impl Judge<'_> {
             let reference = Kind::DEPLOYMENT.within(&self.guarded.namespace, &self.guarded.deployment);
             return match self.cluster.deployment.gap(reference) {
                 Some(gap) => not_checked(&gap.reason),
+                None if old.is_some() => not_checked(&format!("there is no Deployment {}", self.guarded.deployment)),
                 None => Verdict::admit(Vec::new(), Reliance::Watched),
             };
         };

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Key, Manifest, Origin,
+    answers::{Answering, Opened, Proposed},
     checked::Checked,
     codes,
     idle_keys::KeyUse,
@@ -15,7 +16,7 @@ use crate::{
     corefile::{
         Context, Duty, Environment, Network,
         file::{self, Migrated},
-        fragment,
+        fragment, resolution,
     },
     hint::{Command, Fix, Subcommand, Target},
     kubeadm::NAMESPACE,
@@ -78,7 +79,7 @@ impl ManifestCorefile<'_> {
             config_maps: &|name| self.config_maps.get(name).map_or(Input::NotSupplied, |map| Input::Present(&map.view)),
             extra_plugins: &[&pod::declared_plugins(&workload.view), request.extra_plugins].concat(),
             kubernetes: request.kubernetes,
-            network: self.inventory.network_of(workload.manifest),
+            network: network::served_by(&workload.view, self.inventory.network_of(workload.manifest)),
             duty: network::duty_of(&workload.view, namespace, &workload.reference.name),
             is_air_gapped: request.is_air_gapped,
         }))
@@ -124,14 +125,42 @@ impl ManifestCorefile<'_> {
         plan
     }
 
+    fn of_unknown_release(&self) -> Option<Plan<FileFacts>> {
+        let (workload, Release { image, version }) = self.workload?;
+        let is_unknown = version.is_none() && self.inventory.request.version.is_none() && image.label() != "latest";
+        is_unknown.then(|| self.finish(verdict::version_unknown(&self.name(), image, &workload.reference)))
+    }
+
+    /// Whether it is a file for a Corefile to import.
+    pub fn is_fragment(&self) -> bool {
+        self.workload.is_none() && self.key.as_ref().is_some_and(|key| fragment::scope_of(&key.name).is_some())
+    }
+
+    /// Lines are counted from the start of the key's value.
+    pub fn open(&self, environment: &dyn Environment) -> Opened {
+        if let Some(plan) = self.of_unknown_release() {
+            return Err(Box::new(plan));
+        }
+        let request = self.inventory.request;
+        let (version, _) = request.choose_version(self.image_version);
+        let loaded = self.with_pod(Some(version), |pod| pod.load(version, None));
+        let loaded = loaded.unwrap_or_else(|| Some(resolution::load(self.text(), &self.alone(version, environment))));
+        let loaded = loaded.ok_or_else(|| Box::new(self.check(environment)))?;
+        Ok(Answering::new(self.name(), loaded, &request))
+    }
+
+    /// For a cluster's pod to read, unless it has a workload of its own.
+    pub fn proposed(&self) -> Option<Proposed> {
+        let key = self.key.as_ref().filter(|_| self.workload.is_none())?;
+        let siblings = self.config_maps[key.config_map.name.as_str()].view.data.clone().into_iter().collect();
+        Some(Proposed { name: self.name(), text: self.text().to_owned(), siblings })
+    }
+
     /// `environment` counts where there is no workload to tell it.
     pub fn check(&self, environment: &dyn Environment) -> Plan<FileFacts> {
         let request = self.inventory.request;
-        if let Some((workload, Release { image, version: None })) = self.workload
-            && request.version.is_none()
-            && image.label() != "latest"
-        {
-            return self.finish(verdict::version_unknown(&self.name(), image, &workload.reference));
+        if let Some(plan) = self.of_unknown_release() {
+            return plan;
         }
         let (version, _) = request.choose_version(self.image_version);
         let mut findings = self

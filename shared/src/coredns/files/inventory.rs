@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use super::{Key, Manifest, is_coredns, verdict::FileRequest};
+use super::{Key, Manifest, verdict::FileRequest};
 use crate::{
     coredns::{COREFILE_KEY, Release, codes, container, network},
     corefile::Network,
@@ -118,7 +118,7 @@ impl<'a> Inventory<'a> {
                     "Deployment" | "DaemonSet" | "StatefulSet" => {
                         if let Ok(view) = view_of::<Deployment>(raw)
                             && let Some((_, container)) = container::find(view.pod())
-                            && is_coredns(container)
+                            && container::runs_coredns(container)
                             && !container.image.is_empty()
                         {
                             let release = container.image.parse().map(|image| Release::of(image, request.knowledge));
@@ -130,7 +130,7 @@ impl<'a> Inventory<'a> {
                             }
                         }
                     }
-                    "Service" if reference.name == "kube-dns" => {
+                    "Service" if network::is_dns_service(raw) => {
                         services.extend(view_of::<Service>(raw).map(|service| (manifest, service)));
                     }
                     _ => {}

@@ -1,6 +1,7 @@
 //! Corefiles in the files that users give, bare or inside manifests:
 //! finding them, placing findings in the user's file, and editing them there.
 
+pub mod answers;
 pub mod charts;
 pub mod checked;
 mod cluster_dns;
@@ -20,15 +21,10 @@ use std::{cell::OnceCell, collections::BTreeMap};
 use serde_json::Value;
 
 use self::rendering::{Origin, Rendering};
-use super::NAME;
-use crate::{
-    kubernetes::{Container, ObjectRef},
-    plan::Location,
-    yaml::{
-        self,
-        scalar::{Scalar, Spelling, split_margins},
-    },
-};
+use crate::{kubernetes::ObjectRef, plan::Location, yaml::{self, scalar::{Scalar, Spelling, split_margins}}};
+
+
+
 
 pub(crate) use self::cluster_dns::ClusterDns;
 pub use self::{
@@ -49,10 +45,6 @@ pub fn is_manifest(name: &str, start: &str) -> bool {
         !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphabetic()) && is_set_off
     });
     starts_with_field || yaml::is_manifest_name(name.as_ref()) && !first.ends_with(" {")
-}
-
-fn is_coredns(container: &Container) -> bool {
-    container.name == NAME || container.image.contains(NAME)
 }
 
 pub struct Manifest {

@@ -70,7 +70,9 @@ impl Manifest {
     pub fn mounted_files(&self) -> impl Iterator<Item = &str> {
         let workloads = self.objects.iter().filter_map(|object| view_of::<Deployment>(object).ok());
         let mut mounted = HashSet::new();
-        for workload in workloads.filter(|it| container::find(it.pod()).is_some_and(|(_, it)| super::is_coredns(it))) {
+        for workload in
+            workloads.filter(|it| container::find(it.pod()).is_some_and(|(_, it)| container::runs_coredns(it)))
+        {
             mounted.extend(workload.pod().config_map_names().map(str::to_owned));
         }
         self.generated_files(move |config_map, _| mounted.contains(config_map))

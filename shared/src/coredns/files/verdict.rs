@@ -111,6 +111,12 @@ impl<'a> FileRequest<'a> {
         }
     }
 
+    /// A warning for a release that the data does not have.
+    pub(super) fn doubt_about(&self, version: Version) -> Option<Finding> {
+        unknown_release(self.knowledge, version, "checked")
+            .map(|finding| Finding { severity: Severity::Warning, ..finding })
+    }
+
     /// The verdict on the Corefile `text`, which people know as `name`.
     pub fn verdict(
         &self,
@@ -120,10 +126,10 @@ impl<'a> FileRequest<'a> {
         mut findings: Vec<Finding>,
     ) -> Plan<FileFacts> {
         let (version, source) = self.choose_version(of_image);
-        let unknown = unknown_release(self.knowledge, version, "checked");
+
         // An image that cannot be pulled has said so already.
         if findings.iter().all(|finding| finding.code != UNRELEASED) {
-            findings.extend(unknown.map(|finding| Finding { severity: Severity::Warning, ..finding }));
+            findings.extend(self.doubt_about(version));
         }
         let stock = match self.kubernetes {
             Some(kubernetes) => stock_corefile::is_stock_corefile_of(text, kubernetes),

@@ -92,7 +92,7 @@ fn keep_record(installed: &Installed, goal: &Goal, rollout: &mut [Step]) -> Opti
 
 fn toleration_change(installed: &Installed, goal: &Goal, changes_template: bool) -> TolerationChange {
     let deployment = &installed.deployment.view;
-    if tolerations::is_opted_out(deployment)
+    if !tolerations::are_managed(deployment, installed.maker)
         || !installed.request.manage_tolerations
         || matches!(goal.direction, Direction::Back { .. })
     {

@@ -11,13 +11,15 @@ use super::{
 use crate::{
     coredns::{BACKUP_SUFFIX, MountedKey, Release, Resolution, codes},
     corefile::{
-        Context, Document, Scope, file,
+        Context, Document, Scope,
+        codes::ANSWERS_CHANGE,
+        file,
         lexer::same_words,
         migrate::{self, migrate},
     },
     hint::Fix,
     kubernetes::Kind,
-    plan::Finding,
+    plan::{Finding, Severity},
     secrets,
     version::Version,
 };
@@ -153,7 +155,13 @@ impl<'a> Corefiles<'a> {
             let context = pod.context(version, &self.mounted.path, &mounts);
             let file::Migrated { edits, findings } =
                 file::migrate(text, &context, installed.running_version, new_defaults);
-            let findings = findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts)).collect();
+            let mut findings = findings.into_iter().map(|finding| pod.in_config_map(finding, &mounts)).collect_vec();
+            // Going down is how an admin leaves a release that fails, so it is only told what that changes.
+            for change in findings.iter_mut().filter(|it| it.code == ANSWERS_CHANGE && it.is_error()) {
+                if version < installed.running_version {
+                    change.severity = Severity::Warning;
+                }
+            }
             let mut migrated = Migrated { text: text.to_owned(), imports: Vec::new(), findings };
             for migrate::FileEdit { path, after, .. } in edits {
                 if path == self.mounted.path {

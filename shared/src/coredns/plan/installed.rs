@@ -2,14 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{CorednsRequest, SUBJECT, Wanted, facts::CorednsFacts, rbac};
+use super::{
+    CorednsRequest, SUBJECT, Wanted,
+    discovery::{self, Workload},
+    facts::CorednsFacts,
+    rbac,
+};
 use crate::{
     coredns::{
-        COREFILE_KEY, CorednsImage, NAME, Pod, Record, Release, codes, container, kcp_owner, network, pod, record,
+        COREFILE_KEY, CorednsImage, Maker, NAME, Pod, Record, Release, codes, container, kcp_owner, network, pod,
+        record,
     },
     corefile::{Context, Network, check::check},
-    kubeadm::{KubeadmConfig, NAMESPACE},
-    kubernetes::{ConfigMap, Deployment, Gap, Image, Input, Kind, Object, ObjectRef, Selection, Snapshot},
+    kubeadm::{Kubeadm, KubeadmConfig},
+    kubernetes::{ConfigMap, Deployment, Gap, Image, Input, Kind, Object, ObjectRef, Snapshot},
     plan::{Finding, Plan, Severity},
     version::Version,
 };
@@ -17,10 +23,12 @@ use crate::{
 pub(crate) struct Installed<'a> {
     pub request: &'a CorednsRequest<'a>,
     pub snapshot: &'a Snapshot,
-    pub deployment: Object<'a, Deployment>,
+    /// Or a DaemonSet, which can only be checked.
+    pub deployment: Workload<'a>,
     pub container: usize,
-    /// It has the name and namespace that kubeadm gives its own.
+    /// It has the name and namespace that kubeadm gives its own, and no sign of another installer.
     pub is_kubeadms: bool,
+    pub maker: Maker,
     pub running: Release,
     pub running_version: Version,
     /// Those that the pod's volumes name.
@@ -46,45 +54,6 @@ pub(crate) fn not_checked(severity: Severity, what: &str, gap: Gap) -> Finding {
     codes::NOT_CHECKED.finding(severity, format!("{what}: {}", gap.reason)).with_fix(gap.remedy)
 }
 
-fn find_deployment<'a>(snapshot: &'a Snapshot, request: &CorednsRequest) -> Input<Object<'a, Deployment>> {
-    let named = snapshot.get(&Kind::DEPLOYMENT.within(&request.namespace, &request.deployment));
-    let is_missing =
-        if snapshot.is_live() { matches!(named, Input::Absent) } else { matches!(named, Input::NotSupplied) };
-    if !is_missing || request.deployment != NAME {
-        return named;
-    }
-    // Charts and distributions choose other names, but keep a label for the DNS Service to select.
-    let labelled = Selection::all(Kind::DEPLOYMENT).within(&request.namespace).labelled("k8s-app", None);
-    let mut candidates = snapshot.list::<Deployment>(&labelled).into_present().unwrap_or_default();
-    candidates.retain(|Object { view, .. }| {
-        ["kube-dns", NAME].contains(&view.metadata.labels["k8s-app"].as_str())
-            && view.pod().containers.iter().any(|container| container.image.contains(NAME))
-    });
-    match <[_; 1]>::try_from(candidates) {
-        Ok([found]) => Input::Present(Object {
-            reference: Kind::DEPLOYMENT.within(&request.namespace, &found.reference.name),
-            ..found
-        }),
-        Err(several) if several.is_empty() => named,
-        Err(_) => Input::Unreadable(
-            "several Deployments run CoreDNS under other names; choose one with --deployment".to_owned(),
-        ),
-    }
-}
-
-fn read_network(snapshot: &Snapshot, namespace: &str) -> Network {
-    let mut network = Network::default();
-    if let Input::Present(service) = snapshot.get(&Kind::SERVICE.within(namespace, "kube-dns")) {
-        network::note_service(&mut network, &service.view);
-    }
-    for name in network::SETTINGS {
-        if let Input::Present(config_map) = snapshot.raw(&Kind::CONFIG_MAP.within(NAMESPACE, name)) {
-            network::note_settings(&mut network, config_map);
-        }
-    }
-    network
-}
-
 fn cannot_tell(findings: Vec<Finding>) -> Box<Plan<CorednsFacts>> {
     Box::new(Plan::unknown(SUBJECT, "Cannot tell which CoreDNS runs", findings))
 }
@@ -107,31 +76,37 @@ fn without_deployment(snapshot: &Snapshot, request: &CorednsRequest, gap: Gap) -
     cannot_tell(findings)
 }
 
-/// The Deployment, unless there is none or kubeadm is told to leave CoreDNS alone.
-fn managed_deployment<'a>(
-    snapshot: &Snapshot,
-    request: &CorednsRequest,
-    kubeadm_config: &Input<KubeadmConfig>,
-    deployment: Input<Object<'a, Deployment>>,
-) -> Result<Object<'a, Deployment>, Box<Plan<CorednsFacts>>> {
-    let skipped = |reason| Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]);
-    if request.declared.is_none()
-        && let Some(dns) = kubeadm_config.present().map(|config| &config.settings.dns)
-        && (dns.disabled || dns.r#type == "kube-dns")
-    {
-        let setting = if dns.disabled { "dns.disabled: true" } else { "dns.type: kube-dns" };
-        return Err(skipped(format!("{} has `{setting}`", KubeadmConfig::reference())).into());
+fn not_managed(reason: String) -> Box<Plan<CorednsFacts>> {
+    Box::new(Plan::skipped(SUBJECT, "CoreDNS is not managed here", vec![codes::ABSENT.info(reason)]))
+}
+
+/// The plan for a cluster with no CoreDNS under the name that was asked for.
+fn absent(request: &CorednsRequest) -> Box<Plan<CorednsFacts>> {
+    let absence = format!("there is no {}", Kind::DEPLOYMENT.within(&request.namespace, &request.deployment));
+    if request.has_kubeadms_names() {
+        return not_managed(absence);
     }
-    let wanted = Kind::DEPLOYMENT.within(&request.namespace, &request.deployment);
-    if let Some(gap) = deployment.gap(&wanted) {
-        return Err(without_deployment(snapshot, request, gap));
-    }
-    let absence = format!("there is no {wanted}");
-    match deployment {
-        Input::Present(deployment) => Ok(deployment),
-        _ if request.has_kubeadms_names() => Err(skipped(absence).into()),
-        _ => Err(cannot_tell(vec![codes::ABSENT.error(absence).with_fix("check -n and --deployment")])),
-    }
+    cannot_tell(vec![codes::ABSENT.error(absence).with_fix("check -n and --deployment")])
+}
+
+/// Whether kubeadm-config speaks of this workload, as it does of no CoreDNS but kubeadm's own.
+fn is_kubeadms(request: &CorednsRequest, workload: Option<&Workload>, maker: Maker) -> bool {
+    let Some(Object { reference, view, .. }) = workload else { return request.has_kubeadms_names() };
+    let has_its_name = request.has_kubeadms_names() && reference.name == NAME && reference.kind == Kind::DEPLOYMENT;
+    // A KubeadmControlPlane sets the image whoever installed it.
+    has_its_name && (request.declared.is_some() || !maker.rules_out_kubeadm(view))
+}
+
+/// The setting that tells kubeadm to leave its CoreDNS alone, if there is one.
+fn disabling_setting(snapshot: &Snapshot, request: &CorednsRequest) -> Option<&'static str> {
+    let dns = KubeadmConfig::read(snapshot).into_present()?.settings.dns;
+    let setting = match dns.r#type.as_str() {
+        _ if dns.disabled => "dns.disabled: true",
+        "kube-dns" => "dns.type: kube-dns",
+        _ => return None,
+    };
+    let workload = discovery::workload(snapshot, request).ok().flatten();
+    (request.declared.is_none() && is_kubeadms(request, workload.as_ref(), Maker::Kubeadm)).then_some(setting)
 }
 
 /// The index of the CoreDNS container, its image and its release.
@@ -162,6 +137,17 @@ fn what_runs(
 }
 
 impl<'a> Installed<'a> {
+    /// As [`Self::read`], but a CoreDNS that kubeadm is told to leave alone is skipped.
+    pub(crate) fn read_to_change(
+        snapshot: &'a Snapshot,
+        request: &'a CorednsRequest<'a>,
+    ) -> Result<Self, Box<Plan<CorednsFacts>>> {
+        match disabling_setting(snapshot, request) {
+            Some(setting) => Err(not_managed(format!("{} has `{setting}`", KubeadmConfig::reference()))),
+            None => Self::read(snapshot, request),
+        }
+    }
+
     /// The error is the whole plan, for a cluster in which there is nothing to go on from.
     pub(crate) fn read(
         snapshot: &'a Snapshot,
@@ -171,19 +157,20 @@ impl<'a> Installed<'a> {
         let namespace = &request.namespace;
         let kubeadm_config = KubeadmConfig::read(snapshot);
         let server = snapshot.server_version();
-        let network = read_network(snapshot, namespace);
+        discovery::network(snapshot, namespace, &request.deployment);
         snapshot.raw(&Kind::CONFIG_MAP.within(namespace, NAME));
         snapshot.raw(&record::reference(namespace, &request.deployment));
         rbac::ask_early(snapshot);
         kcp_owner::ask_early(snapshot);
-        let deployment = find_deployment(snapshot, request);
+        let found = discovery::workload(snapshot, request).map_err(|gap| without_deployment(snapshot, request, gap))?;
+        let deployment = found.ok_or_else(|| absent(request))?;
+        let mut network = discovery::network(snapshot, namespace, &deployment.reference.name);
+        network.domain = request.cluster_domain.clone().or(network.domain);
 
         let now = server.or(kubeadm_config.present().and_then(KubeadmConfig::kubernetes));
-        // kubeadm-config speaks of kubeadm's own Deployment, and of no other CoreDNS.
-        let is_kubeadms =
-            request.has_kubeadms_names() && deployment.present().is_none_or(|found| found.reference.name == NAME);
+        let maker = if request.declared.is_some() { Maker::Kubeadm } else { Maker::by(&kubeadm_config) };
+        let is_kubeadms = is_kubeadms(request, Some(&deployment), maker);
         let kubeadm_config = if is_kubeadms { kubeadm_config } else { Input::Absent };
-        let deployment = managed_deployment(snapshot, request, &kubeadm_config, deployment)?;
         let record = Record::read(snapshot, &record::reference(namespace, &deployment.reference.name));
         let (container, image, running_version) = what_runs(request, &deployment, record.present())
             .map_err(|finding| cannot_tell(vec![finding.on(&deployment.reference)]))?;
@@ -194,6 +181,7 @@ impl<'a> Installed<'a> {
             snapshot,
             container,
             is_kubeadms,
+            maker,
             running: Release { image, version: Some(running_version) },
             running_version,
             config_maps,
@@ -202,9 +190,14 @@ impl<'a> Installed<'a> {
             kubernetes_now: now.into_iter().chain(request.kubernetes).min(),
             kubernetes_next: request.kubernetes.or(now),
             extra_plugins: [pod::declared_plugins(&deployment.view), request.extra_plugins.clone()].concat(),
-            network,
+            network: network::served_by(&deployment.view, &network).clone(),
             deployment,
         })
+    }
+
+    /// The kubeadm that would next choose this CoreDNS's release.
+    pub(crate) fn next_kubeadm(&self) -> Option<Kubeadm> {
+        if self.is_kubeadms { Kubeadm::of(self.kubernetes_next?) } else { None }
     }
 
     pub(crate) fn record_reference(&self) -> ObjectRef {

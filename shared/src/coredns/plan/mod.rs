@@ -4,12 +4,15 @@
 //! state and orders the writes so that every prefix of them is safe.
 
 mod build;
+mod by_hand;
 mod check;
 mod corefiles;
+mod discovery;
 mod facts;
 mod goal;
 mod installed;
 mod obstacles;
+mod opened;
 mod pinning;
 mod rbac;
 mod recording;
@@ -33,6 +36,7 @@ pub(crate) use self::obstacles::owned_by_another;
 pub use self::{
     check::check,
     facts::{CorednsFacts, ImageChange, TargetChoice},
+    opened::open,
 };
 
 pub const SUBJECT: &str = "coredns";
@@ -45,7 +49,8 @@ pub enum Operation {
 
 impl Operation {
     pub fn plan(self, snapshot: &Snapshot, request: &CorednsRequest) -> Plan<CorednsFacts> {
-        let mut plan = match Installed::read(snapshot, request) {
+        let mut plan = match Installed::read_to_change(snapshot, request) {
+            Ok(installed) if by_hand::is_needed(&installed) => by_hand::plan(&installed),
             Ok(installed) if self == Self::Upgrade => upgrade::plan(&installed),
             Ok(installed) => rollback::plan(&installed),
             Err(plan) => *plan,
@@ -101,6 +106,8 @@ pub struct CorednsRequest<'a> {
     pub keep: Option<Keep>,
     pub extra_plugins: Vec<String>,
     pub is_air_gapped: bool,
+    /// In place of the one that kubeadm's settings give.
+    pub cluster_domain: Option<String>,
     pub manage_tolerations: bool,
     /// The plan is about to be applied unforced, so another owner blocks it.
     pub strict: bool,
@@ -127,6 +134,7 @@ impl<'a> CorednsRequest<'a> {
             keep: None,
             extra_plugins: Vec::new(),
             is_air_gapped: false,
+            cluster_domain: None,
             manage_tolerations: true,
             strict: false,
             accepts_unchecked: false,

@@ -44,12 +44,13 @@ pub(crate) fn obstacles(installed: &Installed, steps: &[Step], restarts_pods: bo
         let message = format!("{} is paused, so no new pod would start", deployment.reference);
         findings.push(codes::FROZEN.error(message).with_fix(resume).naming(&deployment.reference));
     }
-    let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.wanted_replicas());
+    // A manifest leaves `replicas` out so that an autoscaler can choose it.
+    let (strategy, replicas) = (&deployment.raw["spec"]["strategy"], deployment.view.spec.replicas);
     let unavailable = &strategy["rollingUpdate"]["maxUnavailable"];
     let stops_all = strategy["type"] == "Recreate"
         || *unavailable == "100%"
-        || unavailable.as_u64().is_some_and(|most| most >= replicas.into());
-    if restarts_pods && replicas > 0 && stops_all {
+        || unavailable.as_u64().zip(replicas).is_some_and(|(most, replicas)| most >= replicas.into());
+    if restarts_pods && replicas != Some(0) && stops_all {
         let message =
             "the Deployment's strategy lets every pod stop before a new one is ready, so DNS would be down meanwhile";
         let fix = "use RollingUpdate with a `maxUnavailable` below the number of replicas";

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     coredns::{codes, pod, versions},
     hint::Fix,
-    kubeadm::{Kubeadm, KubeadmConfig},
+    kubeadm::KubeadmConfig,
     kubernetes::Input,
     plan::{Finding, Plan, Severity, Status},
     text::shell_word,
@@ -57,7 +57,7 @@ pub(crate) fn plan(installed: &Installed) -> Plan<CorednsFacts> {
         target_source: target.source,
         declared_tag: Some(declared).filter(|tag| !tag.is_empty()),
         kubernetes_version: installed.kubernetes_next,
-        kubeadm_version: installed.kubernetes_next.and_then(Kubeadm::of).map(|kubeadm| kubeadm.coredns),
+        kubeadm_version: installed.next_kubeadm().map(|kubeadm| kubeadm.coredns),
     });
     plan
 }

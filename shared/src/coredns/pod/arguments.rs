@@ -5,6 +5,7 @@ use crate::{
     coredns::{
         COREFILE_KEY, NAME, codes,
         container::{self, Refusal},
+        node_cache::{self, NodeCache},
     },
     kubernetes::Container,
     plan::{Finding, Severity},
@@ -18,7 +19,20 @@ fn is_plain(word: &str) -> bool {
 }
 
 pub(crate) fn check(pod: &Pod, container: &Container, release: Version) -> impl Iterator<Item = Finding> {
+    let cache = NodeCache::of(&pod.release.image);
+    let no_address = if cache.is_some() { missing_address(container) } else { None };
     let finding = move |refusal| {
+        let program = || match cache {
+            Some(build) => format!("{} {}", node_cache::PROGRAM, build.tag),
+            None => format!("CoreDNS {release}"),
+        };
+        // The libraries of node-cache add flags that the data does not list.
+        if let (Some(_), Refusal::UnknownFlag(name)) = (cache, refusal)
+            && !name.contains(' ')
+        {
+            return codes::ARGUMENT
+                .warning(format!("the flag `-{name}` was not checked: {} itself has none of that name", program()));
+        }
         let remove = |word: &str| format!("remove `{word}` from the container's args");
         let (fault, fix) = match refusal {
             Refusal::UnknownFlag(name) if name.contains(' ') => (
@@ -26,7 +40,7 @@ pub(crate) fn check(pod: &Pod, container: &Container, release: Version) -> impl 
                 "give the flag and its value as two items of the container's args".to_owned(),
             ),
             Refusal::UnknownFlag(name) | Refusal::NotInThisRelease(name) => (
-                format!("CoreDNS {release} has no flag `-{name}`"),
+                format!("{} has no flag `-{name}`", program()),
                 format!("remove `-{name}`, with any value that follows it, from the container's args"),
             ),
             Refusal::BadSwitch(name) => (
@@ -54,5 +68,17 @@ pub(crate) fn check(pod: &Pod, container: &Container, release: Version) -> impl 
             _ => codes::ARGUMENT.warning(format!("{fault}: CoreDNS's own build would exit at once")),
         }
     };
-    container::refusals(container, release).into_iter().map(move |refusal| finding(refusal).blaming(refusal.word()))
+    container::refusals(container, release)
+        .into_iter()
+        .map(move |refusal| finding(refusal).blaming(refusal.word()))
+        .chain(no_address)
+}
+
+fn missing_address(container: &Container) -> Option<Finding> {
+    let may_hide_it = container::is_wrapped(container) || container.args.iter().any(|word| word.starts_with("$("));
+    if may_hide_it || container::flag(container, "localip").is_some() {
+        return None;
+    }
+    let finding = codes::ARGUMENT.error("node-cache is given no `-localip`: new pods would exit at once");
+    Some(finding.with_fix("add `-localip` and the addresses to listen on to the container's args").blaming("localip"))
 }

@@ -8,12 +8,12 @@ mod serving;
 use std::{collections::HashSet, ops::Range};
 
 use super::{
-    COREFILE_KEY, ConfigMaps, CorednsImage, MountedKey, Mounts, Release, Resolution, codes, container, mounts,
+    COREFILE_KEY, ConfigMaps, CorednsImage, MountedKey, Mounts, Release, Resolution, codes, container, installer,
 };
 use crate::{
     budget::Meter,
     corefile::{
-        Build, Context, Duty, Knowledge, Network, Outline,
+        Context, Duty, Knowledge, Network, Outline,
         codes::NOT_SERVING,
         resolution::{self, Loaded},
     },
@@ -113,7 +113,8 @@ impl<'a> Pod<'a> {
         let (_, container) = container::find(self.spec)?;
         let upstream = self.release.image.is_upstream(self.knowledge);
         let mounts = Mounts::new(self.spec, container, self.config_maps, upstream, meter);
-        Some((mounts, mounts::corefile_path(container, self.release.version)))
+        let path = mounts.corefile_path(self.release.version);
+        Some((mounts, path))
     }
 
     /// How this pod would read the Corefile at `path`, were it of release `version`.
@@ -122,7 +123,7 @@ impl<'a> Pod<'a> {
             knowledge: self.knowledge,
             version,
             path,
-            build: if self.release.image.is_upstream(self.knowledge) { Build::Upstream } else { Build::Custom },
+            build: self.release.image.build(self.knowledge),
             extra_plugins: self.extra_plugins,
             environment: mounts,
             network: self.network,
@@ -271,7 +272,8 @@ impl<'a> Pod<'a> {
                 match (self.config_maps)(&source.name) {
                     Input::Absent => findings.extend(Some(missing(String::new())).filter(paid_by(meter))),
                     Input::Present(config_map) => {
-                        let lost = source.items.iter().filter(|item| !config_map.has_key(&item.key));
+                        let is_there = |key: &str| config_map.has_key(key) || installer::adds_key(self.spec, key);
+                        let lost = source.items.iter().filter(|item| !is_there(&item.key));
                         let faults = lost.map(|item| missing(format!("the key `{}` of ", item.key)));
                         findings.extend(faults.take_while(paid_by(meter)));
                     }

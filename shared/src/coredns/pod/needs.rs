@@ -2,7 +2,7 @@
 
 use super::{Inspection, Pod};
 use crate::{
-    coredns::{ImageFeature, codes},
+    coredns::{ImageFeature, codes, node_cache},
     corefile::{Outline, model::Plugin},
     kubernetes::Container,
     plan::{Finding, Severity},
@@ -33,6 +33,11 @@ pub(crate) fn check(pod: &Pod, container: &Container, release: Version, inspecti
     }
 
     // The rest is how CoreDNS builds its own image. Another image may be built another way.
+    if node_cache::is_its_image(&pod.release.image) {
+        return findings;
+    }
+    // A mirror most likely holds that very image. A vendor's build has a user and a folder of its own.
+    let is_rebuilt = !pod.release.image.pin.suffix().is_empty();
     let severity = pod.severity_for_own_build();
     let (own, shared) = (&container.security_context, &pod.spec.security_context);
     let user = own.run_as_user.or(shared.run_as_user);
@@ -53,6 +58,7 @@ pub(crate) fn check(pod: &Pod, container: &Container, release: Version, inspecti
     }
     if own.run_as_non_root.or(shared.run_as_non_root) == Some(true)
         && user.is_none()
+        && !is_rebuilt
         && (ImageFeature::RootUser.holds(release) || ImageFeature::NamedUser.holds(release))
     {
         need(
@@ -83,6 +89,7 @@ pub(crate) fn check(pod: &Pod, container: &Container, release: Version, inspecti
             && plugin.args.first().is_some_and(|path| !path.starts_with('/'))
     };
     if ImageFeature::HomeDirectory.holds(release)
+        && !is_rebuilt
         && container.working_dir.is_empty()
         && !plugins().any(|plugin| plugin.name == "root")
         && let Some(plugin) = plugins().find(is_relative_file)

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{reading::PluginSpec, values};
 use crate::{
     corefile::{
-        Build, Context, Release, codes,
+        Context, Release, codes,
         knowledge::{Behaviour, Form, Kind, KnownPlugin, Mismatch, Plain, Reads, Standing, Tail},
         model::{Draft, Variables, Word},
         suggest::{OWN_LINE, WITHOUT_DOT, comparison_work, distance, habit, nearest, with_fix_if_any},
@@ -93,6 +93,13 @@ fn not_checked(finding: Finding, why: &str) -> Finding {
 const BEYOND_DATA: &str = "the release is newer than the data";
 
 pub(crate) fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &Context) -> Draft {
+    if known.is_some() && context.build.leaves_out(name.text) {
+        let finding = codes::UNKNOWN_PLUGIN.error(format!("node-cache is built without the plugin {name}"));
+        if context.build.may_be_custom() {
+            return not_checked(finding, "the image may be a custom build").with_fix(DECLARE).into();
+        }
+        return finding.with_fix("use it in the cluster's CoreDNS, and forward those names there").into();
+    }
     if let Some(plugin) = known
         && let Some(elsewhere) = elsewhere(context.release(), |other| plugin.releases.contains(other.version))
     {
@@ -113,7 +120,7 @@ pub(crate) fn unknown_plugin(name: Word, known: Option<&KnownPlugin>, context: &
         nearest(name.text, built_in().chain(context.extra_plugins.iter().map(String::as_str)).chain(["import"]));
     // Real external plugins, such as `kubernetai`, come as close as two edits to a built-in name.
     let near_miss = similar.is_some_and(|similar| distance(name.text, similar) <= 1);
-    if !near_miss && context.build == Build::Custom {
+    if !near_miss && context.build.may_be_custom() {
         return not_checked(finding, "the image may be a custom build").with_fix(DECLARE).into();
     } else if !near_miss && context.release().is_beyond_data() {
         return not_checked(finding, BEYOND_DATA).with_fix(DECLARE).into();

@@ -106,7 +106,9 @@ impl<'s> Checker<'s> {
             let name = file.sources.word(file.tokens(directive)[0]);
             meter.spend(150);
             match context.knowledge.plugin(name.text) {
-                Some(plugin) if plugin.releases.contains(context.version) => present.push((plugin, directive)),
+                Some(plugin) if plugin.releases.contains(context.version) && !context.build.leaves_out(name.text) => {
+                    present.push((plugin, directive))
+                }
                 _ if name.is_unknown() => partial = true,
                 _ if !meter.spend(context.extra_plugins.len() * (4 + name.text.len() / 8)) => {}
                 _ if context.extra_plugins.iter().any(|extra| extra == name.text) => {}

@@ -183,6 +183,10 @@ impl<'a> Stream<'a> {
         let text = self.sources.text(token).as_bytes();
         if text.starts_with(PLACEHOLDER) && self.context.environment.has_placeholders() {
             let word = self.sources.text(token).to_owned();
+            if self.context.environment.fills_in(&word) {
+                token.variables = Variables::Unknown;
+                return Ok(token);
+            }
             let message = format!("{} holds a placeholder of node-local-dns, so it is not checked", Quoted(&word));
             return Ok(self.unknown(token, word, message));
         } else if text.len() < 4 || !text.contains(&b'{') {

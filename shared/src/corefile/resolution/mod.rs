@@ -24,7 +24,7 @@ mod visit;
 pub(crate) use self::server::PodSetting;
 pub use self::{
     diff::{Change, Comparison, Mark, compare},
-    outcome::{Outcome, Query},
+    outcome::{Outcome, Query, query_name, record_type},
     server::Resolver,
     trace::{Route, Touch},
 };

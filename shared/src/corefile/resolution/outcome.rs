@@ -42,6 +42,26 @@ impl Query {
     }
 }
 
+/// Takes what a query can carry as its name, or an address.
+pub fn query_name(text: &str) -> Result<String, &'static str> {
+    let name = text.strip_suffix('.').unwrap_or(text);
+    let is_label = |label: &str| (1..=63).contains(&label.len());
+    if !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.*:".contains(&byte)) {
+        Err("a name has letters, digits, `-`, `_` and dots; give an international one in its `xn--` form")
+    } else if text != "." && (name.len() > 253 || !name.split('.').all(is_label)) {
+        Err("a name has at most 253 characters, and 1 to 63 between its dots")
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+pub fn record_type(text: &str) -> Result<String, &'static str> {
+    let name = text.to_ascii_uppercase();
+    let is_known =
+        name.bytes().all(|byte| byte.is_ascii_alphanumeric()) && name.parse::<hickory_proto::rr::RecordType>().is_ok();
+    if is_known { Ok(name) } else { Err("expected a type of record, such as A, AAAA, SRV or TXT") }
+}
+
 /// Who knows the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Source {

@@ -1,6 +1,7 @@
 //! `coredns-plan`, `coredns-apply` and `coredns-rollback`, through the real kubectl.
 
 mod arguments;
+mod distributions;
 mod faults;
 mod files;
 mod kills;

@@ -269,7 +269,10 @@ fn the_names_are_set_in_one_place() {
     fs::write(settings, renamed).unwrap();
     let mut kubectl = kcp_tests::tools::isolated(kcp_tests::tools::kubectl());
     let built = kubectl.arg("kustomize").arg(copy.path().join("overlays/fail-closed")).run().success();
-    let words: BTreeSet<_> = built.stdout.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.').collect();
+    // kubeadm's settings are in kube-system wherever CoreDNS is.
+    let guarding = built.stdout.split("\n---\n").filter(|object| !object.contains("kcp-webhook-cluster-domain"));
+    let words: BTreeSet<_> =
+        guarding.flat_map(|object| object.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.')).collect();
     assert!(["dns", "resolver", "resolver-custom"].iter().all(|name| words.contains(name)), "{built}");
     assert!(!["kube-system", "coredns", "coredns-custom"].iter().any(|name| words.contains(name)), "{built}");
 }

@@ -7,6 +7,7 @@ mod install;
 mod judgement;
 mod secrets;
 mod serving;
+mod surroundings;
 mod writers;
 
 use kcp_tests::{Cluster, Output, http::Response, paths};

@@ -52,7 +52,7 @@ fn a_key_that_nothing_imports_is_named_in_its_file() {
 
 #[test]
 fn backups_and_named_files_are_not_idle() {
-    let folder = Folder::with(&[]);
+    let Some(folder) = repository() else { return };
     let mut objects = yaml::objects(&example("commits/base.yaml")).unwrap();
     let corefile = objects[0]["data"]["Corefile"].as_str().unwrap().to_owned();
     let named = format!("{corefile}lab.example {{\n hosts /etc/coredns/lab.hosts\n}}\n");
