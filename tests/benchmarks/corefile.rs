@@ -12,14 +12,14 @@ use crate::checker::STOCK_PLUGINS;
 
 const IN_NAMESPACE: &str = "KCP_BENCH_IN_NAMESPACE";
 
-fn command(program: &Path, arguments: &str, folder: &Path) -> Command {
+pub fn command(program: &Path, arguments: &str, folder: &Path) -> Command {
     let mut command = tools::isolated(program);
     command.args(arguments.split(' ')).current_dir(folder);
     command
 }
 
 /// Confirms what the command says once, and returns the work of running it again.
-fn timed(mut command: Command, code: i32, says: &str) -> impl FnMut() + use<> {
+pub fn timed(mut command: Command, code: i32, says: &str) -> impl FnMut() + use<> {
     command.run().exits(code).says(says);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     move || assert_eq!(command.status().expect("a program that ran before").code(), Some(code))

@@ -8,6 +8,7 @@ mod fleet;
 mod large_cluster;
 mod management;
 mod post_upgrade;
+mod resolution;
 mod rollout;
 mod webhook;
 mod worst;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("corefile-start", corefile::beside_coredns),
     ("corefile-growth", corefile::growth),
     ("corefile-shapes", corefile::shapes),
+    ("corefile-diff", resolution::stub_domains),
     ("rollout-live", rollout::live),
     ("rollout-files", rollout::from_files),
     ("post-upgrade", post_upgrade::beside_kubectl),

@@ -18,6 +18,7 @@ mod port;
 pub mod post_upgrade;
 mod process;
 pub mod proxy;
+pub mod random;
 pub mod relay;
 pub mod reviews;
 pub mod terminal;

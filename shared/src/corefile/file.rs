@@ -84,7 +84,7 @@ fn changed_answers(old: &Resolver, new: &Resolver) -> Vec<Finding> {
             .then(|| finding.with_details(changes.iter().take(LISTED).map(ToString::to_string).chain(rest)))
     };
     let fix = if broken.iter().flat_map(|change| &change.after).any(|outcome| outcome.rejected) {
-        "add `answer auto` to that rule along with the upgrade, or skip this release"
+        "add `answer auto` to that rule in the same change, or skip this release"
     } else {
         "change that line first, so that it means the same on both releases"
     };

@@ -18,16 +18,12 @@ use kcp_shared::{
     },
     version::Version,
 };
-use kcp_tests::tools::{Coredns, coredns_releases};
-
-use self::{
-    environment::is_environmental,
-    mutate::{Random, mutate},
+use kcp_tests::{
+    random::{Random, setting},
+    tools::{Coredns, coredns_releases},
 };
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect(name))
-}
+use self::{environment::is_environmental, mutate::mutate};
 
 fn cases() -> usize {
     setting("KCP_DIFFERENTIAL_CASES", 300) as usize

@@ -1,5 +1,7 @@
 //! The mistakes that people make when they edit a Corefile.
 
+use kcp_tests::random::Random;
+
 /// Words that stand in for, or are added to, what was there.
 const WORDS: &[&str] = &[
     "{",
@@ -96,22 +98,6 @@ const LINES: &[&str] = &[
     "rewrite cname a b",
     "namespace_labels a=b",
 ];
-
-/// SplitMix64, so that a seed means the same cases everywhere.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
-    }
-
-    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
-        items[self.below(items.len())]
-    }
-}
 
 fn typo(word: &str, random: &mut Random) -> String {
     let mut bytes = word.as_bytes().to_vec();

@@ -24,7 +24,8 @@ fn example(change: &Change) -> String {
     let query = &change.example;
     let client = query.client.map(|client| format!(" from {client}")).unwrap_or_default();
     let name = query.name.strip_suffix('.').filter(|name| !name.is_empty()).unwrap_or(".");
-    format!("{name} {}{client}", query.record_type)
+    let condition = change.condition.as_ref().map(|condition| format!(", if {condition}")).unwrap_or_default();
+    format!("{name} {}{client}{condition}", query.record_type)
 }
 
 pub(crate) fn text(plan: &Plan<DiffFacts>) -> String {

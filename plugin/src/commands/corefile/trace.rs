@@ -119,9 +119,10 @@ fn line(lead: &str, words: &str) -> String {
 fn route_text(route: &Route) -> String {
     let mut text = route.clients.iter().map(|clients| line("", &format!("If {clients}:"))).join("");
     let has_imports = !route.touches.iter().map(|touch| &touch.location.file).all_equal();
-    for touch in &route.touches {
+    for touches in route.touches.chunk_by(|one, next| one.location == next.location) {
+        let (touch, did) = (&touches[0], touches.iter().map(|touch| &touch.did).join(", else "));
         let file = if has_imports { format!(" ({})", touch.location.file) } else { String::new() };
-        text += &line(&format!("{:>4} | ", touch.location.line), &format!("{}{file}: {}", touch.text, touch.did));
+        text += &line(&format!("{:>4} | ", touch.location.line), &format!("{}{file}: {did}", touch.text));
     }
     for (index, outcome) in route.outcomes.iter().enumerate() {
         let reason = route.reason.as_ref().filter(|_| index + 1 == route.outcomes.len());

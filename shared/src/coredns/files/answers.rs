@@ -1,5 +1,7 @@
 //! The verdicts of `corefile-trace` and `corefile-diff`.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -9,7 +11,7 @@ use crate::{
         Environment, codes,
         resolution::{self, Change, Loaded, Outcome, Query, Resolver, Route},
     },
-    plan::{Finding, Plan, Status},
+    plan::{Finding, Plan, Severity, Status},
     text::counted,
     version::Version,
 };
@@ -32,6 +34,7 @@ pub struct Answering {
     resolver: Resolver,
     /// Why CoreDNS would not start.
     faults: Vec<Finding>,
+    warnings: Vec<Finding>,
     /// What makes every answer less sure.
     doubts: Vec<Finding>,
 }
@@ -65,7 +68,9 @@ impl Answering {
     pub(crate) fn new(name: String, Loaded { findings, resolver, .. }: Loaded, request: &FileRequest) -> Self {
         let stops = |finding: &Finding| finding.is_error() && finding.code != codes::NOT_SERVING;
         let doubts = request.doubt_about(resolver.version()).into_iter().collect();
-        Self { name, resolver, faults: findings.into_iter().filter(stops).collect(), doubts }
+        let (faults, mut warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(stops);
+        warnings.retain(|finding| finding.severity == Severity::Warning && finding.code != codes::NOT_CHECKED);
+        Self { name, resolver, faults, warnings, doubts }
     }
 
     pub fn version(&self) -> Version {
@@ -104,22 +109,32 @@ impl Answering {
         let gaps = comparison.not_compared.iter();
         let gaps = gaps.map(|(names, why)| codes::NOT_CHECKED.warning(format!("{names} was not compared: {why}")));
         let doubts = self.doubts.iter().chain(&new.doubts).dedup().cloned().chain(gaps).collect_vec();
+        let mut tally = counted(comparison.changes.len(), "change");
+        if let broken @ 1.. = comparison.changes.iter().filter(|change| change.breaks).count() {
+            tally += &format!(", {broken} with names that no longer resolve");
+        }
         let (status, outcome) = match comparison.changes.len() {
             0 if comparison.losses.is_empty() && doubts.is_empty() => {
                 (Status::UpToDate, "no name resolves differently".to_owned())
             }
             _ if !comparison.losses.is_empty() => (Status::Blocked, "names would stop resolving".to_owned()),
             0 => (Status::Unknown, "no change was found, but not all was compared".to_owned()),
-            count if doubts.is_empty() => (Status::Ready, counted(count, "change")),
-            count => (Status::Unknown, format!("{}, and not all was compared", counted(count, "change"))),
+            _ if doubts.is_empty() => (Status::Ready, tally),
+            _ => (Status::Unknown, format!("{tally}; not all was compared")),
         };
+        let known: HashSet<_> = self.warnings.iter().map(|warning| &warning.message).collect();
+        let warnings = new.warnings.iter().filter(|warning| !known.contains(&warning.message)).cloned().collect();
         let (from, to) = (self.version(), new.version());
         let releases = if from == to { format!("on CoreDNS {to}") } else { format!("from CoreDNS {from} to {to}") };
         let files = if self.name == new.name { new.name.clone() } else { format!("{} → {}", self.name, new.name) };
         Plan {
             status,
             facts: DiffFacts { from: Some(from), to: Some(to), changes: comparison.changes },
-            ..Plan::new(SUBJECT, format!("{outcome} ({files}, {releases})"), [comparison.losses, doubts].concat())
+            ..Plan::new(
+                SUBJECT,
+                format!("{outcome} ({files}, {releases})"),
+                [comparison.losses, doubts, warnings].concat(),
+            )
         }
     }
 }

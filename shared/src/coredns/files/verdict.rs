@@ -138,7 +138,16 @@ impl<'a> FileRequest<'a> {
         let partly =
             version > self.knowledge.newest() || findings.iter().any(|finding| finding.code == codes::NOT_CHECKED);
         let runs = if partly { "has no known fault on" } else { "loads on" };
-        let outcome = if findings.iter().any(Finding::is_error) { "will not run on" } else { runs };
+        let outcome = match findings
+            .iter()
+            .filter(|finding| finding.is_error())
+            .map(|error| error.code == codes::NOT_SERVING)
+            .min()
+        {
+            None => runs,
+            Some(true) => "would not answer its cluster on",
+            Some(false) => "will not run on",
+        };
         let kind = if stock { ", kubeadm's stock Corefile," } else { "" };
         let origin = match source {
             VersionSource::Argument => "",

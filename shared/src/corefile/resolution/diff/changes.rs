@@ -18,6 +18,7 @@ use crate::{
             interests::Client,
             names::{self, shown},
             outcome::{NOERROR, Outcome, Query, Source},
+            plugins::USUAL_ADDRESS,
             server::Resolver,
         },
     },
@@ -49,6 +50,9 @@ pub struct Change {
     pub after: Vec<Outcome>,
     /// It was answered, and no longer is.
     pub breaks: bool,
+    /// What must hold for the example to fare differently, unless it does in any cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
     /// The line that causes it, in words.
     pub cause: String,
     #[serde(skip)]
@@ -147,7 +151,9 @@ impl Difference {
     }
 
     fn worth(&self) -> impl Ord + use<> {
-        (self.is_usual, self.breaks, self.query.name != names::ROOT)
+        let is_of_the_api_server =
+            self.query.name.starts_with("kubernetes.default.") || self.query.name == USUAL_ADDRESS;
+        (self.is_usual, self.breaks, self.query.name != names::ROOT, is_of_the_api_server)
     }
 }
 
@@ -171,19 +177,24 @@ impl<'r, 't> Changes<'r, 't> {
         outcomes.iter().any(|outcome| outcome.is_answer() && !leaves(outcome))
     }
 
-    /// The error says why the two cannot be compared.
-    fn difference(&self, query: Query) -> Result<Option<Difference>, String> {
+    /// `doubt` takes why the two cannot be compared in full.
+    fn difference(&self, query: Query, doubt: &mut Option<String>) -> Option<Difference> {
         let outcomes =
             self.resolvers.map(|it| it.outcomes(&Query { port: Some(self.port), ..query.clone() }, self.meter));
         let [old, new] = &outcomes;
+        // What cannot be computed may be another thing on another release.
+        if self.resolvers[0].version != self.resolvers[1].version {
+            *doubt = doubt.take().or_else(|| new.iter().find(|it| it.source == Source::Unknown)?.unknown.clone());
+        }
         let alike = old.iter().zip(new).take_while(|(one, other)| one.is_like(other)).count();
         if alike == old.len() && alike == new.len() {
-            return Ok(None);
+            return None;
         }
         let unknown =
             |side: &[Outcome]| side.iter().filter(|it| it.unknown.is_some()).map(|it| it.question).collect_vec();
         if unknown(old) != unknown(new) {
-            return Err(new.iter().chain(old).find_map(|outcome| outcome.unknown.clone()).unwrap_or_default());
+            *doubt = new.iter().chain(old).find_map(|outcome| outcome.unknown.clone());
+            return None;
         }
         // A host that is given an address loses its other types on purpose.
         let is_overridden =
@@ -191,7 +202,7 @@ impl<'r, 't> Changes<'r, 't> {
         let breaks = self.is_answered(&query.name, old) && !self.is_answered(&query.name, new) && !is_overridden;
         let is_usual = Outcome::usual(old).zip(Outcome::usual(new)).is_some_and(|(old, new)| !old.is_usually_like(new));
         let alike = alike.min(old.len().min(new.len()) - 1);
-        Ok(Some(Difference { query, outcomes, alike, breaks, is_usual }))
+        Some(Difference { query, outcomes, alike, breaks, is_usual })
     }
 
     fn words_for(&self, probe: &Probe, example: &Difference) -> String {
@@ -208,21 +219,24 @@ impl<'r, 't> Changes<'r, 't> {
     }
 
     pub(super) fn try_out(&mut self, probe: &Probe) {
+        // Nobody asks for the top of the reverse tree, so it needs no line beside others.
+        if [names::REVERSE_V4, names::REVERSE_V6].contains(&probe.name) && !self.entries.is_empty() {
+            return;
+        }
         let types = probe.interests.types_for(probe.name);
         let mut groups: Vec<(Signature, Vec<(Client, Difference)>)> = Vec::new();
-        let meter = self.meter;
+        let (meter, mut doubt) = (self.meter, None);
         for (record_type, &client) in types.iter().cartesian_product(probe.clients).take_while(|_| !meter.is_spent()) {
-            match self.difference(Query { client: Some(client.address), ..Query::new(probe.name, record_type) }) {
-                Ok(None) => {}
-                Ok(Some(difference)) => {
-                    let signature = difference.signature();
-                    match groups.iter_mut().find(|(other, _)| *other == signature) {
-                        Some((_, members)) => members.push((client, difference)),
-                        None => groups.push((signature, vec![(client, difference)])),
-                    }
-                }
-                Err(why) => self.skip(probe, why),
+            let query = Query { client: Some(client.address), ..Query::new(probe.name, record_type) };
+            let Some(difference) = self.difference(query, &mut doubt) else { continue };
+            let signature = difference.signature();
+            match groups.iter_mut().find(|(other, _)| *other == signature) {
+                Some((_, members)) => members.push((client, difference)),
+                None => groups.push((signature, vec![(client, difference)])),
             }
+        }
+        if let Some(why) = doubt {
+            self.skip(probe, why);
         }
         if probe.class == Class::Below {
             self.parts.clear();
@@ -336,6 +350,8 @@ impl<'r, 't> Changes<'r, 't> {
         };
         let types = (!types.is_empty()).then(|| format!("type {}", types.join(", ")));
         let clients = (!clients.is_empty()).then(|| format!("from {}", clients.join(", ")));
+        let conditions = [0, 1].into_iter().flat_map(|side| example.differing(side)).filter_map(|it| it.when.clone());
+        let condition = conditions.take(usize::from(!example.is_usual)).next();
         let (briefs, breaks, Difference { query, outcomes: [before, after], .. }) =
             (example.briefs(), example.breaks, example);
         Change {
@@ -348,6 +364,7 @@ impl<'r, 't> Changes<'r, 't> {
             before,
             after,
             breaks,
+            condition,
             cause,
             mark: if breaks { Mark::Broken } else { mark },
             briefs,

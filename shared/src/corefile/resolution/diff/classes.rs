@@ -8,7 +8,7 @@ use super::search::Search;
 use crate::{
     budget::Meter,
     corefile::resolution::{
-        interests::{Client, Interests, Renaming, SOME_POD},
+        interests::{Client, Interests, Renaming},
         names::{self, ROOT, shown},
         pattern::{Matcher, Regex, escaped},
         server::{Block, Resolver},
@@ -87,9 +87,9 @@ impl<'r, 't> Classes<'r, 't> {
     }
 
     fn candidates(&self, name: &str) -> Candidates {
-        self.resolvers.map(|resolver| match resolver.listener(self.port, SOME_POD) {
-            Ok(listener) => resolver.candidates(listener, name),
-            Err(_) => Vec::new(),
+        self.resolvers.map(|resolver| {
+            let listeners = resolver.listeners.iter().filter(|listener| listener.port == self.port);
+            listeners.flat_map(|listener| resolver.candidates(listener, name)).unique().collect()
         })
     }
 

@@ -19,6 +19,8 @@ use crate::corefile::{
 
 /// The Services that every cluster has, by their names and namespaces.
 const USUAL_SERVICES: [[&str; 2]; 2] = [["kubernetes", "default"], ["kube-dns", "kube-system"]];
+/// That of the Service `kubernetes` in kubeadm's default subnet.
+pub(crate) const USUAL_ADDRESS: &str = "1.0.96.10.in-addr.arpa.";
 /// These change the answers for some Services.
 const FILTERS: [&str; 9] = [
     "labels",
@@ -162,6 +164,7 @@ impl Handler for Kubernetes {
         interests.claim(self.at, &self.zones, "A");
         interests.add_zones(&self.fallthrough);
         interests.types.insert("A");
+        interests.samples.push(USUAL_ADDRESS.to_owned());
         for zone in self.zones.iter().filter(|zone| !names::is_reverse(zone)) {
             let (services, pods) = (child("svc", zone), child("pod", zone));
             let usual = USUAL_SERVICES.map(|labels| labels.join("."));

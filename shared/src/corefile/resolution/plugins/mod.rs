@@ -11,7 +11,10 @@ mod rewrite;
 mod template;
 mod zone_files;
 
-pub(super) use self::{kubernetes::Search, opaque::Opaque};
+pub(super) use self::{
+    kubernetes::{Search, USUAL_ADDRESS},
+    opaque::Opaque,
+};
 use super::{lines::Lines, visit::Handler};
 
 /// `None` if a word that decides is unknown.

@@ -84,7 +84,7 @@ impl ZoneFiles {
                             let message =
                                 format!("{path} was not checked, as kubectl-kcp cannot read it as a zone file");
                             lines.remark(path.token, codes::NOT_CHECKED.warning(message));
-                            unseen("cannot be read as a zone file")
+                            unseen("has syntax that kubectl-kcp does not read")
                         }
                     },
                 };
