@@ -128,7 +128,10 @@ impl Tally {
             let example = Query { client: client.or(Some(STRANGER)), ..change.example.clone() };
             let Some([old, new]) = self.observe_both(files, sides, &example) else { continue };
             self.examples += 1;
-            if old.reply == new.reply && change.condition.is_some() {
+            // A CoreDNS on loopback has no address to give as the cluster's name server.
+            let is_for_the_name_server =
+                example.record_type == "NS" && sides.iter().any(|it| it.text.contains("kubeconfig"));
+            if old.reply == new.reply && (change.condition.is_some() || is_for_the_name_server) {
                 self.conditional_examples += 1;
             } else if old.reply == new.reply {
                 self.faults.push(format!("NO DIFFERENCE {example:?} in {change}\n{:?}\n{}", old.reply, both()));

@@ -27,7 +27,7 @@ use self::{
 };
 
 /// Each `kubernetes` line makes CoreDNS idle at its start, so several run at once.
-const WORKERS: usize = 4;
+const WORKERS: usize = 20;
 const PAIRS_IN_A_PROCESS: usize = 25;
 
 struct Case {
@@ -85,7 +85,7 @@ fn work(files: &Files, coredns: &Coredns, mut pairs: usize, mut random: Random) 
 #[test]
 fn traces_and_diffs_agree_with_the_real_coredns() {
     let (world, mut failed) = (World::start(), Vec::new());
-    let (files, pairs) = (&world.files, setting("KCP_RESOLUTION_CASES", 120) as usize / 2 / WORKERS);
+    let (files, pairs) = (&world.files, setting("KCP_RESOLUTION_CASES", 200) as usize / 2 / WORKERS);
     for coredns in &coredns_releases() {
         let seed = |worker| Random(setting("KCP_DIFFERENTIAL_SEED", 1) * 1000 + worker as u64);
         let tallies: Vec<_> = thread::scope(|scope| {

@@ -17,7 +17,7 @@ const MARK: &str = "upstream";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reply {
     pub rcode: &'static str,
-    /// It repeats the question that was asked.
+    /// It repeats the question that was asked, or is a failure anyway.
     pub is_acceptable: bool,
     /// The name on the first record.
     pub owner: Option<String>,
@@ -40,7 +40,11 @@ pub fn start_upstream(rcode: ResponseCode) -> SocketAddr {
             let mut message = Message::from_vec(&buffer[..length]).unwrap();
             let (name, record_type) = (message.queries[0].name().clone(), message.queries[0].query_type());
             let text = mark(&address.to_string(), &name.to_ascii(), &record_type.to_string());
-            message.answers.push(Record::from_rdata(name, 60, RData::TXT(TXT::try_new(vec![text]).unwrap())));
+            message.answers.push(Record::from_rdata(
+                name,
+                60,
+                RData::TXT(TXT::try_new([text.into_bytes()].into_iter()).unwrap()),
+            ));
             (message.metadata.message_type, message.metadata.response_code) = (MessageType::Response, rcode);
             socket.send_to(&message.to_vec().unwrap(), client).unwrap();
         }
@@ -76,7 +80,7 @@ pub fn ask(server: SocketAddr, client: IpAddr, query: &Query, patience: Duration
     };
     Some(Reply {
         rcode,
-        is_acceptable: message.queries == [question],
+        is_acceptable: message.queries == [question] || ["SERVFAIL", "REFUSED"].contains(&rcode),
         owner: message.answers.first().map(|record| record.name.to_ascii().to_ascii_lowercase()),
         answers,
         mark: marks.into_iter().next(),

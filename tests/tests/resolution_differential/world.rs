@@ -92,7 +92,7 @@ impl Files {
             "the Service exists" => Some(SERVICES.iter().any(|service| name.starts_with(service))),
             "the Service has an external address" => Some(name.starts_with("web.prod.")),
             "the namespace exists" => Some(name.split('.').take(2).any(|label| NAMESPACES.contains(&label))),
-            "a Service or an endpoint has that address" => (!name.starts_with("1.0.96.10.")).then_some(false),
+            "a Service or an endpoint has that address" => Some(name.starts_with("1.0.96.10.")),
             "a pod there has that address" => Some(false),
             "the reply is not NXDOMAIN" => Some(outcome.upstreams != [self.upstreams[3].to_string()]),
             _ => condition.starts_with("the client is a pod").then_some(false),

@@ -114,6 +114,7 @@ keywords! {
         HostsWildcards = "hosts-wildcards",
         LocalSubdomains = "local-subdomains",
         ServiceWildcards = "service-wildcards",
+        TextForAnyName = "text-for-any-name",
         /// `file` and `auto` refuse other zones if no plugin follows them.
         FilesRefuse = "files-refuse",
         AutoPassesOn = "auto-passes-on",

@@ -63,8 +63,9 @@ pub(super) fn address_of(name: &str) -> Option<IpAddr> {
     if let Some(labels) = within(name, REVERSE_V4) {
         return labels.rsplit('.').join(".").parse::<Ipv4Addr>().ok().map(IpAddr::from);
     }
-    let labels = within(name, REVERSE_V6).filter(|labels| labels.len() == 63)?;
-    let digits = Some(labels.rsplit('.').join("")).filter(|digits| digits.len() == 32)?;
+    // CoreDNS reads the labels in fours, and drops up to three that are left over.
+    let labels = within(name, REVERSE_V6).filter(|labels| labels.split('.').count() / 4 == 8)?;
+    let digits = Some(labels.rsplit('.').take(32).join("")).filter(|digits| digits.len() == 32)?;
     u128::from_str_radix(&digits, 16).ok().map(|bits| Ipv6Addr::from_bits(bits).to_canonical())
 }
 

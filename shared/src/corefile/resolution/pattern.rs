@@ -132,10 +132,10 @@ impl Matcher {
     pub(super) fn describe(&self) -> String {
         match self {
             Self::Exact(text) => names::shown(text).to_owned(),
-            Self::Prefix(text) => format!("{text}*"),
-            Self::Suffix(text) => format!("*{}", names::shown(text)),
-            Self::Substring(text) => format!("*{text}*"),
-            Self::Regex(regex) => format!("/{}/", regex.source),
+            Self::Prefix(text) => format!("names that start with `{text}`"),
+            Self::Suffix(text) => format!("names that end with `{}`", names::shown(text)),
+            Self::Substring(text) => format!("names that contain `{text}`"),
+            Self::Regex(regex) => format!("names that match `{}`", regex.source),
         }
     }
 }

@@ -182,7 +182,11 @@ impl<'r> Run<'r, '_> {
         } else {
             vec![Outcome::unknown(Source::Unknown, "this release follows an alias only with `upstream`", 0)]
         };
-        let joined = |reached: Outcome| {
+        let joined = |mut reached: Outcome| {
+            if reached.has_rcode(DROP) {
+                // Some releases panic then.
+                reached = Outcome::unknown(Source::Unknown, "the target of its alias gets no reply", reached.question);
+            }
             let mut answers = [own.answers.clone(), reached.answers].into_iter().flatten().flatten().collect();
             let rcode = match reached.rcode.as_deref() {
                 _ if reached.source != Source::Corefile => None,
@@ -197,7 +201,8 @@ impl<'r> Run<'r, '_> {
             Outcome {
                 answers: Some(answers),
                 rcode: rcode.map(str::to_owned),
-                target: Some(target.clone()),
+                target: reached.target.or(Some(reached.name).filter(|name| !name.is_empty())).or(Some(target.clone())),
+                record_type: if reached.record_type.is_empty() { own.record_type.clone() } else { reached.record_type },
                 why: if rcode.is_some_and(|rcode| rcode != NOERROR) { "has an alias whose target fails" } else { "" },
                 upstreams: reached.upstreams,
                 when: reached.when,

@@ -153,7 +153,7 @@ impl Difference {
     fn worth(&self) -> impl Ord + use<> {
         let is_of_the_api_server =
             self.query.name.starts_with("kubernetes.default.") || self.query.name == USUAL_ADDRESS;
-        (self.is_usual, self.breaks, self.query.name != names::ROOT, is_of_the_api_server)
+        (self.is_usual, self.breaks, self.query.name != names::ROOT, is_of_the_api_server && self.alike == 0)
     }
 }
 
@@ -214,7 +214,11 @@ impl<'r, 't> Changes<'r, 't> {
         match probe.class {
             Class::Below => wildcard(probe.node),
             Class::Exact => shown(probe.name).to_owned(),
-            Class::Part => test.unwrap_or_else(|| format!("names like {}", shown(probe.name))),
+            Class::Part => match test {
+                Some(test) if probe.node == names::ROOT => test,
+                Some(test) => format!("{test} in {}", shown(probe.node)),
+                None => format!("names like {}", shown(probe.name)),
+            },
         }
     }
 

@@ -254,7 +254,11 @@ impl<'r, 't> Classes<'r, 't> {
             let (below, above) = (self.below(node), names::parent(node).map(|parent| self.node_of(parent)));
             let own = [(&*below, Class::Below), (node, Class::Exact)];
             let others = parts.get(node).into_iter().flatten().map(|name| (name.as_str(), Class::Part));
-            for (name, class) in own.into_iter().chain(others).filter(|(name, _)| name.len() < 254) {
+            // No client asks for a name below that of an address.
+            let is_asked = |(name, class): &(&str, Class)| {
+                name.len() < 254 && (*class == Class::Exact || names::address_of(node).is_none())
+            };
+            for (name, class) in own.into_iter().chain(others).filter(is_asked) {
                 try_out(Probe { name, class, node, above, interests, clients });
             }
             if above.is_none_or(|above| self.candidates(above) != candidates) {

@@ -152,7 +152,7 @@ impl Handler for Hosts {
     fn add_interests<'r>(&'r self, interests: &mut Interests<'r>) {
         interests.claim(self.at, &self.zones, "A");
         interests.add_zones(&self.fallthrough);
-        interests.types.insert("A");
+        interests.types.extend(["A", "PTR"]);
         for (name, addresses) in self.entries.iter().flatten() {
             if self.is_wildcard(name)
                 && let Some(zone) = names::parent(name)

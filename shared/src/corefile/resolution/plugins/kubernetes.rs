@@ -11,7 +11,7 @@ use crate::corefile::{
         interests::Interests,
         lines::{Lines, Use},
         names::{self, ROOT, SOME_LABEL, Zones, child, within},
-        outcome::{NXDOMAIN, Outcome, Source, fingerprint},
+        outcome::{DROP, NXDOMAIN, Outcome, Source, fingerprint},
         visit::{Flow, Handler, Visit},
     },
     zones,
@@ -44,6 +44,8 @@ pub(super) struct Kubernetes {
     /// Empty for all.
     namespaces: BTreeSet<String>,
     has_wildcards: bool,
+    /// No TXT query is for a name that it lacks.
+    takes_all_text: bool,
     has_longer_names: bool,
     selects_by_labels: bool,
     settings: u64,
@@ -63,6 +65,22 @@ fn found(question: impl std::hash::Hash, when: &str, is_usual: bool) -> Outcome 
 
 fn is_usual_namespace(namespace: &str) -> bool {
     USUAL_SERVICES.iter().any(|[_, usual]| *usual == namespace)
+}
+
+/// Most Services have no record but of the usual types, so that others get an empty answer.
+fn add(at: Token, outcome: Outcome, visit: &mut Visit) {
+    if outcome.source != Source::Cluster || ["A", "SRV", "PTR", "TXT", "SOA", "NS"].contains(&visit.record_type) {
+        return visit.add(at, outcome);
+    }
+    let when = Some(format!("it has a record of type {}", visit.record_type));
+    let empty = Outcome {
+        when: outcome.when.clone(),
+        is_usual: outcome.is_usual,
+        settings: outcome.settings,
+        ..Outcome::records(Vec::new())
+    };
+    visit.add(at, Outcome { when, is_usual: false, ..outcome });
+    visit.add(at, empty);
 }
 
 fn miss(at: Token, fallthrough: &Zones, why: &'static str, visit: &mut Visit) -> Flow {
@@ -94,6 +112,7 @@ impl Kubernetes {
             pods: pods_of(line),
             namespaces: line.all("namespaces").flatten().map(|word| word.text.to_owned()).collect(),
             has_wildcards: lines.has(Behaviour::ServiceWildcards),
+            takes_all_text: lines.has(Behaviour::TextForAnyName),
             has_longer_names: line.has("zonal"),
             selects_by_labels: line.has("labels") || line.has("namespace_labels"),
             settings: fingerprint(filters.sorted().collect_vec()),
@@ -112,8 +131,14 @@ impl Kubernetes {
         match labels {
             ["dns-version"] if record_type == "TXT" => Ok(found(question, "the cluster can be reached", true)),
             ["ns", "dns", ..] => Ok(found(question, "the DNS Service exists", true)),
-            // Releases differ in what they say of a name that has no text.
-            _ if record_type == "TXT" => Ok(found(question, "it takes the name for its own", false)),
+            _ if record_type == "TXT" && self.takes_all_text => Ok(Outcome::records(Vec::new())),
+            // A name counts as its own only if it has an address.
+            _ if record_type == "TXT" => match self.lookup(labels, "A")? {
+                Outcome { source: Source::Cluster, when: Some(when), is_usual, .. } => {
+                    Ok(Outcome::records(Vec::new()).only_when(when, is_usual))
+                }
+                _ => Err("has no text of that name"),
+            },
             [] if ["SOA", "NS"].contains(&record_type) => Ok(found(question, "the cluster can be reached", true)),
             [] | ["svc" | "pod"] => Ok(Outcome::records(Vec::new())),
             [.., namespace, "svc" | "pod"] if !self.exposes(namespace) => Err("does not list that namespace"),
@@ -146,14 +171,20 @@ impl Handler for Kubernetes {
         let Some(base) = self.zones.matching(&name).and_then(|zone| within(&name, zone)) else { return Flow::GoesOn };
         let lookup = if visit.record_type == "PTR" && names::address_of(&name).is_some() {
             let question = (&name, &self.primary_zone, &self.namespaces);
-            Ok(found(question, "a Service or an endpoint has that address", false))
+            let when = if self.namespaces.is_empty() {
+                "a Service or an endpoint has that address"
+            } else {
+                "a Service or an endpoint of those namespaces has that address"
+            };
+            let unsendable = || Outcome::rcode(DROP, "has no zone for its answer").only_when(when, false);
+            Ok(if self.primary_zone == ROOT { unsendable() } else { found(question, when, false) })
         } else {
             self.lookup(&base.split_terminator('.').collect_vec(), visit.record_type)
         };
         match lookup {
             Ok(outcome) if outcome.when.is_none() => visit.end(self.at, outcome),
             Ok(outcome) => {
-                visit.add(self.at, Outcome { settings: self.settings, ..outcome });
+                add(self.at, Outcome { settings: self.settings, ..outcome }, visit);
                 miss(self.at, &self.fallthrough, "finds no such object", visit)
             }
             Err(why) => miss(self.at, &self.fallthrough, why, visit),
@@ -166,6 +197,13 @@ impl Handler for Kubernetes {
         interests.types.insert("A");
         interests.samples.push(USUAL_ADDRESS.to_owned());
         for zone in self.zones.iter().filter(|zone| !names::is_reverse(zone)) {
+            if self
+                .fallthrough
+                .iter()
+                .any(|it| names::within(it, zone).or(names::within(zone, it)).is_some() && !names::is_reverse(it))
+            {
+                interests.types.insert("TXT");
+            }
             let (services, pods) = (child("svc", zone), child("pod", zone));
             let usual = USUAL_SERVICES.map(|labels| labels.join("."));
             let others = [2, 3].map(|depth| vec![SOME_LABEL; depth].join("."));
@@ -219,7 +257,7 @@ impl Handler for External {
             }
             _ => found(question, "the Service has an external address", false),
         };
-        visit.add(self.at, Outcome { settings: self.is_headless.into(), ..outcome });
+        add(self.at, Outcome { settings: self.is_headless.into(), ..outcome }, visit);
         miss(self.at, &self.fallthrough, "owns that zone, and finds no such Service", visit)
     }
 
