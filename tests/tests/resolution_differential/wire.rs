@@ -52,7 +52,7 @@ pub fn start_upstream(rcode: ResponseCode) -> SocketAddr {
     address
 }
 
-/// `None` if no reply comes in time.
+/// `None` if no reply that can be read comes in time.
 pub fn ask(server: SocketAddr, client: IpAddr, query: &Query, patience: Duration) -> Option<Reply> {
     let question = Question::query(Name::from_ascii(&query.name).unwrap(), query.record_type.parse().unwrap());
     let mut request = Message::query();
@@ -63,7 +63,7 @@ pub fn ask(server: SocketAddr, client: IpAddr, query: &Query, patience: Duration
     socket.send(&request.to_vec().unwrap()).unwrap();
     let mut buffer = [0; 4096];
     let length = socket.recv(&mut buffer).ok()?;
-    let message = Message::from_vec(&buffer[..length]).unwrap();
+    let message = Message::from_vec(&buffer[..length]).ok()?;
     let texts = message.answers.iter().map(|record| match &record.data {
         // The strings of a HINFO record have no common spelling.
         RData::HINFO(_) => "ANY obsoleted See RFC 8482".to_owned(),

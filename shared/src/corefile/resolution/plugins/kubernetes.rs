@@ -195,7 +195,7 @@ impl Handler for Kubernetes {
         interests.claim(self.at, &self.zones, "A");
         interests.add_zones(&self.fallthrough);
         interests.types.insert("A");
-        interests.samples.push(USUAL_ADDRESS.to_owned());
+        interests.samples.extend((self.primary_zone != ROOT).then(|| USUAL_ADDRESS.to_owned()));
         for zone in self.zones.iter().filter(|zone| !names::is_reverse(zone)) {
             if self
                 .fallthrough

@@ -64,14 +64,19 @@ impl ZoneFiles {
     pub(super) fn of_files(lines: &Lines) -> Option<Self> {
         let mut files = Self::new(lines.uses().next()?.at, lines);
         files.fallthrough = lines.fallthrough(lines.uses().filter_map(|line| line.last("fallthrough")).last())?;
+        let mut is_any_missing = false;
         for line in lines.uses() {
             let (&path, origins) = line.arguments.split_first()?;
             let contents = lines.read(path);
+            is_any_missing |= contents == Contents::Missing;
             for origin in lines.zones_or_the_blocks(origins)?.iter() {
                 let unseen = |why: &str| Zone::Unseen(format!("{path} {why}"), fingerprint((path.text, &contents)));
                 let zone = match &contents {
                     Contents::Missing => Zone::Missing,
                     Contents::Unknown => unseen("is out of sight"),
+                    Contents::Text(_) if is_any_missing => {
+                        unseen("is not read until a reload, as an earlier zone file is missing")
+                    }
                     Contents::Text(text) => match Records::parse(text, origin, lines.release().meter) {
                         Some(records) if has_soa(&records, origin) => Zone::Read(records),
                         Some(records) if records.nodes.values().all(|node| !node.contains_key("SOA")) => {
