@@ -48,6 +48,8 @@ pub(super) struct Interests<'r> {
     pub claims: Vec<Claim<'r>>,
     /// Empty if every type fares alike.
     pub types: BTreeSet<&'r str>,
+    /// Further types, which differ only in how a plugin says that it has no record.
+    pub types_of_misses: BTreeSet<&'r str>,
     pub networks: Vec<IpNet>,
     /// Some answers depend on what the server says of another name.
     pub has_aliases: bool,

@@ -354,8 +354,9 @@ impl<'r, 't> Changes<'r, 't> {
         };
         let types = (!types.is_empty()).then(|| format!("type {}", types.join(", ")));
         let clients = (!clients.is_empty()).then(|| format!("from {}", clients.join(", ")));
-        let conditions = [0, 1].into_iter().flat_map(|side| example.differing(side)).filter_map(|it| it.when.clone());
-        let condition = conditions.take(usize::from(!example.is_usual)).next();
+        let mut differing = [0, 1].into_iter().flat_map(|side| example.differing(side));
+        let condition =
+            differing.find_map(|it| it.when.clone().filter(|_| !example.is_usual || it.source == Source::Upstream));
         let (briefs, breaks, Difference { query, outcomes: [before, after], .. }) =
             (example.briefs(), example.breaks, example);
         Change {

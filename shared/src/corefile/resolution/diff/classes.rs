@@ -111,6 +111,10 @@ impl<'r, 't> Classes<'r, 't> {
             .flat_map(|side| self.blocks(candidates, side))
             .for_each(|block| block.add_interests(&mut interests));
         self.meter.spend(300 * interests.zones.len());
+        // Between releases, these would give every upgrade a warning that no client can feel.
+        if self.resolvers[0].version == self.resolvers[1].version {
+            interests.types.append(&mut interests.types_of_misses);
+        }
         if interests.has_aliases {
             interests.types.extend(&self.all.types);
             interests.networks.extend(&self.all.networks);

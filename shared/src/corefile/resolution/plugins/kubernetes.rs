@@ -140,6 +140,7 @@ impl Kubernetes {
                 _ => Err("has no text of that name"),
             },
             [] if ["SOA", "NS"].contains(&record_type) => Ok(found(question, "the cluster can be reached", true)),
+            _ if record_type == "SOA" => Ok(Outcome::records(Vec::new())),
             [] | ["svc" | "pod"] => Ok(Outcome::records(Vec::new())),
             [.., namespace, "svc" | "pod"] if !self.exposes(namespace) => Err("does not list that namespace"),
             [.., "pod"] if self.pods == Pods::Disabled => Err("has `pods` disabled"),
@@ -195,15 +196,12 @@ impl Handler for Kubernetes {
         interests.claim(self.at, &self.zones, "A");
         interests.add_zones(&self.fallthrough);
         interests.types.insert("A");
+        interests.types_of_misses.extend(["SOA", "TXT"]);
+        interests.zones.extend(
+            [names::REVERSE_V4, names::REVERSE_V6].into_iter().filter(|zone| self.zones.hold(zone)).map(str::to_owned),
+        );
         interests.samples.extend((self.primary_zone != ROOT).then(|| USUAL_ADDRESS.to_owned()));
         for zone in self.zones.iter().filter(|zone| !names::is_reverse(zone)) {
-            if self
-                .fallthrough
-                .iter()
-                .any(|it| names::within(it, zone).or(names::within(zone, it)).is_some() && !names::is_reverse(it))
-            {
-                interests.types.insert("TXT");
-            }
             let (services, pods) = (child("svc", zone), child("pod", zone));
             let usual = USUAL_SERVICES.map(|labels| labels.join("."));
             let others = [2, 3].map(|depth| vec![SOME_LABEL; depth].join("."));
