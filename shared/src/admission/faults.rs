@@ -104,7 +104,10 @@ impl<'a> Baseline<'a> {
             && self.pod.release.version == after.release.version
             && (!earlier.is_resolved || now.is_resolved || comparison.is_partial);
         let is_earlier_partial = earlier.inspection.coverage != Coverage::Whole;
-        let texts = if may_have_hidden || is_earlier_partial {
+        let did_not_load = earlier.inspection.errors().any(is_load_error);
+        // Whatever the release: an image on which the Corefile loads again does not bring what that leaves unanswered.
+        let may_have_hidden_a_loss = did_not_load && findings.iter().any(|finding| finding.code == NOT_SERVING);
+        let texts = if may_have_hidden || may_have_hidden_a_loss || is_earlier_partial {
             Texts::of(&findings, &self.pod, after, self.meter)
         } else {
             Texts::default()
@@ -138,7 +141,7 @@ impl<'a> Baseline<'a> {
                 }
             } else if finding.code == NOT_SERVING {
                 // Only what CoreDNS would not load can have hidden it. What was lost before is not news.
-                let is_hidden = earlier.inspection.errors().any(is_load_error) && was_hidden(finding);
+                let is_hidden = did_not_load && was_hidden(finding);
                 if !seen_before && !is_hidden && !is_earlier_partial {
                     comparison.faults.push(finding.clone());
                 } else if !seen_before && !is_hidden {

@@ -174,6 +174,8 @@ pub struct Context<'a> {
     pub duty: Duty,
     /// Outside names are not meant to resolve.
     pub is_air_gapped: bool,
+    /// The user's word for the cluster domain, where there is no cluster to fill in `network`.
+    pub cluster_domain: Option<&'a str>,
 }
 
 impl<'a> Context<'a> {
@@ -189,6 +191,7 @@ impl<'a> Context<'a> {
             network: Network::UNKNOWN,
             duty: Duty::Untold,
             is_air_gapped: false,
+            cluster_domain: None,
         }
     }
 

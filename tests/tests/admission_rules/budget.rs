@@ -29,16 +29,16 @@ fn is_unchecked(verdict: &Verdict) -> bool {
 
 #[test]
 fn large_corefiles_that_people_have_are_really_judged() {
-    let scene = Scene::new(&deployment("v1.12.1"), PLAIN);
+    let scene = Scene::new(&deployment("v1.12.1"), SERVING);
     let one_block = format!("{} {{\n    log\n}}\n", Vec::from_iter((0..3888).map(network)).join(":1 "));
     for zones in [blocks(1000, network), one_block, stub_domains(5000)] {
-        let stored = format!("{PLAIN}{zones}");
-        assert_admitted(scene.edit(PLAIN, &stored), None);
+        let stored = format!("{SERVING}{zones}");
+        assert_admitted(scene.edit(SERVING, &stored), None);
         let backed_up = |corefile: &str| json!({ "Corefile": corefile, "Corefile-backup": stored });
         let verdict = scene.write(backed_up(&stored), backed_up(&format!("{stored}{NO_UPSTREAM}")));
         assert!(denial(verdict).contains("`forward` expects"));
     }
-    let full = format!("{PLAIN}{}", stub_domains(23_000));
+    let full = format!("{SERVING}{}", stub_domains(23_000));
     assert_admitted(scene.edit(&full, &format!("{full}# edited\n")), None);
     assert!(denial(scene.edit(&full, &format!("{full}{TYPO}"))).contains("forwrd"));
 }
@@ -65,8 +65,8 @@ fn padding_is_no_way_past_a_fault_above_it() {
 
 #[test]
 fn a_fault_that_padding_hid_is_not_taken_for_a_new_one() {
-    let scene = Scene::new(&deployment("v1.12.1"), PLAIN);
-    for repaired in [format!("{PLAIN}{TYPO}"), PLAIN.replace("ready", "log")] {
+    let scene = Scene::new(&deployment("v1.12.1"), SERVING);
+    for repaired in [format!("{SERVING}{TYPO}"), SERVING.replace("ready", "log")] {
         let verdict = scene.edit(&format!("{}{repaired}", padding()), &repaired);
         assert!(is_unchecked(&verdict), "{verdict:#?}");
         assert!(verdict.enforced().warnings[1].contains("would not come up"));

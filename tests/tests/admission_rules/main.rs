@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 
 const ANNOTATION: &str = "kubectl-kcp/override";
 const PLAIN: &str = ".:53 {\n    ready\n    forward . 192.0.2.53\n    cache 30\n}\n";
+const SERVING: &str = ".:53 {\n    ready\n    kubernetes cluster.local\n    forward . 192.0.2.53\n    cache 30\n}\n";
 const SINCE_1_9_4: &str =
     ".:53 {\n    ready\n    forward . 192.0.2.53\n    cache 30 {\n        disable denial\n    }\n}\n";
 
@@ -302,13 +303,15 @@ fn a_broken_corefile_can_be_repaired_step_by_step() {
         ".:53 {\n    forward . 192.0.2.999\n    cache 30 {\n        sucess 100\n        denial many\n    }\n}\n",
         "# wip\n.:53 {\n    forward . 192.0.2.999\n    cache 30 {\n        denial many\n    }\n}\n",
         ".:53 {\n    forward . 192.0.2.53\n    cache 30\n}\n",
-    ];
+    ]
+    .map(|step| step.replace(".:53 {\n", ".:53 {\n    kubernetes cluster.local\n"));
+    let steps = steps.each_ref().map(String::as_str);
     let running = deployment("v1.12.1");
     let scene = Scene::new(&running, steps[3]);
     for pair in steps.windows(2) {
         assert_admitted(scene.edit(pair[0], pair[1]), Some(ALREADY_BROKEN));
     }
-    assert_admitted(scene.edit(steps[4], PLAIN), None);
+    assert_admitted(scene.edit(steps[4], SERVING), None);
     assert!(denial(scene.edit(steps[3], &steps[3].replace("# wip", "b {\n lgo\n}"))).contains("line 2: "));
     assert_admitted(scene.roll(&running, &deployment("v1.12.2")), Some(ALREADY_BROKEN));
 }
@@ -417,7 +420,7 @@ proptest! {
         let scene = Scene::new(&running, &corefile);
         let restarted = with(running.clone(), "/spec/template/metadata/annotations/restartedAt", "now".into());
         let commented = format!("# note\n{corefile}");
-        for verdict in [scene.edit(&corefile, &commented), scene.edit(&corefile, PLAIN), scene.roll(&running, &restarted)] {
+        for verdict in [scene.edit(&corefile, &commented), scene.edit(&corefile, SERVING), scene.roll(&running, &restarted)] {
             prop_assert_eq!(verdict.outcome, Outcome::Admitted);
         }
     }
@@ -451,8 +454,8 @@ fn the_fix_plans_the_image_that_was_denied() {
 }
 
 #[test]
-fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
-    use kcp_shared::corefile::codes::NOT_SERVING;
+fn a_corefile_that_loads_and_would_not_serve_is_denied() {
+    use kcp_shared::corefile::codes::{FILE_MISSING, NOT_SERVING};
     let running = with(
         deployment("v1.12.1"),
         "/spec/template/spec/containers/0/ports",
@@ -463,14 +466,14 @@ fn a_corefile_that_loads_and_would_not_serve_is_not_passed_in_silence() {
     scene.0.network.addresses = vec![[10, 96, 0, 10].into()];
     let edit = |old: &str, new: &str| scene.edit(&stock, &stock.replace(old, new));
     assert_denied(edit("192.0.2.53", "127.0.0.1"), NOT_SERVING);
-    assert_admitted(edit("192.0.2.53", "127.0.0.1:5353"), None);
+    assert_denied(edit("192.0.2.53", "127.0.0.1:5353"), NOT_SERVING);
     let on_the_host = with(running.clone(), "/spec/template/spec/hostNetwork", true.into());
     let to_the_nodes_resolver =
         Scene::new(&on_the_host, &stock).edit(&stock, &stock.replace("192.0.2.53", "127.0.0.53"));
     assert_eq!(to_the_nodes_resolver.outcome, Outcome::Admitted);
-    assert_denied(edit("loop", "tls /etc/coredns/a.crt /etc/coredns/a.key"), NOT_MOUNTED);
+    assert_denied(edit("loop", "tls /etc/coredns/a.crt /etc/coredns/a.key"), FILE_MISSING);
     for (old, new) in [(".:53", ".:5353"), ("loop", "bind 127.0.0.1"), ("kubernetes cluster.local", "")] {
-        assert_admitted(edit(old, new), Some(NOT_SERVING));
+        assert_denied(edit(old, new), NOT_SERVING);
     }
     let unnamed = with(running.clone(), "/spec/template/spec/containers/0/readinessProbe/httpGet/port", "nope".into());
     assert_denied(scene.roll(&running, &unnamed), PROBE);

@@ -89,7 +89,11 @@ proptest! {
         let mut world = World::new("1.34.3", &format!("mirror.example/coredns:{from}"));
         world.set_dns(&format!("imageRepository: mirror.example\n  imageTag: '{from}'"));
         let lines: Vec<_> = lines.into_iter().filter(|line| loads(&format!(". {{\n{line}\n}}"), from.parse().unwrap())).collect();
-        world.files()["Corefile"] = format!(". {{\nhealth\nready\n{}\n}}\n", lines.join("\n")).into();
+        // Without both, names would not resolve, which is an error on any release.
+        let vital = ["kubernetes cluster.local", "forward . 192.0.2.53"].into_iter();
+        let lacking = vital.filter(|vital| !lines.iter().any(|line| line.starts_with(vital)));
+        let body = Vec::from_iter(lines.iter().copied().chain(lacking)).join("\n");
+        world.files()["Corefile"] = format!(". {{\nhealth\nready\n{body}\n}}\n").into();
         if !has_items {
             world.pod()["volumes"][0]["configMap"] = json!({"name": "coredns"});
         }

@@ -114,7 +114,10 @@ fn in_a_kubeadm_cluster(audit: &Audit, site: &Site) {
         audit.run(&format!("post-upgrade-plan {source}"), live).says("imageRepository").says("kubelet-config");
         audit.run(&format!("upgrade-plan --kubernetes-version 1.35 {source}"), live);
         audit.run(&format!("corefile-check --coredns-version 1.8.4 {source}"), live).exits(1);
+        audit.run(&format!("corefile-trace a.example.net {source}"), live).success().says("etcd example.net");
     }
+    let without = cluster.write_file("without.Corefile", OLD_COREFILE);
+    audit.run(&format!("corefile-diff {}", without.display()), live).says("example.net");
 
     // A policy that quotes the object that it refuses, and pods that log what they were given.
     let objects = [paths::COREDNS_CONFIG_MAP, paths::COREDNS_DEPLOYMENT, paths::KUBEADM_CONFIG];
@@ -294,10 +297,28 @@ fn in_files(audit: &Audit, cluster: &Cluster) {
         let (file, plugin) = (file.display(), || plugin(cluster));
         audit.run(&format!("corefile-check {file} --env DB_PASSWORD=hunter2-variable"), plugin);
         audit.run(&format!("coredns-plan -f {file}"), plugin);
+        audit.run(&format!("corefile-trace example.com {file} --env DB_PASSWORD=hunter2-variable"), plugin);
+        audit.run(&format!("corefile-diff {file} {file} --from 1.6.7 --to 1.8.4"), plugin);
         // Without these flags its output is the migrated file itself.
         let migrate = format!("corefile-migrate {file} --from 1.6.7 --to 1.8.4");
         audit.once(&format!("{migrate} --diff"), plugin());
         audit.run(&format!("{migrate} --write"), plugin);
+    }
+    // These load, so their lines are quoted in a route and as the cause of a change.
+    let plain = ".:53 {\n    kubernetes cluster.local\n    forward . 192.0.2.53\n}\n";
+    let before = cluster.write_file("before.Corefile", plain);
+    for upstream in [
+        "https://me:hunter2-upstream@192.0.2.1",
+        "192.0.2.53\n    etcd example.net { credentials root hunter2-inline\n    }",
+        "192.0.2.53\n    etcd example.net {\n        endpoint https://root:hunter2-endpoint@192.0.2.1:2379\n    }",
+        "192.0.2.53\n    etcd example.net { credentials root {$DB_PASSWORD}\n    }",
+    ] {
+        let after = cluster.write_file("after.Corefile", plain.replace("192.0.2.53", upstream));
+        let (before, after, plugin) = (before.display(), after.display(), || plugin(cluster));
+        let variable = "--env DB_PASSWORD=hunter2-variable";
+        audit.run(&format!("corefile-trace a.example.net {after} {variable}"), plugin).success().says("Result");
+        audit.run(&format!("corefile-diff {before} {after} {variable}"), plugin).says("→");
+        audit.run(&format!("corefile-diff {after} {before} {variable}"), plugin).says("→");
     }
     audit.run("coredns-plan -f https://me:hunter2-file@example.com/dns.yaml", || plugin(cluster));
     audit.run("explain coredns-downgrade --token hunter2-unused", || plugin(cluster));

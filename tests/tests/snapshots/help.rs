@@ -1,11 +1,13 @@
 use crate::{inputs::OUTDATED, transcript::Transcript};
 
-const COMMANDS: [&str; 14] = [
+const COMMANDS: [&str; 16] = [
     "upgrade-plan",
     "coredns-plan",
     "coredns-apply",
     "coredns-rollback",
     "corefile-check",
+    "corefile-trace",
+    "corefile-diff",
     "corefile-migrate",
     "rollout-plan",
     "cert-manager-plan",

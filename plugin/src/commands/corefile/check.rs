@@ -3,14 +3,40 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use kcp_shared::{admission::commit, coredns::{NAME, files::{FileFacts, FileRequest, Inventory, checked::{self, Checked}}, plan, versions::unknown_release}, corefile::{Knowledge, file}, plan::{Finding, Plan, Severity}};
+use kcp_shared::{
+    admission::commit,
+    coredns::{
+        NAME,
+        files::{
+            FileFacts, FileRequest, Inventory,
+            checked::{self, Checked},
+        },
+        plan,
+        versions::unknown_release,
+    },
+    corefile::{Knowledge, file},
+    plan::{Finding, Plan, Severity},
+};
 use serde_json::json;
 
-use super::{ReaderArgs, environment::Local, gather::Gathered, input, live::Live, overlays::as_warning, report::{self, Format}};
-use crate::{arguments::{self, Global}, files, manifests::FolderArgs, outcome::{Exit, Failure, Result}, render, runtime::block_on, terminal};
-
-
-
+use super::{
+    ReaderArgs,
+    environment::Local,
+    gather::Gathered,
+    input,
+    live::Live,
+    overlays::as_warning,
+    report::{self, Format},
+};
+use crate::{
+    arguments::{self, Global},
+    files,
+    manifests::FolderArgs,
+    outcome::{Exit, Failure, Result},
+    render,
+    runtime::block_on,
+    terminal,
+};
 
 /// Tell whether a Corefile loads on a CoreDNS release, without starting it
 #[derive(Args, Debug)]

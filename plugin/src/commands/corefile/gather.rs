@@ -3,13 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use kcp_shared::{coredns::files::{FileFacts, Manifest}, plan::Plan, yaml};
+use kcp_shared::{
+    coredns::files::{FileFacts, Manifest},
+    plan::Plan,
+    yaml,
+};
 
-use super::{input::{self, Input}, overlays::{Overlays, is_kustomization}};
-use crate::{files, manifests::{FolderArgs, Found}, outcome::{Failure, Result}};
-
-
-
+use super::{
+    input::{self, Input},
+    overlays::{Overlays, is_kustomization},
+};
+use crate::{
+    files,
+    manifests::{FolderArgs, Found},
+    outcome::{Failure, Result},
+};
 
 #[derive(Default)]
 pub(crate) struct Gathered {

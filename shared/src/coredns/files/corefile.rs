@@ -99,7 +99,7 @@ impl ManifestCorefile<'_> {
             } else {
                 Duty::Untold
             };
-        Context { network, duty, ..self.inventory.request.context(version, path, environment) }
+        Context { network, duty, cluster_domain: None, ..self.inventory.request.context(version, path, environment) }
     }
 
     /// Moves findings from ConfigMap keys to the files that spell them.

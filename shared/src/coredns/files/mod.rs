@@ -21,10 +21,14 @@ use std::{cell::OnceCell, collections::BTreeMap};
 use serde_json::Value;
 
 use self::rendering::{Origin, Rendering};
-use crate::{kubernetes::ObjectRef, plan::Location, yaml::{self, scalar::{Scalar, Spelling, split_margins}}};
-
-
-
+use crate::{
+    kubernetes::ObjectRef,
+    plan::Location,
+    yaml::{
+        self,
+        scalar::{Scalar, Spelling, split_margins},
+    },
+};
 
 pub(crate) use self::cluster_dns::ClusterDns;
 pub use self::{

@@ -99,6 +99,7 @@ impl<'a> FileRequest<'a> {
             environment,
             extra_plugins: self.extra_plugins,
             is_air_gapped: self.is_air_gapped,
+            cluster_domain: self.cluster_domain,
             ..Context::new(self.knowledge, version)
         }
     }
@@ -138,7 +139,11 @@ impl<'a> FileRequest<'a> {
         let partly =
             version > self.knowledge.newest() || findings.iter().any(|finding| finding.code == codes::NOT_CHECKED);
         let runs = if partly { "has no known fault on" } else { "loads on" };
-        let outcome = if findings.iter().any(Finding::is_error) { "will not run on" } else { runs };
+        let outcome = match findings.iter().filter(|it| it.is_error()).map(|it| it.code == codes::NOT_SERVING).min() {
+            Some(false) => "will not run on",
+            Some(true) => "would leave names unresolved on",
+            None => runs,
+        };
         let kind = if stock { ", kubeadm's stock Corefile," } else { "" };
         let origin = match source {
             VersionSource::Argument => "",

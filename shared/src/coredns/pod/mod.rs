@@ -129,6 +129,7 @@ impl<'a> Pod<'a> {
             network: self.network,
             duty: self.duty,
             is_air_gapped: self.is_air_gapped,
+            cluster_domain: None,
         }
     }
 

@@ -14,7 +14,7 @@ use super::{
     view::View,
 };
 use crate::corefile::{
-    Context,
+    Context, Network,
     check::{
         Observer,
         reading::{Keys, Reading},
@@ -27,6 +27,9 @@ use crate::corefile::{
 
 /// On a budget, later blocks are kept only if the cluster's own names depend on them.
 const BLOCKS_ON_A_BUDGET: usize = 1000;
+/// On a budget, once there are this many zones, a network stands for only the first of its reverse zones.
+/// No name of a Service or of the outside is in the others.
+pub(super) const ZONES_ON_A_BUDGET: usize = 4000;
 
 pub(super) struct Builder<'s> {
     file: &'s Corefile<'s>,
@@ -35,6 +38,7 @@ pub(super) struct Builder<'s> {
     order: HashMap<&'s str, (usize, bool)>,
     idle: Vec<&'s str>,
     domain: String,
+    zones_read: usize,
     resolver: Resolver,
     remarks: RefCell<Vec<Remark>>,
     open: Open<'s>,
@@ -46,6 +50,8 @@ struct Open<'s> {
     zones: Vec<String>,
     root: Option<&'s str>,
     is_kept: bool,
+    /// For each key, how many of its zones count.
+    widths: Vec<usize>,
     /// Each with its place in the chain, and a fingerprint.
     stages: Vec<(usize, u64, Stage)>,
     last_handler: Option<usize>,
@@ -58,6 +64,7 @@ impl<'s> Builder<'s> {
     pub(super) fn new(file: &'s Corefile<'s>, context: &'s Context<'s>) -> Self {
         let (release, list) = (context.release(), |name| context.knowledge.list(name, context.version));
         let passive = list("passive").collect_vec();
+        let domain = context.cluster_domain.map(str::to_owned).or_else(|| context.network.domain.clone());
         let resolver = Resolver {
             version: context.version,
             sources: Sources::default(),
@@ -73,15 +80,25 @@ impl<'s> Builder<'s> {
                 aliases_reenter: release.has(Behaviour::AliasesReenter),
                 failed_aliases_keep_records: release.has(Behaviour::FailedAliasesKeepRecords),
             },
-            network: context.network.clone(),
+            network: Network { domain, ..context.network.clone() },
             duty: context.duty,
             is_air_gapped: context.is_air_gapped,
             pod: None,
         };
         let order = list("chain").zip(1..).map(|(plugin, place)| (plugin, (place, passive.contains(&plugin))));
         let (order, idle) = (order.collect(), list("idle").collect());
-        let domain = context.network.domain.as_deref().map_or(USUAL_DOMAIN.to_owned(), normal_name);
-        Self { file, context, order, idle, domain, resolver, remarks: RefCell::default(), open: Open::default() }
+        let domain = resolver.network.domain.as_deref().map_or(USUAL_DOMAIN.to_owned(), normal_name);
+        Self {
+            file,
+            context,
+            order,
+            idle,
+            domain,
+            zones_read: 0,
+            resolver,
+            remarks: RefCell::default(),
+            open: Open::default(),
+        }
     }
 
     pub(super) fn finish(self) -> (Resolver, Vec<Remark>) {
@@ -111,8 +128,14 @@ impl<'s> Builder<'s> {
 impl<'s> Observer<'s> for Builder<'s> {
     fn begin(&mut self, block: &LoadedBlock, keys: &Keys<'s>) {
         let (file, release) = (self.file, self.context.release());
-        let zones = keys.valid.iter().flat_map(|key| key.names.normal(release));
-        let zones = zones.take_while(|zone| release.meter.hold(64 + zone.len())).unique().collect_vec();
+        let (mut zones, mut widths) = (Vec::new(), Vec::new());
+        for key in &keys.valid {
+            let width = if release.meter.is_limited() && self.zones_read >= ZONES_ON_A_BUDGET { 1 } else { usize::MAX };
+            let paid = key.names.normal(release).take(width).take_while(|zone| release.meter.hold(64 + zone.len()));
+            zones.extend(paid.inspect(|_| self.zones_read += 1));
+            widths.push(width);
+        }
+        let zones = zones.into_iter().unique().collect_vec();
         let lines = || file.directives(block).iter().map(|directive| file.tokens(directive));
         let name = |tokens: &[Token]| file.sources.text(tokens[0]);
         let is_vital = || {
@@ -123,7 +146,7 @@ impl<'s> Observer<'s> for Builder<'s> {
         let is_kept = !release.meter.is_limited() || self.resolver.blocks.len() < BLOCKS_ON_A_BUDGET || is_vital();
         let root =
             lines().rfind(|tokens| name(tokens) == "root").and_then(|tokens| Some(file.sources.text(*tokens.get(1)?)));
-        self.open = Open { zones, root, is_kept, ..Open::default() };
+        self.open = Open { zones, root, is_kept, widths, ..Open::default() };
         self.resolver.has_unseen_blocks |= !keys.complete;
         for key in &keys.valid {
             self.note_slip(key.word.text.split(':').next().unwrap_or_default(), key.word.token);
@@ -184,7 +207,7 @@ impl<'s> Observer<'s> for Builder<'s> {
     }
 
     fn end(&mut self, block: &LoadedBlock, keys: &Keys<'s>, addresses: &[&'s str]) {
-        let Open { zones, is_kept, mut stages, last_handler, view, search, zones_with_known_pods, .. } =
+        let Open { zones, is_kept, widths, mut stages, last_handler, view, search, zones_with_known_pods, .. } =
             std::mem::take(&mut self.open);
         let release = self.context.release();
         if !is_kept || !release.meter.charge(1000, 512) {
@@ -206,7 +229,9 @@ impl<'s> Observer<'s> for Builder<'s> {
 
         let (listeners, index) = (&mut self.resolver.listeners, self.resolver.blocks.len());
         let addresses = addresses.iter().map(|&address| address.to_owned()).sorted().dedup().collect_vec();
-        for key in keys.valid.iter().take_while(|_| release.meter.charge(500, 128 + 64 * addresses.len())) {
+        for (key, width) in
+            keys.valid.iter().zip(widths).take_while(|_| release.meter.charge(500, 128 + 64 * addresses.len()))
+        {
             let is_plain_dns = key.transport.name == "dns";
             release.meter.spend(20 * listeners.len() * (1 + addresses.len()));
             let is_its_own =
@@ -220,7 +245,7 @@ impl<'s> Observer<'s> for Builder<'s> {
                 });
                 listeners.len() - 1
             });
-            for zone in key.names.as_keys(release).take_while(|zone| release.meter.hold(160 + zone.len())) {
+            for zone in key.names.as_keys(release).take(width).take_while(|zone| release.meter.hold(160 + zone.len())) {
                 listeners[position].zones.entry(zone).or_default().push(index);
             }
         }

@@ -5,6 +5,7 @@ use std::{collections::HashSet, net::SocketAddr};
 use itertools::Itertools;
 
 use super::{
+    build::ZONES_ON_A_BUDGET,
     interests::{Claim, Interests, Renaming},
     lines::Remark,
     names::{self, ROOT, SOME_LABEL, shown},
@@ -31,8 +32,9 @@ struct Judged<'r, 't> {
 
 pub(super) fn check(resolver: &Resolver, meter: Meter) -> Vec<Remark> {
     let (mut remarks, mut seen) = (Vec::new(), HashSet::new());
-    let is_too_large =
-        resolver.blocks.len() > BLOCKS_ON_A_BUDGET || resolver.sources.files.iter().any(|it| it.text.len() > 64 << 10);
+    let is_too_large = resolver.blocks.len() > BLOCKS_ON_A_BUDGET
+        || resolver.blocks.iter().map(|block| block.zones.len()).sum::<usize>() >= ZONES_ON_A_BUDGET
+        || resolver.sources.files.iter().any(|it| it.text.len() > 64 << 10);
     if meter.is_limited() && is_too_large {
         return remarks;
     }

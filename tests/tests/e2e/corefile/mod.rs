@@ -1,5 +1,6 @@
-//! `corefile-check` and `corefile-migrate`, through the real binary.
+//! The `corefile-` commands, through the real binary.
 
+mod answers;
 mod check;
 mod ci;
 mod cluster;

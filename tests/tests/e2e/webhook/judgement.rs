@@ -5,12 +5,6 @@ use serde_json::json;
 
 use super::*;
 
-/// Runs the `override:` line of a denial as it was printed.
-fn run_override(cluster: &Cluster, denial: &str) {
-    let command = denial.lines().find_map(|line| line.strip_prefix("override: kubectl ")).expect(denial);
-    cluster.kubectl_command().args(command.split(' ')).run().success();
-}
-
 fn generation(cluster: &Cluster) -> Value {
     cluster.get(paths::COREDNS_DEPLOYMENT)["metadata"]["generation"].clone()
 }

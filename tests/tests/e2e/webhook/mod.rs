@@ -1,5 +1,6 @@
 //! The webhook as a process: behind real API servers, and on its own.
 
+mod answers;
 mod bounds;
 mod certificate_files;
 mod control_planes;
@@ -10,7 +11,7 @@ mod serving;
 mod surroundings;
 mod writers;
 
-use kcp_tests::{Cluster, Output, http::Response, paths};
+use kcp_tests::{Cluster, Output, Run, http::Response, paths};
 use serde_json::{Value, json};
 
 /// Half the limit in the shipped manifests.
@@ -61,6 +62,12 @@ fn write_corefile(cluster: &Cluster, text: &str) -> Response {
 fn propose_corefile(cluster: &Cluster, text: &str) -> Response {
     let path = format!("{}?dryRun=All", paths::COREDNS_CONFIG_MAP);
     cluster.try_patch(&path, "merge", &json!({ "data": { "Corefile": text } }))
+}
+
+/// Runs the `override:` line of a denial as it was printed.
+fn run_override(cluster: &Cluster, denial: &str) {
+    let command = denial.lines().find_map(|line| line.strip_prefix("override: kubectl ")).expect(denial);
+    cluster.kubectl_command().args(command.split(' ')).run().success();
 }
 
 #[track_caller]

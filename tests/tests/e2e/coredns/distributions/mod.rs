@@ -8,8 +8,6 @@ use kcp_shared::yaml;
 use kcp_tests::{Cluster, Kubernetes, Output, Run, paths, tools};
 use serde_json::{Value, json};
 
-
-
 /// Whether the outside set with the distributions' manifests is there.
 fn has_manifests() -> bool {
     tools::shared_path("data/dns/manifests").is_some()
