@@ -17,6 +17,7 @@ use crate::{
         model::{Sources, Token},
     },
     plan::Finding,
+    secrets::is_secret_token,
     version::Version,
 };
 
@@ -182,6 +183,13 @@ impl Resolver {
         });
         let is_paid = |(index, (at, _)): &(usize, Remark)| *index == 0 || meter.spend(5000 + 4 * at.start as usize);
         let paid = remarks.into_iter().take(MAX_REMARKS).enumerate().take_while(is_paid);
-        paid.map(|(_, (at, finding))| finding.at(self.sources.locate(at))).collect()
+        paid.map(|(_, (at, mut finding))| {
+            // The word that a message points to may be part of a credential.
+            if is_secret_token(&self.sources.file(at).text, at.span()) {
+                finding.message = finding.message.replace(&self.sources.word(at).to_string(), "`<hidden>`");
+            }
+            finding.at(self.sources.locate(at))
+        })
+        .collect()
     }
 }

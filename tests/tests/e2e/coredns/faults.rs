@@ -42,7 +42,8 @@ fn refusals_come_before_the_first_write() {
         }
     });
     site.run(ONE_ROLLOUT).exits(1).says("belongs to the add-on manager");
-    site.run(&with(ONE_ROLLOUT, &["--force", "--dry-run=server"])).success().says("the server admits 4 of 5 writes");
+    // What kubeadm does not install is not pinned in kubeadm-config, which saves a write.
+    site.run(&with(ONE_ROLLOUT, &["--force", "--dry-run=server"])).success().says("the server admits 3 of 4 writes");
     assert_eq!((site.image(), site.cluster.try_get(RECORD)), (OLD_IMAGE.to_owned(), None));
 
     site.reset();

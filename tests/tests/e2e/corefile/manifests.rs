@@ -210,5 +210,5 @@ fn node_local_dns_may_have_placeholders_and_forward_to_the_cluster() {
     let folder = Folder::with(&[("cache.yaml", &manifest("node-local-dns")), ("dns.yaml", &manifest("coredns"))]);
     let output = folder.check("cache.yaml --coredns-version 1.11.3 -o json").success();
     assert_eq!(super::findings(&output), ["warning corefile-not-checked cache.yaml:12:16"]);
-    folder.check("dns.yaml").says("corefile-forward-loop");
+    folder.check("dns.yaml").exits(1).says("goes round in a loop");
 }
