@@ -63,9 +63,7 @@ pub fn ask(server: SocketAddr, client: IpAddr, query: &Query, patience: Duration
     socket.send(&request.to_vec().unwrap()).unwrap();
     let mut buffer = [0; 4096];
     let length = socket.recv(&mut buffer).ok()?;
-    let message = Message::from_vec(&buffer[..length])
-        .inspect_err(|error| println!("{error}: {}", buffer[..length].escape_ascii()))
-        .ok()?;
+    let message = Message::from_vec(&buffer[..length]).ok()?;
     let texts = message.answers.iter().map(|record| match &record.data {
         // The strings of a HINFO record have no common spelling.
         RData::HINFO(_) => "ANY obsoleted See RFC 8482".to_owned(),

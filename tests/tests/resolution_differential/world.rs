@@ -88,7 +88,6 @@ impl Files {
         let name = outcome.target.as_ref().unwrap_or(&outcome.name);
         let Some(condition) = outcome.when.as_deref() else { return Some(true) };
         match condition {
-            "the cluster can be reached" => Some(true),
             "the Service exists" => Some(SERVICES.iter().any(|service| name.starts_with(service))),
             "the Service has an external address" => Some(name.starts_with("web.prod.")),
             "the namespace exists" => Some(name.split('.').take(2).any(|label| NAMESPACES.contains(&label))),

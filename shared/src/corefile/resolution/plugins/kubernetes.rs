@@ -1,6 +1,6 @@
 //! The plugins that answer from the cluster's objects: `kubernetes`, `k8s_external` and `autopath`.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{collections::BTreeSet, hash::Hash, net::IpAddr};
 
 use itertools::Itertools;
 
@@ -58,9 +58,12 @@ enum Pods {
     Verified,
 }
 
-fn found(question: impl std::hash::Hash, when: &str, is_usual: bool) -> Outcome {
-    let outcome = Outcome { source: Source::Cluster, question: fingerprint(question), ..Outcome::default() };
-    Outcome { is_specific: true, ..outcome.only_when(when, is_usual) }
+fn certain(question: impl Hash) -> Outcome {
+    Outcome { source: Source::Cluster, question: fingerprint(question), is_specific: true, ..Outcome::default() }
+}
+
+fn found(question: impl Hash, when: &str, is_usual: bool) -> Outcome {
+    certain(question).only_when(when, is_usual)
 }
 
 fn is_usual_namespace(namespace: &str) -> bool {
@@ -129,7 +132,7 @@ impl Kubernetes {
         let is_usual = |is_usual: bool| is_usual && !self.selects_by_labels;
         let question = (labels, record_type);
         match labels {
-            ["dns-version"] if record_type == "TXT" => Ok(found(question, "the cluster can be reached", true)),
+            ["dns-version"] if record_type == "TXT" => Ok(certain(question)),
             ["ns", "dns", ..] => Ok(found(question, "the DNS Service exists", true)),
             _ if record_type == "TXT" && self.takes_all_text => Ok(Outcome::records(Vec::new())),
             // A name counts as its own only if it has an address.
@@ -139,7 +142,7 @@ impl Kubernetes {
                 }
                 _ => Err("has no text of that name"),
             },
-            [] if ["SOA", "NS"].contains(&record_type) => Ok(found(question, "the cluster can be reached", true)),
+            [] if ["SOA", "NS"].contains(&record_type) => Ok(certain(question)),
             _ if record_type == "SOA" => Ok(Outcome::records(Vec::new())),
             [] | ["svc" | "pod"] => Ok(Outcome::records(Vec::new())),
             [.., namespace, "svc" | "pod"] if !self.exposes(namespace) => Err("does not list that namespace"),
@@ -245,11 +248,13 @@ impl Handler for External {
         let labels = base.split_terminator('.').collect_vec();
         let question = ("external", &labels, visit.record_type);
         let outcome = match labels[..] {
-            [] if ["SOA", "NS"].contains(&visit.record_type) => found(question, "the cluster can be reached", true),
+            [] if ["SOA", "NS"].contains(&visit.record_type) => return visit.end(self.at, certain(question)),
             [] => return visit.end(self.at, Outcome::records(Vec::new())),
             [apex] if apex == self.apex => return visit.end(self.at, Outcome::records(Vec::new())),
-            ["ns1", apex] if apex == self.apex => found(question, "the cluster can be reached", true),
-            [.., apex] if apex == self.apex => return visit.end(self.at, Outcome::rcode(NXDOMAIN, "owns that zone")),
+            ["ns1", apex] if apex == self.apex => return visit.end(self.at, certain(question)),
+            [.., apex] if apex == self.apex => {
+                return visit.end_unknown(self.at, "some releases garble their NXDOMAIN for such a name", 0);
+            }
             [namespace] => {
                 Outcome::records(Vec::new()).only_when("the namespace exists", is_usual_namespace(namespace))
             }
@@ -263,7 +268,6 @@ impl Handler for External {
         interests.claim(self.at, &self.zones, "A");
         interests.add_zones(&self.fallthrough);
         interests.samples.extend(self.zones.iter().map(|zone| child(&[SOME_LABEL; 2].join("."), zone)));
-        interests.zones.extend(self.zones.iter().map(|zone| child(&self.apex, zone)));
     }
 }
 
