@@ -23,7 +23,7 @@ pub struct Tally {
     /// Those among names that the diff said it had not compared.
     pub not_compared: usize,
     pub examples: usize,
-    /// Those that differ only under a condition that they name, and that does not hold in the test's cluster.
+    /// Those whose difference depends on a cluster's objects or an upstream's reply, and does not show here.
     pub conditional_examples: usize,
     pub faults: Vec<String>,
 }
@@ -131,7 +131,11 @@ impl Tally {
             // A CoreDNS on loopback has no address to give as the cluster's name server.
             let is_for_the_name_server =
                 example.record_type == "NS" && sides.iter().any(|it| it.text.contains("kubeconfig"));
-            if old.reply == new.reply && (change.condition.is_some() || is_for_the_name_server) {
+            // The diff cannot know the objects that only this cluster has.
+            let is_of_this_cluster = |it: &Outcome| it.when.is_some() && !it.is_usual && files.holds(it) == Some(true);
+            let is_conditional =
+                change.condition.is_some() || old.outcomes.iter().chain(&new.outcomes).any(is_of_this_cluster);
+            if old.reply == new.reply && (is_conditional || is_for_the_name_server) {
                 self.conditional_examples += 1;
             } else if old.reply == new.reply {
                 self.faults.push(format!("NO DIFFERENCE {example:?} in {change}\n{:?}\n{}", old.reply, both()));

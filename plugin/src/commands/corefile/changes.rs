@@ -57,7 +57,11 @@ pub(crate) fn text(plan: &Plan<DiffFacts>) -> String {
 
 /// In a code span, a user's text stays text: it makes no link, mention, tag or further cell.
 fn code(words: &str) -> String {
-    format!("`{}`", printable(&mask_message(words)).replace('`', "").replace('\n', " ").replace('|', "\\|"))
+    let text = printable(&mask_message(words)).replace('\n', " ").replace('|', "\\|");
+    match text.split(|c| c != '`').map(str::len).max().unwrap_or(0) {
+        0 => format!("`{text}`"),
+        longest => format!("{fence} {text} {fence}", fence = "`".repeat(longest + 1)),
+    }
 }
 
 pub(crate) fn markdown(plan: &Plan<DiffFacts>) -> String {

@@ -33,6 +33,8 @@ pub struct Route {
 impl Resolver {
     /// Where no client is given and that matters, there is a route for each kind of client.
     pub fn trace(&self, query: &Query) -> Vec<Route> {
+        // Without a pod, nothing says that clients come to another port.
+        let query = &Query { port: query.port.or(self.pod.is_none().then_some(53)), ..query.clone() };
         let mut interests = Interests::default();
         if query.client.is_none() {
             self.blocks.iter().for_each(|block| block.add_interests(&mut interests));

@@ -82,6 +82,8 @@ struct Difference {
 
 struct Entry {
     names: String,
+    /// The rule on the text of names that picks them, in words.
+    test: Option<String>,
     signature: Signature,
     /// Each is empty for all.
     types: Vec<String>,
@@ -99,8 +101,8 @@ pub(super) struct Changes<'r, 't> {
     entries: Vec<Entry>,
     /// The entries that hold for the other names below each node.
     below: HashMap<String, Vec<usize>>,
-    /// The entries for parts of the node that is being tried.
-    parts: Vec<usize>,
+    /// The entries for parts of each node.
+    parts: HashMap<String, Vec<usize>>,
     not_compared: Vec<(String, String)>,
     /// The lines of each side, without their indentation.
     lines: OnceCell<[HashSet<&'r str>; 2]>,
@@ -205,21 +207,13 @@ impl<'r, 't> Changes<'r, 't> {
         Some(Difference { query, outcomes, alike, breaks, is_usual })
     }
 
-    fn words_for(&self, probe: &Probe, example: &Difference) -> String {
+    fn test_of(&self, probe: &Probe, example: &Difference) -> Option<String> {
         let lines = example.outcomes.iter().rev().flatten().flat_map(|it| [it.rewritten_by, it.at]).flatten();
-        let test = lines.cartesian_product(&probe.interests.patterns).find_map(|(line, (at, test))| {
+        let mut tests = lines.cartesian_product(&probe.interests.patterns).take_while(|_| probe.class == Class::Part);
+        tests.find_map(|(line, (at, test))| {
             let is_its_own = (line.file, line.start) == (at.file, at.start);
             (is_its_own && matches!(test.matches(probe.name, self.meter), Ok(true))).then(|| test.describe())
-        });
-        match probe.class {
-            Class::Below => wildcard(probe.node),
-            Class::Exact => shown(probe.name).to_owned(),
-            Class::Part => match test {
-                Some(test) if probe.node == names::ROOT => test,
-                Some(test) => format!("{test} in {}", shown(probe.node)),
-                None => format!("names like {}", shown(probe.name)),
-            },
-        }
+        })
     }
 
     pub(super) fn try_out(&mut self, probe: &Probe) {
@@ -242,9 +236,7 @@ impl<'r, 't> Changes<'r, 't> {
         if let Some(why) = doubt {
             self.skip(probe, why);
         }
-        if probe.class == Class::Below {
-            self.parts.clear();
-        }
+
         for (signature, members) in groups {
             let own_types = members.iter().map(|(_, it)| it.query.record_type.as_str()).unique().collect_vec();
             let own_clients = members.iter().map(|(client, _)| client.network).unique().collect_vec();
@@ -259,8 +251,15 @@ impl<'r, 't> Changes<'r, 't> {
                 own_clients.iter().map(|it| it.map_or("other clients".to_owned(), |network| network.to_string()));
             let clients = if is_for_all { Vec::new() } else { clients.collect() };
             example.query.client.take_if(|_| is_for_all);
-            let names = self.words_for(probe, &example);
-            self.add(probe, Entry { names, signature, types: type_words(&own_types, &types), clients, example });
+            let test = self.test_of(probe, &example);
+            let names = match (probe.class, &test) {
+                (Class::Below, _) => wildcard(probe.node),
+                (Class::Exact, _) => shown(probe.name).to_owned(),
+                (Class::Part, Some(test)) if probe.node == names::ROOT => test.clone(),
+                (Class::Part, Some(test)) => format!("{test} in {}", shown(probe.node)),
+                (Class::Part, None) => format!("names like {}", shown(probe.name)),
+            };
+            self.add(probe, Entry { names, test, signature, types: type_words(&own_types, &types), clients, example });
         }
     }
 
@@ -288,13 +287,9 @@ impl<'r, 't> Changes<'r, 't> {
                 && (!has_fixed_answers || probe.class == Class::Part || answers(other) == answers(&entry))
         };
         let wider = around.and_then(|node| self.below.get(node)).into_iter().flatten();
-        let beside = self.parts.iter().rev().take(32);
-        let is_namesake = |&&index: &&usize| {
-            probe.class == Class::Part && {
-                let other = &self.entries[index].names;
-                *other == entry.names || [other, &entry.names].iter().all(|names| names.starts_with("names like"))
-            }
-        };
+        let nodes = [Some(probe.node), probe.above.filter(|_| entry.test.is_some())].into_iter().flatten();
+        let beside = nodes.filter_map(|node| self.parts.get(node)).flat_map(|parts| parts.iter().rev().take(32));
+        let is_namesake = |&&index: &&usize| probe.class == Class::Part && self.entries[index].test == entry.test;
         let index = match wider.chain(beside.filter(is_namesake)).copied().find(|&index| is_alike(&self.entries[index]))
         {
             Some(index) => {
@@ -312,7 +307,7 @@ impl<'r, 't> Changes<'r, 't> {
         };
         match probe.class {
             Class::Below => self.below.entry(probe.node.to_owned()).or_default().push(index),
-            Class::Part => self.parts.push(index),
+            Class::Part => self.parts.entry(probe.node.to_owned()).or_default().push(index),
             Class::Exact => {}
         }
     }
@@ -357,6 +352,8 @@ impl<'r, 't> Changes<'r, 't> {
         let mut differing = [0, 1].into_iter().flat_map(|side| example.differing(side));
         let condition =
             differing.find_map(|it| it.when.clone().filter(|_| !example.is_usual || it.source == Source::Upstream));
+        let is_passed_on = example.outcomes[0][..example.alike].iter().any(|it| it.source == Source::Upstream);
+        let condition = condition.or_else(|| is_passed_on.then(|| "an earlier `forward` passes it on".to_owned()));
         let (briefs, breaks, Difference { query, outcomes: [before, after], .. }) =
             (example.briefs(), example.breaks, example);
         Change {
