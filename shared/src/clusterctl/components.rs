@@ -57,7 +57,7 @@ pub struct Components {
 pub struct Component {
     pub reference: ObjectRef,
     pub object: Value,
-    /// The object with a mark of [`placeholders`] in place of each variable, if it has any. Where their places cannot
+    /// The object with a mark of `placeholders` in place of each variable, if it has any. Where their places cannot
     /// be told, it is a string of all the marks, as if together they gave the whole object.
     pub marked: Option<Value>,
 }

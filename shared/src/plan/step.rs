@@ -69,7 +69,7 @@ pub struct Step {
     pub bookkeeping: bool,
 }
 
-/// How a step of an [`Outage`] is taken back.
+/// How a step of an [`super::Outage`] is taken back.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Undo {
     #[default]

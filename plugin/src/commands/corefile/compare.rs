@@ -36,7 +36,7 @@ use crate::{
   # One file on two releases:
   kubectl kcp corefile-diff Corefile Corefile --from 1.12.1 --to 1.14.7")]
 pub(crate) struct DiffCommand {
-    /// [OLD] NEW: each a Corefile, a manifest, a folder, or - for standard input [default OLD: the cluster's]
+    /// OLD and NEW, or only NEW to compare with the cluster: each a Corefile, a manifest, a folder, or -
     #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
     files: Vec<PathBuf>,
     #[command(flatten)]

@@ -51,7 +51,7 @@ impl Gathered {
             let bytes = fault.clone().map_or_else(|| input::read(path), Err);
             match bytes.and_then(|bytes| input::parse(path, bytes, &mut reader)) {
                 Ok(Input::Corefile(text)) => take_bare(path, text),
-                Ok(Input::Utf16(plan)) => gathered.undecoded.push((name, plan)),
+                Ok(Input::Utf16(plan)) => gathered.undecoded.push((name, *plan)),
                 Ok(Input::Manifest(manifest)) => {
                     held += manifest.text.len();
                     if held > yaml::MAX_BYTES {

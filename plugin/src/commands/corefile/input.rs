@@ -25,7 +25,7 @@ pub(crate) enum Input {
     Corefile(String),
     Manifest(Manifest),
     /// A Corefile that CoreDNS cannot decode, with the verdict on it.
-    Utf16(Plan<FileFacts>),
+    Utf16(Box<Plan<FileFacts>>),
 }
 
 fn holds_manifest(name: &str, bytes: &[u8]) -> bool {
@@ -58,7 +58,7 @@ pub(crate) fn parse(path: &Path, bytes: Vec<u8>, reader: &mut yaml::Reader) -> R
     let finding =
         codes::ENCODING.error("the Corefile is UTF-16, and CoreDNS reads only UTF-8").with_fix("save it as UTF-8");
     let finding = Finding { location: Some(Location { file: name.clone(), line: 1, column: 1 }), ..finding };
-    Ok(Input::Utf16(Plan::new(SUBJECT, format!("{name} will not run on any CoreDNS"), vec![finding])))
+    Ok(Input::Utf16(Box::new(Plan::new(SUBJECT, format!("{name} will not run on any CoreDNS"), vec![finding]))))
 }
 
 /// A manifest's new text, with the encoding and byte-order mark of its old bytes.

@@ -86,7 +86,7 @@ impl MigrateCommand {
         let outcome = match input::parse(&self.file, old.clone(), &mut yaml::Reader::default())? {
             Input::Corefile(text) => self.migrate_corefile(request, to, &text, &old)?,
             Input::Manifest(manifest) => self.migrate_manifest(request, to, manifest, &old)?,
-            Input::Utf16(plan) => Outcome { plans: vec![plan], ..Outcome::default() },
+            Input::Utf16(plan) => Outcome { plans: vec![*plan], ..Outcome::default() },
         };
         let exit = Exit::of(&outcome.plans, self.exit_code);
         match self.output {

@@ -34,7 +34,7 @@ pub(super) struct Undecided;
 /// A Go regular expression, which is compiled when it is first used.
 pub(super) struct Regex {
     pub source: String,
-    compiled: OnceCell<Option<Box<(PikeVM, RefCell<Cache>)>>>,
+    compiled: OnceCell<Option<Box<Compiled>>>,
 }
 
 pub(super) struct Groups<'n> {
@@ -139,3 +139,5 @@ impl Matcher {
         }
     }
 }
+
+type Compiled = (PikeVM, RefCell<Cache>);

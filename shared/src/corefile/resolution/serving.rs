@@ -217,7 +217,7 @@ impl Loss {
                     (Some(plugin), _) => format!("limit `{plugin}` to the zones that it is meant for").into(),
                     (None, Names::OfServices) => add_kubernetes(),
                     (None, Names::Outside) => Fix::of_flags(
-                        "have `forward . /etc/resolv.conf` in a block for `.`; kubectl-kcp takes --air-gapped where none is meant",
+                        "have `forward . /etc/resolv.conf` in a block for `.`; if outside names are not meant to resolve, the plugin takes --air-gapped",
                     ),
                 };
                 (format!("gets {}, as {reason}", outcome.brief()), fix)

@@ -155,14 +155,17 @@ fn a_diff_tells_no_change_from_a_change_and_from_a_loss() {
 fn a_users_text_stays_inside_its_cell() {
     let new = with_lines("    rewrite name regex ^(a|b`c)[.]example[.]$ d.example");
     let folder = Folder::with(&[("old", PLAIN), ("new", &new)]);
-    let page = folder.command("corefile-diff old new -o markdown").run().success().says("(a\\|b").stdout;
+    let page = folder.command("corefile-diff old new -o markdown").run().success().says("(a\\|b`c)").stdout;
     let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with('|')).skip(2));
     assert!(!rows.is_empty(), "{page}");
     for row in rows {
         let row = row.replace("\\|", "");
         let cells = Vec::from_iter(row.trim_matches('|').split('|').map(str::trim));
         assert_eq!(cells.len(), 6, "{page}");
-        let is_one_span = |cell: &&str| cell.starts_with('`') && cell.ends_with('`') && cell.matches('`').count() == 2;
+        let is_one_span = |cell: &&str| {
+            let fence = &cell[..cell.len() - cell.trim_start_matches('`').len()];
+            !fence.is_empty() && cell.ends_with(fence) && cell.matches(fence).count() == 2
+        };
         assert!(cells[1..].iter().all(is_one_span), "{page}");
     }
 }
