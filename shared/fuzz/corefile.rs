@@ -2,9 +2,13 @@
 
 #![no_main]
 
-use kcp_shared::corefile::{Scope, Context, Imported, Environment, check::check, glob_matches, outline, Knowledge, migrate::{Options, migrate}, Document, file};
-
-
+use kcp_shared::corefile::{
+    Context, Document, Environment, Imported, Knowledge, Scope,
+    check::check,
+    file, glob_matches,
+    migrate::{Options, migrate},
+    outline,
+};
 
 /// What follows a form feed in the input is the file `a`, and the value of the variable `A`.
 struct Second<'a>(&'a str);

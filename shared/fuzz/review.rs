@@ -9,17 +9,24 @@
 #[path = "../../tests/src/costly.rs"]
 mod costly;
 
-use std::{alloc::{GlobalAlloc, Layout, System}, hint::black_box, sync::{Arc, Mutex, atomic::{AtomicUsize, Ordering::Relaxed}}};
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    hint::black_box,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
-use kcp_shared::{budget::{Allowance, Budget}, admission::{ClusterState, Guarded, Judge, Write}, corefile::Knowledge, kubernetes::{Input, view_of}, version::Version};
+use kcp_shared::{
+    admission::{ClusterState, Guarded, Judge, Write},
+    budget::{Allowance, Budget},
+    corefile::Knowledge,
+    kubernetes::{Input, view_of},
+    version::Version,
+};
 
 use crate::costly::Scene;
-
-
-
-
-
-
 
 const FRACTION: usize = 32;
 

@@ -75,7 +75,7 @@ pub fn growth() {
     });
     println!("| Command | 100 blocks | 1,000 | 10,000 | 100 to 1,000 | 1,000 to 10,000 |\n|---|---|---|---|---|---|");
     for (arguments, code, says) in [
-        ("corefile-check Corefile --coredns-version 1.2.6", 0, "loads on"),
+        ("corefile-check Corefile --coredns-version 1.2.6 --air-gapped", 0, "loads on"),
         ("corefile-check Corefile --coredns-version 1.12.1", 1, "will not run"),
         ("corefile-check dns.yaml --coredns-version 1.12.1", 1, "will not run"),
         ("corefile-migrate Corefile --from 1.4.0 --to 1.12.1", 0, "forward . 192.0.2.1 # ours"),
