@@ -126,6 +126,9 @@ pub struct Outcome {
     /// Completes "the plugin at that line …".
     #[serde(skip)]
     pub(super) why: &'static str,
+    /// With `fallthrough`, a later plugin would have got the query.
+    #[serde(skip)]
+    pub(super) lacks_fallthrough: bool,
     /// The line is for a zone of its own, and not for every name.
     #[serde(skip)]
     pub(super) is_specific: bool,
@@ -150,6 +153,11 @@ pub(super) fn fingerprint(value: impl Hash) -> u64 {
 impl Outcome {
     pub(super) fn rcode(rcode: &str, why: &'static str) -> Self {
         Self { rcode: Some(rcode.to_owned()), answers: (rcode == NOERROR).then(Vec::new), why, ..Self::default() }
+    }
+
+    /// A plugin does not know the name, and may not pass it on.
+    pub(super) fn without_fallthrough(rcode: &str, why: &'static str) -> Self {
+        Self { lacks_fallthrough: true, ..Self::rcode(rcode, why) }
     }
 
     pub(super) fn records(answers: Vec<String>) -> Self {

@@ -211,9 +211,7 @@ impl Loss {
             }
             (_, plugin) => {
                 let fix = match (plugin, names) {
-                    (Some("hosts" | "template"), _) if outcome.why.ends_with("`fallthrough`") => {
-                        "add `fallthrough` as the last line of its block".into()
-                    }
+                    _ if outcome.lacks_fallthrough => "add `fallthrough` as the last line of its block".into(),
                     (Some(plugin), _) => format!("limit `{plugin}` to the zones that it is meant for").into(),
                     (None, Names::OfServices) => add_kubernetes(),
                     (None, Names::Outside) => Fix::of_flags(

@@ -145,7 +145,7 @@ impl Handler for Hosts {
         } else if falls_through || is_reverse {
             visit.fall_through(self.at)
         } else {
-            visit.end(self.at, Outcome::rcode(self.on_a_miss, "has no `fallthrough`"))
+            visit.end(self.at, Outcome::without_fallthrough(self.on_a_miss, "has no `fallthrough`"))
         }
     }
 

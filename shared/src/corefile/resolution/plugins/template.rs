@@ -140,7 +140,7 @@ impl Handler for Templates {
                     continue;
                 }
                 Ok(None) if !template.patterns.is_empty() => {
-                    Some(Outcome::rcode(self.on_a_miss, "does not match it, and has no `fallthrough`"))
+                    Some(Outcome::without_fallthrough(self.on_a_miss, "does not match it, and has no `fallthrough`"))
                 }
                 Ok(groups) if !template.has_expressions => template.answer(zone, groups.as_ref(), visit),
                 _ => None,
